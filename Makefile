@@ -1,0 +1,26 @@
+PYTHON ?= python3
+UV_VERSION := 0.13.15
+BIN := .venv/bin
+ENV := .venv/.installed
+
+.PHONY: help env lock generate check test test-unit test-integration test-cluster demo bench-operator
+
+help: ## List the targets
+	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 18
+
+env: $(ENV) ## Install Warmline and the development tools into .venv
+
+$(ENV): pyproject.toml requirements/dev.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Warmline needs Python 3.11 or later: run make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv==$(UV_VERSION)
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --requirement requirements/dev.txt --editable .
+	@touch $@
+
+COMPILE = $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
+lock: ## Pin the dependencies of pyproject.toml in requirements/
+	$(COMPILE) --output-file requirements/operator.txt
+	$(COMPILE) --group dev --constraint requirements/operator.txt --output-file requirements/dev.txt
+
+test-unit: $(ENV) ## Unit tests alone: no cluster, no downloads
+	$(BIN)/pytest tests

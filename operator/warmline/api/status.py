@@ -1,0 +1,120 @@
+"""What Warmline reports."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from warmline.api.base import ApiModel
+
+
+class Condition(ApiModel):
+    type: str
+    """Which question the condition answers."""
+    status: Literal["True", "False", "Unknown"]
+    """The answer."""
+    reason: str
+    """The cause, in one word."""
+    message: str
+    """The cause and, for a fault, the fix."""
+    last_transition_time: str = Field(json_schema_extra={"format": "date-time"})
+    """When `status` last changed."""
+    observed_generation: int
+    """The generation of the policy that this was found for."""
+
+
+class LastDecision(ApiModel):
+    time: str = Field(json_schema_extra={"format": "date-time"})
+    """When the decision was made."""
+    reason: str
+    """Why the count is what it is, in one word."""
+    message: str
+    """The decision with its arithmetic."""
+    demand_items_per_second: float | None = None
+    """Offered load: completions, failures and growth of the queue."""
+    demand_replicas: float | None = None
+    """Demand divided by capacity, plus the time that other models take on the same pods."""
+    headroom_replicas: float | None = None
+    """Replicas kept for what demand may add within one lead time."""
+    headroom_source: Literal["History", "DeclaredSpike", "ShortHistory"] | None = None
+    """What set the headroom."""
+    queue_replicas: int | None = None
+    """The count that the queue calls for. Set only while the queue threatens the SLO."""
+    pending_requests: float | None = None
+    """Requests waiting in the pods' queues."""
+    busy_share: float | None = None
+    """The share of time, 0 to 1, that the request counters show the replicas to be executing."""
+    engine_activity: float | None = None
+    """The GPUs' mean engine activity, 0 to 1. Unset without DCGM."""
+
+
+class CapacityStatus(ApiModel):
+    items_per_second: float
+    """The rate that one replica is taken to hold within the SLO."""
+    low_items_per_second: float
+    """That rate under the most cautious reading of what has been seen."""
+    high_items_per_second: float
+    """That rate under the most generous reading."""
+    source: Literal["Learned", "Policy", "PreviousFit"]
+    """`PreviousFit` stands in after a rollout or a change of speed, until there is a new fit."""
+    alpha: str
+    """The time that each item adds to a batch."""
+    beta: str
+    """The time that a batch takes whatever its size."""
+    instances: int
+    """How many batches a replica runs at once."""
+    max_batch_size: int | None = None
+    """The batch limit, once it has been reached or declared."""
+
+
+class ColdStartStages(ApiModel):
+    node: str
+    """From the pod's creation until it was scheduled."""
+    image: str
+    """From then until its last container started: sandbox, image pull and init containers."""
+    model_load: str
+    """From then until it was Ready."""
+
+
+class ColdStartStatus(ApiModel):
+    duration: str
+    """From a pod's creation to its first Ready."""
+    lead_time: str
+    """The cold start plus the delay of scrape and tick: the soonest that a rise in demand can be met."""
+    source: Literal["Measured", "MeasuredWithNewNode", "LowerBound", "Fixed", "Guess", "Default"]
+    """Where `duration` comes from."""
+    samples: int
+    """How many starts it was taken from."""
+    stages: ColdStartStages | None = None
+    """The stages of the start that set `duration`."""
+
+
+class SloStatus(ApiModel):
+    attainment_percent: float
+    """The share of requests within the SLO, over its window or for as long as the operator has watched."""
+    estimated: bool
+    """True when it comes from mean times and a queueing model, because the server's latency summaries are off."""
+
+
+class Status(ApiModel):
+    observed_generation: int | None = None
+    """The generation of the policy that this status describes."""
+    current_replicas: int | None = None
+    """The target's replica count when the decision was made."""
+    ready_replicas: int | None = None
+    """The target's Ready pods."""
+    desired_replicas: int | None = None
+    """The count that Warmline decided on. In `Shadow`, the count that it would set."""
+    last_scale_time: str | None = Field(default=None, json_schema_extra={"format": "date-time"})
+    """When Warmline last changed the target's replicas."""
+    last_decision: LastDecision | None = None
+    """The latest decision. Its figures are refreshed now and then while count, reason and conditions stay the same."""
+    capacity: CapacityStatus | None = None
+    """What one replica can serve."""
+    cold_start: ColdStartStatus | None = None
+    """How long a replica takes to start."""
+    slo: SloStatus | None = None
+    """How well the SLO has been held."""
+    conditions: tuple[Condition, ...] = Field(
+        default=(), json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
+    )
+    """Warmline's findings on the policy, the target and the signals."""

@@ -1,0 +1,1 @@
+"""The running operator: watches, the tick, and everything that reports on it."""

@@ -1,0 +1,1 @@
+"""The only Kubernetes client code, and the readers of the objects that it returns."""
