@@ -1,0 +1,1 @@
+"""What runs against real programs: the testbed, the tests that use it, and the demo."""
