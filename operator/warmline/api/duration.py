@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, PlainSerializer, WithJsonSchema
 
 _UNIT_S = {"us": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
 _PART = r"([0-9]{1,6}(?:\.[0-9]{1,6})?)(us|ms|s|m|h)"
-# The digit limits keep every match inside what CEL's duration() can hold.
+# A subset of what CEL's duration() reads: no sign, no nanoseconds, and a bounded length.
 DURATION_PATTERN = r"^([0-9]{1,6}(\.[0-9]{1,6})?(us|ms|s|m|h)){1,3}$"
 
 

@@ -3,13 +3,16 @@
 from enum import StrEnum
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, StrictBool, StrictFloat, StrictInt
 
-from warmline.api.base import ApiModel
 from warmline.api.duration import Duration
+from warmline.api.rules import Between, PolicyModel, Rule
 
 ModelName = Annotated[str, Field(min_length=1, max_length=253)]
-Replicas = Annotated[int, Field(ge=1, le=10_000)]
+Replicas = Annotated[StrictInt, Field(ge=1, le=10_000)]
+StartTime = Annotated[Duration, Between("1s", "6h")]
+ServiceTime = Annotated[Duration, Between("0s", "1h")]
+Period = Annotated[Duration, Between("0s", "24h")]
 
 
 class Mode(StrEnum):
@@ -18,7 +21,7 @@ class Mode(StrEnum):
     PAUSED = "Paused"
 
 
-class ScaleTargetRef(ApiModel):
+class ScaleTargetRef(PolicyModel):
     api_version: str = Field(
         default="apps/v1", max_length=317, pattern=r"^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z][a-z0-9]*$"
     )
@@ -29,7 +32,7 @@ class ScaleTargetRef(ApiModel):
     """The workload's name, in the policy's own namespace."""
 
 
-class Server(ApiModel):
+class Server(PolicyModel):
     type: Literal["triton"]
     """The inference server that the pods run."""
     model: ModelName
@@ -37,60 +40,117 @@ class Server(ApiModel):
     steps: tuple[ModelName, ...] = Field(default=(), max_length=16)
     """For an ensemble, the models that it calls. Demand is read from `model`, and queueing from these."""
 
+    rules = (
+        Rule(
+            "steps must not repeat a name",
+            cel="!has(self.steps) || self.steps.all(step, self.steps.exists_one(other, other == step))",
+            holds=lambda server: len(set(server.steps)) == len(server.steps),
+        ),
+        Rule(
+            "steps must not contain model: list only the models that the ensemble calls",
+            cel="!has(self.steps) || !(self.model in self.steps)",
+            holds=lambda server: server.model not in server.steps,
+        ),
+    )
 
-class Slo(ApiModel):
-    latency_s: Duration
+
+class Slo(PolicyModel):
+    latency_s: Annotated[Duration, Between("1ms", "1h")]
     """The longest that a request may take inside the server. A failed request is a miss."""
-    percentile: float = Field(default=99, ge=50, le=99.99)
+    percentile: StrictFloat = 99
     """The share of requests, in percent, that must be within `latency`."""
-    window_s: Duration = Field(default="24h")  # type: ignore[assignment]
+    window_s: Annotated[Duration, Between("1m", "720h")] = Field(default="24h")  # type: ignore[assignment]
     """The period over which attainment is reported."""
 
+    rules = (
+        # Not a schema bound: the API server would tell someone who wrote 100 that the limit is 99.
+        Rule(
+            "percentile must be from 50 to 99.99",
+            cel="self.percentile >= 50.0 && self.percentile <= 99.99",
+            holds=lambda slo: 50 <= slo.percentile <= 99.99,
+        ),
+    )
 
-class ColdStart(ApiModel):
-    initial_s: Duration | None = None
+
+class ColdStart(PolicyModel):
+    initial_s: StartTime | None = None
     """A first guess, used until a pod's start has been measured. Without one the guess is 10m."""
-    fixed_s: Duration | None = None
+    fixed_s: StartTime | None = None
     """Used in place of any measurement."""
 
+    rules = (
+        Rule(
+            "set exactly one of initial and fixed",
+            cel="has(self.initial) != has(self.fixed)",
+            holds=lambda start: (start.initial_s is None) != (start.fixed_s is None),
+        ),
+    )
 
-class Profile(ApiModel):
-    alpha_s: Duration | None = None
+
+class Profile(PolicyModel):
+    alpha_s: ServiceTime | None = None
     """The time that each item adds to a batch."""
-    beta_s: Duration | None = None
+    beta_s: ServiceTime | None = None
     """The time that a batch takes whatever its size."""
-    fixed: bool = False
+    fixed: StrictBool = False
     """Keep `alpha` and `beta` for good. Otherwise they serve only until Warmline has its own fit."""
-    max_batch_size: int | None = Field(default=None, ge=1, le=65_536)
+    max_batch_size: StrictInt | None = Field(default=None, ge=1, le=65_536)
     """The most items in a batch; 1 for a model that does not batch."""
-    instances: int | None = Field(default=None, ge=1, le=64)
+    instances: StrictInt | None = Field(default=None, ge=1, le=64)
     """How many batches one replica runs at once."""
-    max_queue_delay_s: Duration | None = None
+    max_queue_delay_s: ServiceTime | None = None
     """How long the batcher waits for a batch to fill."""
 
+    rules = (
+        Rule(
+            "set both alpha and beta, or neither",
+            cel="has(self.alpha) == has(self.beta)",
+            holds=lambda profile: (profile.alpha_s is None) == (profile.beta_s is None),
+        ),
+        Rule(
+            "alpha and beta must not both be zero",
+            # duration() would add a second, obscure error for a value that is malformed.
+            cel="!has(self.alpha) || !has(self.beta) || (self.alpha + self.beta).matches('[1-9]')",
+            holds=lambda profile: (profile.alpha_s, profile.beta_s) != (0, 0),
+        ),
+        Rule(
+            "fixed needs alpha and beta",
+            cel="!self.fixed || has(self.alpha) && has(self.beta)",
+            holds=lambda profile: not profile.fixed or None not in (profile.alpha_s, profile.beta_s),
+        ),
+    )
 
-class Spike(ApiModel):
-    percent: float | None = Field(default=None, gt=0, le=10_000)
+
+class Spike(PolicyModel):
+    percent: StrictFloat | None = Field(default=None, gt=0, le=10_000)
     """The spike's size as a share of present demand: 100 means that demand may double."""
-    items_per_second: float | None = Field(default=None, gt=0, le=1e9)
+    items_per_second: StrictFloat | None = Field(default=None, gt=0, le=1e9)
     """The spike's size as a rate on top of present demand."""
-    rise_time_s: Duration = Field(default="0s")  # type: ignore[assignment]
+    rise_time_s: Period = Field(default="0s")  # type: ignore[assignment]
     """How long the spike takes to reach its size. Only the part that lands within one lead time is kept warm."""
 
+    rules = (
+        Rule(
+            "set exactly one of percent and itemsPerSecond",
+            cel="has(self.percent) != has(self.itemsPerSecond)",
+            holds=lambda spike: (spike.percent is None) != (spike.items_per_second is None),
+        ),
+    )
 
-class ScaleUp(ApiModel):
+
+class ScaleUp(PolicyModel):
     max_step: Replicas | None = None
     """The most replicas that may be starting at once, where a registry or a model store limits that."""
 
 
-class ScaleDown(ApiModel):
-    delay_s: Duration | None = None
+class ScaleDown(PolicyModel):
+    delay_s: Period | None = None
     """How long fewer replicas must have been enough before any goes. By default, one lead time."""
     max_step: Replicas | None = None
     """The most replicas removed in one step. By default a quarter of them, and at least one."""
 
 
-class Spec(ApiModel):
+class Spec(PolicyModel):
     scale_target_ref: ScaleTargetRef
     """The workload to scale."""
     server: Server
@@ -115,3 +175,16 @@ class Spec(ApiModel):
     """The pace upward."""
     scale_down: ScaleDown | None = None
     """The pace downward."""
+
+    rules = (
+        Rule(
+            "minWarmReplicas must not be above maxReplicas",
+            cel="self.minWarmReplicas <= self.maxReplicas",
+            holds=lambda spec: spec.min_warm_replicas <= spec.max_replicas,
+        ),
+        Rule(
+            "fallbackReplicas must not be above maxReplicas",
+            cel="!has(self.fallbackReplicas) || self.fallbackReplicas <= self.maxReplicas",
+            holds=lambda spec: spec.fallback_replicas is None or spec.fallback_replicas <= spec.max_replicas,
+        ),
+    )

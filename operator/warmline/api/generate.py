@@ -1,0 +1,69 @@
+"""Write the CRD, the chart's copy of it and the API reference. Run from the repository's root."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import yaml
+
+from warmline.api.base import GROUP, PLURAL
+from warmline.api.crd import CRD_NAME, crd_spec
+from warmline.api.reference import reference_markdown
+
+CRD_PATH = Path("crds") / f"{GROUP}_{PLURAL}.yaml"
+CHART_CRD_PATH = Path("charts/warmline/templates/crd.yaml")
+REFERENCE_PATH = Path("docs/api.md")
+
+_COMMAND = "python -m warmline.api.generate"
+_NOTICE = f"Generated from operator/warmline/api by `{_COMMAND}`. Do not edit."
+_HEAD = f"""\
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: {CRD_NAME}
+"""
+_CHART_METADATA = """\
+  labels:
+    {{- include "warmline.labels" . | nindent 4 }}
+  annotations:
+    # Deleting a CRD deletes every policy with it.
+    helm.sh/resource-policy: keep
+"""
+
+
+def generated_files() -> dict[Path, str]:
+    spec = yaml.safe_dump({"spec": crd_spec()}, sort_keys=False, width=120)
+    # The copy is a template because Helm never upgrades what is in a chart's own crds/ folder.
+    template = _HEAD + _CHART_METADATA + spec.replace("{{", '{{ "{{" }}')
+    return {
+        CRD_PATH: f"# {_NOTICE}\n{_HEAD}{spec}",
+        CHART_CRD_PATH: "{{- if .Values.crds.install }}\n" + f"# {_NOTICE}\n{template}" + "{{- end }}\n",
+        REFERENCE_PATH: f"<!-- {_NOTICE} -->\n\n{reference_markdown()}",
+    }
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog=_COMMAND, description=__doc__)
+    parser.add_argument("--check", action="store_true", help="write nothing, and exit 1 if a file is out of date")
+    check = parser.parse_args(arguments).check
+    if not CHART_CRD_PATH.parent.is_dir():
+        parser.error(f"there is no {CHART_CRD_PATH.parent} here; run this from the repository's root")
+
+    stale = {
+        path: text
+        for path, text in generated_files().items()
+        if not path.is_file() or path.read_text(encoding="utf-8") != text
+    }
+    for path, text in stale.items():
+        if check:
+            print(f"{path} does not match the models; run `{_COMMAND}` and commit the result", file=sys.stderr)
+        else:
+            path.parent.mkdir(exist_ok=True)
+            path.write_text(text, encoding="utf-8")
+            print(f"wrote {path}")
+    return 1 if check and stale else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,93 @@
+"""The API reference, as Markdown."""
+
+import json
+from collections.abc import Iterable, Iterator
+
+from warmline.api.base import GROUP, KIND, SHORT_NAME, VERSION
+from warmline.api.crd import COLUMNS, DESCRIPTION, resource_schema
+from warmline.api.rules import DURATION_RANGE_KEY, VALIDATIONS_KEY
+from warmline.api.schema import Schema
+
+_INTRODUCTION = f"""\
+# API
+
+{DESCRIPTION}
+Its API version is `{GROUP}/{VERSION}` and its short name is `{SHORT_NAME}`. It reaches only its own namespace.
+[examples/](../examples) has whole policies, and `kubectl explain {SHORT_NAME}.spec` prints this reference.
+
+A duration is a number and a unit (`us`, `ms`, `s`, `m`, `h`), or up to three of them: `200ms`, `1.6s`, `4m10s`.
+There is no unit for days. The API server refuses a policy that breaks a limit or a rule on this page."""
+
+
+def reference_markdown() -> str:
+    fields = resource_schema()["properties"]
+    columns = (
+        (f"`{column.name.upper()}`", "with `-o wide`" if column.wide else "always", column.description)
+        for column in COLUMNS
+    )
+    blocks = [
+        _INTRODUCTION,
+        *_sections("spec", fields["spec"]),
+        *_sections("status", fields["status"]),
+        f"## kubectl get {SHORT_NAME}",
+        f"A column is empty until Warmline has that figure for the {KIND}.",
+        _table(("Column", "Shown", "Meaning"), columns),
+    ]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _sections(path: str, node: Schema) -> Iterator[str]:
+    """The blocks for an object, then for each object inside it."""
+    fields: dict[str, Schema] = node["properties"]
+    yield f"{'###' if '.' in path else '##'} {path}"
+    yield node["description"]
+    if path.startswith("spec"):
+        rows = (
+            (f"`{name}`", _type(f"{path}.{name}", field), _default(name, node), field["description"])
+            for name, field in fields.items()
+        )
+        yield _table(("Field", "Type", "Default", "Meaning"), rows)
+    else:
+        yield _table(
+            ("Field", "Type", "Meaning"),
+            ((f"`{name}`", _type(f"{path}.{name}", field), field["description"]) for name, field in fields.items()),
+        )
+    if rules := node.get(VALIDATIONS_KEY):
+        yield "Rules:"
+        yield "\n".join(f"- {rule['message']}" for rule in rules)
+    for name, field in fields.items():
+        inner = field.get("items", field)
+        if "properties" in inner:
+            yield from _sections(f"{path}.{name}", inner | {"description": field["description"]})
+
+
+def _type(path: str, field: Schema) -> str:
+    if "properties" in field:
+        return f"[object](#{path.replace('.', '').lower()})"
+    if "items" in field:
+        limit = f", at most {field['maxItems']}" if "maxItems" in field else ""
+        return f"list of {_type(path, field['items'])}{limit}"
+    if "enum" in field:
+        return ", ".join(f"`{choice}`" for choice in field["enum"])
+    if DURATION_RANGE_KEY in field:
+        return "duration, `{}` to `{}`".format(*field[DURATION_RANGE_KEY])
+    if "minimum" in field and "maximum" in field:
+        above = "above " if field.get("exclusiveMinimum") else ""
+        return f"{field['type']}, {above}{field['minimum']:,.10g} to {field['maximum']:,.10g}"
+    return "time" if field.get("format") == "date-time" else str(field["type"])
+
+
+def _default(name: str, parent: Schema) -> str:
+    if name in parent.get("required", ()):
+        return "required"
+    default = parent["properties"][name].get("default")
+    if default is None:
+        return ""
+    return f"`{default if isinstance(default, str) else json.dumps(default)}`"
+
+
+def _table(header: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
+    lines = [header, ("---",) * len(header), *rows]
+    return "\n".join(
+        "| " + " | ".join(" ".join(cell.split()).replace("|", r"\|") for cell in line) + " |" for line in lines
+    )
