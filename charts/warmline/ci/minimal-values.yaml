@@ -1,0 +1,4 @@
+image:
+  repository: registry.example.com/warmline
+prometheus:
+  url: http://prometheus.monitoring.svc:9090

@@ -1,0 +1,61 @@
+{{/* Stops the render on values that are missing or contradict each other, and names all of them at once. */}}
+{{- define "warmline.checkValues" -}}
+{{- $faults := list -}}
+{{- $prometheus := .Values.prometheus -}}
+
+{{- if not .Values.image.repository -}}
+  {{- $faults = append $faults "image.repository is required: no image is published, so build one and push it to your own registry (docs/install.md)" -}}
+{{- else if regexMatch "@|:[^/]*$" .Values.image.repository -}}
+  {{- $faults = append $faults "image.repository must not hold a tag or a digest: use image.tag or image.digest" -}}
+{{- end -}}
+
+{{- if not $prometheus.url -}}
+  {{- $faults = append $faults "prometheus.url is required, such as http://prometheus-operated.monitoring.svc:9090" -}}
+{{- else if not (regexMatch "^https?://[^/]" $prometheus.url) -}}
+  {{- $faults = append $faults "prometheus.url must start with http:// or https:// and a host" -}}
+{{- else if regexMatch "^https?://[^/]*@" $prometheus.url -}}
+  {{- $faults = append $faults "prometheus.url must not hold credentials: use prometheus.basicAuth" -}}
+{{- end -}}
+
+{{- with $prometheus -}}
+  {{- if gt (len (compact (list .bearerToken.secret.name .bearerToken.fromServiceAccount .basicAuth.username))) 1 -}}
+    {{- $faults = append $faults "set at most one of prometheus.bearerToken.secret, prometheus.bearerToken.fromServiceAccount and prometheus.basicAuth" -}}
+  {{- end -}}
+  {{- if ne (empty .basicAuth.username) (empty .basicAuth.passwordSecret.name) -}}
+    {{- $faults = append $faults "set both prometheus.basicAuth.username and prometheus.basicAuth.passwordSecret.name, or neither" -}}
+  {{- end -}}
+  {{- if and .tls.caSecret.name .tls.caConfigMap.name -}}
+    {{- $faults = append $faults "set at most one of prometheus.tls.caSecret and prometheus.tls.caConfigMap" -}}
+  {{- end -}}
+  {{- if and (hasPrefix "http://" (.url | default "")) (or .tls.caSecret.name .tls.caConfigMap.name .tls.clientCertSecret.name) -}}
+    {{- $faults = append $faults "prometheus.tls needs a prometheus.url that starts with https://" -}}
+  {{- end -}}
+  {{- if and (hasPrefix "http://" (.url | default "")) .bearerToken.fromServiceAccount -}}
+    {{- $faults = append $faults "prometheus.bearerToken.fromServiceAccount needs a prometheus.url that starts with https://, because that token can scale your workloads" -}}
+  {{- end -}}
+  {{- range $name, $_ := .headers -}}
+    {{- if eq (lower $name) "authorization" -}}
+      {{- $faults = append $faults "prometheus.headers must not hold credentials: use prometheus.bearerToken or prometheus.basicAuth" -}}
+    {{- end -}}
+  {{- end -}}
+  {{- if ne (empty .seriesLabels.gpuNamespace) (empty .seriesLabels.gpuPod) -}}
+    {{- $faults = append $faults "set both prometheus.seriesLabels.gpuNamespace and prometheus.seriesLabels.gpuPod, or neither" -}}
+  {{- end -}}
+{{- end -}}
+
+{{- if not (or .Values.serviceAccount.create .Values.serviceAccount.name) -}}
+  {{- $faults = append $faults "serviceAccount.name is required when serviceAccount.create is false" -}}
+{{- end -}}
+{{- if and .Values.rbac.extraScaleTargets (not .Values.rbac.create) -}}
+  {{- $faults = append $faults "rbac.extraScaleTargets has no effect when rbac.create is false: grant those rights in your own role" -}}
+{{- end -}}
+{{- range $name, $_ := include "warmline.labels" . | fromYaml -}}
+  {{- if hasKey ($.Values.podLabels | default dict) $name -}}
+    {{- $faults = append $faults (printf "podLabels must not set %s: the chart does" $name) -}}
+  {{- end -}}
+{{- end -}}
+
+{{- if $faults -}}
+  {{- fail (printf "\n- %s" (join "\n- " $faults)) -}}
+{{- end -}}
+{{- end }}

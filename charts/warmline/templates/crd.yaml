@@ -1,0 +1,547 @@
+{{- if .Values.crds.install }}
+# Generated from operator/warmline/api by `python -m warmline.api.generate`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: inferenceautoscalers.autoscaling.warmline.dev
+  labels:
+    {{- include "warmline.labels" . | nindent 4 }}
+  annotations:
+    # Deleting a CRD deletes every policy with it.
+    helm.sh/resource-policy: keep
+spec:
+  group: autoscaling.warmline.dev
+  scope: Namespaced
+  names:
+    kind: InferenceAutoscaler
+    listKind: InferenceAutoscalerList
+    plural: inferenceautoscalers
+    singular: inferenceautoscaler
+    shortNames:
+    - ias
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Ready
+      jsonPath: .status.readyReplicas
+      type: integer
+      description: The target's Ready pods.
+    - name: Desired
+      jsonPath: .status.desiredReplicas
+      type: integer
+      description: The count that Warmline decided on.
+    - name: Headroom
+      jsonPath: .status.lastDecision.headroomReplicas
+      type: number
+      description: Replicas kept for a rise in demand.
+    - name: Cold-Start
+      jsonPath: .status.coldStart.duration
+      type: string
+      description: From a pod's creation to its first Ready.
+    - name: Demand
+      jsonPath: .status.lastDecision.demandItemsPerSecond
+      type: number
+      description: Offered load, in items a second.
+    - name: Reason
+      jsonPath: .status.lastDecision.reason
+      type: string
+      description: Why the count is what it is.
+    - name: Age
+      jsonPath: .metadata.creationTimestamp
+      type: date
+      description: The policy's age.
+    - name: Mode
+      jsonPath: .spec.mode
+      type: string
+      description: Whether Warmline writes replicas.
+      priority: 1
+    - name: Target
+      jsonPath: .spec.scaleTargetRef.name
+      type: string
+      description: The workload that is scaled.
+      priority: 1
+    - name: Capacity
+      jsonPath: .status.capacity.itemsPerSecond
+      type: number
+      description: Items a second for one replica.
+      priority: 1
+    - name: Message
+      jsonPath: .status.lastDecision.message
+      type: string
+      description: The decision with its arithmetic.
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        description: An InferenceAutoscaler keeps an inference workload inside its latency SLO on as few replicas as it can.
+        type: object
+        required:
+        - spec
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: What to scale, and the objective to hold.
+            type: object
+            required:
+            - scaleTargetRef
+            - server
+            - slo
+            - maxReplicas
+            x-kubernetes-validations:
+            - message: minWarmReplicas must not be above maxReplicas
+              rule: self.minWarmReplicas <= self.maxReplicas
+            - message: fallbackReplicas must not be above maxReplicas
+              rule: '!has(self.fallbackReplicas) || self.fallbackReplicas <= self.maxReplicas'
+            properties:
+              scaleTargetRef:
+                description: The workload to scale.
+                type: object
+                required:
+                - kind
+                - name
+                properties:
+                  apiVersion:
+                    description: The workload's group and version.
+                    type: string
+                    default: apps/v1
+                    maxLength: 317
+                    pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z][a-z0-9]*$
+                  kind:
+                    description: '`Deployment`, `StatefulSet`, or any other kind with a `/scale` subresource.'
+                    type: string
+                    maxLength: 63
+                    pattern: ^[A-Z][A-Za-z0-9]*$
+                  name:
+                    description: The workload's name, in the policy's own namespace.
+                    type: string
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+              server:
+                description: What runs in the workload's pods.
+                type: object
+                required:
+                - type
+                - model
+                x-kubernetes-validations:
+                - message: steps must not repeat a name
+                  rule: '!has(self.steps) || self.steps.all(step, self.steps.exists_one(other, other == step))'
+                - message: 'steps must not contain model: list only the models that the ensemble calls'
+                  rule: '!has(self.steps) || !(self.model in self.steps)'
+                properties:
+                  type:
+                    description: The inference server that the pods run.
+                    type: string
+                    enum:
+                    - triton
+                  model:
+                    description: The model that clients call, as the server's metrics name it.
+                    type: string
+                    maxLength: 253
+                    minLength: 1
+                  steps:
+                    description: For an ensemble, the models that it calls. Demand is read from `model`, and queueing from
+                      these.
+                    type: array
+                    maxItems: 16
+                    items:
+                      type: string
+                      maxLength: 253
+                      minLength: 1
+              slo:
+                description: The latency objective.
+                type: object
+                required:
+                - latency
+                x-kubernetes-validations:
+                - message: percentile must be from 50 to 99.99
+                  rule: self.percentile >= 50.0 && self.percentile <= 99.99
+                properties:
+                  latency:
+                    description: The longest that a request may take inside the server. A failed request is a miss.
+                    type: string
+                    maxLength: 48
+                    x-kubernetes-validations:
+                    - message: must be a duration from 1ms to 1h, in the units us, ms, s, m and h
+                      rule: self.matches(r'^([0-9]{1,6}(\.[0-9]{1,6})?(us|ms|s|m|h)){1,3}$') && duration(self) >= duration('1ms')
+                        && duration(self) <= duration('1h')
+                  percentile:
+                    description: The share of requests, in percent, that must be within `latency`.
+                    type: number
+                    default: 99
+                  window:
+                    description: The period over which attainment is reported.
+                    type: string
+                    default: 24h
+                    maxLength: 48
+                    x-kubernetes-validations:
+                    - message: must be a duration from 1m to 720h, in the units us, ms, s, m and h
+                      rule: self.matches(r'^([0-9]{1,6}(\.[0-9]{1,6})?(us|ms|s|m|h)){1,3}$') && duration(self) >= duration('1m')
+                        && duration(self) <= duration('720h')
+              minWarmReplicas:
+                description: Replicas kept at any load.
+                type: integer
+                default: 1
+                maximum: 10000
+                minimum: 1
+              maxReplicas:
+                description: The most replicas that Warmline will ask for.
+                type: integer
+                maximum: 10000
+                minimum: 1
+              mode:
+                description: '`Active` scales. `Shadow` decides and reports, but writes no replicas. `Paused` only keeps learning.'
+                type: string
+                default: Active
+                enum:
+                - Active
+                - Shadow
+                - Paused
+              fallbackReplicas:
+                description: A count to rise to once signals have been missing for a lead time. Warmline never falls to it.
+                type: integer
+                maximum: 10000
+                minimum: 1
+              coldStart:
+                description: A guess or a fixed value for the time from a pod's creation to its first Ready.
+                type: object
+                x-kubernetes-validations:
+                - message: set exactly one of initial and fixed
+                  rule: has(self.initial) != has(self.fixed)
+                properties:
+                  initial:
+                    description: A first guess, used until a pod's start has been measured. Without one the guess is 10m.
+                    type: string
+                    maxLength: 48
+                    x-kubernetes-validations:
+                    - message: must be a duration from 1s to 6h, in the units us, ms, s, m and h
+                      rule: self.matches(r'^([0-9]{1,6}(\.[0-9]{1,6})?(us|ms|s|m|h)){1,3}$') && duration(self) >= duration('1s')
+                        && duration(self) <= duration('6h')
+                  fixed:
+                    description: Used in place of any measurement.
+                    type: string
+                    maxLength: 48
+                    x-kubernetes-validations:
+                    - message: must be a duration from 1s to 6h, in the units us, ms, s, m and h
+                      rule: self.matches(r'^([0-9]{1,6}(\.[0-9]{1,6})?(us|ms|s|m|h)){1,3}$') && duration(self) >= duration('1s')
+                        && duration(self) <= duration('6h')
+              profile:
+                description: What is known of a replica's speed, where a batch of b items takes alpha x b + beta.
+                type: object
+                x-kubernetes-validations:
+                - message: set both alpha and beta, or neither
+                  rule: has(self.alpha) == has(self.beta)
+                - message: alpha and beta must not both be zero
+                  rule: '!has(self.alpha) || !has(self.beta) || (self.alpha + self.beta).matches(''[1-9]'')'
+                - message: fixed needs alpha and beta
+                  rule: '!self.fixed || has(self.alpha) && has(self.beta)'
+                properties:
+                  alpha:
+                    description: The time that each item adds to a batch.
+                    type: string
+                    maxLength: 48
+                    x-kubernetes-validations:
+                    - message: must be a duration from 0s to 1h, in the units us, ms, s, m and h
+                      rule: self.matches(r'^([0-9]{1,6}(\.[0-9]{1,6})?(us|ms|s|m|h)){1,3}$') && duration(self) >= duration('0s')
+                        && duration(self) <= duration('1h')
+                  beta:
+                    description: The time that a batch takes whatever its size.
+                    type: string
+                    maxLength: 48
+                    x-kubernetes-validations:
+                    - message: must be a duration from 0s to 1h, in the units us, ms, s, m and h
+                      rule: self.matches(r'^([0-9]{1,6}(\.[0-9]{1,6})?(us|ms|s|m|h)){1,3}$') && duration(self) >= duration('0s')
+                        && duration(self) <= duration('1h')
+                  fixed:
+                    description: Keep `alpha` and `beta` for good. Otherwise they serve only until Warmline has its own fit.
+                    type: boolean
+                    default: false
+                  maxBatchSize:
+                    description: The most items in a batch; 1 for a model that does not batch.
+                    type: integer
+                    maximum: 65536
+                    minimum: 1
+                  instances:
+                    description: How many batches one replica runs at once.
+                    type: integer
+                    maximum: 64
+                    minimum: 1
+                  maxQueueDelay:
+                    description: How long the batcher waits for a batch to fill.
+                    type: string
+                    maxLength: 48
+                    x-kubernetes-validations:
+                    - message: must be a duration from 0s to 1h, in the units us, ms, s, m and h
+                      rule: self.matches(r'^([0-9]{1,6}(\.[0-9]{1,6})?(us|ms|s|m|h)){1,3}$') && duration(self) >= duration('0s')
+                        && duration(self) <= duration('1h')
+              spike:
+                description: A rise in demand to be ready for although history does not show it. It is a floor for the headroom.
+                type: object
+                x-kubernetes-validations:
+                - message: set exactly one of percent and itemsPerSecond
+                  rule: has(self.percent) != has(self.itemsPerSecond)
+                properties:
+                  percent:
+                    description: 'The spike''s size as a share of present demand: 100 means that demand may double.'
+                    type: number
+                    exclusiveMinimum: true
+                    maximum: 10000
+                    minimum: 0
+                  itemsPerSecond:
+                    description: The spike's size as a rate on top of present demand.
+                    type: number
+                    exclusiveMinimum: true
+                    maximum: 1000000000.0
+                    minimum: 0
+                  riseTime:
+                    description: How long the spike takes to reach its size. Only the part that lands within one lead time
+                      is kept warm.
+                    type: string
+                    default: 0s
+                    maxLength: 48
+                    x-kubernetes-validations:
+                    - message: must be a duration from 0s to 24h, in the units us, ms, s, m and h
+                      rule: self.matches(r'^([0-9]{1,6}(\.[0-9]{1,6})?(us|ms|s|m|h)){1,3}$') && duration(self) >= duration('0s')
+                        && duration(self) <= duration('24h')
+              scaleUp:
+                description: The pace upward.
+                type: object
+                properties:
+                  maxStep:
+                    description: The most replicas that may be starting at once, where a registry or a model store limits
+                      that.
+                    type: integer
+                    maximum: 10000
+                    minimum: 1
+              scaleDown:
+                description: The pace downward.
+                type: object
+                properties:
+                  delay:
+                    description: How long fewer replicas must have been enough before any goes. By default, one lead time.
+                    type: string
+                    maxLength: 48
+                    x-kubernetes-validations:
+                    - message: must be a duration from 0s to 24h, in the units us, ms, s, m and h
+                      rule: self.matches(r'^([0-9]{1,6}(\.[0-9]{1,6})?(us|ms|s|m|h)){1,3}$') && duration(self) >= duration('0s')
+                        && duration(self) <= duration('24h')
+                  maxStep:
+                    description: The most replicas removed in one step. By default a quarter of them, and at least one.
+                    type: integer
+                    maximum: 10000
+                    minimum: 1
+          status:
+            description: What Warmline has measured and decided.
+            type: object
+            properties:
+              observedGeneration:
+                description: The generation of the policy that this status describes.
+                type: integer
+              currentReplicas:
+                description: The target's replica count when the decision was made.
+                type: integer
+              readyReplicas:
+                description: The target's Ready pods.
+                type: integer
+              desiredReplicas:
+                description: The count that Warmline decided on. In `Shadow`, the count that it would set.
+                type: integer
+              lastScaleTime:
+                description: When Warmline last changed the target's replicas.
+                type: string
+                format: date-time
+              lastDecision:
+                description: The latest decision. Its figures are refreshed now and then while count, reason and conditions
+                  stay the same.
+                type: object
+                required:
+                - time
+                - reason
+                - message
+                properties:
+                  time:
+                    description: When the decision was made.
+                    type: string
+                    format: date-time
+                  reason:
+                    description: Why the count is what it is, in one word.
+                    type: string
+                  message:
+                    description: The decision with its arithmetic.
+                    type: string
+                  demandItemsPerSecond:
+                    description: 'Offered load: completions, failures and growth of the queue.'
+                    type: number
+                  demandReplicas:
+                    description: Demand divided by capacity, plus the time that other models take on the same pods.
+                    type: number
+                  headroomReplicas:
+                    description: Replicas kept for what demand may add within one lead time.
+                    type: number
+                  headroomSource:
+                    description: What set the headroom.
+                    type: string
+                    enum:
+                    - History
+                    - DeclaredSpike
+                    - ShortHistory
+                  queueReplicas:
+                    description: The count that the queue calls for. Set only while the queue threatens the SLO.
+                    type: integer
+                  pendingRequests:
+                    description: Requests waiting in the pods' queues.
+                    type: number
+                  busyShare:
+                    description: The share of time, 0 to 1, that the request counters show the replicas to be executing.
+                    type: number
+                  engineActivity:
+                    description: The GPUs' mean engine activity, 0 to 1. Unset without DCGM.
+                    type: number
+              capacity:
+                description: What one replica can serve.
+                type: object
+                required:
+                - itemsPerSecond
+                - lowItemsPerSecond
+                - highItemsPerSecond
+                - source
+                - alpha
+                - beta
+                - instances
+                properties:
+                  itemsPerSecond:
+                    description: The rate that one replica is taken to hold within the SLO.
+                    type: number
+                  lowItemsPerSecond:
+                    description: That rate under the most cautious reading of what has been seen.
+                    type: number
+                  highItemsPerSecond:
+                    description: That rate under the most generous reading.
+                    type: number
+                  source:
+                    description: '`PreviousFit` stands in after a rollout or a change of speed, until there is a new fit.'
+                    type: string
+                    enum:
+                    - Learned
+                    - Policy
+                    - PreviousFit
+                  alpha:
+                    description: The time that each item adds to a batch.
+                    type: string
+                  beta:
+                    description: The time that a batch takes whatever its size.
+                    type: string
+                  instances:
+                    description: How many batches a replica runs at once.
+                    type: integer
+                  maxBatchSize:
+                    description: The batch limit, once it has been reached or declared.
+                    type: integer
+              coldStart:
+                description: How long a replica takes to start.
+                type: object
+                required:
+                - duration
+                - leadTime
+                - source
+                - samples
+                properties:
+                  duration:
+                    description: From a pod's creation to its first Ready.
+                    type: string
+                  leadTime:
+                    description: 'The cold start plus the delay of scrape and tick: the soonest that a rise in demand can
+                      be met.'
+                    type: string
+                  source:
+                    description: Where `duration` comes from.
+                    type: string
+                    enum:
+                    - Measured
+                    - MeasuredWithNewNode
+                    - LowerBound
+                    - Fixed
+                    - Guess
+                    - Default
+                  samples:
+                    description: How many starts it was taken from.
+                    type: integer
+                  stages:
+                    description: The stages of the start that set `duration`.
+                    type: object
+                    required:
+                    - node
+                    - image
+                    - modelLoad
+                    properties:
+                      node:
+                        description: From the pod's creation until it was scheduled.
+                        type: string
+                      image:
+                        description: 'From then until its last container started: sandbox, image pull and init containers.'
+                        type: string
+                      modelLoad:
+                        description: From then until it was Ready.
+                        type: string
+              slo:
+                description: How well the SLO has been held.
+                type: object
+                required:
+                - attainmentPercent
+                - estimated
+                properties:
+                  attainmentPercent:
+                    description: The share of requests within the SLO, over its window or for as long as the operator has
+                      watched.
+                    type: number
+                  estimated:
+                    description: True when it comes from mean times and a queueing model, because the server's latency summaries
+                      are off.
+                    type: boolean
+              conditions:
+                description: Warmline's findings on the policy, the target and the signals.
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+                items:
+                  type: object
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  - observedGeneration
+                  properties:
+                    type:
+                      description: Which question the condition answers.
+                      type: string
+                    status:
+                      description: The answer.
+                      type: string
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    message:
+                      description: The cause and, for a fault, the fix.
+                      type: string
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      type: string
+                      format: date-time
+                    observedGeneration:
+                      description: The generation of the policy that this was found for.
+                      type: integer
+{{- end }}

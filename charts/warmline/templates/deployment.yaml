@@ -1,0 +1,95 @@
+{{- include "warmline.checkValues" . -}}
+{{- $credentialSources := include "warmline.credentialSources" . | trim -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ include "warmline.fullname" . | quote }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "warmline.labels" . | nindent 4 }}
+spec:
+  # There is no leader election, and a rolling update would run two operators at once.
+  replicas: 1
+  strategy:
+    type: Recreate
+  selector:
+    matchLabels:
+      {{- include "warmline.selectorLabels" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "warmline.labels" . | nindent 8 }}
+        {{- with .Values.podLabels }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "warmline.serviceAccountName" . | quote }}
+      automountServiceAccountToken: true
+      # A Service called warmline would add WARMLINE_* variables of its own among the settings.
+      enableServiceLinks: false
+      {{- range $field, $value := pick .Values "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+      {{- if $value }}
+      {{- dict $field $value | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      securityContext:
+        {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      containers:
+        - name: operator
+          image: {{ include "warmline.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - run
+            {{- range .Values.watchNamespaces }}
+            - --namespace={{ . }}
+            {{- end }}
+          env:
+            {{- range $name, $value := include "warmline.settings" . | fromYaml }}
+            {{- if $value }}
+            - name: WARMLINE_{{ $name }}
+              {{- /* The kubelet expands $(NAME) in a value, and reads $$ as $. */}}
+              value: {{ $value | replace "$" "$$" | quote }}
+            {{- end }}
+            {{- end }}
+            {{- with .Values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          ports:
+            - {name: http, containerPort: 8080}
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 10
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          # A bad setting stops the operator; this puts the message into `kubectl describe pod`.
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            {{- toYaml .Values.securityContext | nindent 12 }}
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+            {{- if $credentialSources }}
+            - {name: prometheus, mountPath: /etc/warmline/prometheus, readOnly: true}
+            {{- end }}
+      volumes:
+        - name: tmp
+          emptyDir: {medium: Memory, sizeLimit: 16Mi}
+        {{- if $credentialSources }}
+        - name: prometheus
+          projected:
+            sources:
+              {{- $credentialSources | nindent 14 }}
+        {{- end }}

@@ -1,0 +1,55 @@
+{{- if .Values.rbac.create }}
+{{- /* A Role in each watched namespace, or one ClusterRole for all of them. */}}
+{{- range $namespace := .Values.watchNamespaces | default (list "") }}
+{{- $kind := ternary "ClusterRole" "Role" (empty $namespace) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  name: {{ include "warmline.clusterName" $ }}
+  {{- with $namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels:
+    {{- include "warmline.labels" $ | nindent 4 }}
+rules:
+  - apiGroups: [autoscaling.warmline.dev]
+    resources: [inferenceautoscalers]
+    verbs: [get, list, watch]
+  - apiGroups: [autoscaling.warmline.dev]
+    resources: [inferenceautoscalers/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [apps]
+    resources: [deployments/scale, statefulsets/scale]
+    verbs: [get, patch]
+  {{- range $.Values.rbac.extraScaleTargets }}
+  - apiGroups: [{{ quote .apiGroup }}]
+    resources: [{{ .resource }}/scale]
+    verbs: [get, patch]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  name: {{ include "warmline.clusterName" $ }}
+  {{- with $namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels:
+    {{- include "warmline.labels" $ | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: {{ include "warmline.clusterName" $ }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "warmline.serviceAccountName" $ | quote }}
+    namespace: {{ $.Release.Namespace | quote }}
+{{- end }}
+{{- end }}

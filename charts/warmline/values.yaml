@@ -1,0 +1,109 @@
+image:
+  # Required. No image is published: build one and push it to your own registry (docs/install.md).
+  repository: ""
+  # Empty means the chart's appVersion.
+  tag: ""
+  # sha256:..., to pin the image. It wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+# For a private registry: [{name: my-pull-secret}]
+imagePullSecrets: []
+
+# The Prometheus that scrapes your inference servers. Secrets and ConfigMaps named here must already be in the
+# release's namespace. They are mounted as files.
+prometheus:
+  # Required. The address in front of /api/v1, such as http://prometheus-operated.monitoring.svc:9090
+  url: ""
+  # The longest that one query may take.
+  timeout: 10s
+  # Use at most one of bearerToken.secret, bearerToken.fromServiceAccount and basicAuth.
+  bearerToken:
+    secret: {name: "", key: token}
+    # Send the operator's own service-account token, as OpenShift's monitoring expects.
+    fromServiceAccount: false
+  basicAuth:
+    username: ""
+    passwordSecret: {name: "", key: password}
+  tls:
+    # A private CA's bundle, from a Secret or from a ConfigMap.
+    caSecret: {name: "", key: ca.crt}
+    caConfigMap: {name: "", key: ca.crt}
+    # A Secret with tls.crt and tls.key.
+    clientCertSecret: {name: ""}
+  # Sent with every query, such as Mimir's {X-Scope-OrgID: my-tenant}. Not for credentials.
+  headers: {}
+  # Exact label values added to every query, for a store that holds several clusters: {cluster: eu-1}
+  matchers: {}
+  # The labels that say which pod a series belongs to.
+  seriesLabels:
+    # On the inference server's series.
+    namespace: namespace
+    pod: pod
+    # On DCGM's series. Empty tries exported_namespace and exported_pod as well as namespace and pod.
+    gpuNamespace: ""
+    gpuPod: ""
+
+# How often Warmline decides. There is little to gain below Prometheus's scrape interval.
+tick: 15s
+
+# The namespaces whose policies Warmline serves, with a Role in each. Empty means all, with a ClusterRole.
+watchNamespaces: []
+
+log:
+  # text or json
+  format: text
+  # debug, info, warning or error
+  level: info
+
+crds:
+  # Install and upgrade the CRD with the chart. An uninstall keeps it, and so keeps your policies.
+  install: true
+
+rbac:
+  # Create the operator's roles and bindings, and those of aggregateToDefaultRoles.
+  create: true
+  # Kinds to scale besides Deployments and StatefulSets. Warmline gets rights on their /scale and nothing else:
+  # [{apiGroup: argoproj.io, resource: rollouts}]
+  extraScaleTargets: []
+  # Let holders of the built-in view role read policies, and holders of edit and admin write them.
+  aggregateToDefaultRoles: true
+
+serviceAccount:
+  create: true
+  # Empty means the release's full name. Required when create is false.
+  name: ""
+  annotations: {}
+
+# Have the Prometheus Operator scrape Warmline's own metrics.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  # Whatever your Prometheus's serviceMonitorSelector looks for.
+  labels: {}
+
+# No CPU limit: a throttled tick is a late decision.
+resources:
+  requests: {cpu: 50m, memory: 192Mi}
+  limits: {memory: 512Mi}
+
+# These two meet the `restricted` Pod Security Standard. The user ID is the image's, or the one that OpenShift assigns.
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+
+# Passed to the operator's pod as they are.
+extraEnv: []
+podLabels: {}
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+
+# The name of the chart's objects. Empty means the release's name, with -warmline added unless it has that already.
+fullnameOverride: ""

@@ -1,0 +1,154 @@
+"""The chart's life on a real API server: install, upgrade, uninstall, and the rights that it grants."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import yaml
+
+from e2e.testbed.api_server import ApiServer
+from e2e.testbed.process import run
+from e2e.testbed.tools import tool
+from e2e.testbed.wait import wait_for
+from warmline.api.base import GROUP
+from warmline.api.crd import CRD_NAME
+
+ROOT = Path(__file__).parents[2]
+CHART = ROOT / "charts/warmline"
+NAMESPACE = "warmline"
+OPERATOR_RIGHTS = {
+    (GROUP, "inferenceautoscalers"): {"get", "list", "watch"},
+    (GROUP, "inferenceautoscalers/status"): {"patch"},
+    ("", "pods"): {"list", "watch"},
+    ("", "events"): {"create"},
+    ("apps", "deployments/scale"): {"get", "patch"},
+    ("apps", "statefulsets/scale"): {"get", "patch"},
+}
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    # Its own, because the shared one has a CRD that no release owns.
+    with ApiServer(tmp_path_factory.mktemp("chart")) as server:
+        for namespace in (NAMESPACE, "vision", "speech"):
+            server.kubectl("create", "namespace", namespace)
+        server.kubectl("label", "namespace", NAMESPACE, "pod-security.kubernetes.io/enforce=restricted")
+        yield server
+
+
+@pytest.fixture(autouse=True)
+def _no_release_is_left(server):
+    yield
+    helm(server, "uninstall", "warmline", "--ignore-not-found")
+    server.kubectl("delete", "crd", CRD_NAME, "--ignore-not-found")
+
+
+def helm(server, *args):
+    return run([tool("helm"), "--kubeconfig", server.kubeconfig, "--namespace", NAMESPACE, *args]).stdout
+
+
+def install(server, *options, chart=CHART, values="minimal-values.yaml"):
+    notes = helm(server, "upgrade", "--install", "warmline", chart, "--values", CHART / "ci" / values, *options)
+    server.kubectl("wait", "--for=condition=Established", f"crd/{CRD_NAME}")
+    return notes
+
+
+def rights(server, namespace, account="warmline"):
+    review = {
+        "apiVersion": "authorization.k8s.io/v1",
+        "kind": "SelfSubjectRulesReview",
+        "spec": {"namespace": namespace},
+    }
+    path = "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews"
+    user = f"--as=system:serviceaccount:{NAMESPACE}:{account}"
+    answer = server.kubectl("create", user, "--raw", path, "-f", "-", stdin=json.dumps(review)).stdout
+    found = {}
+    for rule in json.loads(answer)["status"]["resourceRules"]:
+        for group in rule["apiGroups"]:
+            for resource in rule["resources"]:
+                found.setdefault((group, resource), set()).update(rule["verbs"])
+    return found
+
+
+def assert_granted(server, namespace, expected):
+    def granted():
+        everyones = rights(server, namespace, account="anyone")
+        return {target: verbs for target, verbs in rights(server, namespace).items() if everyones.get(target) != verbs}
+
+    wait_for(lambda: granted() == expected, f"the operator's rights in {namespace}", timeout_s=10, describe=granted)
+
+
+def test_the_policy_in_the_notes_is_the_example(server):
+    notes = install(server)
+    policy = next(block for block in notes.split("\n\n") if "kind: InferenceAutoscaler" in block)
+    assert yaml.safe_load(policy) == yaml.safe_load((ROOT / "examples/policy.yaml").read_text())
+
+
+def test_the_operator_has_the_listed_rights_and_no_others(server):
+    install(server)
+    assert_granted(server, "vision", OPERATOR_RIGHTS)
+
+
+def test_rights_follow_watched_namespaces_and_extra_kinds(server):
+    install(server)
+    install(server, "--set=serviceMonitor.enabled=false", values="full-values.yaml")
+
+    for namespace in ("vision", "speech"):
+        assert_granted(server, namespace, OPERATOR_RIGHTS | {("argoproj.io", "rollouts/scale"): {"get", "patch"}})
+    for namespace in ("default", NAMESPACE):
+        assert_granted(server, namespace, {})
+
+
+def test_the_pod_is_admitted_at_the_restricted_level(server):
+    install(server, "--set=serviceMonitor.enabled=false", values="full-values.yaml")
+    deployment = json.loads(server.kubectl("get", "deployment/warmline", "-n", NAMESPACE, "-o", "json").stdout)
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": deployment["spec"]["template"]["spec"]}
+
+    def submit():
+        return server.kubectl(
+            "create", "--dry-run=server", "-n", NAMESPACE, "-f", "-", stdin=json.dumps(pod), check=False
+        )
+
+    assert submit().stderr == ""
+    del pod["spec"]["securityContext"]
+    assert "violates PodSecurity" in submit().stderr
+
+
+def test_an_upgrade_changes_the_crd(server, tmp_path):
+    older = shutil.copytree(CHART, tmp_path / "older")
+    crd = older / "templates/crd.yaml"
+    crd.write_text(crd.read_text().replace("riseTime", "olderName"))
+
+    def apply_policy():
+        return server.kubectl("apply", "-f", ROOT / "examples/policy-full.yaml", check=False)
+
+    install(server, chart=older)
+    assert 'unknown field "spec.spike.riseTime"' in apply_policy().stderr
+    install(server)
+    wait_for(lambda: apply_policy().returncode == 0, "the new field to be accepted")
+
+
+def test_policies_outlive_an_uninstall_and_a_new_install(server):
+    install(server)
+    server.kubectl("apply", "-f", ROOT / "examples/policy.yaml")
+
+    def policy_uid():
+        return server.kubectl("get", "ias/detector", "-o", "jsonpath={.metadata.uid}").stdout
+
+    before = policy_uid()
+    helm(server, "uninstall", "warmline")
+    kinds = "deployments,services,serviceaccounts,clusterroles,clusterrolebindings,crds"
+    left = server.kubectl("get", kinds, "-A", "-l", "app.kubernetes.io/name=warmline", "-o", "name").stdout.split()
+    assert left == [f"customresourcedefinition.apiextensions.k8s.io/{CRD_NAME}"]
+    assert policy_uid() == before
+
+    install(server)
+    assert policy_uid() == before
+
+
+def test_a_release_can_take_over_a_crd_that_was_applied_by_hand(server):
+    server.kubectl("apply", "-f", ROOT / "crds")
+    install(server, "--take-ownership")
+    annotations = json.loads(server.kubectl("get", "crd", CRD_NAME, "-o", "json").stdout)["metadata"]["annotations"]
+    assert annotations["meta.helm.sh/release-name"] == "warmline"
