@@ -152,3 +152,14 @@ def test_a_release_can_take_over_a_crd_that_was_applied_by_hand(server):
     install(server, "--take-ownership")
     annotations = json.loads(server.kubectl("get", "crd", CRD_NAME, "-o", "json").stdout)["metadata"]["annotations"]
     assert annotations["meta.helm.sh/release-name"] == "warmline"
+
+
+def test_a_second_release_for_other_namespaces_collides_with_nothing(server):
+    install(server, "--set=watchNamespaces={vision}")
+    options = ["--values", CHART / "ci/minimal-values.yaml", "--set=watchNamespaces={speech},crds.install=false"]
+    helm(server, "install", "second", CHART, *options)
+    helm(server, "upgrade", "second", CHART, "--reset-then-reuse-values")
+    assert rights(server, "speech", account="second-warmline").items() >= OPERATOR_RIGHTS.items()
+
+    helm(server, "uninstall", "second")
+    assert_granted(server, "vision", OPERATOR_RIGHTS)
