@@ -1,0 +1,120 @@
+"""Open-loop Poisson load on a workload's Ready pods, each request to one picked at random.
+
+It starts at a rate of zero, and stops sending at its limit of requests or of time, whichever comes first.
+"""
+
+import argparse
+import asyncio
+import bisect
+import random
+import signal
+import time
+from dataclasses import dataclass
+
+import control
+from ready_pods import ReadyPods
+from triton_client import TritonClient
+
+# The longest that a change of rate can go unnoticed.
+_STEP_S = 0.1
+
+
+@dataclass(frozen=True)
+class Plan:
+    started_s: float
+    points: list[tuple[float, float]]
+    items: int
+    slowdown: float
+
+    def rate_at(self, time_s: float) -> float:
+        elapsed_s = max(0.0, time_s - self.started_s)
+        index = bisect.bisect_right(self.points, elapsed_s, key=lambda point: point[0])
+        if index in (0, len(self.points)):
+            return self.points[max(0, index - 1)][1]
+        (from_s, from_rate), (to_s, to_rate) = self.points[index - 1 : index + 1]
+        return from_rate + (to_rate - from_rate) * (elapsed_s - from_s) / (to_s - from_s)
+
+
+class Generator:
+    def __init__(self, options: argparse.Namespace) -> None:
+        self._options = options
+        self._pods = ReadyPods(options.namespace, options.selector)
+        self._client = TritonClient(options.model)
+        # Apart, so that the arrival times do not depend on how many pods there are.
+        self._arrivals = random.Random(options.seed)
+        self._choices = random.Random(options.seed + 1)
+        self._origin_s = time.monotonic()
+        self._plan = Plan(0, [(0, 0)], 1, 1)
+        self._in_flight: dict[asyncio.Task[None], float] = {}
+        self._finished: list[tuple[float, float, bool]] = []
+        self._exhausted = False
+
+    def _now_s(self) -> float:
+        return time.monotonic() - self._origin_s
+
+    def play(self, points: list[tuple[float, float]], items: int, slowdown: float) -> float:
+        self._plan = Plan(self._now_s(), points, items, slowdown)
+        return self._plan.started_s
+
+    def report(self, skip: int) -> dict[str, object]:
+        now_s = self._now_s()
+        return {
+            "now_s": now_s,
+            "rate": 0 if self._exhausted else self._plan.rate_at(now_s),
+            "settled_s": min(self._in_flight.copy().values(), default=now_s),
+            "finished": self._finished[skip:],
+        }
+
+    async def run(self) -> None:
+        due_s = self._now_s()
+        for _ in range(self._options.max_requests):
+            due_s = await self._sleep_until_next_arrival(due_s)
+            if due_s >= self._options.max_duration_s:
+                break
+            task = asyncio.create_task(self._send(due_s))
+            self._in_flight[task] = due_s
+            task.add_done_callback(self._in_flight.pop)
+        self._exhausted = True
+        await asyncio.gather(*self._in_flight)
+        self._client.keep_only(())
+
+    async def _sleep_until_next_arrival(self, time_s: float) -> float:
+        # An arrival is due when the integral of the rate reaches an exponential draw, which holds as the rate varies.
+        remaining = self._arrivals.expovariate(1)
+        while remaining > 1e-9 and time_s < self._options.max_duration_s:
+            rate = self._plan.rate_at(time_s)
+            step_s = min(_STEP_S, remaining / rate) if rate else _STEP_S
+            remaining -= rate * step_s
+            time_s += step_s
+            self._client.keep_only(self._pods.addresses.values())
+            await asyncio.sleep(time_s - self._now_s())
+        return time_s
+
+    async def _send(self, due_s: float) -> None:
+        addresses, plan, succeeded = list(self._pods.addresses.values()), self._plan, False
+        try:
+            if addresses:
+                async with asyncio.timeout(self._options.timeout_s):
+                    succeeded = await self._client.infer(self._choices.choice(addresses), plan.items, plan.slowdown)
+        except (OSError, EOFError) as error:
+            print(f"A request failed at {due_s:.1f} s: {error!r}")
+        # Counted from when it was due, so that a late generator cannot flatter the latency.
+        self._finished.append((round(due_s, 4), round(self._now_s() - due_s, 4), succeeded))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("--namespace", "--selector", "--model"):
+        parser.add_argument(name, required=True)
+    for name in ("--seed", "--max-requests"):
+        parser.add_argument(name, type=int, required=True)
+    for name in ("--max-duration-s", "--timeout-s"):
+        parser.add_argument(name, type=float, required=True)
+    generator = Generator(parser.parse_args())
+    control.serve({"/play": generator.play, "/report": generator.report, "/ready": dict})
+    asyncio.run(generator.run())
+    signal.pause()  # The results stay readable.
+
+
+if __name__ == "__main__":
+    main()

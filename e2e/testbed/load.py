@@ -1,0 +1,92 @@
+"""Load on a workload, and what its client saw. The generator itself is image/load_generator.py."""
+
+import math
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from e2e.testbed.pods import ScriptPod
+from e2e.testbed.workload import Workload
+
+
+class Request(NamedTuple):
+    due_s: float
+    latency_s: float
+    succeeded: bool
+
+
+@dataclass(frozen=True)
+class Report:
+    """Times are seconds since the generator started."""
+
+    now_s: float
+    rate: float
+    """Requests a second being offered now."""
+    settled_s: float
+    """Every request that was due before this has finished."""
+    requests: Sequence[Request]
+    """The finished ones."""
+
+    def since(self, start_s: float) -> list[Request]:
+        """Requests due from `start_s` to `settled_s`. Later ones are left out, since only the quick ones are in yet."""
+        return [request for request in self.requests if start_s <= request.due_s < self.settled_s]
+
+
+def attainment(requests: Sequence[Request], slo_s: float) -> float:
+    """The share, 0 to 1, that succeeded within `slo_s`."""
+    return sum(request.succeeded and request.latency_s <= slo_s for request in requests) / len(requests)
+
+
+def percentile_s(requests: Sequence[Request], percent: float) -> float:
+    """A failed request counts as infinitely slow."""
+    latencies_s = sorted(request.latency_s if request.succeeded else math.inf for request in requests)
+    return latencies_s[math.ceil(len(latencies_s) * percent / 100) - 1]
+
+
+class Load:
+    """Seeded Poisson arrivals from a pod, each request to a random Ready pod. It sends nothing until told to."""
+
+    def __init__(
+        self,
+        workload: Workload,
+        *,
+        seed: int = 1,
+        max_requests: int = 200_000,
+        max_duration_s: float = 1200,
+        timeout_s: float = 30,
+    ) -> None:
+        flags = [
+            f"--namespace={workload.namespace}",
+            f"--selector={workload.selector}",
+            f"--model={workload.model.name}",
+            f"--seed={seed}",
+            f"--max-requests={max_requests}",
+            f"--max-duration-s={max_duration_s}",
+            f"--timeout-s={timeout_s}",
+        ]
+        self._pod = ScriptPod(
+            workload.cluster, f"load-{workload.namespace}-{workload.name}", "load_generator.py", flags
+        )
+        self._requests: list[Request] = []
+        self._fetching = threading.Lock()
+
+    def play(self, points: Sequence[tuple[float, float]], *, items: int = 1, slowdown: float = 1) -> float:
+        """Follows straight lines between (seconds from now, requests a second), then keeps the last rate.
+
+        Each request holds `items`, and the model takes `slowdown` times as long over it. Returns the start's time.
+        """
+        return self._pod.call("play", points=sorted(points, key=lambda point: point[0]), items=items, slowdown=slowdown)
+
+    def hold(self, rate: float, *, items: int = 1, slowdown: float = 1) -> float:
+        return self.play([(0, rate)], items=items, slowdown=slowdown)
+
+    def report(self) -> Report:
+        """Cheap enough to call a few times a second."""
+        with self._fetching:
+            answer = self._pod.call("report", skip=len(self._requests))
+            self._requests += map(Request._make, answer.pop("finished"))
+            return Report(**answer, requests=tuple(self._requests))
+
+    def delete(self) -> None:
+        self._pod.delete()

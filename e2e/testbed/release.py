@@ -1,0 +1,57 @@
+"""Warmline as a user installs it: the checkout's chart, with an image built from the checkout's Dockerfile."""
+
+import json
+
+from e2e.testbed.api_client import Json
+from e2e.testbed.cluster import CHECKOUT, Cluster
+
+NAMESPACE = "warmline"
+IMAGE_REPOSITORY = "localhost/warmline"
+IMAGE_TAG = "test"
+_NAME = "warmline"
+
+
+class Release:
+    def __init__(self, cluster: Cluster, prometheus_url: str) -> None:
+        self._cluster = cluster
+        self._prometheus_url = prometheus_url
+
+    def install(self, *, tick: str = "2s", values: Json | None = None) -> None:
+        """Installs or upgrades, and waits for the operator to be Ready. `values` are merged over the testbed's."""
+        own = self._cluster.directory / "values.json"
+        image = {"repository": IMAGE_REPOSITORY, "tag": IMAGE_TAG, "pullPolicy": "Never"}
+        own.write_text(json.dumps({"image": image, "prometheus": {"url": self._prometheus_url}, "tick": tick}))
+        chart = CHECKOUT / "charts" / "warmline"
+        options = [f"--namespace={NAMESPACE}", "--create-namespace", "--wait", "--timeout=2m"]
+        self._cluster.helm(
+            "upgrade",
+            "--install",
+            _NAME,
+            chart,
+            *options,
+            f"--values={own}",
+            "--values=-",
+            stdin=json.dumps(values or {}),
+        )
+
+    def uninstall(self) -> None:
+        """Returns once the operator's pods are gone."""
+        self._cluster.helm("uninstall", _NAME, f"--namespace={NAMESPACE}", "--cascade=foreground", "--wait")
+
+    def pods(self) -> list[Json]:
+        return self._cluster.api.get(f"/api/v1/namespaces/{NAMESPACE}/pods")["items"]
+
+    def log(self) -> str:
+        """The log of each operator pod, and of its previous container if it has restarted."""
+        parts = []
+        for pod in self.pods():
+            name = pod["metadata"]["name"]
+            for options in (["--previous"], []):
+                parts.append(
+                    self._cluster.kubectl("logs", f"--namespace={NAMESPACE}", name, *options, check=False).stdout
+                )
+        return "".join(parts)
+
+    def metrics(self) -> str:
+        name = self.pods()[0]["metadata"]["name"]
+        return self._cluster.api.text(f"/api/v1/namespaces/{NAMESPACE}/pods/{name}:8080/proxy/metrics")
