@@ -1,0 +1,1 @@
+"""Step 2: the rate that one replica holds within the SLO, learned from means alone."""

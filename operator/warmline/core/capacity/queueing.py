@@ -1,0 +1,205 @@
+"""A closed-form model of one replica: a shared queue, a greedy batcher with a limit, and several instances.
+
+A request waits for a running batch to end, perhaps for whole batches more if the queue is longer than the limit, and
+then for its own batch. The queue at a dispatch is taken as Gaussian below the limit and exponential above it.
+"""
+
+import math
+from dataclasses import dataclass
+
+# The model treats the load as known and steady. The last tenth of the throughput is too sensitive for that.
+MAX_UTILISATION = 0.9
+# Stands for "no limit in sight" while keeping the arithmetic finite.
+UNLIMITED_BATCH = 65_536
+_CAPACITY_BISECTIONS = 11
+
+
+@dataclass(frozen=True, slots=True)
+class Replica:
+    """A batch of b items takes alpha_s x b + beta_s."""
+
+    alpha_s: float
+    beta_s: float
+    max_batch: float = UNLIMITED_BATCH
+    instances: int = 1
+    items_per_request: float = 1.0
+    # Variance over mean of the arrivals in an interval: 1 for Poisson arrivals.
+    burstiness: float = 1.0
+    # Latency outside the model: the batcher's delay, other steps of an ensemble, unexplained queue time.
+    extra_s: float = 0.0
+
+    @property
+    def least_latency_s(self) -> float:
+        return self.alpha_s * self.items_per_request + self.beta_s + self.extra_s
+
+    @property
+    def batch_limit_requests(self) -> float:
+        return max(1.0, self.max_batch / self.items_per_request)
+
+    @property
+    def full_batch_s(self) -> float:
+        return self.alpha_s * self.items_per_request * self.batch_limit_requests + self.beta_s
+
+    @property
+    def max_items_per_s(self) -> float:
+        return self.instances * self.batch_limit_requests * self.items_per_request / self.full_batch_s
+
+
+@dataclass(frozen=True, slots=True)
+class OperatingPoint:
+    """A replica's steady state at one load below its greatest throughput."""
+
+    replica: Replica
+    batch_s: float
+    # A request that waits sees two batches: the one that it waits for, and its own.
+    two_batches_spread_s: float
+    wait_probability: float
+    overflow_probability: float
+    overflow_decay_per_s: float
+    mean_queue_s: float
+
+    def miss_share(self, latency_s: float) -> float:
+        """The share of requests that take longer than this."""
+        if latency_s <= self.replica.least_latency_s:
+            return 1.0
+        limit_s = latency_s - self.replica.extra_s
+        longest_s = 2 * self.replica.full_batch_s
+        if limit_s >= longest_s:
+            return self.overflow_probability * math.exp(-self.overflow_decay_per_s * (limit_s - longest_s))
+        spread_s = self.two_batches_spread_s
+        z = (limit_s - 2 * self.batch_s) / spread_s
+        too_long = _normal_tail(z)
+        if too_long < 1e-12:
+            return self.overflow_probability
+        excess_s = spread_s * (_normal_excess(z) - _normal_excess((longest_s - 2 * self.batch_s) / spread_s))
+        # The share of a batch's run in which an arrival is too early to make it.
+        too_early = min(1.0, max(0.0, excess_s / too_long / self.batch_s))
+        lockstep = self.wait_probability * too_long * too_early
+        staggered = lockstep * too_early ** (self.replica.instances - 1)
+        # The fuller the batches, the less it helps that instances end at different moments.
+        queued = self.overflow_probability * math.exp(min(30.0, self.overflow_decay_per_s * excess_s))
+        return min(1.0, max(staggered + self.overflow_probability, min(lockstep, queued)))
+
+    def latency_at_s(self, miss_share: float) -> float:
+        """The latency that this share of requests exceeds."""
+        low, high = self.replica.least_latency_s, 2 * self.replica.full_batch_s + self.replica.extra_s
+        if self.overflow_probability > miss_share:
+            return high + math.log(self.overflow_probability / miss_share) / self.overflow_decay_per_s
+        high = min(high, self.replica.extra_s + 2 * self.batch_s + 5 * self.two_batches_spread_s)
+        for _ in range(8):
+            middle = (low + high) / 2
+            low, high = (middle, high) if self.miss_share(middle) > miss_share else (low, middle)
+        return high
+
+
+def operating_point(replica: Replica, items_per_s: float) -> OperatingPoint | None:
+    """None where the load is beyond the replica's throughput."""
+    utilisation = max(items_per_s / replica.max_items_per_s, 1e-9)
+    if utilisation >= 0.999:
+        return None
+    instances, limit = replica.instances, replica.batch_limit_requests
+    request_s = replica.alpha_s * replica.items_per_request
+    instance_rate = utilisation * limit / replica.full_batch_s
+    feedback = instance_rate * request_s  # a long batch lets a long queue build up for the next
+
+    arrivals = min(_arrivals_per_batch(instance_rate * replica.beta_s, feedback), utilisation * limit)
+    batch = min(limit, arrivals + math.exp(-arrivals))
+    batch_s = request_s * batch + replica.beta_s
+    wait_probability = _all_busy_probability(instances, arrivals / batch)
+
+    variance = replica.burstiness * arrivals / (1 - feedback**2)
+    decay_per_request = _overflow_decay(utilisation) / replica.burstiness
+    spread = math.sqrt(instances * variance)
+    z = (instances * (limit - arrivals) + 0.5) / spread
+    above = _normal_density(z) / (spread * decay_per_request)
+    left_behind = above / (above + 1 - _normal_tail(z)) / decay_per_request
+    rate = instance_rate * instances
+
+    batch_variance = variance + stagger(instances) * arrivals**2
+    own_batch = min(limit, size_biased_batch(batch, instances) + replica.burstiness - 1)
+    own_batch_s = request_s * own_batch + replica.beta_s
+    # An arrival is likelier to land in a long batch than in a short one.
+    running_batch_s = min(replica.full_batch_s, batch_s + request_s**2 * variance * wait_probability / batch_s)
+    return OperatingPoint(
+        replica=replica,
+        batch_s=own_batch_s,
+        two_batches_spread_s=max(1e-6, request_s * math.sqrt(2 * batch_variance * (1 + feedback / instances))),
+        wait_probability=wait_probability,
+        overflow_probability=min(1.0, left_behind / (instances * arrivals + 1 / decay_per_request)),
+        overflow_decay_per_s=decay_per_request * rate,
+        mean_queue_s=wait_probability * running_batch_s / (instances + 1) + left_behind / rate,
+    )
+
+
+def miss_share(replica: Replica, items_per_s: float, latency_s: float) -> float:
+    point = operating_point(replica, items_per_s)
+    return 1.0 if point is None else point.miss_share(latency_s)
+
+
+def capacity_items_per_s(replica: Replica, latency_s: float, miss_budget: float) -> float:
+    """The highest load at which no more than `miss_budget` of the requests take longer than `latency_s`."""
+    high = replica.max_items_per_s * MAX_UTILISATION
+    low = min(high, miss_budget * replica.items_per_request / replica.least_latency_s)
+    if miss_share(replica, high, latency_s) <= miss_budget:
+        return high
+    for _ in range(_CAPACITY_BISECTIONS):
+        middle = math.sqrt(low * high)
+        if miss_share(replica, middle, latency_s) <= miss_budget:
+            low = middle
+        else:
+            high = middle
+    return low
+
+
+def size_biased_batch(mean_batch: float, instances: int) -> float:
+    """The batch that the average request is in, from the average batch; both in requests.
+
+    Servers charge a batch's time to each request in it, so their mean compute time belongs to this larger batch.
+    """
+    if mean_batch <= 1:
+        return 1.0
+    # Inverts mean = arrivals + exp(-arrivals), for batches of max(1, Poisson(arrivals)).
+    arrivals = min(mean_batch, math.sqrt(2 * (mean_batch - 1)) + (mean_batch - 1) / 3)
+    if mean_batch > 2:
+        arrivals = mean_batch - math.exp(-mean_batch)
+    return 1 + (1 + stagger(instances)) * arrivals**2 / mean_batch
+
+
+def stagger(instances: int) -> float:
+    """The squared coefficient of variation of the gaps between dispatches, with instances at random phases."""
+    return (instances - 1) / (instances + 1)
+
+
+def _arrivals_per_batch(arrivals_in_beta: float, feedback: float) -> float:
+    """Solves x = arrivals_in_beta + feedback x (x + exp(-x)) by Newton's method."""
+    arrivals = arrivals_in_beta + feedback
+    for _ in range(4):
+        idle = feedback * math.exp(-arrivals)
+        arrivals += (arrivals_in_beta + idle - (1 - feedback) * arrivals) / (1 - feedback + idle)
+    return max(arrivals, 1e-12)
+
+
+def _all_busy_probability(instances: int, busy_share: float) -> float:
+    """Erlang's C formula."""
+    blocked = 1.0
+    for count in range(1, instances + 1):
+        blocked = instances * busy_share * blocked / (count + instances * busy_share * blocked)
+    return blocked / (1 - busy_share * (1 - blocked))
+
+
+def _overflow_decay(utilisation: float) -> float:
+    """Solves utilisation x (exp(x) - 1) = x, the rate at which long Poisson queues get rarer."""
+    slack = -math.log(utilisation)
+    return slack + math.log1p(slack + slack**2 / (6 + 12 * slack))
+
+
+def _normal_density(z: float) -> float:
+    return math.exp(-z * z / 2) / math.sqrt(2 * math.pi)
+
+
+def _normal_tail(z: float) -> float:
+    return math.erfc(z / math.sqrt(2)) / 2
+
+
+def _normal_excess(z: float) -> float:
+    return _normal_density(z) - z * _normal_tail(z)

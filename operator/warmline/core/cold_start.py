@@ -1,0 +1,137 @@
+"""Step 3: how long this workload's pods take from creation to their first Ready."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from warmline.api.spec import Spec
+from warmline.core.observation import Pod, PodStart
+
+DEFAULT_COLD_START_S = 600.0
+# A pod that waits longer than this for a node has met a shortage, which says nothing of the next start.
+NODE_WAIT_CAP_S = 1200.0
+# The scheduler places a pod on an existing node well within this.
+_NEW_NODE_WAIT_S = 20.0
+_NEW_NODE_RECENT_S = 86_400.0
+_LONGEST_START_S = 7200.0
+_QUANTILE = 0.9
+_KEPT_STARTS = 32
+
+Source = Literal["Measured", "MeasuredWithNewNode", "LowerBound", "Fixed", "Guess", "Default"]
+
+
+@dataclass(frozen=True, slots=True)
+class Start:
+    template: str
+    ended_s: float
+    node_s: float
+    image_s: float
+    model_load_s: float
+    # "inherited": the pod was Ready before we looked, so its timestamp may be that of a later recovery.
+    # "abandoned": it was deleted before Ready, so its start would have taken at least this long.
+    kind: Literal["witnessed", "inherited", "abandoned"]
+
+    @property
+    def total_s(self) -> float:
+        return self.node_s + self.image_s + self.model_load_s
+
+
+@dataclass(frozen=True, slots=True)
+class StartLog:
+    starts: tuple[Start, ...] = ()
+    # Live pods by UID: those that were never Ready, and those whose first Ready has been dealt with.
+    starting: Mapping[str, tuple[str, PodStart]] = field(default_factory=dict)
+    recorded: frozenset[str] = frozenset()
+    updated_at_s: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ColdStart:
+    duration_s: float
+    source: Source
+    samples: int = 0
+    # The start that set the duration.
+    start: Start | None = None
+
+
+def record_starts(log: StartLog, pods: tuple[Pod, ...], now_s: float) -> StartLog:
+    new = []
+    for pod in pods:
+        if pod.start.ready_s is not None and pod.uid not in log.recorded and not pod.start.restarted:
+            created_under_watch = log.updated_at_s is not None and pod.start.created_s >= log.updated_at_s - 1
+            # A pod that was already running unready at our first look may be recovering, not starting.
+            witnessed = created_under_watch or pod.uid in log.starting
+            new.append(_to_start(pod.template, pod.start, pod.start.ready_s, "witnessed" if witnessed else "inherited"))
+    live = {pod.uid for pod in pods}
+    for uid, (template, marks) in log.starting.items():
+        if uid not in live and not marks.restarted and log.updated_at_s is not None:
+            new.append(_to_start(template, marks, log.updated_at_s, "abandoned"))
+    usable = [start for start in new if start.node_s <= NODE_WAIT_CAP_S and start.total_s <= _LONGEST_START_S]
+    starts = log.starts
+    if usable:
+        starts = tuple(sorted((*starts, *usable), key=lambda start: start.ended_s))
+        # A flood of abandoned starts must not push out the measured ones.
+        finished = [start for start in starts if start.kind != "abandoned"][-_KEPT_STARTS:]
+        starts = (*finished, *[start for start in starts if start.kind == "abandoned"][-4:])
+    recorded = frozenset(pod.uid for pod in pods if pod.is_ready or pod.uid in log.recorded)
+    starting = {
+        pod.uid: (pod.template, pod.start)
+        for pod in pods
+        if pod.uid not in recorded and (pod.uid in log.starting or _is_seen_starting(log, pod.start))
+    }
+    return StartLog(starts, starting, recorded, now_s)
+
+
+def estimate_cold_start(log: StartLog, policy: Spec, now_s: float) -> ColdStart:
+    declared = policy.cold_start
+    if declared and declared.fixed_s is not None:
+        return ColdStart(declared.fixed_s, "Fixed")
+    finished = [start for start in log.starts if start.kind != "abandoned"]
+    if finished:
+        estimate = _from_starts(finished, now_s)
+    elif declared and declared.initial_s is not None:
+        estimate = ColdStart(declared.initial_s, "Guess")
+    else:
+        estimate = ColdStart(DEFAULT_COLD_START_S, "Default")
+    # A lower bound holds until a later start has run to its end.
+    latest_s = max((start.ended_s for start in finished), default=-math.inf)
+    for start in log.starts:
+        is_current = start.kind == "abandoned" and start.ended_s > max(latest_s, now_s - _NEW_NODE_RECENT_S)
+        if is_current and start.total_s > estimate.duration_s:
+            estimate = ColdStart(start.total_s, "LowerBound", estimate.samples, start)
+    return estimate
+
+
+def count_unplaced(pods: tuple[Pod, ...], now_s: float) -> int:
+    """Pods that have waited for a node past the cap."""
+    return sum(pod.start.scheduled_s is None and now_s - pod.start.created_s > NODE_WAIT_CAP_S for pod in pods)
+
+
+def _is_seen_starting(log: StartLog, marks: PodStart) -> bool:
+    return marks.running_s is None or (log.updated_at_s is not None and marks.created_s >= log.updated_at_s - 1)
+
+
+def _to_start(
+    template: str, marks: PodStart, ended_s: float, kind: Literal["witnessed", "inherited", "abandoned"]
+) -> Start:
+    # The marks come from different machines' clocks, so they are forced into order.
+    ended_s = max(ended_s, marks.created_s)
+    scheduled_s = min(ended_s, max(marks.created_s, ended_s if marks.scheduled_s is None else marks.scheduled_s))
+    running_s = min(ended_s, max(scheduled_s, ended_s if marks.running_s is None else marks.running_s))
+    return Start(template, ended_s, scheduled_s - marks.created_s, running_s - scheduled_s, ended_s - running_s, kind)
+
+
+def _from_starts(starts: list[Start], now_s: float) -> ColdStart:
+    starts = [start for start in starts if start.kind == "witnessed"] or starts
+    newest = max(starts, key=lambda start: start.ended_s - start.total_s)
+    starts = [start for start in starts if start.template == newest.template]
+    on_new_node = [start for start in starts if start.node_s > _NEW_NODE_WAIT_S]
+    recent = [start for start in on_new_node if now_s - start.ended_s <= _NEW_NODE_RECENT_S]
+    population = recent or [start for start in starts if start.node_s <= _NEW_NODE_WAIT_S] or on_new_node
+    population = sorted(population, key=lambda start: start.total_s)
+    # An inherited start can be far too long, but not too short.
+    quantile = _QUANTILE if newest.kind == "witnessed" else 0.5
+    chosen = population[math.ceil(quantile * len(population)) - 1]
+    source: Source = "MeasuredWithNewNode" if chosen.node_s > _NEW_NODE_WAIT_S else "Measured"
+    return ColdStart(chosen.total_s, source, len(population), chosen)

@@ -1,0 +1,92 @@
+"""The decision's result. Status, events, metrics and logs all show this one value."""
+
+from dataclasses import dataclass
+
+from warmline.api.duration import format_duration
+from warmline.api.reasons import Reason
+from warmline.core.attainment import Attainment
+from warmline.core.capacity.estimate import Capacity
+from warmline.core.cold_start import ColdStart
+from warmline.core.engine import EngineReading
+from warmline.core.need import Need
+from warmline.core.observation import Doubt
+from warmline.core.queue_pressure import QueuePressure
+
+_COLD_START_WORDING = {
+    "Default": "a cold start assumed to be {} until one is measured",
+    "Guess": "a cold start guessed at {}",
+    "LowerBound": "a cold start of at least {}",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    current_replicas: int
+    ready_replicas: int
+    desired_replicas: int
+    reason: Reason
+    note: str
+    doubt: Doubt | None
+    # None when there are no usable signals.
+    need: Need | None
+    capacity: Capacity | None
+    cold_start: ColdStart
+    lead_s: float
+    pending_requests: float | None
+    busy_share: float | None
+    engine: EngineReading | None
+    attainment: Attainment | None
+    unplaced_pods: int
+
+    @property
+    def has_bottleneck_outside_gpu(self) -> bool:
+        return (
+            self.need is not None and self.need.pressure is not None and self.engine is not None and self.engine.is_idle
+        )
+
+    def explain(self, verb: str = "Scaled") -> str:
+        """One line with the arithmetic. `verb` says what became of a change: "Scaled", "Would scale"."""
+        head = f"Holding at {self.current_replicas}"
+        if self.desired_replicas != self.current_replicas:
+            head = f"{verb} {self.current_replicas} -> {self.desired_replicas}"
+        parts = []
+        if self.need is not None:
+            parts = [_explain_queue(self.need), _explain_demand(self.need, self.cold_start)]
+        # A hold is explained by what holds it, and a change by its arithmetic.
+        parts.insert(0 if self.desired_replicas == self.current_replicas else len(parts), self.note)
+        return f"{head}: {'; '.join(filter(None, parts))}"
+
+
+def _explain_demand(need: Need, cold_start: ColdStart) -> str:
+    demand, rate = need.demand, need.replica_items_per_s
+    if rate is None:
+        return "" if need.pressure else f"demand is {_rate(need)}"
+    text = f"{_rate(need)} / {_figure(rate)} a replica = {demand.items_per_s / rate:.1f}"
+    if demand.other_replicas >= 0.05:
+        text += f", + {demand.other_replicas:.1f} for other models"
+    wording = _COLD_START_WORDING.get(cold_start.source, "a {} cold start")
+    if need.headroom.source == "DeclaredSpike":
+        wording = f"the declared spike and {wording}"
+    return (
+        f"{text}, + {need.headroom_replicas:.1f} headroom for {wording.format(format_duration(cold_start.duration_s))}"
+    )
+
+
+def _explain_queue(need: Need) -> str:
+    pressure: QueuePressure | None = need.pressure
+    if pressure is None:
+        return ""
+    pending = "no pending gauge" if pressure.pending is None else f"{pressure.pending:.0f} pending"
+    return (
+        f"requests queue for {format_duration(pressure.mean_queue_s)} ({pending}), so {_rate(need)} / "
+        f"{_figure(pressure.held_items_per_s)} a queueing replica = {pressure.demand_replicas:.1f}, "
+        f"+ {pressure.backlog_replicas:.1f} for the backlog"
+    )
+
+
+def _rate(need: Need) -> str:
+    return f"{_figure(need.demand.items_per_s)} {'req' if need.demand.items_per_request < 1.005 else 'items'}/s"
+
+
+def _figure(value: float) -> str:
+    return f"{value:.0f}" if value >= 100 else f"{value:.1f}" if value >= 1 else f"{value:.2f}"

@@ -1,0 +1,112 @@
+"""Sorts the target's pods by how far their samples can be trusted, and says when that is not far enough."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from statistics import median
+
+from warmline.api.reasons import Reason
+from warmline.core.observation import Doubt, Observation, Pod, PodLoad
+
+# A sample is stale once the next two should have come.
+_STALE_AFTER_SAMPLES = 2.5
+_REMEMBERED_TICKS = 32
+
+
+@dataclass(frozen=True, slots=True)
+class FleetMemory:
+    sample_periods_s: tuple[float, ...] = ()
+    # By pod UID, so that a sample seen on several ticks is learned from once.
+    last_loads: Mapping[str, PodLoad] = field(default_factory=dict)
+    ever_ready: frozenset[str] = frozenset()
+    # (time, Ready pods) of the latest ticks.
+    ready_counts: tuple[tuple[float, int], ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    pod: Pod
+    load: PodLoad
+    is_new: bool
+    # The pod was Ready before any sample of the fleet began.
+    is_established: bool
+    previous: PodLoad | None
+
+
+@dataclass(frozen=True, slots=True)
+class Fleet:
+    ready: int
+    samples: tuple[Sample, ...]
+    sample_s: float
+    # Ready pods that came while the samples were taken, and pods that went. Both move load between pods.
+    joined: int
+    departed: int
+    doubt: Doubt | None
+
+
+def read_fleet(memory: FleetMemory, observation: Observation, now_s: float) -> tuple[Fleet, FleetMemory]:
+    ready = [pod for pod in observation.pods if pod.is_ready]
+    loads = [(pod, pod.load) for pod in ready if pod.load is not None and pod.load.is_plausible]
+    fresh_periods_s = [load.duration_s for pod, load in loads if _is_new(memory, pod, load)]
+    periods_s = memory.sample_periods_s
+    if fresh_periods_s:
+        periods_s = (*periods_s[-4:], median(fresh_periods_s))
+    sample_s = max(observation.tick_s, median(periods_s) if periods_s else 0.0)
+
+    stale_s = _STALE_AFTER_SAMPLES * sample_s + observation.tick_s
+    loads = [(pod, load) for pod, load in loads if now_s - load.end_s <= stale_s]
+    first_start_s = max(min((load.start_s for _, load in loads), default=now_s), now_s - stale_s - sample_s)
+    samples = tuple(
+        Sample(pod, load, _is_new(memory, pod, load), _ready_by(pod, first_start_s), memory.last_loads.get(pod.uid))
+        for pod, load in loads
+    )
+    # A pod leaves some time after the last tick that saw it, so look back one tick more.
+    recent_counts = [count for at_s, count in memory.ready_counts if at_s >= first_start_s - observation.tick_s]
+    lapsed = sum(pod.uid in memory.ever_ready and not pod.is_ready for pod in observation.pods)
+    fleet = Fleet(
+        ready=len(ready),
+        samples=samples,
+        sample_s=sample_s,
+        joined=sum(not _ready_by(pod, first_start_s) for pod in ready),
+        departed=max(0, max(recent_counts, default=0) - len(ready)),
+        doubt=observation.doubt or _find_doubt(ready, samples, lapsed, now_s - stale_s - sample_s),
+    )
+    last_loads = {pod.uid: memory.last_loads[pod.uid] for pod in ready if pod.uid in memory.last_loads}
+    return fleet, FleetMemory(
+        sample_periods_s=periods_s,
+        last_loads=last_loads | {sample.pod.uid: sample.load for sample in samples},
+        ever_ready=frozenset(pod.uid for pod in observation.pods if pod.is_ready or pod.uid in memory.ever_ready),
+        ready_counts=(*memory.ready_counts[1 - _REMEMBERED_TICKS :], (now_s, len(ready))),
+    )
+
+
+def _is_new(memory: FleetMemory, pod: Pod, load: PodLoad) -> bool:
+    last = memory.last_loads.get(pod.uid)
+    return last is None or load.end_s != last.end_s
+
+
+def _ready_by(pod: Pod, time_s: float) -> bool:
+    return pod.start.ready_s is not None and pod.start.ready_s <= time_s
+
+
+def _find_doubt(ready: list[Pod], samples: tuple[Sample, ...], lapsed: int, overdue_before_s: float) -> Doubt | None:
+    if not ready:
+        return Doubt(Reason.PODS_NOT_READY, "no pod of the target is Ready")
+    if lapsed >= len(ready):
+        return Doubt(Reason.PODS_NOT_READY, f"{lapsed} of {lapsed + len(ready)} pods have stopped being Ready")
+    reporting = {sample.pod.uid for sample in samples}
+    # A pod that has just become Ready needs two scrapes before it has a sample.
+    silent = sorted(pod.name for pod in ready if pod.uid not in reporting and _ready_by(pod, overdue_before_s))
+    if not samples and silent:
+        return Doubt(Reason.NO_METRICS, "no Ready pod has a recent sample; check that Prometheus scrapes them")
+    if not samples:
+        return Doubt(Reason.LEARNING, "waiting for two scrapes of the new pods")
+    if silent:
+        return Doubt(
+            Reason.PARTIAL_METRICS,
+            f"{len(silent)} of {len(ready)} Ready pods have no recent sample ({', '.join(silent[:3])}); "
+            "check that Prometheus scrapes them",
+        )
+    stalled = sum(sample.load.is_stalled for sample in samples)
+    if 2 * stalled >= len(samples):
+        return Doubt(Reason.REQUESTS_STALLED, f"requests wait on {stalled} pods that complete none; check their logs")
+    return None

@@ -1,0 +1,166 @@
+"""Step 7: from the count that the load calls for to the count that is set."""
+
+import math
+from dataclasses import dataclass, replace
+
+from warmline.api.duration import format_duration
+from warmline.api.reasons import Reason
+from warmline.api.spec import Mode, Spec
+from warmline.core.engine import EngineReading
+from warmline.core.need import Need
+from warmline.core.observation import Doubt
+from warmline.core.timing import Timing
+
+# One sample may double the fleet, or add this many. More takes a second sample that agrees.
+_UNCONFIRMED_REPLICAS = 4
+_SCALE_DOWN_SHARE = 0.25
+
+
+@dataclass(frozen=True, slots=True)
+class Pace:
+    # (time, count) of the counts recently wanted: each later and lower than the one before.
+    wanted: tuple[tuple[float, int], ...] = ()
+    last_step_down_s: float = -math.inf
+    # When a rise beyond the unconfirmed limit was first wanted, and that limit.
+    surge: tuple[float, int] | None = None
+    doubt_since_s: float | None = None
+    last_tick: tuple[float, int] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Situation:
+    policy: Spec
+    current: int
+    ready: int
+    need: Need | None
+    doubt: Doubt | None
+    engine: EngineReading | None
+    timing: Timing
+    now_s: float
+
+    @property
+    def scale_down_delay_s(self) -> float:
+        declared = self.policy.scale_down
+        return declared.delay_s if declared and declared.delay_s is not None else self.timing.scale_down_delay_s
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    replicas: int
+    reason: Reason
+    # What limited the count, in words. Empty where the arithmetic says it all.
+    note: str = ""
+
+
+def apply_limits(pace: Pace, situation: Situation) -> tuple[Verdict, Pace]:
+    pace = _note_tick(pace, situation)
+    current, need = situation.current, situation.need
+    if situation.policy.mode is Mode.PAUSED:
+        return Verdict(current, Reason.PAUSED, "the policy is paused"), _want(pace, situation, current)
+    if current == 0:
+        note = "someone set the target to zero; scale it to one or more to resume"
+        return Verdict(0, Reason.SCALED_TO_ZERO, note), pace
+
+    if need is not None and need.required > current:
+        verdict, pace = _scale_up(pace, situation, need)
+        pace = _want(pace, situation, min(verdict.replicas, situation.policy.max_replicas))
+    else:
+        pace = _want(replace(pace, surge=None), situation, current if need is None or situation.doubt else need.enough)
+        verdict = _hold_or_scale_down(pace, situation)
+    return _within_bounds(_with_fallback(verdict, pace, situation), situation), pace
+
+
+def _note_tick(pace: Pace, situation: Situation) -> Pace:
+    now_s, current = situation.now_s, situation.current
+    last_s, last_replicas = pace.last_tick or (-math.inf, current)
+    # What happened while we were not looking is unknown, so the wait for a scale-down starts again.
+    if not 0 <= now_s - last_s <= 4 * situation.timing.sample_s:
+        pace = _want(Pace(doubt_since_s=pace.doubt_since_s), situation, current)
+    blind = situation.doubt is not None and situation.need is None
+    return replace(
+        pace,
+        last_tick=(now_s, current),
+        # Read from the target, so that a step whose write failed is tried again at once.
+        last_step_down_s=last_s if current < last_replicas else pace.last_step_down_s,
+        doubt_since_s=min(now_s, now_s if pace.doubt_since_s is None else pace.doubt_since_s) if blind else None,
+    )
+
+
+def _want(pace: Pace, situation: Situation, replicas: int) -> Pace:
+    since_s = situation.now_s - situation.scale_down_delay_s
+    higher = tuple((at_s, count) for at_s, count in pace.wanted if at_s > since_s and count > replicas)
+    return replace(pace, wanted=(*higher, (situation.now_s, replicas)))
+
+
+def _scale_up(pace: Pace, situation: Situation, need: Need) -> tuple[Verdict, Pace]:
+    current, now_s, timing = situation.current, situation.now_s, situation.timing
+    verdict = Verdict(need.required, Reason.QUEUE_PRESSURE if need.pressure else Reason.DEMAND)
+    since_s, limit = pace.surge or (now_s, max(2 * current, current + _UNCONFIRMED_REPLICAS))
+    pace = replace(pace, surge=(since_s, limit))
+    if verdict.replicas > limit and now_s - since_s < timing.sample_s - timing.tick_s / 2:
+        verdict = Verdict(max(current, limit), verdict.reason, f"the rest of {need.required} waits for a second sample")
+    elif verdict.replicas <= limit or verdict.replicas <= situation.policy.max_replicas:
+        # The need is met, so the next large rise must be confirmed anew.
+        pace = replace(pace, surge=None)
+    max_step = situation.policy.scale_up.max_step if situation.policy.scale_up else None
+    if max_step is not None and verdict.replicas > situation.ready + max_step:
+        note = f"{need.required} are needed, but scaleUp.maxStep lets only {max_step} start at once"
+        verdict = Verdict(max(current, situation.ready + max_step), Reason.SCALE_UP_LIMITED, note)
+    return verdict, pace
+
+
+def _hold_or_scale_down(pace: Pace, situation: Situation) -> Verdict:
+    current, need, engine, policy = situation.current, situation.need, situation.engine, situation.policy
+    if situation.doubt is not None:
+        return Verdict(current, situation.doubt.reason, situation.doubt.message)
+    if need is None:
+        return Verdict(current, Reason.LEARNING, "waiting for the first samples")
+    if need.enough >= current:
+        if need.pressure:
+            return Verdict(current, Reason.QUEUE_PRESSURE, f"{current - situation.ready} starting")
+        if need.replica_items_per_s is None:
+            return Verdict(current, Reason.LEARNING, "too few batches seen to know what a replica can serve")
+        return Verdict(current, Reason.STEADY)
+    if current <= policy.min_warm_replicas:
+        return Verdict(current, Reason.WARM_MINIMUM, f"minWarmReplicas is {policy.min_warm_replicas}")
+    if engine is not None and engine.is_unexplained:
+        note = f"the GPUs are {engine.activity:.0%} active, but requests explain only {engine.busy_share:.0%}"
+        return Verdict(current, Reason.UNEXPLAINED_GPU_ACTIVITY, note)
+    return _step_down(pace, situation, need)
+
+
+def _step_down(pace: Pace, situation: Situation, need: Need) -> Verdict:
+    current, policy = situation.current, situation.policy
+    last_wanted_s = max((at_s for at_s, count in pace.wanted if count >= current), default=-math.inf)
+    next_step_s = pace.last_step_down_s + situation.timing.scale_down_step_s
+    wait_s = max(last_wanted_s + situation.scale_down_delay_s, next_step_s) - situation.now_s
+    if wait_s > 0:
+        note = (
+            f"{max(need.enough, policy.min_warm_replicas)} would do; the next step down is in {format_duration(wait_s)}"
+        )
+        return Verdict(current, Reason.SCALE_DOWN_DELAYED, note)
+    target = max(pace.wanted[0][1], policy.min_warm_replicas)
+    max_step = (policy.scale_down and policy.scale_down.max_step) or max(1, int(_SCALE_DOWN_SHARE * current))
+    # A shadow never takes its first step, so it reports where the steps would lead.
+    if current - target > max_step and policy.mode is Mode.ACTIVE:
+        return Verdict(current - max_step, Reason.EXCESS_CAPACITY, f"a step toward {target}")
+    return Verdict(target, Reason.EXCESS_CAPACITY)
+
+
+def _with_fallback(verdict: Verdict, pace: Pace, situation: Situation) -> Verdict:
+    fallback = situation.policy.fallback_replicas
+    if fallback is None or fallback <= verdict.replicas or pace.doubt_since_s is None:
+        return verdict
+    blind_s = situation.now_s - pace.doubt_since_s
+    if blind_s < situation.timing.lead_s:
+        return verdict
+    return Verdict(fallback, Reason.FALLBACK, f"no signals for {format_duration(blind_s)}: {verdict.note}")
+
+
+def _within_bounds(verdict: Verdict, situation: Situation) -> Verdict:
+    policy = situation.policy
+    if verdict.replicas > policy.max_replicas:
+        return Verdict(policy.max_replicas, Reason.MAX_REPLICAS, f"maxReplicas is {policy.max_replicas}")
+    if verdict.replicas < policy.min_warm_replicas:
+        return Verdict(policy.min_warm_replicas, Reason.WARM_MINIMUM, f"minWarmReplicas is {policy.min_warm_replicas}")
+    return verdict

@@ -1,0 +1,60 @@
+"""Adds the steps up into the count that the load calls for, before any limit."""
+
+import math
+from dataclasses import dataclass
+
+from warmline.core.capacity.estimate import Capacity
+from warmline.core.demand import Demand
+from warmline.core.fleet import Fleet
+from warmline.core.headroom import Headroom
+from warmline.core.queue_pressure import QueuePressure
+
+# Giving up a replica takes a margin that keeping it does not, or noise would move the count to and fro.
+_RELEASE_MARGIN_SHARE = 0.02
+_RELEASE_MARGIN_DEVIATIONS = 2.0
+# A replica that is busy for no more of its time than this is enough for its load, whatever its capacity.
+_SURELY_ENOUGH_BUSY_SHARE = 0.1
+
+
+@dataclass(frozen=True, slots=True)
+class Need:
+    demand: Demand
+    headroom: Headroom
+    pressure: QueuePressure | None
+    # None until the capacity is known.
+    replica_items_per_s: float | None
+    # Fewer than this is too few; more than `enough` is too many. Between them the count stays as it is.
+    required: int
+    enough: int
+
+    @property
+    def demand_replicas(self) -> float | None:
+        if self.replica_items_per_s is None:
+            return None
+        return self.demand.items_per_s / self.replica_items_per_s + self.demand.other_replicas
+
+    @property
+    def headroom_replicas(self) -> float | None:
+        return None if self.replica_items_per_s is None else self.headroom.items_per_s / self.replica_items_per_s
+
+
+def add_up(
+    fleet: Fleet, demand: Demand, capacity: Capacity | None, headroom: Headroom, pressure: QueuePressure | None
+) -> Need:
+    for_queue = pressure.replicas if pressure else 0
+    items_per_s = demand.items_per_s + headroom.items_per_s
+    if capacity is None:
+        busy = sum(sample.load.busy_instances for sample in fleet.samples)
+        bound = _round_up(busy / _SURELY_ENOUGH_BUSY_SHARE + demand.other_replicas)
+        # A declared spike cannot be sized yet, so it keeps what there is.
+        kept = fleet.ready if pressure or headroom.source == "DeclaredSpike" else 0
+        return Need(demand, headroom, pressure, None, for_queue, max(bound, for_queue, kept))
+    rate = capacity.working_items_per_s(items_per_s)
+    margin = _RELEASE_MARGIN_SHARE * items_per_s + _RELEASE_MARGIN_DEVIATIONS * demand.noise_items_per_s
+    required = max(for_queue, _round_up(items_per_s / rate + demand.other_replicas))
+    enough = max(required, _round_up((items_per_s + margin) / rate + demand.other_replicas))
+    return Need(demand, headroom, pressure, rate, required, max(enough, fleet.ready if pressure else 0))
+
+
+def _round_up(replicas: float) -> int:
+    return math.ceil(replicas - 1e-9)

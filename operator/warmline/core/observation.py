@@ -1,0 +1,113 @@
+"""What the decision is told. Times are seconds on one clock, the same as `now_s`."""
+
+import math
+from dataclasses import dataclass
+
+from warmline.api.reasons import Reason
+
+
+@dataclass(frozen=True, slots=True)
+class PodLoad:
+    """What one pod did for the policy's model between two scrapes."""
+
+    start_s: float
+    end_s: float
+    # Requests that the model completed, and the items in them.
+    requests: float = 0.0
+    items: float = 0.0
+    failures: float = 0.0
+    batches: float = 0.0
+    # Means over the completed requests. Each is charged the whole time of its batch.
+    mean_latency_s: float = 0.0
+    mean_queue_s: float = 0.0
+    mean_compute_s: float = 0.0
+    # Requests waiting at the end, and their change since the start. None if the server does not say.
+    pending: float | None = None
+    pending_growth: float = 0.0
+    # The share of the pod's time that other models took.
+    other_busy_share: float = 0.0
+    # Rising (quantile, seconds) pairs over about the last minute. Empty if the server gives only means.
+    latency_quantiles: tuple[tuple[float, float], ...] = ()
+
+    @property
+    def duration_s(self) -> float:
+        return self.end_s - self.start_s
+
+    @property
+    def arrivals_per_s(self) -> float:
+        return max(0.0, self.requests + self.failures + self.pending_growth) / self.duration_s
+
+    @property
+    def busy_instances(self) -> float:
+        """Batches running at once, on average. It reads a little high when batch sizes vary."""
+        return self.batches * self.mean_compute_s / self.duration_s
+
+    @property
+    def busy_share(self) -> float:
+        """The share of time in which the pod ran anything, for any model."""
+        return min(1.0, self.busy_instances + self.other_busy_share)
+
+    @property
+    def is_backlogged(self) -> bool:
+        """Requests waited for more than the running batch while the pod never rested, so batches were full."""
+        return self.mean_queue_s > 1.5 * self.mean_compute_s and self.busy_instances > 0.85
+
+    @property
+    def is_stalled(self) -> bool:
+        """Requests waited at both scrapes, and none completed between them."""
+        return self.requests == 0 and self.pending is not None and self.pending > max(0.0, self.pending_growth)
+
+    @property
+    def is_plausible(self) -> bool:
+        counts = (self.requests, self.items, self.failures, self.batches, self.pending or 0.0, self.other_busy_share)
+        means = (self.mean_latency_s, self.mean_queue_s, self.mean_compute_s, abs(self.pending_growth))
+        return 1e-3 <= self.duration_s < math.inf and all(0 <= value < 1e12 for value in counts + means)
+
+
+@dataclass(frozen=True, slots=True)
+class PodStart:
+    """The marks of a pod's start; None for those that it has not reached."""
+
+    created_s: float
+    scheduled_s: float | None = None
+    running_s: float | None = None
+    # When it last became Ready, which is its first time only if it has never lapsed.
+    ready_s: float | None = None
+    restarted: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Pod:
+    """A pod of the target that is neither terminating nor finished."""
+
+    uid: str
+    name: str
+    # Pods with the same value run the same image, model and settings.
+    template: str
+    start: PodStart
+    load: PodLoad | None = None
+    # The mean over the pod's GPUs, 0 to 1. None is unknown, never idle.
+    engine_activity: float | None = None
+
+    @property
+    def is_ready(self) -> bool:
+        return self.start.ready_s is not None
+
+
+@dataclass(frozen=True, slots=True)
+class Doubt:
+    """Why the signals cannot be trusted to scale down on."""
+
+    reason: Reason
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    # The target's `spec.replicas`.
+    replicas: int
+    pods: tuple[Pod, ...]
+    # How often the decision is made.
+    tick_s: float
+    # Set when whoever read the signals knows why they are missing.
+    doubt: Doubt | None = None

@@ -1,0 +1,75 @@
+"""Step 5: the fast path. A queue that threatens the SLO raises the count, whatever the capacity model says."""
+
+import math
+from dataclasses import dataclass
+from statistics import fmean
+
+from warmline.core.demand import Demand
+from warmline.core.fleet import Fleet
+from warmline.core.observation import PodLoad
+from warmline.core.timing import Timing
+
+# At the edge of the SLO, the mean wait takes about half of the time that compute leaves.
+_THREATENING_SHARE_OF_SLACK = 0.7
+_FEWEST_REQUESTS = 5
+# A pod with a queue is serving all that it can. It holds the SLO at somewhat less.
+_HELD_SHARE_OF_THROUGHPUT = 0.85
+_LARGEST_BACKLOG_SHARE = 0.25
+
+
+@dataclass(frozen=True, slots=True)
+class QueuePressure:
+    pods: int
+    mean_queue_s: float
+    pending: float | None
+    held_items_per_s: float
+    demand_replicas: float
+    backlog_replicas: float
+
+    @property
+    def replicas(self) -> int:
+        """A total, not an increase: pods that are starting already count toward it."""
+        return math.ceil(self.demand_replicas + self.backlog_replicas - 1e-9)
+
+
+def find_pressure(fleet: Fleet, demand: Demand, latency_s: float, timing: Timing) -> QueuePressure | None:
+    loads = [sample.load for sample in fleet.samples if _is_threatening(sample.load, latency_s)]
+    # A queue on a minority of the pods is a sick pod or uneven balancing, and more replicas cure neither.
+    if 2 * len(loads) <= len(fleet.samples):
+        return None
+    held_items_per_s = _HELD_SHARE_OF_THROUGHPUT * fmean(load.items / load.duration_s for load in loads)
+    demand_replicas = demand.items_per_s / held_items_per_s
+    # New pods take none of the old pods' queues. They only leave the old pods time to work them off.
+    backlog_requests = sum(
+        _waiting(load) + max(0.0, load.pending_growth) / load.duration_s * timing.cold_start_s for load in loads
+    )
+    backlog_replicas = backlog_requests * demand.items_per_request / (held_items_per_s * timing.lead_s)
+    return QueuePressure(
+        pods=len(loads),
+        mean_queue_s=fmean(load.mean_queue_s for load in loads),
+        pending=None if any(load.pending is None for load in loads) else sum(map(_waiting, loads)),
+        held_items_per_s=held_items_per_s,
+        demand_replicas=demand_replicas,
+        backlog_replicas=min(backlog_replicas, _LARGEST_BACKLOG_SHARE * demand_replicas),
+    )
+
+
+def _waiting(load: PodLoad) -> float:
+    # Without the gauge, Little's law gives the queue's length from its time.
+    return load.mean_queue_s * load.requests / load.duration_s if load.pending is None else load.pending
+
+
+def _is_threatening(load: PodLoad, latency_s: float) -> bool:
+    # A wait on a pod with time to spare is the batcher's delay, which more replicas do not shorten.
+    if min(load.items, load.batches, load.requests) < 1 or load.busy_share < 0.5:
+        return False
+    slack_s = latency_s - load.mean_compute_s
+    if slack_s <= 0:
+        # Batches that outlast the SLO get shorter with more replicas; a lone request does not.
+        slack_s = load.mean_compute_s if load.requests < 2 * load.batches else 0.0
+    waits_long = load.mean_latency_s - load.mean_compute_s > _THREATENING_SHARE_OF_SLACK * slack_s
+    # Queue time describes requests that are done. The gauge shows what those still waiting will get.
+    waiting = _waiting(load)
+    is_backed_up = waiting > 2 * load.requests / load.batches + _FEWEST_REQUESTS
+    will_wait_long = is_backed_up and waiting * load.duration_s / load.requests > latency_s
+    return (waits_long and load.requests >= _FEWEST_REQUESTS) or will_wait_long

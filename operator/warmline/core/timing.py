@@ -1,0 +1,26 @@
+"""Time constants. All follow from the cold start and from how often a new sample comes, so none needs tuning."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Timing:
+    cold_start_s: float
+    # The time between a pod's samples: the scrape interval, or the tick if that is longer.
+    sample_s: float
+    tick_s: float
+
+    @property
+    def lead_s(self) -> float:
+        """From a rise in demand until a pod ordered for it is Ready."""
+        return self.cold_start_s + self.sample_s + self.tick_s
+
+    @property
+    def scale_down_delay_s(self) -> float:
+        # A replica given up now cannot be had back sooner than this.
+        return max(self.lead_s, 4 * self.sample_s)
+
+    @property
+    def scale_down_step_s(self) -> float:
+        # Long enough to see how the remaining replicas take the load.
+        return max(self.lead_s / 4, 4 * self.sample_s)
