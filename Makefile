@@ -24,3 +24,25 @@ lock: ## Pin the dependencies of pyproject.toml in requirements/
 
 test-unit: $(ENV) ## Unit tests alone: no cluster, no downloads
 	$(BIN)/pytest tests
+
+generate: $(ENV) ## Write the CRD, the chart's copy of it and the API reference from the models
+	$(BIN)/python -m warmline.api.generate
+
+check: $(ENV) ## Lint, types, import layers, generated files and the chart
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python -m warmline.api.generate --check
+	$(BIN)/python -m e2e.testbed.tools helm lint --strict charts/warmline --values $(firstword $(wildcard charts/warmline/ci/*.yaml))
+
+test: test-unit test-integration test-cluster ## All three tiers of tests
+
+test-integration: $(ENV) ## Tests against a real API server and a real Prometheus
+	$(BIN)/pytest e2e/integration
+
+test-cluster: $(ENV) ## Tests of the installed chart against real Triton pods
+	$(BIN)/pytest e2e/cluster
+
+demo: $(ENV) ## Watch Warmline scale real Triton pods on a throwaway cluster
+	@exec $(BIN)/python -m e2e.demo

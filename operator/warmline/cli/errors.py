@@ -1,0 +1,13 @@
+"""How a command ends on bad input."""
+
+from typing import NoReturn
+
+import typer
+
+BAD_INPUT = 2
+
+
+def refuse(*messages: str) -> NoReturn:
+    for message in messages:
+        typer.echo(f"warmline: {message}", err=True)
+    raise typer.Exit(BAD_INPUT)

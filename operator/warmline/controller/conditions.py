@@ -1,0 +1,126 @@
+"""An outcome as conditions. Where HPA has a name for the same thing, that name is used."""
+
+from typing import Literal, NamedTuple
+
+from warmline.api.duration import format_duration
+from warmline.api.reasons import ConditionType, Reason
+from warmline.api.spec import Mode, Spec
+from warmline.controller.outcome import Decided, Fault, Outcome
+from warmline.core.cold_start import NODE_WAIT_CAP_S
+from warmline.core.decision import Decision
+
+
+class Finding(NamedTuple):
+    status: Literal["True", "False", "Unknown"]
+    reason: str
+    message: str
+
+
+_LIMITS = {
+    Reason.MAX_REPLICAS: "TooManyReplicas",
+    Reason.WARM_MINIMUM: "TooFewReplicas",
+    Reason.SCALE_UP_LIMITED: "ScaleUpLimit",
+    Reason.UNEXPLAINED_GPU_ACTIVITY: Reason.UNEXPLAINED_GPU_ACTIVITY.value,
+}
+_TRUE_IS_GOOD = {
+    ConditionType.READY,
+    ConditionType.ABLE_TO_SCALE,
+    ConditionType.SCALING_ACTIVE,
+    ConditionType.SLO_ATTAINABLE,
+}
+# States that someone asked for.
+_INTENDED = {Reason.PAUSED.value, "TooFewReplicas", "ScaleUpLimit"}
+
+
+def is_warning(condition_type: str, status: str, reason: str) -> bool:
+    return status == ("False" if condition_type in _TRUE_IS_GOOD else "True") and reason not in _INTENDED
+
+
+def find_conditions(spec: Spec | str, outcome: Outcome) -> dict[ConditionType, Finding]:
+    if isinstance(outcome, Fault):
+        findings = _after_fault(outcome)
+    else:
+        assert isinstance(spec, Spec)
+        findings = _after_decision(spec, outcome)
+    if isinstance(outcome, Fault) and outcome.reason is Reason.POLICY_STUCK:
+        findings[ConditionType.STUCK] = Finding("True", outcome.reason.value, outcome.message)
+    else:
+        findings[ConditionType.STUCK] = Finding("False", "Ticking", "the operator handles this policy on each tick")
+    parts = [findings[ConditionType.ABLE_TO_SCALE], findings[ConditionType.SCALING_ACTIVE]]
+    # Ready takes the worse of the two. A paused policy is doing what it was told to.
+    ready = min(reversed(parts), key=lambda part: ("False", "Unknown", "True").index(part.status))
+    if ready.reason == Reason.PAUSED:
+        ready = ready._replace(status="True")
+    return {ConditionType.READY: ready} | findings
+
+
+def _after_fault(fault: Fault) -> dict[ConditionType, Finding]:
+    failed = Finding("False", fault.reason.value, fault.message)
+    findings = dict.fromkeys(ConditionType, Finding("Unknown", "NoDecision", "no decision could be made"))
+    del findings[ConditionType.READY]
+    if fault.reason in (Reason.TARGET_NOT_FOUND, Reason.FAILED_GET_SCALE):
+        return findings | {ConditionType.ABLE_TO_SCALE: failed}
+    return findings | {ConditionType.SCALING_ACTIVE: failed}
+
+
+def _after_decision(spec: Spec, outcome: Decided) -> dict[ConditionType, Finding]:
+    decision = outcome.decision
+    able = Finding("True", "ReadyForNewScale", "the target's scale can be read")
+    if outcome.write_error is not None:
+        able = Finding("False", "FailedUpdateScale", outcome.write_error)
+    limited = Finding("False", "DesiredWithinRange", "no limit holds the count")
+    if decision.reason in _LIMITS:
+        limited = Finding("True", _LIMITS[decision.reason], decision.note)
+    shortage = Finding("False", "PodsPlaced", "no pod has waited too long for a node")
+    if decision.unplaced_pods:
+        message = (
+            f"{decision.unplaced_pods} pods have waited over {format_duration(NODE_WAIT_CAP_S)} for a node; "
+            "add GPU nodes, or see the pods' events"
+        )
+        shortage = Finding("True", "PodsUnschedulable", message)
+    return {
+        ConditionType.ABLE_TO_SCALE: able,
+        ConditionType.SCALING_ACTIVE: _scaling_active(spec, decision),
+        ConditionType.SCALING_LIMITED: limited,
+        ConditionType.SLO_ATTAINABLE: _slo_attainable(spec, decision),
+        ConditionType.BOTTLENECK_OUTSIDE_GPU: _bottleneck(decision),
+        ConditionType.REPLICA_SHORTAGE: shortage,
+    }
+
+
+def _scaling_active(spec: Spec, decision: Decision) -> Finding:
+    if decision.reason in (Reason.PAUSED, Reason.SCALED_TO_ZERO):
+        return Finding("False", decision.reason.value, decision.note)
+    if decision.doubt is not None:
+        status: Literal["False", "Unknown"] = "Unknown" if decision.doubt.reason is Reason.LEARNING else "False"
+        return Finding(status, decision.doubt.reason.value, decision.doubt.message)
+    if spec.mode is Mode.SHADOW:
+        return Finding("True", "Shadow", "decisions are reported, and no replicas are written")
+    return Finding("True", "ValidMetricFound", "the count follows the pods' metrics")
+
+
+def _slo_attainable(spec: Spec, decision: Decision) -> Finding:
+    if decision.capacity is None:
+        return Finding("Unknown", "CapacityUnknown", "the model's speed is not known yet")
+    if decision.capacity.least_latency_s < spec.slo.latency_s:
+        return Finding("True", "ModelFastEnough", "a request that does not wait is within the SLO")
+    return Finding(
+        "False",
+        "ModelTooSlow",
+        f"a request takes {format_duration(decision.capacity.least_latency_s)} without any wait, so no count of "
+        f"replicas can meet the SLO; sizing for {format_duration(decision.capacity.sized_for_latency_s)} instead. "
+        "Raise slo.latency or speed the model up",
+    )
+
+
+def _bottleneck(decision: Decision) -> Finding:
+    if decision.engine is None:
+        return Finding("Unknown", "NoEngineActivity", "DCGM reports nothing for these pods; the other signals decide")
+    if not decision.has_bottleneck_outside_gpu:
+        return Finding("False", "NoQueueOnIdleGPUs", "no queue is waiting on idle GPUs")
+    return Finding(
+        "True",
+        "QueueOnIdleGPUs",
+        f"requests queue while the GPUs are only {decision.engine.activity:.0%} active; "
+        "look at preprocessing, CPU limits and the model's instance count",
+    )

@@ -1,0 +1,38 @@
+"""Which Events a tick calls for: one for a scale, one for each change of a condition, and none otherwise."""
+
+from typing import NamedTuple
+
+from warmline.api.reasons import ConditionType
+from warmline.api.spec import Mode, Spec
+from warmline.api.status import Status
+from warmline.controller.conditions import is_warning
+from warmline.controller.outcome import Decided, Outcome
+
+
+class Event(NamedTuple):
+    warning: bool
+    reason: str
+    message: str
+
+
+def events_for(spec: Spec | str, outcome: Outcome, status: Status, last: Status) -> list[Event]:
+    events = []
+    if isinstance(outcome, Decided) and isinstance(spec, Spec):
+        decision = outcome.decision
+        is_new_advice = decision.desired_replicas not in (decision.current_replicas, last.desired_replicas)
+        if outcome.scaled or (spec.mode is Mode.SHADOW and is_new_advice):
+            events.append(Event(False, decision.reason.value, outcome.message))
+
+    before = {condition.type: (condition.status, condition.reason) for condition in last.conditions}
+    for condition in status.conditions:
+        warning = is_warning(condition.type, condition.status, condition.reason)
+        # A new policy's healthy conditions are no news.
+        changed = (
+            before[condition.type] != (condition.status, condition.reason) if condition.type in before else warning
+        )
+        # Ready repeats one of the others, and "NoDecision" follows from the fault that is reported.
+        if changed and condition.type != ConditionType.READY and condition.reason != "NoDecision":
+            events.append(
+                Event(warning, condition.reason, f"{condition.type} is {condition.status}: {condition.message}")
+            )
+    return events

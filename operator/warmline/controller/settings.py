@@ -1,0 +1,35 @@
+"""The operator's settings."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, StringConstraints, field_validator
+
+from warmline.api.duration import Duration
+from warmline.signals.settings import SignalSettings
+
+Namespace = Annotated[str, StringConstraints(pattern=r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$")]
+
+
+class Settings(SignalSettings):
+    tick_s: Duration = Field(default="15s", ge=0.5, le=120)  # type: ignore[assignment]
+    # Empty for all namespaces.
+    namespaces: tuple[Namespace, ...] = ()
+    kubeconfig: Path | None = None
+    context: str | None = None
+    listen: str = "0.0.0.0:8080"
+    log_format: Literal["text", "json"] = "text"
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    @field_validator("listen")
+    @classmethod
+    def _check_listen(cls, listen: str) -> str:
+        _, colon, port = listen.rpartition(":")
+        if not (colon and port.isdecimal() and int(port) < 65_536):
+            raise ValueError("give HOST:PORT, such as 0.0.0.0:8080")
+        return listen
+
+    @property
+    def listen_address(self) -> tuple[str | None, int]:
+        host, _, port = self.listen.rpartition(":")
+        return host.strip("[]") or None, int(port)

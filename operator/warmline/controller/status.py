@@ -1,0 +1,151 @@
+"""An outcome as a policy's status, and whether a new status is worth a write."""
+
+from datetime import UTC, datetime
+
+from warmline.api.duration import format_duration
+from warmline.api.status import (
+    CapacityStatus,
+    ColdStartStages,
+    ColdStartStatus,
+    Condition,
+    LastDecision,
+    SloStatus,
+    Status,
+)
+from warmline.controller.conditions import find_conditions
+from warmline.controller.index import Policy
+from warmline.controller.outcome import Decided, Fault, Outcome
+from warmline.core.decision import Decision
+
+# While count, reason and conditions stay the same, figures are written this often, or sooner if they move far.
+_REFRESH_TICKS = 20
+_MOVED_TICKS = 4
+_MOVED_SHARE = 0.25
+
+
+def timestamp(time_s: float) -> str:
+    return datetime.fromtimestamp(time_s, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def build_status(policy: Policy, outcome: Outcome, last: Status, now_s: float) -> Status:
+    now = timestamp(now_s)
+    since = {(old.type, old.status): old.last_transition_time for old in last.conditions}
+    conditions = tuple(
+        Condition(
+            type=kind.value,
+            status=finding.status,
+            reason=finding.reason,
+            message=finding.message,
+            last_transition_time=since.get((kind.value, finding.status), now),
+            observed_generation=policy.generation,
+        )
+        for kind, finding in find_conditions(policy.spec, outcome).items()
+    )
+    if isinstance(outcome, Fault):
+        return Status(
+            observed_generation=policy.generation,
+            last_scale_time=last.last_scale_time,
+            last_decision=LastDecision(time=now, reason=outcome.reason.value, message=f"Holding: {outcome.message}"),
+            conditions=conditions,
+        )
+    decision, attainment = outcome.decision, outcome.decision.attainment
+    return Status(
+        observed_generation=policy.generation,
+        current_replicas=decision.current_replicas,
+        ready_replicas=decision.ready_replicas,
+        desired_replicas=decision.desired_replicas,
+        last_scale_time=now if outcome.scaled else last.last_scale_time,
+        last_decision=_last_decision(outcome, now),
+        capacity=_capacity(decision),
+        cold_start=_cold_start(decision),
+        slo=attainment
+        and SloStatus(attainment_percent=round(100 * attainment.share, 3), estimated=attainment.is_estimate),
+        conditions=conditions,
+    )
+
+
+def is_worth_writing(status: Status, written: Status, ticks_since_write: int) -> bool:
+    if ticks_since_write >= _REFRESH_TICKS or _essentials(status) != _essentials(written):
+        return True
+    return ticks_since_write >= _MOVED_TICKS and any(
+        abs(new - old) > _MOVED_SHARE * max(new, old, 1.0)
+        for new, old in zip(_figures(status), _figures(written), strict=True)
+    )
+
+
+def _essentials(status: Status) -> tuple[object, ...]:
+    return (
+        status.observed_generation,
+        status.current_replicas,
+        status.ready_replicas,
+        status.desired_replicas,
+        status.last_scale_time,
+        status.last_decision and status.last_decision.reason,
+        status.capacity and status.capacity.source,
+        status.cold_start and (status.cold_start.source, status.cold_start.duration),
+        [(condition.type, condition.status, condition.reason) for condition in status.conditions],
+    )
+
+
+def _figures(status: Status) -> tuple[float, ...]:
+    decision = status.last_decision
+    figures = (
+        decision.demand_items_per_second if decision else None,
+        decision.headroom_replicas if decision else None,
+        status.capacity.items_per_second if status.capacity else None,
+    )
+    return tuple(figure or 0.0 for figure in figures)
+
+
+def _rounded(value: float | None) -> float | None:
+    return None if value is None else round(value, 2)
+
+
+def _last_decision(outcome: Decided, now: str) -> LastDecision:
+    decision, need = outcome.decision, outcome.decision.need
+    return LastDecision(
+        time=now,
+        reason=decision.reason.value,
+        message=outcome.message,
+        demand_items_per_second=_rounded(need.demand.items_per_s) if need else None,
+        demand_replicas=_rounded(need.demand_replicas) if need else None,
+        headroom_replicas=_rounded(need.headroom_replicas) if need else None,
+        headroom_source=need.headroom.source if need else None,
+        queue_replicas=need.pressure.replicas if need and need.pressure else None,
+        pending_requests=_rounded(decision.pending_requests),
+        busy_share=_rounded(decision.busy_share),
+        engine_activity=_rounded(decision.engine.activity) if decision.engine else None,
+    )
+
+
+def _capacity(decision: Decision) -> CapacityStatus | None:
+    capacity = decision.capacity
+    if capacity is None:
+        return None
+    working = (decision.need and decision.need.replica_items_per_s) or capacity.low_items_per_s
+    return CapacityStatus(
+        items_per_second=float(f"{working:.4g}"),
+        low_items_per_second=float(f"{capacity.low_items_per_s:.4g}"),
+        high_items_per_second=float(f"{capacity.high_items_per_s:.4g}"),
+        source=capacity.source,
+        alpha=format_duration(capacity.reading.alpha_s),
+        beta=format_duration(capacity.reading.beta_s),
+        instances=capacity.reading.weakest.instances,
+        max_batch_size=capacity.reading.max_batch,
+    )
+
+
+def _cold_start(decision: Decision) -> ColdStartStatus:
+    cold_start, start = decision.cold_start, decision.cold_start.start
+    return ColdStartStatus(
+        duration=format_duration(cold_start.duration_s),
+        lead_time=format_duration(decision.lead_s),
+        source=cold_start.source,
+        samples=cold_start.samples,
+        stages=start
+        and ColdStartStages(
+            node=format_duration(start.node_s),
+            image=format_duration(start.image_s),
+            model_load=format_duration(start.model_load_s),
+        ),
+    )

@@ -1,0 +1,55 @@
+"""Reads a Pod object down to the little that the decision needs."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from warmline.core.observation import Pod, PodStart
+
+_TEMPLATE_LABELS = ("pod-template-hash", "controller-revision-hash", "rollouts-pod-template-hash")
+
+
+@dataclass(frozen=True, slots=True)
+class LabelledPod:
+    labels: Mapping[str, str]
+    pod: Pod
+
+
+def read_pod(body: Mapping[str, Any]) -> LabelledPod | None:
+    """None for a pod that is finished or terminating: it takes no new requests, even while it reports Ready."""
+    metadata, status = body["metadata"], body.get("status") or {}
+    if metadata.get("deletionTimestamp") or status.get("phase") in ("Succeeded", "Failed"):
+        return None
+    created_s = _seconds(metadata["creationTimestamp"])
+    true_since_s = {
+        condition["type"]: _seconds(condition.get("lastTransitionTime") or metadata["creationTimestamp"])
+        for condition in status.get("conditions") or ()
+        if condition.get("status") == "True"
+    }
+    containers = status.get("containerStatuses") or ()
+    started = [((container.get("state") or {}).get("running") or {}).get("startedAt") for container in containers]
+    labels = dict(metadata.get("labels") or {})
+    start = PodStart(
+        created_s=created_s,
+        scheduled_s=true_since_s.get("PodScheduled", created_s if body["spec"].get("nodeName") else None),
+        running_s=max(_seconds(each) for each in started if each) if started and all(started) else None,
+        ready_s=true_since_s.get("Ready"),
+        restarted=any(container.get("restartCount") for container in containers),
+    )
+    return LabelledPod(labels, Pod(metadata["uid"], metadata["name"], _template(labels, body["spec"]), start))
+
+
+def _seconds(timestamp: str) -> float:
+    return datetime.fromisoformat(timestamp).timestamp()
+
+
+def _template(labels: Mapping[str, str], spec: Mapping[str, Any]) -> str:
+    for label in _TEMPLATE_LABELS:
+        if label in labels:
+            return labels[label]
+    # Not the environment: controllers and webhooks put each pod's own name and rank there.
+    what_runs = [[each.get(key) for key in ("image", "command", "args", "resources")] for each in spec["containers"]]
+    return hashlib.sha256(json.dumps(what_runs, sort_keys=True).encode()).hexdigest()[:10]

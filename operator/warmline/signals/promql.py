@@ -1,0 +1,46 @@
+"""Builds selectors in which every outside string stays text."""
+
+import json
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+# Queries travel in the URL, which proxies commonly cap at 8 KiB, and one query holds several selectors.
+_LONGEST_NAMESPACE_PATTERN = 1000
+
+
+def check_label_name(name: str) -> str:
+    if not re.fullmatch(r"[a-zA-Z_][a-zA-Z0-9_]*", name):
+        raise ValueError(f"{name!r} is not a label name; use letters, digits and underscores")
+    return name
+
+
+def quote(text: str) -> str:
+    # PromQL reads JSON's escapes, except for the surrogate pairs that ASCII-only JSON would use.
+    return json.dumps(text, ensure_ascii=False)
+
+
+def any_of(texts: Collection[str]) -> str:
+    """A pattern that matches just these strings."""
+    return "|".join(re.sub(r"([\\.+*?()|\[\]{}^$])", r"\\\1", text) for text in sorted(texts))
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """The series that one tick reads."""
+
+    namespaces: frozenset[str]
+    namespace_label: str
+    pod_label: str
+    matchers: Mapping[str, str]
+
+    def select(self, *metrics: str, namespace_label: str | None = None) -> str:
+        namespaces = any_of(self.namespaces)
+        if len(namespaces) > _LONGEST_NAMESPACE_PATTERN:
+            namespaces = ".+"
+        terms = [
+            f"__name__={quote(metrics[0])}" if len(metrics) == 1 else f"__name__=~{quote(any_of(metrics))}",
+            f"{namespace_label or self.namespace_label}=~{quote(namespaces)}",
+            *(f"{label}={quote(value)}" for label, value in self.matchers.items()),
+        ]
+        return "{" + ",".join(terms) + "}"
