@@ -126,8 +126,8 @@ def _learned_readings(decision: Decision) -> Iterator[Reading]:
         yield "capacity_items_per_second", {"estimate": "low"}, capacity.low_items_per_s
         yield "capacity_items_per_second", {"estimate": "high"}, capacity.high_items_per_s
         yield "capacity_info", {"source": capacity.source}, 1
-        yield "batch_alpha_seconds", {}, capacity.reading.alpha_s
-        yield "batch_beta_seconds", {}, capacity.reading.beta_s
+        yield "batch_alpha_seconds", {}, capacity.reading.likely.alpha_s
+        yield "batch_beta_seconds", {}, capacity.reading.likely.beta_s
         yield "max_batch_size", {}, capacity.reading.max_batch
         yield "model_instances", {}, capacity.reading.weakest.instances
     yield "cold_start_seconds", {}, decision.cold_start.duration_s

@@ -128,8 +128,8 @@ def _capacity(decision: Decision) -> CapacityStatus | None:
         low_items_per_second=float(f"{capacity.low_items_per_s:.4g}"),
         high_items_per_second=float(f"{capacity.high_items_per_s:.4g}"),
         source=capacity.source,
-        alpha=format_duration(capacity.reading.alpha_s),
-        beta=format_duration(capacity.reading.beta_s),
+        alpha=format_duration(capacity.reading.likely.alpha_s),
+        beta=format_duration(capacity.reading.likely.beta_s),
         instances=capacity.reading.weakest.instances,
         max_batch_size=capacity.reading.max_batch,
     )

@@ -27,7 +27,12 @@ class Demand:
     measured_at_s: float
     # Variance over mean of a pod's arrivals from one sample to the next, and the samples behind that figure.
     burstiness: float = 1.0
-    burstiness_samples: float = 20.0
+    burstiness_samples: float = 8.0
+
+    @property
+    def requests_per_burst(self) -> float:
+        # Below this, the variance cannot be told from that of Poisson arrivals.
+        return self.burstiness if self.burstiness >= 1.75 else 1.0
 
 
 def is_settled(fleet: Fleet) -> bool:
@@ -97,9 +102,11 @@ def _with_burstiness(demand: Demand, fleet: Fleet) -> Demand:
             if rate > 0:
                 noise = math.sqrt(rate * (1 / load.duration_s + 1 / previous.duration_s))
                 changes.append((load.arrivals_per_s - previous.arrivals_per_s) / noise)
-    if not changes or not is_settled(fleet):
+    # What all pods share is a change of load, not a burst. A lone pod has none to compare with, so it counts only
+    # while its arrivals are so few that their noise outweighs such changes.
+    is_lone_and_busy = len(changes) == 1 and demand.items_per_s / demand.items_per_request * fleet.sample_s > 100
+    if not changes or is_lone_and_busy or not is_settled(fleet):
         return demand
-    # What all pods share is a change of load, not a burst. A lone pod has none to compare with.
     shared = fmean(changes) if len(changes) > 1 else 0.0
     count = max(1, len(changes) - 1)
     seen = min(sum((change - shared) ** 2 for change in changes) / count, 8 * max(1.0, demand.burstiness))

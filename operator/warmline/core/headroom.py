@@ -18,7 +18,7 @@ _RISE_QUANTILE = 0.95
 _NOISE_DEVIATIONS = 4.5
 # Until this many lead times have been seen, a fading share of demand stands in for the rises not seen yet.
 _ENOUGH_LEADS = 6
-_SHORT_HISTORY_SHARE = 0.2
+_SHORT_HISTORY_SHARE = 0.1
 
 Series = NDArray[np.float64]
 Source = Literal["History", "DeclaredSpike", "ShortHistory"]

@@ -19,6 +19,11 @@ class Line:
     greatest_alpha_s: float
     residual_s: float
 
+    @property
+    def slopes_s(self) -> tuple[float, float, float]:
+        """From the one that promises least at larger batches to the one that promises most."""
+        return self.greatest_alpha_s, self.alpha_s, self.least_alpha_s
+
     def compute_range_s(self, batch: float) -> tuple[float, float]:
         ends = [self.compute_s + alpha * (batch - self.batch) for alpha in (self.least_alpha_s, self.greatest_alpha_s)]
         return min(ends), max(ends)

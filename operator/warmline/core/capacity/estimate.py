@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from warmline.api.spec import Slo
-from warmline.core.capacity.levels import Levels
-from warmline.core.capacity.queueing import Replica, capacity_items_per_s, miss_share, operating_point
-from warmline.core.capacity.reading import ENOUGH_BATCHES, Reading, queue_error_share
+from warmline.core.capacity.levels import Level, Levels
+from warmline.core.capacity.queueing import UNLIMITED_BATCH, capacity_items_per_s, miss_share, operating_point
+from warmline.core.capacity.reading import ENOUGH_BATCHES, Reading, added_queue_s, waits_for_batcher
 
 # Where the SLO cannot be met, replicas are sized for this multiple of the least latency.
 _RELAXED_LATENCY = 3.0
@@ -15,8 +15,10 @@ _RELAXED_LATENCY = 3.0
 _RELEVANT_LOAD = 1.15
 # A tail that load does not cause would otherwise shrink capacity without end.
 _LEAST_CORRECTED_SHARE = 0.4
-# How far past the cautious rate a fleet is run to learn more: one replica's worth, within these bounds.
-_SHORTEST_REACH, _LONGEST_REACH = 1.1, 1.25
+# How far past the cautious rate a fleet may be run to learn more: a little over one replica's worth, within bounds.
+_SHORTEST_REACH, _LONGEST_REACH = 1.2, 1.45
+_HIDDEN_LIMIT_REACH = 1.02
+_WIDEST_RANGE = 20.0
 
 Source = Literal["Learned", "Policy", "PreviousFit"]
 
@@ -24,8 +26,10 @@ Source = Literal["Learned", "Policy", "PreviousFit"]
 @dataclass(frozen=True, slots=True)
 class Capacity:
     low_items_per_s: float
+    likely_items_per_s: float
     high_items_per_s: float
     source: Source
+    # With the present items a request.
     reading: Reading
     items_per_request: float
     least_latency_s: float
@@ -35,15 +39,11 @@ class Capacity:
     def working_items_per_s(self, demand_items_per_s: float) -> float:
         """The rate to size by. Running a bounded step past what is proven is what narrows the range."""
         replicas = demand_items_per_s / self.low_items_per_s
-        reach = min(_LONGEST_REACH, max(_SHORTEST_REACH, replicas / max(replicas - 1, 1e-9)))
-        return min(self.low_items_per_s * reach, math.sqrt(self.low_items_per_s * self.high_items_per_s))
+        reach = min(_LONGEST_REACH, max(_SHORTEST_REACH, 1.1 * replicas / max(replicas - 1, 1e-9)))
+        return min(self.low_items_per_s * reach, self.likely_items_per_s)
 
     def miss_share(self, items_per_s: float, latency_s: float) -> float:
-        weak, strong = (
-            miss_share(replace(replica, items_per_request=self.items_per_request), items_per_s, latency_s)
-            for replica in (self.reading.weakest, self.reading.strongest)
-        )
-        return (weak + strong) / 2
+        return miss_share(self.reading.likely, items_per_s, latency_s)
 
 
 def miss_budget(slo: Slo) -> float:
@@ -51,44 +51,55 @@ def miss_budget(slo: Slo) -> float:
 
 
 def estimate_capacity(reading: Reading, source: Source, levels: Levels, slo: Slo, items_per_request: float) -> Capacity:
-    weakest, strongest = (
-        replace(replica, items_per_request=items_per_request) for replica in (reading.weakest, reading.strongest)
-    )
-    least_latency_s = reading.alpha_s * items_per_request + reading.beta_s + weakest.extra_s
+    burst, budget = reading.requests_per_burst, miss_budget(slo)
+    reading = reading.changed(lambda old: replace(old, items_per_arrival=burst * items_per_request))
+    least_latency_s = reading.likely.least_latency_s
     latency_s = slo.latency_s if least_latency_s < slo.latency_s else _RELAXED_LATENCY * least_latency_s
-    low = _corrected_rate(weakest, levels, latency_s, miss_budget(slo))
-    high = low if strongest == weakest else _corrected_rate(strongest, levels, latency_s, miss_budget(slo))
-    low = max(min(low, high), _proven_rate(levels, latency_s, miss_budget(slo), items_per_request))
-    return Capacity(low, max(low, high), source, reading, items_per_request, least_latency_s, latency_s)
+
+    modelled = capacity_items_per_s(reading.likely, latency_s, budget)
+    corrected_s = _corrected_latency_s(reading, levels, _RELEVANT_LOAD * modelled, latency_s, budget)
+    rates = {reading.likely: modelled} if corrected_s == latency_s else {}
+    for replica in (reading.weakest, reading.likely, reading.strongest):
+        if replica not in rates:
+            rates[replica] = capacity_items_per_s(replica, corrected_s, budget)
+    floor = _LEAST_CORRECTED_SHARE * modelled
+    likely = max(rates[reading.likely], floor)
+    low, high = min(likely, max(rates[reading.weakest], floor)), max(likely, rates[reading.strongest])
+
+    seen = levels.highest(ENOUGH_BATCHES)
+    if seen is not None and 0.8 <= seen.items_per_request / items_per_request <= 1.25:
+        if reading.strongest.max_batch == UNLIMITED_BATCH:
+            # No sign of a limit at this load, so the weakest replica is weaker than it need be.
+            low = max(low, min(seen.items_per_s, likely))
+            if reading.likely.instances > 1:
+                # Several instances hide their limit until it is reached, so the guess must be run up to.
+                likely = max(likely, min(high, _HIDDEN_LIMIT_REACH * reading.likely.max_items_per_s))
+        if seen.items_per_s > low and _is_surely_within(seen, latency_s, budget):
+            # The model is wrong about this load, so it does not get to forbid the next step either.
+            low = seen.items_per_s
+            likely = max(likely, low, min(high, _SHORTEST_REACH * low))
+    # With no sign of alpha or of a limit the model has no bound, and a figure in the millions would tell nobody more.
+    high = max(likely, min(high, _WIDEST_RANGE * likely))
+    return Capacity(low, likely, high, source, reading, items_per_request, least_latency_s, latency_s)
 
 
-def _corrected_rate(replica: Replica, levels: Levels, latency_s: float, budget: float) -> float:
-    modelled = capacity_items_per_s(replica, latency_s, budget)
-    ceiling = _RELEVANT_LOAD * modelled
-    with_tail = levels.highest(ENOUGH_BATCHES, up_to_items_per_s=ceiling, tails=True)
-    level = with_tail or levels.highest(ENOUGH_BATCHES, up_to_items_per_s=ceiling)
+def _corrected_latency_s(reading: Reading, levels: Levels, up_to: float, latency_s: float, budget: float) -> float:
+    """The latency to ask of the model, so that the real server gives `latency_s`."""
+    with_tail = levels.highest(ENOUGH_BATCHES, up_to_items_per_s=up_to, tails=True)
+    level = with_tail or levels.highest(ENOUGH_BATCHES, up_to_items_per_s=up_to)
     if level is None:
-        return modelled
-    point = operating_point(replace(replica, items_per_request=level.items_per_request), level.items_per_s)
-    if point is None:
-        return modelled
-    if with_tail:
-        corrected_s = latency_s * point.latency_at_s(budget) / level.tail_s
-    else:
-        added_s = level.mean_queue_s - point.mean_queue_s * (1 + queue_error_share(level, replica.instances))
-        if added_s <= 0 or level.batches * level.mean_compute_s < 0.8 * replica.instances * level.duration_s:
-            return modelled
-        # The mean hides how the waiting is spread. The tail gets about twice as much.
-        corrected_s = latency_s - 2 * added_s
-    return max(_LEAST_CORRECTED_SHARE * modelled, capacity_items_per_s(replica, corrected_s, budget))
+        return latency_s
+    replica = replace(reading.likely, items_per_arrival=reading.requests_per_burst * level.items_per_request)
+    point = operating_point(replica, level.items_per_s)
+    if point is not None and with_tail:
+        return latency_s * point.latency_at_s(budget) / level.tail_s
+    if waits_for_batcher(replica, level):
+        return latency_s
+    # The mean hides how the waiting is spread. The tail gets about twice as much.
+    return latency_s - 2 * added_queue_s(replica, level)[0]
 
 
-def _proven_rate(levels: Levels, latency_s: float, budget: float, items_per_request: float) -> float:
-    """The heaviest load seen, if its means leave so much room that no model is needed to approve it."""
-    level = levels.highest(ENOUGH_BATCHES)
-    if level is None or not 0.8 <= level.items_per_request / items_per_request <= 1.25:
-        return 0.0
+def _is_surely_within(level: Level, latency_s: float, budget: float) -> bool:
+    """Whether the level's means leave so much room that no model is needed to approve it."""
     worst_s = level.mean_overhead_s + 2 * level.mean_compute_s - 1.1 * math.log(budget) * level.mean_queue_s
-    if level.tail_batches > 0:
-        worst_s = max(worst_s, level.tail_s)
-    return level.items_per_s if worst_s <= latency_s else 0.0
+    return max(worst_s, level.tail_s if level.tail_batches > 0 else 0.0) <= latency_s

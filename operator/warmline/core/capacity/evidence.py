@@ -1,7 +1,9 @@
 """Gathers what one pod template has shown of its speed, from pods that are neither warming nor sick."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from statistics import median
 
 from warmline.core.capacity.batch_fit import BatchFit, Line
@@ -70,11 +72,12 @@ def gather(
     if miss_budget != evidence.miss_budget:
         evidence = replace(evidence, miss_budget=miss_budget, levels=evidence.levels.without_tails())
 
-    loads = _healthy_loads(evidence, fleet, instances)
+    fit_batch = partial(_fit_batch, instances=instances, requests_per_burst=demand.requests_per_burst)
+    loads = _healthy_loads(evidence, fleet, fit_batch)
     served = [load for load in loads if _has_served(load)]
     if not served:
         return _with_levels(evidence, loads, fleet, items_per_s, now_s)
-    points = [(_fit_batch(load, instances), load.mean_compute_s) for load in served]
+    points = [(fit_batch(load), load.mean_compute_s) for load in served]
     surprise = _surprise(evidence.fit.line(), points)
     if surprise is not None:
         same_way = tuple(old for old in evidence.surprises if (old[0] > 1) == (surprise > 1))
@@ -96,7 +99,7 @@ def _has_served(load: PodLoad) -> bool:
     return min(load.requests, load.items, load.batches) >= 1 and load.mean_compute_s >= 1e-6
 
 
-def _healthy_loads(evidence: Evidence, fleet: Fleet, instances: int) -> list[PodLoad]:
+def _healthy_loads(evidence: Evidence, fleet: Fleet, fit_batch: Callable[[PodLoad], float]) -> list[PodLoad]:
     # A pod's first sample may hold its first, slow requests.
     samples = [
         sample
@@ -109,7 +112,7 @@ def _healthy_loads(evidence: Evidence, fleet: Fleet, instances: int) -> list[Pod
     line = evidence.fit.line()
 
     def slowness(load: PodLoad) -> float:
-        return load.mean_compute_s / (line.compute_range_s(_fit_batch(load, instances))[1] if line else 1.0)
+        return load.mean_compute_s / (line.compute_range_s(fit_batch(load))[1] if line else 1.0)
 
     slownesses = {sample.pod.uid: slowness(sample.load) for sample in samples if _has_served(sample.load)}
     usual = sorted(slownesses.values())[(len(slownesses) - 1) // 2] if slownesses else 0.0
@@ -120,14 +123,13 @@ def _healthy_loads(evidence: Evidence, fleet: Fleet, instances: int) -> list[Pod
     ]
 
 
-def _fit_batch(load: PodLoad, instances: int) -> float:
+def _fit_batch(load: PodLoad, instances: int, requests_per_burst: float) -> float:
     """The batch, in items, that goes with the load's mean compute time on the fit's one-instance scale."""
-    requests_per_batch = max(1.0, load.requests / load.batches)
+    batch_items = max(1.0, load.items / load.batches)
+    arrival_items = min(batch_items, requests_per_burst * load.items / load.requests)
     if load.is_backlogged:
-        requests = 1 + (requests_per_batch - 1) / (1 + stagger(instances))
-    else:
-        requests = size_biased_batch(requests_per_batch, 1)
-    return requests * max(1.0, load.items / load.requests)
+        return arrival_items + (batch_items - arrival_items) / (1 + stagger(instances))
+    return arrival_items * size_biased_batch(batch_items / arrival_items, 1)
 
 
 def _surprise(line: Line | None, points: list[tuple[float, float]]) -> float | None:

@@ -46,7 +46,7 @@ def learn_capacity(learner: Learner, policy: Spec, fleet: Fleet, demand: Demand,
     if is_current:
         return Learner(evidence, previous, capacity, learner.estimated_at_s, learner.estimated_for)
 
-    learned = read_evidence(evidence, profile, demand.burstiness)
+    learned = read_evidence(evidence, profile, demand)
     if learned is None and capacity is not None and capacity.source == "Learned" and previous is learner.previous:
         # A long silence has faded the evidence.
         previous = capacity.reading

@@ -39,6 +39,10 @@ class Level(NamedTuple):
         return max(1.0, self.requests / self.batches)
 
     @property
+    def items_per_batch(self) -> float:
+        return max(1.0, self.items / self.batches)
+
+    @property
     def mean_queue_s(self) -> float:
         return self.total_queue_s / self.requests
 

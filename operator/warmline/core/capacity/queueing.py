@@ -22,27 +22,32 @@ class Replica:
     beta_s: float
     max_batch: float = UNLIMITED_BATCH
     instances: int = 1
-    items_per_request: float = 1.0
-    # Variance over mean of the arrivals in an interval: 1 for Poisson arrivals.
-    burstiness: float = 1.0
+    # Items that arrive together: a request's, times the requests in a burst. Arrivals are otherwise Poisson.
+    items_per_arrival: float = 1.0
     # Latency outside the model: the batcher's delay, other steps of an ensemble, unexplained queue time.
     extra_s: float = 0.0
 
     @property
-    def least_latency_s(self) -> float:
-        return self.alpha_s * self.items_per_request + self.beta_s + self.extra_s
+    def arrival_s(self) -> float:
+        """What one arrival adds to a batch. One that is larger than the limit takes further batches."""
+        further_batches = max(0.0, self.items_per_arrival / self.max_batch - 1)
+        return self.alpha_s * self.items_per_arrival + self.beta_s * further_batches
 
     @property
-    def batch_limit_requests(self) -> float:
-        return max(1.0, self.max_batch / self.items_per_request)
+    def least_latency_s(self) -> float:
+        return self.arrival_s + self.beta_s + self.extra_s
+
+    @property
+    def batch_limit_arrivals(self) -> float:
+        return max(1.0, self.max_batch / self.items_per_arrival)
 
     @property
     def full_batch_s(self) -> float:
-        return self.alpha_s * self.items_per_request * self.batch_limit_requests + self.beta_s
+        return self.arrival_s * self.batch_limit_arrivals + self.beta_s
 
     @property
     def max_items_per_s(self) -> float:
-        return self.instances * self.batch_limit_requests * self.items_per_request / self.full_batch_s
+        return self.instances * self.batch_limit_arrivals * self.items_per_arrival / self.full_batch_s
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +62,7 @@ class OperatingPoint:
     overflow_probability: float
     overflow_decay_per_s: float
     mean_queue_s: float
+    mean_batch_items: float
 
     def miss_share(self, latency_s: float) -> float:
         """The share of requests that take longer than this."""
@@ -97,37 +103,38 @@ def operating_point(replica: Replica, items_per_s: float) -> OperatingPoint | No
     utilisation = max(items_per_s / replica.max_items_per_s, 1e-9)
     if utilisation >= 0.999:
         return None
-    instances, limit = replica.instances, replica.batch_limit_requests
-    request_s = replica.alpha_s * replica.items_per_request
+    instances, limit = replica.instances, replica.batch_limit_arrivals
+    arrival_s = replica.arrival_s
     instance_rate = utilisation * limit / replica.full_batch_s
-    feedback = instance_rate * request_s  # a long batch lets a long queue build up for the next
+    feedback = instance_rate * arrival_s  # a long batch lets a long queue build up for the next
 
     arrivals = min(_arrivals_per_batch(instance_rate * replica.beta_s, feedback), utilisation * limit)
     batch = min(limit, arrivals + math.exp(-arrivals))
-    batch_s = request_s * batch + replica.beta_s
+    batch_s = arrival_s * batch + replica.beta_s
     wait_probability = _all_busy_probability(instances, arrivals / batch)
 
-    variance = replica.burstiness * arrivals / (1 - feedback**2)
-    decay_per_request = _overflow_decay(utilisation) / replica.burstiness
+    variance = arrivals / (1 - feedback**2)
+    decay_per_arrival = _overflow_decay(utilisation)
     spread = math.sqrt(instances * variance)
     z = (instances * (limit - arrivals) + 0.5) / spread
-    above = _normal_density(z) / (spread * decay_per_request)
-    left_behind = above / (above + 1 - _normal_tail(z)) / decay_per_request
+    above = _normal_density(z) / (spread * decay_per_arrival)
+    left_behind = above / (above + 1 - _normal_tail(z)) / decay_per_arrival
     rate = instance_rate * instances
 
     batch_variance = variance + stagger(instances) * arrivals**2
-    own_batch = min(limit, size_biased_batch(batch, instances) + replica.burstiness - 1)
-    own_batch_s = request_s * own_batch + replica.beta_s
+    own_batch = min(limit, size_biased_batch(batch, instances))
+    own_batch_s = arrival_s * own_batch + replica.beta_s
     # An arrival is likelier to land in a long batch than in a short one.
-    running_batch_s = min(replica.full_batch_s, batch_s + request_s**2 * variance * wait_probability / batch_s)
+    running_batch_s = min(replica.full_batch_s, batch_s + arrival_s**2 * variance * wait_probability / batch_s)
     return OperatingPoint(
         replica=replica,
         batch_s=own_batch_s,
-        two_batches_spread_s=max(1e-6, request_s * math.sqrt(2 * batch_variance * (1 + feedback / instances))),
+        two_batches_spread_s=max(1e-6, arrival_s * math.sqrt(2 * batch_variance * (1 + feedback / instances))),
         wait_probability=wait_probability,
-        overflow_probability=min(1.0, left_behind / (instances * arrivals + 1 / decay_per_request)),
-        overflow_decay_per_s=decay_per_request * rate,
+        overflow_probability=min(1.0, left_behind / (instances * arrivals + 1 / decay_per_arrival)),
+        overflow_decay_per_s=decay_per_arrival * rate,
         mean_queue_s=wait_probability * running_batch_s / (instances + 1) + left_behind / rate,
+        mean_batch_items=batch * replica.items_per_arrival,
     )
 
 
@@ -139,7 +146,7 @@ def miss_share(replica: Replica, items_per_s: float, latency_s: float) -> float:
 def capacity_items_per_s(replica: Replica, latency_s: float, miss_budget: float) -> float:
     """The highest load at which no more than `miss_budget` of the requests take longer than `latency_s`."""
     high = replica.max_items_per_s * MAX_UTILISATION
-    low = min(high, miss_budget * replica.items_per_request / replica.least_latency_s)
+    low = min(high, miss_budget * replica.items_per_arrival / replica.least_latency_s)
     if miss_share(replica, high, latency_s) <= miss_budget:
         return high
     for _ in range(_CAPACITY_BISECTIONS):
@@ -152,7 +159,7 @@ def capacity_items_per_s(replica: Replica, latency_s: float, miss_budget: float)
 
 
 def size_biased_batch(mean_batch: float, instances: int) -> float:
-    """The batch that the average request is in, from the average batch; both in requests.
+    """The batch that the average request is in, from the average batch; both in arrivals.
 
     Servers charge a batch's time to each request in it, so their mean compute time belongs to this larger batch.
     """
