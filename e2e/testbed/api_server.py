@@ -108,6 +108,7 @@ class ApiServer:
             f"--service-account-signing-key-file={self.service_account_key}",
             "--service-account-issuer=https://kubernetes.default.svc",
             f"--service-cluster-ip-range={SERVICE_CIDR}",
+            "--kubelet-preferred-address-types=InternalIP",
         ]
         if self._address == "127.0.0.1":
             # Loopback is no valid endpoint, and with no controllers a namespace never gets the default
