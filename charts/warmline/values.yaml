@@ -43,7 +43,7 @@ prometheus:
     gpuNamespace: ""
     gpuPod: ""
 
-# How often Warmline decides. There is little to gain below Prometheus's scrape interval.
+# How often Warmline decides, from 500ms to 2m. There is little to gain below Prometheus's scrape interval.
 tick: 15s
 
 # The namespaces whose policies Warmline serves, with a Role in each. Empty means all, with a ClusterRole.

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -192,3 +193,17 @@ def test_every_value_is_documented():
 
     documented = set(re.findall(r"`([\w.]+)`", (ROOT / "docs/install.md").read_text()))
     assert set(names("", yaml.safe_load((CHART / "values.yaml").read_text()))) - documented == set()
+
+
+def test_the_chart_and_the_install_page_know_each_of_the_operators_variables():
+    read = set(
+        re.findall(
+            r"WARMLINE_(\w+)",
+            run([Path(sys.executable).with_name("warmline"), "run", "--help"], env={"COLUMNS": "300"}).stdout,
+        )
+    )
+    rendered = [render(values=FULL), render(HTTPS, "prometheus.bearerToken.fromServiceAccount=true")]
+    passed = {name for objects in rendered for name in environment(operator_pod(objects)[1])}
+
+    assert (passed - read, read - passed) == ({"TZ"}, {"LISTEN"})
+    assert set(re.findall(r"WARMLINE_(\w+)", (ROOT / "docs/install.md").read_text())) == read
