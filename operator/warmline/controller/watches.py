@@ -4,6 +4,7 @@ import itertools
 from typing import Any
 
 import kopf
+from kopf._core.engines.peering import Identity
 
 from warmline.api.base import GROUP, PLURAL, VERSION
 from warmline.controller.index import Index
@@ -45,6 +46,8 @@ async def run_watches(settings: Settings, index: Index) -> None:
         registry=registry,
         settings=_kopf_settings(),
         standalone=True,
+        # Kopf would otherwise look up the user's name, which the image's numeric user does not have.
+        identity=Identity("warmline"),
         clusterwide=not settings.namespaces,
         namespaces=settings.namespaces,
     )
