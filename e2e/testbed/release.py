@@ -4,6 +4,8 @@ import json
 
 from e2e.testbed.api_client import Json
 from e2e.testbed.cluster import CHECKOUT, Cluster
+from e2e.testbed.process import CommandFailed
+from e2e.testbed.wait import wait_for
 
 NAMESPACE = "warmline"
 IMAGE_REPOSITORY = "localhost/warmline"
@@ -22,21 +24,26 @@ class Release:
         image = {"repository": IMAGE_REPOSITORY, "tag": IMAGE_TAG, "pullPolicy": "Never"}
         own.write_text(json.dumps({"image": image, "prometheus": {"url": self._prometheus_url}, "tick": tick}))
         chart = CHECKOUT / "charts" / "warmline"
-        options = [f"--namespace={NAMESPACE}", "--create-namespace", "--wait", "--timeout=2m"]
-        self._cluster.helm(
-            "upgrade",
-            "--install",
-            _NAME,
-            chart,
-            *options,
-            f"--values={own}",
-            "--values=-",
-            stdin=json.dumps(values or {}),
-        )
+        options = [f"--namespace={NAMESPACE}", "--create-namespace", f"--values={own}", "--values=-"]
+        try:
+            self._cluster.helm(
+                "upgrade",
+                "--install",
+                _NAME,
+                chart,
+                *options,
+                "--wait",
+                "--timeout=90s",
+                stdin=json.dumps(values or {}),
+            )
+        except CommandFailed as error:
+            error.add_note(f"The operator's log:\n{self.log()[-3000:]}")
+            raise
 
     def uninstall(self) -> None:
         """Returns once the operator's pods are gone."""
-        self._cluster.helm("uninstall", _NAME, f"--namespace={NAMESPACE}", "--cascade=foreground", "--wait")
+        self._cluster.helm("uninstall", _NAME, f"--namespace={NAMESPACE}")
+        wait_for(lambda: not self.pods(), "the operator's pods to be gone", timeout_s=60)
 
     def pods(self) -> list[Json]:
         return self._cluster.api.get(f"/api/v1/namespaces/{NAMESPACE}/pods")["items"]

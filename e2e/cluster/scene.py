@@ -1,0 +1,84 @@
+"""One test's corner of the shared cluster: it makes the test's objects, keeps its figures, and clears up."""
+
+import re
+import threading
+import time
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from e2e.testbed.api_client import ApiError
+from e2e.testbed.bed import Bed, artifacts_dir
+from e2e.testbed.dcgm import DcgmStandIn, Labelling
+from e2e.testbed.load import Load
+from e2e.testbed.policy import Policy
+from e2e.testbed.wait import wait_for
+from e2e.testbed.workload import Model, Workload
+
+# Dozens of pods starting at once on a small machine would all have a long cold start, which Warmline would then learn.
+_STARTING = threading.Semaphore(2)
+
+
+class Scene:
+    def __init__(self, bed: Bed, test_name: str) -> None:
+        self.bed = bed
+        self.name = re.sub(r"[^a-z0-9]+", "-", test_name.removeprefix("test_").lower()).strip("-")
+        self.namespace = self.name if len(self.name) <= 40 else f"{self.name[:24]}-{self.name[-15:]}"
+        self.figures: list[str] = []
+        self._policies: list[Policy] = []
+        self._cleanup = ExitStack()
+        self._started_s = time.monotonic()
+
+    def deploy(self, model: Model | None = None, **options: Any) -> tuple[Workload, Load]:
+        """Triton pods that are Ready and scraped, and an idle load generator for them."""
+        workload = self.workload(model or Model(), **options)
+        return workload, self.load(workload)
+
+    def workload(self, model: Model, **options: Any) -> Workload:
+        """Returns before the pods are Ready if the model has a load delay."""
+        with _STARTING:
+            workload = Workload(self.bed.cluster, self.namespace, model, **options)
+            self._cleanup.callback(workload.delete)
+            if not model.load_delay_s:
+                workload.wait_until_ready()
+        return workload
+
+    def load(self, workload: Workload) -> Load:
+        load = Load(workload)
+        self._cleanup.callback(load.delete)
+        workload.wait_until_ready()
+        self._wait_until_scraped(workload, "nv_inference_count", "")
+        return load
+
+    def dcgm(self, workload: Workload, labelling: Labelling, activity: float) -> DcgmStandIn:
+        stand_in = DcgmStandIn(workload, labelling, activity)
+        self._cleanup.callback(stand_in.delete)
+        self._wait_until_scraped(workload, "DCGM_FI_PROF_GR_ENGINE_ACTIVE", labelling.removesuffix("pod"))
+        return stand_in
+
+    def policy(self, workload: Workload, **options: Any) -> Policy:
+        self._policies.append(Policy(workload, **options))
+        return self._policies[-1]
+
+    def record(self, figure: str) -> None:
+        self.figures.append(figure)
+
+    def close(self) -> str:
+        """Frees the CPU for the tests that are still running. Returns the policies' last state, and saves it too."""
+        self.record(f"took {time.monotonic() - self._started_s:.0f} s")
+        state = "\n".join(policy.describe() for policy in self._policies)
+        (artifacts_dir() / f"{self.name}.txt").write_text("\n".join([*self.figures, "", state]))
+        for policy in self._policies:
+            with suppress(ApiError):  # The test may have deleted it.
+                policy.delete()
+        self._cleanup.close()
+        return state
+
+    def _wait_until_scraped(self, workload: Workload, metric: str, prefix: str) -> None:
+        names = {pod["metadata"]["name"] for pod in workload.pods()}
+        promql = f'{metric}{{{prefix}namespace="{self.namespace}"}}'
+        wait_for(
+            lambda: names <= {series["metric"][f"{prefix}pod"] for series in self.bed.prometheus.query(promql)},
+            f"Prometheus to have {promql} for {sorted(names)}",
+            timeout_s=60,
+            interval_s=1,
+        )
