@@ -1,0 +1,36 @@
+name: test
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  kind:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 40
+    env:
+      WARMLINE_ARTIFACTS: /tmp/warmline-artifacts
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      # With no engine the cluster tier would be skipped, and the job would pass without it.
+      - name: Require a Docker engine
+        run: docker info
+      - run: make check
+      - run: make test
+      - if: always()
+        uses: actions/upload-artifact@v4
+        with:
+          name: cluster-logs
+          path: ${{ env.WARMLINE_ARTIFACTS }}
+          if-no-files-found: ignore
