@@ -16,6 +16,7 @@ class Finding(NamedTuple):
     message: str
 
 
+NO_DECISION = "NoDecision"
 _LIMITS = {
     Reason.MAX_REPLICAS: "TooManyReplicas",
     Reason.WARM_MINIMUM: "TooFewReplicas",
@@ -56,7 +57,7 @@ def find_conditions(spec: Spec | str, outcome: Outcome) -> dict[ConditionType, F
 
 def _after_fault(fault: Fault) -> dict[ConditionType, Finding]:
     failed = Finding("False", fault.reason.value, fault.message)
-    findings = dict.fromkeys(ConditionType, Finding("Unknown", "NoDecision", "no decision could be made"))
+    findings = dict.fromkeys(ConditionType, Finding("Unknown", NO_DECISION, "no decision could be made"))
     del findings[ConditionType.READY]
     if fault.reason in (Reason.TARGET_NOT_FOUND, Reason.FAILED_GET_SCALE):
         return findings | {ConditionType.ABLE_TO_SCALE: failed}

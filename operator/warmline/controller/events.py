@@ -5,7 +5,7 @@ from typing import NamedTuple
 from warmline.api.reasons import ConditionType
 from warmline.api.spec import Mode, Spec
 from warmline.api.status import Status
-from warmline.controller.conditions import is_warning
+from warmline.controller.conditions import NO_DECISION, is_warning
 from warmline.controller.outcome import Decided, Outcome
 
 
@@ -23,15 +23,15 @@ def events_for(spec: Spec | str, outcome: Outcome, status: Status, last: Status)
         if outcome.scaled or (spec.mode is Mode.SHADOW and is_new_advice):
             events.append(Event(False, decision.reason.value, outcome.message))
 
-    before = {condition.type: (condition.status, condition.reason) for condition in last.conditions}
+    before = {old.type: (old.status, old.reason) for old in last.conditions if old.reason != NO_DECISION}
     for condition in status.conditions:
         warning = is_warning(condition.type, condition.status, condition.reason)
-        # A new policy's healthy conditions are no news.
+        # Healthy conditions are no news on a new policy, or after a fault that left them unknown.
         changed = (
             before[condition.type] != (condition.status, condition.reason) if condition.type in before else warning
         )
         # Ready repeats one of the others, and "NoDecision" follows from the fault that is reported.
-        if changed and condition.type != ConditionType.READY and condition.reason != "NoDecision":
+        if changed and condition.type != ConditionType.READY and condition.reason != NO_DECISION:
             events.append(
                 Event(warning, condition.reason, f"{condition.type} is {condition.status}: {condition.message}")
             )

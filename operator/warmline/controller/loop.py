@@ -30,6 +30,7 @@ class Worker:
     # On the index's monotonic clock.
     last_done_s: float
     running: Future[None] | None = None
+    ticks_since_done: int = 0
     is_stuck: bool = False
 
 
@@ -120,7 +121,7 @@ class Loop:
             outcome = worker.scaler.tick(policy, signals, now_s)
             if outcome is not None:
                 worker.reporter.report(policy, outcome, now_s)
-                worker.last_done_s, worker.is_stuck = self._index.now_s(), False
+                worker.last_done_s, worker.ticks_since_done, worker.is_stuck = self._index.now_s(), 0, False
         except Exception as error:
             _log.exception("the tick failed", extra={"namespace": policy.ref.namespace, "policy": policy.ref.name})
             worker.is_stuck = True
@@ -129,7 +130,9 @@ class Loop:
 
     def _check_progress(self, worker: Worker, policy: Policy) -> None:
         waited_s = self._index.now_s() - worker.last_done_s
-        if waited_s > self.patience_s and not worker.is_stuck:
+        worker.ticks_since_done += 1
+        # Ticks as well as time, or a pause of the whole process would make every policy stuck.
+        if waited_s > self.patience_s and worker.ticks_since_done > 2 and not worker.is_stuck:
             worker.is_stuck = True
             message = f"no decision has been completed for {format_duration(waited_s)}; see the operator's log"
             self._stuck_writer.submit(worker.reporter.report, policy, Fault(Reason.POLICY_STUCK, message), time.time())

@@ -13,7 +13,7 @@ _REQUESTS_TO_SMOOTH = 1000
 _JUMP_DEVIATIONS = 4.0
 # While a larger share of the pods comes or goes, their samples give only a lower bound.
 _SETTLED_CHURN = 0.1
-_BURSTINESS_MEMORY_SAMPLES = 300
+_BURSTINESS_MEMORY_SAMPLES = 2000
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,6 +18,9 @@ _LEAST_CORRECTED_SHARE = 0.4
 # How far past the cautious rate a fleet may be run to learn more: a little over one replica's worth, within bounds.
 _SHORTEST_REACH, _LONGEST_REACH = 1.2, 1.45
 _HIDDEN_LIMIT_REACH = 1.02
+_MUCH_TO_GAIN = 1.3
+_LONGEST_BLIND_STEP = 1.3
+_MOST_NOISE_SHARE = 0.15
 _WIDEST_RANGE = 20.0
 
 Source = Literal["Learned", "Policy", "PreviousFit"]
@@ -36,11 +39,12 @@ class Capacity:
     # The SLO's latency, unless no count of replicas can meet it.
     sized_for_latency_s: float
 
-    def working_items_per_s(self, demand_items_per_s: float) -> float:
+    def working_items_per_s(self, demand_items_per_s: float, noise_share: float) -> float:
         """The rate to size by. Running a bounded step past what is proven is what narrows the range."""
         replicas = demand_items_per_s / self.low_items_per_s
         reach = min(_LONGEST_REACH, max(_SHORTEST_REACH, 1.1 * replicas / max(replicas - 1, 1e-9)))
-        return min(self.low_items_per_s * reach, self.likely_items_per_s)
+        # The margin kept for a noisy demand would otherwise use up the step.
+        return min(self.low_items_per_s * reach * (1 + min(noise_share, _MOST_NOISE_SHARE)), self.likely_items_per_s)
 
     def miss_share(self, items_per_s: float, latency_s: float) -> float:
         return miss_share(self.reading.likely, items_per_s, latency_s)
@@ -69,11 +73,11 @@ def estimate_capacity(reading: Reading, source: Source, levels: Levels, slo: Slo
     seen = levels.highest(ENOUGH_BATCHES)
     if seen is not None and 0.8 <= seen.items_per_request / items_per_request <= 1.25:
         if reading.strongest.max_batch == UNLIMITED_BATCH:
-            # No sign of a limit at this load, so the weakest replica is weaker than it need be.
+            # No sign of a limit. It hides until it is nearly reached, so with much to gain, run up to the guessed one.
+            if high > _MUCH_TO_GAIN * likely or likely < seen.items_per_s:
+                limit = _HIDDEN_LIMIT_REACH * reading.likely.max_items_per_s
+                likely = max(likely, min(high, limit, _LONGEST_BLIND_STEP * seen.items_per_s))
             low = max(low, min(seen.items_per_s, likely))
-            if reading.likely.instances > 1:
-                # Several instances hide their limit until it is reached, so the guess must be run up to.
-                likely = max(likely, min(high, _HIDDEN_LIMIT_REACH * reading.likely.max_items_per_s))
         if seen.items_per_s > low and _is_surely_within(seen, latency_s, budget):
             # The model is wrong about this load, so it does not get to forbid the next step either.
             low = seen.items_per_s

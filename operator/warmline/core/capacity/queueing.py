@@ -166,9 +166,9 @@ def size_biased_batch(mean_batch: float, instances: int) -> float:
     if mean_batch <= 1:
         return 1.0
     # Inverts mean = arrivals + exp(-arrivals), for batches of max(1, Poisson(arrivals)).
-    arrivals = min(mean_batch, math.sqrt(2 * (mean_batch - 1)) + (mean_batch - 1) / 3)
-    if mean_batch > 2:
-        arrivals = mean_batch - math.exp(-mean_batch)
+    arrivals = min(mean_batch, math.sqrt(2 * (mean_batch - 1)) + mean_batch - 1)
+    for _ in range(2):
+        arrivals -= (arrivals + math.exp(-arrivals) - mean_batch) / -math.expm1(-arrivals)
     return 1 + (1 + stagger(instances)) * arrivals**2 / mean_batch
 
 

@@ -58,7 +58,8 @@ def read_evidence(evidence: Evidence, profile: Profile, demand: Demand) -> Readi
     limit = profile.max_batch_size or _reached_limit(evidence, level)
     shape = Replica(0.0, 0.0, limit or UNLIMITED_BATCH, items_per_arrival=burst * level.items_per_request)
     shape = replace(shape, instances=profile.instances or _count_instances(shape, line, level, demand))
-    reading = Reading(*(_anchor(shape, slope_s, level) for slope_s in line.slopes_s), burst)
+    weakest, likely, strongest = (_anchor(shape, slope_s, level) for slope_s in line.slopes_s)
+    reading = Reading(weakest, likely, strongest, burst)
     alpha_s, beta_s = profile.alpha_s, profile.beta_s
     if profile.fixed and alpha_s is not None and beta_s is not None:
         reading = reading.changed(lambda old: replace(old, alpha_s=alpha_s, beta_s=beta_s))
@@ -92,7 +93,7 @@ def added_queue_s(replica: Replica, level: Level) -> tuple[float, float]:
     error_s = (0.01 + 0.5 / math.sqrt(level.batches)) * expected_s
     # Instances can drift into step, and a request then waits as if there were one.
     in_step_s = expected_s * (replica.instances + 1) / 2
-    return max(0.0, level.mean_queue_s - in_step_s - 2 * error_s), max(0.0, level.mean_queue_s - expected_s) + error_s
+    return max(0.0, level.mean_queue_s - in_step_s - 3 * error_s), max(0.0, level.mean_queue_s - expected_s) + error_s
 
 
 def _delay_cost_s(delay_s: float, batch_s: float) -> float:
@@ -152,8 +153,10 @@ def _with_limits(reading: Reading, level: Level, least_limit: float, is_delayed:
     if level.requests_per_batch >= 1.02:
         low = _limit_that_adds(reading.likely, level, least_limit, most_added_s)
     high = _limit_that_adds(reading.likely, level, low, least_added_s) if least_added_s > 0 else UNLIMITED_BATCH
-    # Batch limits are nearly always powers of two.
+    # Batch limits are nearly always powers of two, and a model that batches at all seldom stops below eight.
     likely = 2.0 ** math.ceil(math.log2(low) - 1e-9)
+    if level.requests_per_batch >= 1.02:
+        likely = max(likely, 8.0)
     if likely > high:
         likely = math.sqrt(low * high)
     return replace(

@@ -1,0 +1,72 @@
+import pytest
+
+from tests.core.builders import pod
+from warmline.api.reasons import Reason
+from warmline.api.spec import Server
+from warmline.signals.collector import Collector
+from warmline.signals.prometheus import PrometheusError, Series
+from warmline.signals.settings import SignalSettings
+
+SERVER = Server(type="triton", model="detector")
+# Prometheus's clock is far from the operator's.
+SKEW_S = 1e6
+
+
+class Rig:
+    """A collector with canned answers, for the timing of scrapes. Queries meet a real Prometheus in e2e/."""
+
+    def __init__(self):
+        self.collector = Collector(SignalSettings(prometheus_url="http://127.0.0.1:1"), self, lambda: self.now_s)
+        self.failing = None
+
+    def query(self, promql):
+        if self.failing and self.failing in promql:
+            raise PrometheusError("it failed")
+        if "DCGM" in promql:
+            return []
+        where, at_s = {"namespace": "ml", "pod": "pod-0"}, self.now_s + SKEW_S
+        names = ("nv_inference_request_success", "nv_inference_queue_duration_us")
+        counters = [Series(where | {"__name__": name, "model": "detector"}, self.count, at_s) for name in names]
+        return [Series(where, self.scraped_s + SKEW_S, at_s), *counters]
+
+    def see(self, now_s, scraped_s, count, created_s=-1000):
+        self.now_s, self.scraped_s, self.count = now_s, scraped_s, count
+        signals = self.collector.collect({"ml"}, {"triton"})
+        pods, doubt = signals.observe("ml", SERVER, [pod(0, created_s=created_s, start_s=1)])
+        return pods[0].load, doubt and doubt.reason
+
+
+def test_the_first_scrape_is_learning_and_the_second_is_a_sample_on_the_operators_clock():
+    rig = Rig()
+    assert rig.see(100, 95, 1000) == (None, Reason.LEARNING)
+    load, doubt = rig.see(160, 155, 1600)
+    assert (load.start_s, load.end_s, load.requests, doubt) == (95, 155, 600, None)
+
+
+def test_a_scrape_slower_than_the_tick_gives_the_same_sample_again():
+    rig = Rig()
+    rig.see(100, 95, 1000)
+    assert rig.see(160, 155, 1600) == rig.see(175, 155, 1600)
+
+
+def test_a_pod_does_not_inherit_the_series_of_an_earlier_pod_of_its_name():
+    rig = Rig()
+    rig.see(100, 95, 1000)
+    assert rig.see(115, 110, 1500, created_s=112)[0] is None
+    assert rig.see(130, 125, 2000, created_s=112)[0] is None
+    assert rig.see(145, 140, 2100, created_s=112)[0].requests == 100
+
+
+def test_no_sample_spans_a_long_outage():
+    rig = Rig()
+    rig.see(100, 95, 1000)
+    assert rig.see(1000, 995, 9000)[0] is None
+
+
+@pytest.mark.parametrize(("failing", "has_load"), [("nv_inference", False), ("DCGM", True)])
+def test_any_failed_query_is_a_doubt(failing, has_load):
+    rig = Rig()
+    rig.see(100, 95, 1000)
+    rig.failing = failing
+    load, doubt = rig.see(115, 110, 1100)
+    assert (load is not None, doubt) == (has_load, Reason.PROMETHEUS_UNAVAILABLE)

@@ -1,0 +1,111 @@
+from pathlib import Path
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from warmline.api.reasons import Reason
+from warmline.api.spec import Server
+from warmline.signals import triton
+from warmline.signals.prometheus import Series
+from warmline.signals.server import Scrape
+
+RECORDED = Path(__file__).parents[3] / "shared/samples/metrics/triton_2.51_cpu.prom"
+DETECTOR = Server(type="triton", model="detector")
+
+
+def counters(requests=0, *, items=None, batches=0, queue_s=0.0, compute_s=0.0, pending=0, hits=0, version="1"):
+    """Totals for this many requests with these mean times."""
+    values = {
+        "nv_inference_request_success": requests + hits,
+        "nv_cache_num_hits_per_model": hits,
+        "nv_inference_count": requests if items is None else items,
+        "nv_inference_exec_count": batches,
+        "nv_inference_request_duration_us": requests * (queue_s + compute_s) * 1e6,
+        "nv_inference_queue_duration_us": requests * queue_s * 1e6,
+        "nv_inference_compute_infer_duration_us": requests * compute_s * 1e6,
+        "nv_inference_pending_request_count": pending,
+    }
+    return {(name, version): value for name, value in values.items() if value is not None}
+
+
+def load_of(models, server=DETECTOR):
+    before = {model: dict.fromkeys(values, 0.0) for model, values in models.items()}
+    return triton.load_between(server, Scrape(0, before), Scrape(10, models))
+
+
+@pytest.mark.skipif(not RECORDED.exists(), reason="the shared samples are not beside this checkout")
+def test_a_real_scrape_gives_its_means():
+    values = {}
+    for family in text_string_to_metric_families(RECORDED.read_text()):
+        for sample in family.samples:
+            name = sample.name.removesuffix("_total")
+            model, key = triton.file_under(Series(sample.labels | {"__name__": name}, sample.value, 0))
+            values.setdefault(model, {})[key] = sample.value
+    load = load_of(values)
+    assert (load.requests, load.items, load.batches, load.pending) == (5280, 5280, 693, 0)
+    assert (load.mean_latency_s, load.mean_queue_s, load.mean_compute_s) == pytest.approx(
+        (0.289, 0.198, 0.0908), rel=0.002
+    )
+
+
+def test_durations_are_divided_by_requests_and_not_by_items_or_cache_hits():
+    load = load_of({"detector": counters(100, items=400, batches=25, compute_s=0.2, hits=900)})
+    assert (load.requests, load.items, load.mean_compute_s) == (100, 400, pytest.approx(0.2))
+
+
+def test_versions_add_up_and_other_models_add_their_time():
+    load = load_of(
+        {
+            "detector": counters(100, batches=20, pending=2) | counters(50, batches=10, pending=3, version="2"),
+            "other": counters(9000, batches=30, compute_s=0.1),
+        }
+    )
+    assert (load.requests, load.batches, load.pending, load.other_busy_share) == (150, 30, 5, pytest.approx(0.3))
+
+
+def test_an_ensemble_takes_demand_from_its_entry_and_queueing_from_its_steps():
+    models = {
+        "detector": counters(100, batches=100, compute_s=0.9),
+        "decode": counters(100, batches=100, compute_s=0.01, pending=1),
+        "infer": counters(300, batches=20, queue_s=0.5, compute_s=0.3, pending=30),
+    }
+    load = load_of(models, Server(type="triton", model="detector", steps=("decode", "infer")))
+    assert (load.requests, load.batches, load.pending, load.pending_growth, load.other_busy_share) == (
+        100,
+        20,
+        11,
+        11,
+        0,
+    )
+    assert (load.mean_latency_s, load.mean_queue_s, load.mean_compute_s) == pytest.approx((0.9, 0.5, 0.3))
+
+
+def test_a_counter_reset_gives_no_sample():
+    before, after = ({"detector": counters(requests)} for requests in (500, 20))
+    assert triton.load_between(DETECTOR, Scrape(0, before), Scrape(10, after)) is None
+
+
+def test_a_version_that_replaces_another_is_not_read_as_idle():
+    before, after = ({"detector": counters(500, version=version)} for version in "12")
+    assert triton.load_between(DETECTOR, Scrape(0, before), Scrape(10, after)) is None
+
+
+def test_a_missing_gauge_is_unknown():
+    assert load_of({"detector": counters(10, pending=None)}).pending is None
+
+
+def test_summaries_come_out_in_seconds_and_in_order():
+    summary = {("nv_inference_request_summary_us", q): us for q, us in (("0.99", 1.9e5), ("0.5", 1e5), ("0.95", 2e5))}
+    assert load_of({"detector": counters(10) | summary}).latency_quantiles == ((0.5, 0.1), (0.95, 0.2), (0.99, 0.2))
+
+
+def test_an_unknown_model_lists_those_that_are_there():
+    doubt = triton.find_fault(DETECTOR, [Scrape(0, {"detectr": counters(), "resnet": counters()})])
+    assert doubt.reason is Reason.UNKNOWN_MODEL
+    assert doubt.message.endswith("They report: detectr, resnet")
+
+
+def test_a_server_without_duration_counters_is_a_doubt_and_not_an_idle_one():
+    values = {key: value for key, value in counters(100).items() if not key[0].endswith("_us")}
+    assert "counter_latencies" in triton.find_fault(DETECTOR, [Scrape(0, {"detector": values})]).message
+    assert load_of({"detector": values}) is None
