@@ -46,3 +46,7 @@ test-cluster: $(ENV) ## Tests of the installed chart against real Triton pods
 
 demo: $(ENV) ## Watch Warmline scale real Triton pods on a throwaway cluster
 	@exec $(BIN)/python -m e2e.demo
+
+bench-operator: $(ENV) ## Measure the time of one decision, and the operator's memory in its pod
+	$(BIN)/python -m benchmarks.decision_cost
+	$(BIN)/python -m benchmarks.operator_memory

@@ -16,8 +16,8 @@ from warmline.kube.client import PolicyRef
 amounts = st.sampled_from([0, 1, 2, 7.5, 150, 4000, 1e9])
 times = st.sampled_from([0, 1e-6, 0.001, 0.4, 0.5, 3, 1e4])
 readings = st.fixed_dictionaries(
-    {name: amounts for name in ("requests", "items", "failures", "batches", "pending")}
-    | {name: times for name in ("mean_latency_s", "mean_queue_s", "mean_compute_s", "other_busy_share")}
+    dict.fromkeys(("requests", "items", "failures", "batches", "pending"), amounts)
+    | dict.fromkeys(("mean_latency_s", "mean_queue_s", "mean_compute_s", "other_busy_share"), times)
     | {"pending_growth": st.sampled_from([-100, 0, 100, float("nan")])}
     | {
         "latency_quantiles": st.sampled_from(

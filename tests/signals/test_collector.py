@@ -1,6 +1,7 @@
 import pytest
 
 from tests.core.builders import pod
+from tests.signals.test_triton import counters
 from warmline.api.reasons import Reason
 from warmline.api.spec import Server
 from warmline.signals.collector import Collector
@@ -25,9 +26,9 @@ class Rig:
         if "DCGM" in promql:
             return []
         where, at_s = {"namespace": "ml", "pod": "pod-0"}, self.now_s + SKEW_S
-        names = ("nv_inference_request_success", "nv_inference_queue_duration_us")
-        counters = [Series(where | {"__name__": name, "model": "detector"}, self.count, at_s) for name in names]
-        return [Series(where, self.scraped_s + SKEW_S, at_s), *counters]
+        names = [name for name, _ in counters() if "cache" not in name]
+        series = [Series(where | {"__name__": name, "model": "detector"}, self.count, at_s) for name in names]
+        return [Series(where, self.scraped_s + SKEW_S, at_s), *series]
 
     def see(self, now_s, scraped_s, count, created_s=-1000):
         self.now_s, self.scraped_s, self.count = now_s, scraped_s, count

@@ -105,7 +105,8 @@ def test_an_unknown_model_lists_those_that_are_there():
     assert doubt.message.endswith("They report: detectr, resnet")
 
 
-def test_a_server_without_duration_counters_is_a_doubt_and_not_an_idle_one():
-    values = {key: value for key, value in counters(100).items() if not key[0].endswith("_us")}
+@pytest.mark.parametrize("dropped", ["_us", "inference_count", "exec_count", "compute_infer_duration_us"])
+def test_a_server_without_a_needed_counter_is_a_doubt_and_not_an_idle_one(dropped):
+    values = {key: value for key, value in counters(100).items() if not key[0].endswith(dropped)}
     assert "counter_latencies" in triton.find_fault(DETECTOR, [Scrape(0, {"detector": values})]).message
     assert load_of({"detector": values}) is None

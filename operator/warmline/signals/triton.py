@@ -19,6 +19,8 @@ _REQUEST_US = "nv_inference_request_duration_us"
 _QUEUE_US = "nv_inference_queue_duration_us"
 _COMPUTE_US = tuple(f"nv_inference_compute_{stage}_duration_us" for stage in ("input", "infer", "output"))
 _COUNTERS = (_SUCCESS, _FAILURE, _ITEMS, _BATCHES, _CACHE_HITS, _REQUEST_US, _QUEUE_US, *_COMPUTE_US)
+# Without any one of these, a loaded pod would look idle.
+_NEEDED = (_ITEMS, _BATCHES, _REQUEST_US, _QUEUE_US, _COMPUTE_US[1])
 _PENDING = "nv_inference_pending_request_count"
 _SUMMARY_US = "nv_inference_request_summary_us"
 _LISTED_MODELS = 10
@@ -47,11 +49,10 @@ def find_fault(server: Server, scrapes: list[Scrape]) -> Doubt | None:
         if model not in reported:
             names = ", ".join(sorted(name[:64] for name in reported)[:_LISTED_MODELS])
             return Doubt(Reason.UNKNOWN_MODEL, f"no pod reports a model {model!r}; check {field}. They report: {names}")
-    if not any(_has(scrape.models.get(server.model, {}), _QUEUE_US) for scrape in scrapes):
-        return Doubt(
-            Reason.NO_METRICS,
-            f"{_QUEUE_US} is missing; run Triton without counter_latencies=false, and keep its series in Prometheus",
-        )
+    for metric in _NEEDED:
+        if not any(_has(scrape.models.get(server.model, {}), metric) for scrape in scrapes):
+            fix = "run Triton without counter_latencies=false, and keep its series in Prometheus"
+            return Doubt(Reason.NO_METRICS, f"{metric} is missing; {fix}")
     return None
 
 
@@ -87,7 +88,9 @@ def load_between(server: Server, before: Scrape, after: Scrape) -> PodLoad | Non
         if model in before.models and (done := _work_between(before.models[model], values)) is not None
     }
     own = (server.model, *server.steps)
-    if any(model not in work for model in own) or not _has(after.models[server.model], _QUEUE_US):
+    if any(model not in work for model in own) or not {name for name, _ in after.models[server.model]}.issuperset(
+        _NEEDED
+    ):
         return None
     entry = work[server.model]
     # An ensemble's own queue stays empty. Its steps wait, and the one that has been busiest sets its capacity.

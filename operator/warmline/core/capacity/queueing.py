@@ -6,12 +6,13 @@ then for its own batch. The queue at a dispatch is taken as Gaussian below the l
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 # The model treats the load as known and steady. The last tenth of the throughput is too sensitive for that.
 MAX_UTILISATION = 0.9
 # Stands for "no limit in sight" while keeping the arithmetic finite.
 UNLIMITED_BATCH = 65_536
-_CAPACITY_BISECTIONS = 11
+_MOST_CAPACITY_STEPS = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,8 +51,7 @@ class Replica:
         return self.instances * self.batch_limit_arrivals * self.items_per_arrival / self.full_batch_s
 
 
-@dataclass(frozen=True, slots=True)
-class OperatingPoint:
+class OperatingPoint(NamedTuple):
     """A replica's steady state at one load below its greatest throughput."""
 
     replica: Replica
@@ -100,12 +100,12 @@ class OperatingPoint:
 
 def operating_point(replica: Replica, items_per_s: float) -> OperatingPoint | None:
     """None where the load is beyond the replica's throughput."""
-    utilisation = max(items_per_s / replica.max_items_per_s, 1e-9)
+    instances, limit, arrival_s = replica.instances, replica.batch_limit_arrivals, replica.arrival_s
+    full_batch_s = arrival_s * limit + replica.beta_s
+    utilisation = max(items_per_s / replica.items_per_arrival * full_batch_s / (instances * limit), 1e-9)
     if utilisation >= 0.999:
         return None
-    instances, limit = replica.instances, replica.batch_limit_arrivals
-    arrival_s = replica.arrival_s
-    instance_rate = utilisation * limit / replica.full_batch_s
+    instance_rate = utilisation * limit / full_batch_s
     feedback = instance_rate * arrival_s  # a long batch lets a long queue build up for the next
 
     arrivals = min(_arrivals_per_batch(instance_rate * replica.beta_s, feedback), utilisation * limit)
@@ -125,7 +125,7 @@ def operating_point(replica: Replica, items_per_s: float) -> OperatingPoint | No
     own_batch = min(limit, size_biased_batch(batch, instances))
     own_batch_s = arrival_s * own_batch + replica.beta_s
     # An arrival is likelier to land in a long batch than in a short one.
-    running_batch_s = min(replica.full_batch_s, batch_s + arrival_s**2 * variance * wait_probability / batch_s)
+    running_batch_s = min(full_batch_s, batch_s + arrival_s**2 * variance * wait_probability / batch_s)
     return OperatingPoint(
         replica=replica,
         batch_s=own_batch_s,
@@ -145,16 +145,30 @@ def miss_share(replica: Replica, items_per_s: float, latency_s: float) -> float:
 
 def capacity_items_per_s(replica: Replica, latency_s: float, miss_budget: float) -> float:
     """The highest load at which no more than `miss_budget` of the requests take longer than `latency_s`."""
-    high = replica.max_items_per_s * MAX_UTILISATION
-    low = min(high, miss_budget * replica.items_per_arrival / replica.least_latency_s)
-    if miss_share(replica, high, latency_s) <= miss_budget:
-        return high
-    for _ in range(_CAPACITY_BISECTIONS):
-        middle = math.sqrt(low * high)
-        if miss_share(replica, middle, latency_s) <= miss_budget:
-            low = middle
-        else:
-            high = middle
+
+    def log_overspend(items_per_s: float) -> float:
+        return math.log(max(miss_share(replica, items_per_s, latency_s), 1e-3 * miss_budget) / miss_budget)
+
+    low = high = replica.max_items_per_s * MAX_UTILISATION
+    least = min(high, miss_budget * replica.items_per_arrival / replica.least_latency_s)
+    low_value = high_value = log_overspend(high)
+    shrink = 0.8
+    while low_value > 0:
+        if low <= least:
+            return least
+        high, high_value, low, shrink = low, low_value, max(least, low * shrink), shrink**1.5
+        low_value = log_overspend(low)
+    # The logarithm of the miss share is nearly straight, so false position needs far fewer steps than bisection.
+    for _ in range(_MOST_CAPACITY_STEPS):
+        if high - low <= 0.002 * low or low_value > -0.01:
+            break
+        middle = low + (high - low) * min(0.9, max(0.1, low_value / (low_value - high_value)))
+        value = log_overspend(middle)
+        if abs(value) < 0.02:
+            return middle
+        low, low_value, high, high_value = (
+            (low, low_value, middle, value) if value > 0 else (middle, value, high, high_value)
+        )
     return low
 
 

@@ -1,0 +1,1 @@
+"""Measurements. Tests assert nothing about speed or memory; these report it."""
