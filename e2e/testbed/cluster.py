@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from e2e.testbed.api_client import ApiClient, Json
-from e2e.testbed.process import Daemon, run
+from e2e.testbed.process import Command, Daemon, run
 from e2e.testbed.tools import tool
 
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -25,6 +25,7 @@ class Cluster(ABC):
     description: str
     enter: Sequence[str] = ()
     """Put before a command of the host to let it reach the API server."""
+    _end_with_parent: Sequence[str] = ()
 
     def __init__(self, directory: Path) -> None:
         self.directory = directory
@@ -51,7 +52,7 @@ class Cluster(ABC):
         return run([*self.enter, tool("kubectl"), *args], stdin=stdin, check=check, env=self.environment())
 
     def spawn_kubectl(self, verb: str, *args: str) -> Daemon:
-        command = [*self.enter, tool("kubectl"), verb, *args]
+        command: Command = [*self.enter, *self._end_with_parent, tool("kubectl"), verb, *args]
         return Daemon(command, self.directory / f"kubectl-{verb}.log", env=self.environment())
 
     def kubectl_command_line(self) -> str:

@@ -19,7 +19,7 @@ class KindCluster(Cluster):
         self._name = f"warmline-{secrets.token_hex(4)}"
 
     def build_image(self, name: str, context: Path) -> None:
-        run(["docker", "build", "--load", "--tag", name, context], timeout_s=1200)
+        run(["docker", "build", "--tag", name, context], timeout_s=1200)
         self._kind("load", "docker-image", name)
 
     def _create(self, cleanup: ExitStack) -> None:

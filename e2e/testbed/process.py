@@ -5,6 +5,7 @@ import socket
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from e2e.testbed.wait import wait_for
 
@@ -26,13 +27,28 @@ def run(
 ) -> subprocess.CompletedProcess[str]:
     """Captures the output, and puts it in the exception when the command fails."""
     words = [str(word) for word in command]
-    result = subprocess.run(
-        words, input=stdin or "", capture_output=True, text=True, timeout=timeout_s, env=env, cwd=cwd, check=False
-    )
+    pipe = subprocess.PIPE
+    with subprocess.Popen(words, stdin=pipe, stdout=pipe, stderr=pipe, text=True, env=env, cwd=cwd) as process:
+        try:
+            stdout, stderr = process.communicate(stdin, timeout_s)
+        except BaseException:
+            # Not subprocess.run, which kills at once on Ctrl-C: an image builder has mounts and files to clear up.
+            _stop(process, grace_s=30)
+            raise
+    result = subprocess.CompletedProcess(words, process.returncode, stdout, stderr)
     if check and result.returncode:
         output = (result.stdout + result.stderr)[-4000:]
         raise CommandFailed(f"{shlex.join(words)} exited with {result.returncode}:\n{output}")
     return result
+
+
+def _stop(process: subprocess.Popen[Any], grace_s: float) -> None:
+    process.terminate()
+    try:
+        process.wait(grace_s)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        process.wait()
 
 
 def free_ports(count: int) -> list[int]:
@@ -79,12 +95,7 @@ class Daemon:
         wait_for(alive_and_ready, what, timeout_s=timeout_s, retry_on=(OSError,), describe=self.log_tail)
 
     def stop(self, *, grace_s: float = 10) -> None:
-        self.process.terminate()
-        try:
-            self.process.wait(grace_s)
-        except subprocess.TimeoutExpired:
-            self.process.kill()
-            self.process.wait()
+        _stop(self.process, grace_s)
 
     def __enter__(self) -> "Daemon":
         return self

@@ -28,12 +28,9 @@ class Namespaces:
             raise RuntimeError(f"Cannot set up the private node's namespaces:\n{line}{self._holder.communicate()[0]}")
         held = f"/proc/{self._holder.pid}/ns"
         self.enter_network = ["nsenter", f"--net={held}/net"]
-        self.enter_all = [
-            *self.enter_network,
-            f"--mount={held}/mnt",
-            f"--uts={held}/uts",
-            f"--pid={held}/pid_for_children",
-        ]
+        others = [f"--mount={held}/mnt", f"--uts={held}/uts", f"--pid={held}/pid_for_children"]
+        # All pods together weigh as much as one thread of the host, so a busy control plane would slow their replies.
+        self.enter_all = ["nice", "-n", "10", *self.enter_network, *others]
 
     def close(self) -> None:
         """Ends every process that was started with `enter_all`, and the pods with them."""

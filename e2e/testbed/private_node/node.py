@@ -16,6 +16,8 @@ from e2e.testbed.tools import install_node_packages, tool
 
 class PrivateNode(Cluster):
     description = "a private node"
+    # These processes are outside the PID namespace, and one that outlived a SIGKILL would keep the network alive.
+    _end_with_parent = ("setpriv", "--pdeathsig=KILL")
 
     def build_image(self, name: str, context: Path) -> None:
         self._import_image(partial(buildah.build_and_export, name, context))
