@@ -69,3 +69,17 @@ def test_a_sample_that_cannot_be_true_is_no_sample(bad):
 
 def test_a_failure_is_a_miss():
     assert Story(1).run(1, 6, failures=10)[0].attainment.share == pytest.approx(0.9, abs=0.001)
+
+
+def test_a_few_pods_that_join_a_large_fleet_do_not_change_its_demand():
+    story = Story(40)
+    story.run(5, 420)
+    story.replicas = 42
+    joined = [pod(name, created_s=story.now_s - 112.5) for name in "ab"]
+    # They took their share for half of the sample.
+    assert story.see(story.pods(410, count=40) + joined).need.demand.items_per_s == pytest.approx(420, rel=0.002)
+
+
+def test_a_neighbour_that_is_always_busy_neither_grows_the_fleet_for_ever_nor_shrinks_it():
+    assert counts(Story(2).run(60, 20, other_busy_share=1.0))[-1] == 3
+    assert counts(Story(6).run(60, 0, other_busy_share=1.0))[-1] == 6

@@ -32,3 +32,10 @@ def test_idle_gpus_never_lower_the_count():
 )
 def test_a_queue_on_idle_gpus_names_a_bottleneck_elsewhere(activity, pending, expected):
     assert Story(4).run(1, 48, activity=activity, pending=pending)[0].has_bottleneck_outside_gpu is expected
+
+
+def test_one_missing_reading_does_not_lift_the_veto_but_a_lasting_absence_does():
+    story = Story(8)
+    story.run(30, 1, activity=0.9)
+    assert story.run(1, 1)[0].reason is Reason.UNEXPLAINED_GPU_ACTIVITY
+    assert story.run(6, 1)[-1].desired_replicas < 8

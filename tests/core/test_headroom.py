@@ -67,3 +67,9 @@ def test_history_is_kept_for_a_day():
         story.now_s += 3600
         story.run(1, 10)
     assert 80_000 < story.now_s - story.state.history.times_s[0] <= 86_400
+
+
+def test_a_step_that_has_ended_is_not_expected_again_on_top_of_itself():
+    story = Story(10, mode="Shadow")
+    story.run(70, 20)
+    assert story.run(30, 100)[-1].need.headroom.items_per_s == pytest.approx(0)

@@ -84,8 +84,8 @@ def test_one_bad_sample_does_not_order_the_maximum_but_two_that_agree_do():
 
 def test_a_bad_sample_seen_on_several_ticks_does_not_confirm_itself():
     story = Story(3)
-    pods = [replace(each, load=replace(each.load, start_s=-45)) for each in story.pods(1e5)]
-    assert counts([story.see(pods) for _ in range(3)]) == [7, 7, 7]
+    pods = story.pods(1e5)
+    assert set(counts([story.see(pods) for _ in range(8)])) == {7}
 
 
 def test_the_policy_can_bound_how_many_start_at_once():
@@ -100,6 +100,11 @@ def test_the_policy_can_bound_how_many_start_at_once():
         (Reason.PROMETHEUS_UNAVAILABLE, lambda pods: pods, DOWN),
         (Reason.NO_METRICS, lambda pods: [replace(each, load=None) for each in pods], None),
         (Reason.NO_METRICS, lambda pods: [replace(p, load=replace(p.load, start_s=0, end_s=15)) for p in pods], None),
+        (
+            Reason.REQUESTS_FAILING,
+            lambda pods: [replace(p, load=replace(p.load, requests=0, failures=9)) for p in pods],
+            None,
+        ),
         (Reason.PARTIAL_METRICS, lambda pods: [replace(pods[0], load=None), *pods[1:]], None),
         (Reason.PODS_NOT_READY, lambda pods: [pod(number, ready=False) for number in range(8)], None),
         (Reason.PODS_NOT_READY, lambda pods: [pod(number, ready=False) for number in range(4)] + pods[4:], None),
@@ -155,3 +160,12 @@ def test_the_same_inputs_give_the_same_decision_and_leave_the_state_alone():
     arguments = (story.spec, story.state, Observation(4, tuple(story.pods(70)), 15), story.now_s + 15)
     assert decide(*arguments)[0] == decide(*arguments)[0]
     assert repr(story.state) == before
+
+
+def test_a_shadow_that_is_far_short_stays_at_one_count():
+    assert counts(Story(2, mode="Shadow").run(6, 200)) == [6] + [14] * 5
+
+
+def test_a_trickle_of_requests_does_not_flip_the_reason():
+    story = Story(1)
+    assert {story.run(1, rate)[0].reason for rate in [0, 0, 0, 0.07] * 5} == {Reason.STEADY}

@@ -54,3 +54,18 @@ def test_a_queue_on_one_pod_of_four_is_not_a_shortage():
 def test_the_batchers_delay_on_an_idle_pod_is_not_a_shortage():
     waiting = load(0.5, 15, mean_queue_s=1.0, mean_latency_s=1.45)
     assert Story(1).see([pod(0, waiting)]).need.pressure is None
+
+
+def test_a_pause_of_all_pods_at_most_doubles_them():
+    story = Story(4)
+    story.run(5, 48)
+    paused = {"requests": 16, "items": 16, "batches": 1, "mean_compute_s": 14, "mean_latency_s": 15, "pending": 170}
+    assert max(counts(story.run(2, 48, count=4, pending_growth=164, **paused))) == 10
+
+
+def test_one_swamped_pod_blocks_a_scale_down():
+    story = Story(4)
+    for _ in range(20):
+        decision = story.see([pod("x", load(18, story.now_s + 15, mean_queue_s=5)), *story.pods(0, count=3)])
+    assert (decision.desired_replicas, decision.reason) == (4, Reason.QUEUE_PRESSURE)
+    assert "pod-x" in decision.note

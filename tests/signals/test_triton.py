@@ -110,3 +110,11 @@ def test_a_server_without_a_needed_counter_is_a_doubt_and_not_an_idle_one(droppe
     values = {key: value for key, value in counters(100).items() if not key[0].endswith(dropped)}
     assert "counter_latencies" in triton.find_fault(DETECTOR, [Scrape(0, {"detector": values})]).message
     assert load_of({"detector": values}) is None
+
+
+def test_the_ensemble_that_calls_a_model_is_not_its_neighbour():
+    models = {
+        "detector": counters(100, batches=20, compute_s=0.3),
+        "pipeline": counters(100, batches=100, compute_s=0.5),
+    }
+    assert load_of(models).other_busy_share == 0

@@ -25,6 +25,7 @@ class Reason(StrEnum):
     PARTIAL_METRICS = "PartialMetrics"
     PODS_NOT_READY = "PodsNotReady"
     REQUESTS_STALLED = "RequestsStalled"
+    REQUESTS_FAILING = "RequestsFailing"
     EMPTY_SELECTOR = "EmptySelector"
     TARGET_NOT_FOUND = "TargetNotFound"
     FAILED_GET_SCALE = "FailedGetScale"

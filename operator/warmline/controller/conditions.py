@@ -83,7 +83,7 @@ def _after_decision(spec: Spec, outcome: Decided) -> dict[ConditionType, Finding
         ConditionType.ABLE_TO_SCALE: able,
         ConditionType.SCALING_ACTIVE: _scaling_active(spec, decision),
         ConditionType.SCALING_LIMITED: limited,
-        ConditionType.SLO_ATTAINABLE: _slo_attainable(spec, decision),
+        ConditionType.SLO_ATTAINABLE: _slo_attainable(decision),
         ConditionType.BOTTLENECK_OUTSIDE_GPU: _bottleneck(decision),
         ConditionType.REPLICA_SHORTAGE: shortage,
     }
@@ -100,16 +100,16 @@ def _scaling_active(spec: Spec, decision: Decision) -> Finding:
     return Finding("True", "ValidMetricFound", "the count follows the pods' metrics")
 
 
-def _slo_attainable(spec: Spec, decision: Decision) -> Finding:
+def _slo_attainable(decision: Decision) -> Finding:
     if decision.capacity is None:
         return Finding("Unknown", "CapacityUnknown", "the model's speed is not known yet")
-    if decision.capacity.least_latency_s < spec.slo.latency_s:
-        return Finding("True", "ModelFastEnough", "a request that does not wait is within the SLO")
+    if decision.capacity.is_attainable:
+        return Finding("True", "ModelFastEnough", "the SLO leaves room for a request to wait")
     return Finding(
         "False",
         "ModelTooSlow",
-        f"a request takes {format_duration(decision.capacity.least_latency_s)} without any wait, so no count of "
-        f"replicas can meet the SLO; sizing for {format_duration(decision.capacity.sized_for_latency_s)} instead. "
+        f"a request takes {format_duration(decision.capacity.least_latency_s)} on an idle replica, so no sensible "
+        f"count can meet the SLO; sizing for {format_duration(decision.capacity.sized_for_latency_s)} instead. "
         "Raise slo.latency or speed the model up",
     )
 

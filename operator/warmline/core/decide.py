@@ -14,7 +14,7 @@ from warmline.core.headroom import DemandHistory, choose_headroom, record_demand
 from warmline.core.limits import Pace, Situation, apply_limits
 from warmline.core.need import add_up
 from warmline.core.observation import Observation
-from warmline.core.queue_pressure import find_pressure
+from warmline.core.queue_pressure import find_pressure, find_swamped_pod
 from warmline.core.timing import Timing
 
 
@@ -39,19 +39,21 @@ def decide(policy: Spec, state: State, observation: Observation, now_s: float) -
     timing = Timing(cold_start.duration_s, fleet.sample_s, observation.tick_s)
     demand = measure_demand(state.demand, fleet, timing, now_s)
 
-    learner, history, need, modelled_miss = state.learner, state.history, None, 0.0
+    learner, history, need, swamped_pod, modelled_miss = state.learner, state.history, None, None, 0.0
     if demand is not None and fleet.samples:
         learner = learn_capacity(learner, policy, fleet, demand, now_s)
         capacity = learner.capacity
         history = record_demand(history, demand, timing, now_s)
         headroom = choose_headroom(history, demand, policy.spike, timing)
         latency_s = capacity.sized_for_latency_s if capacity else policy.slo.latency_s
-        need = add_up(fleet, demand, capacity, headroom, find_pressure(fleet, demand, latency_s, timing))
+        pressure = find_pressure(fleet, demand, latency_s, capacity.low_items_per_s if capacity else 0.0, timing)
+        need = add_up(fleet, demand, capacity, headroom, pressure)
+        swamped_pod = find_swamped_pod(fleet, latency_s)
         if capacity is not None:
             modelled_miss = capacity.miss_share(demand.items_per_s / fleet.ready, policy.slo.latency_s)
 
     engine = read_engine(state.engine, fleet, timing, now_s)
-    situation = Situation(policy, observation.replicas, fleet.ready, need, fleet.doubt, engine, timing, now_s)
+    situation = Situation(policy, observation.replicas, fleet, need, swamped_pod, engine, timing, now_s)
     verdict, pace = apply_limits(state.pace, situation)
     attainment_log = record_attainment(state.attainment, fleet, policy.slo, modelled_miss, now_s)
     decision = Decision(

@@ -25,6 +25,8 @@ class Demand:
     # Replicas' worth of time that other models take on the same pods.
     other_replicas: float
     measured_at_s: float
+    # How far `items_per_s` trails a rising load, for having been smoothed.
+    lag_s: float = 0.0
     # Variance over mean of a pod's arrivals from one sample to the next, and the samples behind that figure.
     burstiness: float = 1.0
     burstiness_samples: float = 8.0
@@ -36,7 +38,7 @@ class Demand:
 
 
 def is_settled(fleet: Fleet) -> bool:
-    return fleet.joined + fleet.departed <= _SETTLED_CHURN * fleet.ready
+    return len(fleet.joins_s) + len(fleet.departures_s) <= _SETTLED_CHURN * fleet.ready
 
 
 def measure_demand(last: Demand | None, fleet: Fleet, timing: Timing, now_s: float) -> Demand | None:
@@ -49,12 +51,15 @@ def measure_demand(last: Demand | None, fleet: Fleet, timing: Timing, now_s: flo
     if requests > 0:
         items_per_request = max(1.0, sum(load.items for load in loads) / requests)
     # A pod that is not scraped still serves, so it is taken to be like the others.
-    pods = fleet.ready + fleet.departed if is_settled(fleet) else fleet.ready - fleet.joined
+    pods = [float(fleet.ready - len(fleet.joins_s))] * len(loads)
+    if is_settled(fleet) and (fleet.joins_s or fleet.departures_s):
+        pods = [fleet.mean_ready_during(load) for load in loads]
     sampled = Demand(
-        items_per_s=fmean(load.arrivals_per_s for load in loads) * pods * items_per_request,
+        items_per_s=fmean([load.arrivals_per_s * count for load, count in zip(loads, pods, strict=True)])
+        * items_per_request,
         noise_items_per_s=0.0,
         items_per_request=items_per_request,
-        other_replicas=fmean(min(1.0, load.other_busy_share) for load in loads) * pods,
+        other_replicas=fmean(min(1.0, load.other_busy_share) for load in loads) * fmean(pods),
         measured_at_s=now_s,
     )
     if last is None:
@@ -89,6 +94,7 @@ def _blend(last: Demand, sampled: Demand, timing: Timing) -> Demand:
         items_per_request=blend(last.items_per_request, sampled.items_per_request),
         other_replicas=blend(last.other_replicas, sampled.other_replicas),
         measured_at_s=sampled.measured_at_s,
+        lag_s=max(0.0, smoothing_s - timing.sample_s),
     )
 
 

@@ -40,7 +40,8 @@ def read_engine(last: EngineReading | None, fleet: Fleet, timing: Timing, now_s:
         if (activity := sample.pod.engine_activity) is not None and 0 <= activity <= 1
     ]
     if not pairs:
-        return None
+        # One scrape that fails must not lift a veto.
+        return last if last and 0 <= now_s - last.measured_at_s <= 4 * timing.sample_s else None
     activity, busy = (fmean(values) for values in zip(*pairs, strict=True))
     if last is None:
         return EngineReading(activity, busy, now_s)

@@ -9,7 +9,6 @@ from warmline.core.observation import Doubt, Observation, Pod, PodLoad
 
 # A sample is stale once the next two should have come.
 _STALE_AFTER_SAMPLES = 2.5
-_REMEMBERED_TICKS = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,8 +17,9 @@ class FleetMemory:
     # By pod UID, so that a sample seen on several ticks is learned from once.
     last_loads: Mapping[str, PodLoad] = field(default_factory=dict)
     ever_ready: frozenset[str] = frozenset()
-    # (time, Ready pods) of the latest ticks.
-    ready_counts: tuple[tuple[float, int], ...] = ()
+    last_ready: frozenset[str] = frozenset()
+    last_tick_s: float = 0.0
+    departures_s: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,10 +37,16 @@ class Fleet:
     ready: int
     samples: tuple[Sample, ...]
     sample_s: float
-    # Ready pods that came while the samples were taken, and pods that went. Both move load between pods.
-    joined: int
-    departed: int
+    # When pods came and went while the samples were taken. Both move load between pods.
+    joins_s: tuple[float, ...]
+    departures_s: tuple[float, ...]
     doubt: Doubt | None
+
+    def mean_ready_during(self, load: PodLoad) -> float:
+        def share_before(time_s: float) -> float:
+            return min(1.0, max(0.0, (time_s - load.start_s) / load.duration_s))
+
+        return self.ready - sum(map(share_before, self.joins_s)) + sum(map(share_before, self.departures_s))
 
 
 def read_fleet(memory: FleetMemory, observation: Observation, now_s: float) -> tuple[Fleet, FleetMemory]:
@@ -59,15 +65,17 @@ def read_fleet(memory: FleetMemory, observation: Observation, now_s: float) -> t
         Sample(pod, load, _is_new(memory, pod, load), _ready_by(pod, first_start_s), memory.last_loads.get(pod.uid))
         for pod, load in loads
     )
-    # A pod leaves some time after the last tick that saw it, so look back one tick more.
-    recent_counts = [count for at_s, count in memory.ready_counts if at_s >= first_start_s - observation.tick_s]
+    # A pod that has gone since the last tick most likely went right after it, on that tick's decision.
+    ready_uids = frozenset(pod.uid for pod in ready)
+    departures_s = (*memory.departures_s, *[memory.last_tick_s] * len(memory.last_ready - ready_uids))
+    departures_s = tuple(at_s for at_s in departures_s if first_start_s - observation.tick_s / 2 <= at_s <= now_s)
     lapsed = sum(pod.uid in memory.ever_ready and not pod.is_ready for pod in observation.pods)
     fleet = Fleet(
         ready=len(ready),
         samples=samples,
         sample_s=sample_s,
-        joined=sum(not _ready_by(pod, first_start_s) for pod in ready),
-        departed=max(0, max(recent_counts, default=0) - len(ready)),
+        joins_s=tuple(at_s for pod in ready if (at_s := pod.start.ready_s) is not None and at_s > first_start_s),
+        departures_s=departures_s,
         doubt=observation.doubt or _find_doubt(ready, samples, lapsed, now_s - stale_s - sample_s),
     )
     last_loads = {pod.uid: memory.last_loads[pod.uid] for pod in ready if pod.uid in memory.last_loads}
@@ -75,7 +83,9 @@ def read_fleet(memory: FleetMemory, observation: Observation, now_s: float) -> t
         sample_periods_s=periods_s,
         last_loads=last_loads | {sample.pod.uid: sample.load for sample in samples},
         ever_ready=frozenset(pod.uid for pod in observation.pods if pod.is_ready or pod.uid in memory.ever_ready),
-        ready_counts=(*memory.ready_counts[1 - _REMEMBERED_TICKS :], (now_s, len(ready))),
+        last_ready=ready_uids,
+        last_tick_s=now_s,
+        departures_s=departures_s,
     )
 
 
@@ -109,4 +119,6 @@ def _find_doubt(ready: list[Pod], samples: tuple[Sample, ...], lapsed: int, over
     stalled = sum(sample.load.is_stalled for sample in samples)
     if 2 * stalled >= len(samples):
         return Doubt(Reason.REQUESTS_STALLED, f"requests wait on {stalled} pods that complete none; check their logs")
+    if sum(sample.load.failures - sample.load.requests for sample in samples) > 0:
+        return Doubt(Reason.REQUESTS_FAILING, "most requests fail; check the pods' logs")
     return None

@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass, replace
+from statistics import median_low
 
 from warmline.api.duration import format_duration
 from warmline.api.reasons import Reason
 from warmline.api.spec import Mode, Spec
 from warmline.core.engine import EngineReading
+from warmline.core.fleet import Fleet
 from warmline.core.need import Need
-from warmline.core.observation import Doubt
 from warmline.core.timing import Timing
 
 # One sample may double the fleet, or add this many. More takes a second sample that agrees.
@@ -17,12 +18,20 @@ _SCALE_DOWN_SHARE = 0.25
 
 
 @dataclass(frozen=True, slots=True)
+class Surge:
+    """The sample that last asked for more replicas: when it ended, what it asked for, and what it may have."""
+
+    sampled_at_s: float
+    required: int
+    allowed: int
+
+
+@dataclass(frozen=True, slots=True)
 class Pace:
     # (time, count) of the counts recently wanted: each later and lower than the one before.
     wanted: tuple[tuple[float, int], ...] = ()
     last_step_down_s: float = -math.inf
-    # When a rise beyond the unconfirmed limit was first wanted, and that limit.
-    surge: tuple[float, int] | None = None
+    surge: Surge | None = None
     doubt_since_s: float | None = None
     last_tick: tuple[float, int] | None = None
 
@@ -31,9 +40,9 @@ class Pace:
 class Situation:
     policy: Spec
     current: int
-    ready: int
+    fleet: Fleet
     need: Need | None
-    doubt: Doubt | None
+    swamped_pod: str | None
     engine: EngineReading | None
     timing: Timing
     now_s: float
@@ -65,7 +74,9 @@ def apply_limits(pace: Pace, situation: Situation) -> tuple[Verdict, Pace]:
         verdict, pace = _scale_up(pace, situation, need)
         pace = _want(pace, situation, min(verdict.replicas, situation.policy.max_replicas))
     else:
-        pace = _want(replace(pace, surge=None), situation, current if need is None or situation.doubt else need.enough)
+        pace = _want(
+            replace(pace, surge=None), situation, current if need is None or situation.fleet.doubt else need.enough
+        )
         verdict = _hold_or_scale_down(pace, situation)
     return _within_bounds(_with_fallback(verdict, pace, situation), situation), pace
 
@@ -76,7 +87,7 @@ def _note_tick(pace: Pace, situation: Situation) -> Pace:
     # What happened while we were not looking is unknown, so the wait for a scale-down starts again.
     if not 0 <= now_s - last_s <= 4 * situation.timing.sample_s:
         pace = _want(Pace(doubt_since_s=pace.doubt_since_s), situation, current)
-    blind = situation.doubt is not None and situation.need is None
+    blind = situation.fleet.doubt is not None and situation.need is None
     return replace(
         pace,
         last_tick=(now_s, current),
@@ -93,36 +104,40 @@ def _want(pace: Pace, situation: Situation, replicas: int) -> Pace:
 
 
 def _scale_up(pace: Pace, situation: Situation, need: Need) -> tuple[Verdict, Pace]:
-    current, now_s, timing = situation.current, situation.now_s, situation.timing
+    current, surge = situation.current, pace.surge
+    sampled_at_s = median_low(sample.load.end_s for sample in situation.fleet.samples)
+    if surge is None or abs(sampled_at_s - surge.sampled_at_s) > situation.timing.sample_s / 2:
+        agreed = max(current, surge.required if surge else 0)
+        surge = Surge(sampled_at_s, need.required, max(2 * agreed, agreed + _UNCONFIRMED_REPLICAS))
+    pace = replace(pace, surge=surge)
     verdict = Verdict(need.required, Reason.QUEUE_PRESSURE if need.pressure else Reason.DEMAND)
-    since_s, limit = pace.surge or (now_s, max(2 * current, current + _UNCONFIRMED_REPLICAS))
-    pace = replace(pace, surge=(since_s, limit))
-    if verdict.replicas > limit and now_s - since_s < timing.sample_s - timing.tick_s / 2:
-        verdict = Verdict(max(current, limit), verdict.reason, f"the rest of {need.required} waits for a second sample")
-    elif verdict.replicas <= limit or verdict.replicas <= situation.policy.max_replicas:
-        # The need is met, so the next large rise must be confirmed anew.
-        pace = replace(pace, surge=None)
+    if need.required > surge.allowed:
+        note = f"the rest of {need.required} waits for a second sample"
+        verdict = Verdict(max(current, surge.allowed), verdict.reason, note)
     max_step = situation.policy.scale_up.max_step if situation.policy.scale_up else None
-    if max_step is not None and verdict.replicas > situation.ready + max_step:
+    if max_step is not None and verdict.replicas > situation.fleet.ready + max_step:
         note = f"{need.required} are needed, but scaleUp.maxStep lets only {max_step} start at once"
-        verdict = Verdict(max(current, situation.ready + max_step), Reason.SCALE_UP_LIMITED, note)
+        verdict = Verdict(max(current, situation.fleet.ready + max_step), Reason.SCALE_UP_LIMITED, note)
     return verdict, pace
 
 
 def _hold_or_scale_down(pace: Pace, situation: Situation) -> Verdict:
     current, need, engine, policy = situation.current, situation.need, situation.engine, situation.policy
-    if situation.doubt is not None:
-        return Verdict(current, situation.doubt.reason, situation.doubt.message)
+    if situation.fleet.doubt is not None:
+        return Verdict(current, situation.fleet.doubt.reason, situation.fleet.doubt.message)
     if need is None:
         return Verdict(current, Reason.LEARNING, "waiting for the first samples")
     if need.enough >= current:
         if need.pressure:
-            return Verdict(current, Reason.QUEUE_PRESSURE, f"{current - situation.ready} starting")
+            return Verdict(current, Reason.QUEUE_PRESSURE, f"{current - situation.fleet.ready} starting")
         if need.replica_items_per_s is None:
             return Verdict(current, Reason.LEARNING, "too few batches seen to know what a replica can serve")
         return Verdict(current, Reason.STEADY)
     if current <= policy.min_warm_replicas:
         return Verdict(current, Reason.WARM_MINIMUM, f"minWarmReplicas is {policy.min_warm_replicas}")
+    if situation.swamped_pod is not None:
+        note = f"requests queue far past the SLO on {situation.swamped_pod}; check it, and the load balancing"
+        return Verdict(current, Reason.QUEUE_PRESSURE, note)
     if engine is not None and engine.is_unexplained:
         note = f"the GPUs are {engine.activity:.0%} active, but requests explain only {engine.busy_share:.0%}"
         return Verdict(current, Reason.UNEXPLAINED_GPU_ACTIVITY, note)
@@ -144,7 +159,8 @@ def _step_down(pace: Pace, situation: Situation, need: Need) -> Verdict:
     # A shadow never takes its first step, so it reports where the steps would lead.
     if current - target > max_step and policy.mode is Mode.ACTIVE:
         return Verdict(current - max_step, Reason.EXCESS_CAPACITY, f"a step toward {target}")
-    return Verdict(target, Reason.EXCESS_CAPACITY)
+    note = f"{target} were needed within the last {format_duration(situation.scale_down_delay_s)}"
+    return Verdict(target, Reason.EXCESS_CAPACITY, note if target > max(need.enough, policy.min_warm_replicas) else "")
 
 
 def _with_fallback(verdict: Verdict, pace: Pace, situation: Situation) -> Verdict:

@@ -48,11 +48,13 @@ def add_up(
         bound = _round_up(busy / _SURELY_ENOUGH_BUSY_SHARE + demand.other_replicas)
         # A declared spike cannot be sized yet, so it keeps what there is.
         kept = fleet.ready if pressure or headroom.source == "DeclaredSpike" else 0
-        return Need(demand, headroom, pressure, None, for_queue, max(bound, for_queue, kept))
+        return Need(demand, headroom, pressure, None, for_queue, max(1, bound, for_queue, kept))
     noise_margin = _RELEASE_MARGIN_DEVIATIONS * demand.noise_items_per_s
     rate = capacity.working_items_per_s(items_per_s, noise_margin / max(items_per_s, 1e-9))
     margin = _RELEASE_MARGIN_SHARE * items_per_s + noise_margin
-    required = max(for_queue, _round_up(items_per_s / rate + demand.other_replicas))
+    # A neighbour that batches is always busy, on any number of pods. It can hold a fleet, but not grow it for ever.
+    other_replicas = min(demand.other_replicas, fleet.ready / 2)
+    required = max(1, for_queue, _round_up(items_per_s / rate + other_replicas))
     enough = max(required, _round_up((items_per_s + margin) / rate + demand.other_replicas))
     return Need(demand, headroom, pressure, rate, required, max(enough, fleet.ready if pressure else 0))
 

@@ -32,12 +32,17 @@ class QueuePressure:
         return math.ceil(self.demand_replicas + self.backlog_replicas - 1e-9)
 
 
-def find_pressure(fleet: Fleet, demand: Demand, latency_s: float, timing: Timing) -> QueuePressure | None:
+def find_pressure(
+    fleet: Fleet, demand: Demand, latency_s: float, known_items_per_s: float, timing: Timing
+) -> QueuePressure | None:
+    """`known_items_per_s` is the learned capacity, or 0."""
     loads = [sample.load for sample in fleet.samples if _is_threatening(sample.load, latency_s)]
     # A queue on a minority of the pods is a sick pod or uneven balancing, and more replicas cure neither.
     if 2 * len(loads) <= len(fleet.samples):
         return None
     held_items_per_s = _HELD_SHARE_OF_THROUGHPUT * fmean(load.items / load.duration_s for load in loads)
+    # Pods that complete far less than they are known to may only have paused. That at most doubles them.
+    held_items_per_s = max(held_items_per_s, min(known_items_per_s, demand.items_per_s / fleet.ready) / 2)
     demand_replicas = demand.items_per_s / held_items_per_s
     # New pods take none of the old pods' queues. They only leave the old pods time to work them off.
     backlog_requests = sum(
@@ -52,6 +57,11 @@ def find_pressure(fleet: Fleet, demand: Demand, latency_s: float, timing: Timing
         demand_replicas=demand_replicas,
         backlog_replicas=min(backlog_replicas, _LARGEST_BACKLOG_SHARE * demand_replicas),
     )
+
+
+def find_swamped_pod(fleet: Fleet, latency_s: float) -> str | None:
+    """A pod whose average request is far past the SLO. Fewer replicas would send it more."""
+    return next((sample.pod.name for sample in fleet.samples if sample.load.mean_queue_s > 2 * latency_s), None)
 
 
 def _waiting(load: PodLoad) -> float:

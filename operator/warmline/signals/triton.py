@@ -24,6 +24,8 @@ _NEEDED = (_ITEMS, _BATCHES, _REQUEST_US, _QUEUE_US, _COMPUTE_US[1])
 _PENDING = "nv_inference_pending_request_count"
 _SUMMARY_US = "nv_inference_request_summary_us"
 _LISTED_MODELS = 10
+# Handing a request to an idle instance takes longer than this.
+_LEAST_REAL_QUEUE_S = 10e-6
 
 HEARTBEAT_METRIC = _SUCCESS
 
@@ -77,6 +79,11 @@ class _Work:
     def busy_s(self) -> float:
         return self.growth[_BATCHES] * self.mean_compute_s
 
+    @property
+    def is_ensemble(self) -> bool:
+        """An ensemble never batches or waits, and its compute time is its steps' over again."""
+        return self.growth[_BATCHES] == self.computed and self.mean_s(_QUEUE_US) < _LEAST_REAL_QUEUE_S
+
     def mean_s(self, metric: str) -> float:
         return _mean_s(self.growth[metric], self.computed)
 
@@ -114,7 +121,7 @@ def load_between(server: Server, before: Scrape, after: Scrape) -> PodLoad | Non
         mean_compute_s=busiest.mean_compute_s,
         pending=sum(pending) if pending else None,
         pending_growth=sum(in_requests(step, step.pending_growth) for step in queues),
-        other_busy_share=sum(done.busy_s for model, done in work.items() if model not in own)
+        other_busy_share=sum(done.busy_s for model, done in work.items() if model not in own and not done.is_ensemble)
         / (after.at_s - before.at_s),
         latency_quantiles=_quantiles(after.models[server.model]),
     )

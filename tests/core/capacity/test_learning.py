@@ -116,10 +116,11 @@ def test_a_starting_profile_gives_way_to_the_fit_and_a_fixed_one_does_not():
         assert decisions[-1].capacity.reading.likely.beta_s == pytest.approx(beta_s, rel=0.05)
 
 
-def test_an_slo_below_the_models_own_latency_is_named_and_does_not_run_to_the_maximum():
-    decisions = PlainFleet(Model(), 4, policy("300ms")).run(1800, 40)
+@pytest.mark.parametrize("latency", ["300ms", "430ms", "600ms"])
+def test_an_slo_that_leaves_no_room_to_wait_is_named_and_does_not_run_to_the_maximum(latency):
+    decisions = PlainFleet(Model(), 4, policy(latency)).run(1800, 40)
     assert decisions[-1].capacity.least_latency_s == pytest.approx(0.425, rel=0.03)
-    assert decisions[-1].capacity.sized_for_latency_s > 0.3
+    assert not decisions[-1].capacity.is_attainable
     assert max(counts(decisions)) <= 8
 
 
@@ -129,3 +130,30 @@ def test_reported_attainment_follows_the_truth_and_says_when_it_is_an_estimate(s
     attainment = fleet.run(1800, 68)[-1].attainment
     assert attainment.is_estimate is not summaries
     assert 1 - attainment.share == pytest.approx(1 - fleet.attainment(), rel=0.5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_slow_spell_leaves_no_mark_on_the_fit(seed):
+    model = Model()
+    fleet = PlainFleet(model, 4, seed=seed)
+    fleet.run(900, 45)
+    model.beta_s = 4
+    fleet.run(120, 45)
+    model.beta_s = 0.4
+    decision = fleet.run(2400, 45)[-1]
+    assert decision.capacity.reading.likely.alpha_s == pytest.approx(0.025, rel=0.15)
+    assert decision.desired_replicas <= 5
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_slow_models_first_backlog_leaves_no_mark_on_its_capacity(seed):
+    model = Model(0, 10, 1)
+    decision = PlainFleet(model, 2, policy("40s"), seed=seed).run(7200, 0.4)[-1]
+    assert decision.desired_replicas <= 1.6 * fewest_replicas(model, 0.4, 40)
+
+
+@pytest.mark.parametrize(("delay_s", "requests_per_s"), [(0.9, 20), (1.0, 15)])
+def test_the_larger_batches_of_a_long_delay_are_allowed_for(delay_s, requests_per_s):
+    fleet = PlainFleet(Model(delay_s=delay_s), 6)
+    fleet.run(3600, requests_per_s)
+    assert fleet.attainment(last_s=1800) >= 0.985

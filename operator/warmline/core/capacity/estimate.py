@@ -11,6 +11,8 @@ from warmline.core.capacity.reading import ENOUGH_BATCHES, Reading, added_queue_
 
 # Where the SLO cannot be met, replicas are sized for this multiple of the least latency.
 _RELAXED_LATENCY = 3.0
+# An SLO that holds only on replicas idler than this would take any number of them, so it counts as out of reach.
+_LEAST_BUSY_SHARE = 0.05
 # Loads far above the capacity say little about the latency at it.
 _RELEVANT_LOAD = 1.15
 # A tail that load does not cause would otherwise shrink capacity without end.
@@ -36,7 +38,8 @@ class Capacity:
     reading: Reading
     items_per_request: float
     least_latency_s: float
-    # The SLO's latency, unless no count of replicas can meet it.
+    is_attainable: bool
+    # The SLO's latency, if that is attainable.
     sized_for_latency_s: float
 
     def working_items_per_s(self, demand_items_per_s: float, noise_share: float) -> float:
@@ -54,13 +57,19 @@ def miss_budget(slo: Slo) -> float:
     return 1 - slo.percentile / 100
 
 
-def estimate_capacity(reading: Reading, source: Source, levels: Levels, slo: Slo, items_per_request: float) -> Capacity:
+def estimate_capacity(
+    reading: Reading, source: Source, levels: Levels, slo: Slo, items_per_request: float, was_attainable: bool
+) -> Capacity:
     burst, budget = reading.requests_per_burst, miss_budget(slo)
     reading = reading.changed(lambda old: replace(old, items_per_arrival=burst * items_per_request))
     least_latency_s = reading.likely.least_latency_s
-    latency_s = slo.latency_s if least_latency_s < slo.latency_s else _RELAXED_LATENCY * least_latency_s
-
+    latency_s = slo.latency_s
     modelled = capacity_items_per_s(reading.likely, latency_s, budget)
+    busy_share = modelled / reading.likely.items_per_arrival * least_latency_s / reading.likely.instances
+    is_attainable = least_latency_s < latency_s and busy_share > _LEAST_BUSY_SHARE * (1 if was_attainable else 1.5)
+    if not is_attainable:
+        latency_s = max(latency_s, _RELAXED_LATENCY * least_latency_s)
+        modelled = capacity_items_per_s(reading.likely, latency_s, budget)
     corrected_s = _corrected_latency_s(reading, levels, _RELEVANT_LOAD * modelled, latency_s, budget)
     rates = {reading.likely: modelled} if corrected_s == latency_s else {}
     for replica in (reading.weakest, reading.likely, reading.strongest):
@@ -84,7 +93,7 @@ def estimate_capacity(reading: Reading, source: Source, levels: Levels, slo: Slo
             likely = max(likely, low, min(high, _SHORTEST_REACH * low))
     # With no sign of alpha or of a limit the model has no bound, and a figure in the millions would tell nobody more.
     high = max(likely, min(high, _WIDEST_RANGE * likely))
-    return Capacity(low, likely, high, source, reading, items_per_request, least_latency_s, latency_s)
+    return Capacity(low, likely, high, source, reading, items_per_request, least_latency_s, is_attainable, latency_s)
 
 
 def _corrected_latency_s(reading: Reading, levels: Levels, up_to: float, latency_s: float, budget: float) -> float:
@@ -100,7 +109,7 @@ def _corrected_latency_s(reading: Reading, levels: Levels, up_to: float, latency
     if waits_for_batcher(replica, level):
         return latency_s
     # The mean hides how the waiting is spread. The tail gets about twice as much.
-    return latency_s - 2 * added_queue_s(replica, level)[0]
+    return max(latency_s - 2 * added_queue_s(replica, level)[0], 0.75 * latency_s)
 
 
 def _is_surely_within(level: Level, latency_s: float, budget: float) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from statistics import median
 
+from warmline.api.spec import Slo
 from warmline.core.capacity.batch_fit import BatchFit, Line
 from warmline.core.capacity.levels import Levels, level_of, merge
 from warmline.core.capacity.queueing import size_biased_batch, stagger
@@ -60,9 +61,8 @@ def leading_template(fleet: Fleet, current: str) -> str:
     return template if count > counts[current] else current
 
 
-def gather(
-    evidence: Evidence, fleet: Fleet, demand: Demand, instances: int, miss_budget: float, now_s: float
-) -> Evidence:
+def gather(evidence: Evidence, fleet: Fleet, demand: Demand, instances: int, slo: Slo, now_s: float) -> Evidence:
+    miss_budget = 1 - slo.percentile / 100
     items_per_s = demand.items_per_s / max(1, fleet.ready)
     is_steady = (
         evidence.steady_items_per_s / _STEADY_RATIO <= items_per_s <= evidence.steady_items_per_s * _STEADY_RATIO
@@ -85,14 +85,23 @@ def gather(
     backlogged = [load for load in served if load.is_backlogged]
     evidence = replace(
         evidence,
-        fit=evidence.fit.with_points(points),
+        # A backlog gives only full batches, and so a fit with no slope, which any later speed would agree with.
+        fit=evidence.fit.with_points(
+            [point for point, load in zip(points, served, strict=True) if not load.is_backlogged]
+        ),
         surprises=(),
         # A scrape can fall between a batch's items being counted and the batch itself.
         largest_batch=max(evidence.largest_batch, *(load.items / (load.batches + 1) for load in served)),
         backlog_batches=evidence.backlog_batches + sum(load.batches for load in backlogged),
         backlog_items=evidence.backlog_items + sum(load.items for load in backlogged),
     )
-    return _with_levels(evidence, [load for load in loads if not load.is_backlogged], fleet, items_per_s, now_s)
+    # A queue left from an overload says nothing of the present load.
+    steady = [
+        load
+        for load in loads
+        if not load.is_backlogged and load.mean_queue_s <= max(slo.latency_s, load.mean_compute_s)
+    ]
+    return _with_levels(evidence, steady, fleet, items_per_s, now_s)
 
 
 def _has_served(load: PodLoad) -> bool:
@@ -138,6 +147,8 @@ def _surprise(line: Line | None, points: list[tuple[float, float]]) -> float | N
     ratios = []
     for batch, compute_s in points:
         shortest_s, longest_s = line.compute_range_s(batch)
+        # An unsure slope excuses a slow batch, not a quick one: that is how the end of a slow spell looks.
+        shortest_s = min(longest_s, max(shortest_s, line.compute_s + line.alpha_s * (batch - line.batch)))
         ratios.append(compute_s / max(1e-6, min(longest_s, max(shortest_s, compute_s))))
     ratio = median(ratios)
     tolerated = max(_SPEED_CHANGE_RATIO, 1 + 3 * line.residual_s / line.compute_s)

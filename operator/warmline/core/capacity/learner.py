@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from warmline.api.spec import Profile, Slo, Spec
-from warmline.core.capacity.estimate import Capacity, Source, estimate_capacity, miss_budget
+from warmline.core.capacity.estimate import Capacity, Source, estimate_capacity
 from warmline.core.capacity.evidence import Evidence, gather, leading_template
 from warmline.core.capacity.reading import Reading, read_evidence, read_profile
 from warmline.core.demand import Demand
@@ -30,7 +30,7 @@ def learn_capacity(learner: Learner, policy: Spec, fleet: Fleet, demand: Demand,
     if template != evidence.template:
         evidence, previous = Evidence(template), reading
     instances = capacity.reading.weakest.instances if capacity else 1
-    evidence = gather(evidence, fleet, demand, instances, miss_budget(policy.slo), now_s)
+    evidence = gather(evidence, fleet, demand, instances, policy.slo, now_s)
     speed_change = evidence.speed_change
     if speed_change is not None:
         evidence, previous = evidence.without_timings(), reading.slowed(speed_change) if reading else None
@@ -50,6 +50,7 @@ def learn_capacity(learner: Learner, policy: Spec, fleet: Fleet, demand: Demand,
     if learned is None and capacity is not None and capacity.source == "Learned" and previous is learner.previous:
         # A long silence has faded the evidence.
         previous = capacity.reading
+    was_attainable = capacity is None or capacity.is_attainable
     candidates: list[tuple[Reading | None, Source]] = [
         (learned, "Policy" if profile.fixed else "Learned"),
         (None if profile.fixed else previous, "PreviousFit"),
@@ -57,7 +58,7 @@ def learn_capacity(learner: Learner, policy: Spec, fleet: Fleet, demand: Demand,
     ]
     capacity = next(
         (
-            estimate_capacity(reading, source, evidence.levels, policy.slo, demand.items_per_request)
+            estimate_capacity(reading, source, evidence.levels, policy.slo, demand.items_per_request, was_attainable)
             for reading, source in candidates
             if reading is not None
         ),

@@ -25,7 +25,9 @@ class Replica:
     instances: int = 1
     # Items that arrive together: a request's, times the requests in a burst. Arrivals are otherwise Poisson.
     items_per_arrival: float = 1.0
-    # Latency outside the model: the batcher's delay, other steps of an ensemble, unexplained queue time.
+    # How long the batcher waits for a batch to fill.
+    delay_s: float = 0.0
+    # Latency outside the model, such as the other steps of an ensemble.
     extra_s: float = 0.0
 
     @property
@@ -36,7 +38,7 @@ class Replica:
 
     @property
     def least_latency_s(self) -> float:
-        return self.arrival_s + self.beta_s + self.extra_s
+        return self.arrival_s + self.beta_s + self.delay_s + self.extra_s
 
     @property
     def batch_limit_arrivals(self) -> float:
@@ -63,12 +65,28 @@ class OperatingPoint(NamedTuple):
     overflow_decay_per_s: float
     mean_queue_s: float
     mean_batch_items: float
+    arrivals_per_s: float
 
     def miss_share(self, latency_s: float) -> float:
         """The share of requests that take longer than this."""
         if latency_s <= self.replica.least_latency_s:
             return 1.0
         limit_s = latency_s - self.replica.extra_s
+        behind_batches = self._miss_behind_batches(limit_s)
+        return max(behind_batches, self._miss_by_delay(limit_s)) if self.replica.delay_s else behind_batches
+
+    def _miss_by_delay(self, limit_s: float) -> float:
+        """A batch that waits out the delay gathers all that arrives meanwhile, and its first requests pay for both."""
+        replica = self.replica
+        if limit_s >= replica.delay_s + replica.full_batch_s:
+            return 0.0
+        gathered = self.arrivals_per_s * replica.delay_s
+        spread_s = max(1e-6, replica.arrival_s * math.sqrt(gathered))
+        z = (limit_s - replica.delay_s - replica.beta_s - replica.arrival_s * (1 + gathered)) / spread_s
+        late_s = min(spread_s * _normal_excess(z), replica.delay_s + replica.full_batch_s - limit_s)
+        return min(1.0, (_normal_tail(z) + self.arrivals_per_s * late_s) / (1 + gathered))
+
+    def _miss_behind_batches(self, limit_s: float) -> float:
         longest_s = 2 * self.replica.full_batch_s
         if limit_s >= longest_s:
             return self.overflow_probability * math.exp(-self.overflow_decay_per_s * (limit_s - longest_s))
@@ -92,6 +110,8 @@ class OperatingPoint(NamedTuple):
         if self.overflow_probability > miss_share:
             return high + math.log(self.overflow_probability / miss_share) / self.overflow_decay_per_s
         high = min(high, self.replica.extra_s + 2 * self.batch_s + 5 * self.two_batches_spread_s)
+        if self.replica.delay_s:
+            high = max(high, self.replica.extra_s + self.replica.delay_s + min(self.replica.full_batch_s, 2 * low))
         for _ in range(8):
             middle = (low + high) / 2
             low, high = (middle, high) if self.miss_share(middle) > miss_share else (low, middle)
@@ -134,6 +154,7 @@ def operating_point(replica: Replica, items_per_s: float) -> OperatingPoint | No
         overflow_probability=min(1.0, left_behind / (instances * arrivals + 1 / decay_per_arrival)),
         overflow_decay_per_s=decay_per_arrival * rate,
         mean_queue_s=wait_probability * running_batch_s / (instances + 1) + left_behind / rate,
+        arrivals_per_s=rate,
         mean_batch_items=batch * replica.items_per_arrival,
     )
 

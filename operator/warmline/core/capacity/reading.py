@@ -45,7 +45,7 @@ def read_profile(profile: Profile) -> Reading | None:
     if profile.alpha_s is None or profile.beta_s is None or profile.max_batch_size is None:
         return None
     replica = Replica(profile.alpha_s, profile.beta_s, profile.max_batch_size, profile.instances or 1)
-    replica = replace(replica, extra_s=_delay_cost_s(profile.max_queue_delay_s or 0.0, replica.least_latency_s))
+    replica = replace(replica, delay_s=profile.max_queue_delay_s or 0.0)
     return Reading(replica, replica, replica)
 
 
@@ -72,8 +72,7 @@ def read_evidence(evidence: Evidence, profile: Profile, demand: Demand) -> Readi
     if limit is None:
         least_limit = max(math.ceil(evidence.largest_batch - 1e-6), level.items_per_batch)
         reading = _with_limits(reading, level, least_limit, is_delayed)
-    extra_s = level.mean_overhead_s + _delay_cost_s(delay_s, level.mean_compute_s)
-    return reading.changed(lambda old: replace(old, extra_s=extra_s))
+    return reading.changed(lambda old: replace(old, delay_s=delay_s, extra_s=level.mean_overhead_s))
 
 
 def waits_for_batcher(replica: Replica, level: Level) -> bool:
@@ -94,11 +93,6 @@ def added_queue_s(replica: Replica, level: Level) -> tuple[float, float]:
     # Instances can drift into step, and a request then waits as if there were one.
     in_step_s = expected_s * (replica.instances + 1) / 2
     return max(0.0, level.mean_queue_s - in_step_s - 3 * error_s), max(0.0, level.mean_queue_s - expected_s) + error_s
-
-
-def _delay_cost_s(delay_s: float, batch_s: float) -> float:
-    # The delay runs while a request waits for the running batch anyway.
-    return max(0.0, delay_s - batch_s)
 
 
 def _reached_limit(evidence: Evidence, level: Level) -> int | None:
