@@ -29,7 +29,8 @@ def main() -> int:
         print(error, file=sys.stderr)
         return 1
     except (CommandFailed, NothingScaled, SubprocessError, WaitTimeout) as error:
-        print(f"The demo failed: {error}\nThe cluster's logs are in {artifacts_dir()}", file=sys.stderr)
+        lines = [f"The demo failed: {error}", *getattr(error, "__notes__", ()), f"Logs are in {artifacts_dir()}"]
+        print("\n".join(lines), file=sys.stderr)
         return 1
     console.out("Done, and cleaned up.")
     return 0

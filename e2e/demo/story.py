@@ -17,7 +17,7 @@ from e2e.testbed.workload import Workload
 
 _LOOK_EVERY_S = 1
 # The generator stops by itself soon after the scenario does, whatever becomes of this process.
-_LOAD_LIMIT_S = scenario.DURATION_S + 120
+_LOAD_LIMIT_S = scenario.DURATION_S + 300
 
 
 class NothingScaled(RuntimeError):
@@ -25,8 +25,8 @@ class NothingScaled(RuntimeError):
 
 
 def tell(bed: Bed, console: Console) -> None:
-    policy = _set_up(bed, console)
-    load = Load(policy.workload, max_requests=round(scenario.PEAK_RATE * _LOAD_LIMIT_S), max_duration_s=_LOAD_LIMIT_S)
+    workload, load = _start_service(bed, console)
+    policy = _add_warmline(bed, workload, console)
 
     console.out(f"\nTo look around from another terminal:\n{bed.cluster.kubectl_command_line()} get ias,pods -A")
     _heading(console, f"Sending load for {wording.clock(scenario.DURATION_S)}, up to {scenario.PEAK_RATE:g} req/s")
@@ -43,7 +43,8 @@ def tell(bed: Bed, console: Console) -> None:
         raise NothingScaled(f"Warmline never changed the replicas. Its log ends:\n{bed.release.log()[-3000:]}")
 
 
-def _set_up(bed: Bed, console: Console) -> Policy:
+def _start_service(bed: Bed, console: Console) -> tuple[Workload, Load]:
+    """Like a user's, the service has its traffic before Warmline comes. Traffic that began later would be a rise."""
     model = scenario.MODEL
     console.out(
         f"Starting a real Triton pod. In place of a GPU its model sleeps: {model.load_delay_s:g} s to load,\n"
@@ -51,9 +52,15 @@ def _set_up(bed: Bed, console: Console) -> Policy:
         "Warmline is told none of this."
     )
     workload = Workload(bed.cluster, scenario.NAMESPACE, model)
+    load = Load(workload, max_requests=round(scenario.PEAK_RATE * _LOAD_LIMIT_S), max_duration_s=_LOAD_LIMIT_S)
+    workload.wait_until_ready()
+    load.hold(scenario.PHASES[0].end_rate)
+    return workload, load
+
+
+def _add_warmline(bed: Bed, workload: Workload, console: Console) -> Policy:
     console.out("Installing the chart with Helm")
     bed.release.install()
-    workload.wait_until_ready()
 
     policy = Policy(workload, latency=f"{scenario.SLO_S * 1000:g}ms", max_replicas=scenario.MAX_REPLICAS)
     _heading(console, "The policy")

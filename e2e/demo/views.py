@@ -20,6 +20,8 @@ _LINE_EVERY_S = 10
 _LABEL_WIDTH = 21
 _PANEL_FRAME_WIDTH = 4
 _DECISION_LINES = 3
+# Room for the terminal's echo of ^C, which would otherwise wrap and leave a stray line of the panel behind.
+_RIGHT_MARGIN = 2
 
 
 def open_view(console: Console) -> AbstractContextManager[Show]:
@@ -67,7 +69,7 @@ def _note_text(note: Note) -> Text:
 
 def dashboard(moments: Sequence[Moment], console: Console) -> RenderableType:
     now = moments[-1]
-    inner_width = max(_LABEL_WIDTH + 1, console.width - _PANEL_FRAME_WIDTH)
+    inner_width = max(_LABEL_WIDTH + 1, console.width - _PANEL_FRAME_WIDTH - _RIGHT_MARGIN)
     grid = Table.grid()
     grid.add_column(width=_LABEL_WIDTH, no_wrap=True)
 
@@ -107,6 +109,7 @@ def dashboard(moments: Sequence[Moment], console: Console) -> RenderableType:
         title_align="left",
         subtitle="Ctrl-C stops and cleans up",
         subtitle_align="right",
+        width=inner_width + _PANEL_FRAME_WIDTH,
     )
 
 
