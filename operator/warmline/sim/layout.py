@@ -1,0 +1,38 @@
+"""The arrays that the compiled loop works on."""
+
+import numpy as np
+
+from warmline.sim.trace import Floats
+
+
+def _record(floats: str, integers: str) -> np.dtype[np.void]:
+    return np.dtype([(name, "f8") for name in floats.split()] + [(name, "i8") for name in integers.split()], align=True)
+
+
+# One record for the whole fleet: its settings, then its totals.
+FLEET = _record(
+    "alpha_s beta_s max_queue_delay_s timeout_s scrape_interval_s slo_s bins_per_s scored_from_s "
+    "step_start_s admitted_times_s left_times_s total_latency_s",
+    "max_queue_size least_preferred "
+    "arrived admitted left completed timed_out refused batches misses scored scored_misses longest_queue",
+)
+POD = _record(
+    "next_event_s ready_s dispatch_s scrape_s free_s last_end_s queue_s compute_s busy_s",
+    "head tail offered in_flight requests failures batches scrape_count summary_period",
+)
+RUNNING_BATCH = _record("end_s took_s queue_s", "size")
+
+# The columns of a scrape. A Triton shows all but the last two, which are a GPU's and a gateway's.
+TIME_S, REQUESTS, FAILURES, BATCHES, LATENCY_S, QUEUE_S, COMPUTE_S, PENDING, BUSY_S, OFFERED = range(10)
+SCRAPE_COLUMNS = 10
+
+# Latencies are counted in even bins up to twice the SLO, and in sixteen for each doubling beyond.
+LINEAR_BINS = 256
+LATENCY_BINS = LINEAR_BINS + 16 * 12
+SUMMARY_WINDOW_S = 60.0
+SUMMARY_PARTS = 5
+
+
+def latency_bin_middles_s(slo_s: float) -> Floats:
+    bins = np.arange(LATENCY_BINS) + 0.5
+    return 2 * slo_s * np.where(bins < LINEAR_BINS, bins / LINEAR_BINS, 2 ** ((bins - LINEAR_BINS) / 16))

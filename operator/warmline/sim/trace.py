@@ -1,0 +1,52 @@
+"""Traffic to replay. Times are seconds from the trace's start."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class RateTrace:
+    """Poisson arrivals. `requests_per_s[i]` holds from `edges_s[i]` to `edges_s[i + 1]`, and `edges_s[0]` is 0."""
+
+    edges_s: Floats
+    requests_per_s: Floats
+    # Requests arrive in groups of this many, each group at one pod.
+    burst: int = 1
+
+    @property
+    def duration_s(self) -> float:
+        return float(self.edges_s[-1])
+
+    def requests_before(self, times_s: Floats) -> Floats:
+        """The expected count."""
+        totals = np.concatenate(([0.0], np.cumsum(self.requests_per_s * np.diff(self.edges_s))))
+        return np.interp(times_s, self.edges_s, totals)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class RequestTrace:
+    """The arrivals themselves, sorted, the first at 0."""
+
+    arrivals_s: Floats
+
+    @property
+    def duration_s(self) -> float:
+        # Just past the last arrival, so that it falls inside.
+        return float(self.arrivals_s[-1]) + 1e-3
+
+    def requests_before(self, times_s: Floats) -> Floats:
+        return np.searchsorted(self.arrivals_s, times_s).astype(np.float64)
+
+
+Trace = RateTrace | RequestTrace
+
+
+def rates_by_minute(trace: Trace) -> Floats:
+    edges_s = np.append(np.arange(0.0, trace.duration_s, 60.0), trace.duration_s)
+    # A last sliver of a minute would give a wild rate.
+    spans_s = np.maximum(np.diff(edges_s), min(60.0, trace.duration_s) if isinstance(trace, RequestTrace) else 0.0)
+    return np.diff(trace.requests_before(edges_s)) / spans_s

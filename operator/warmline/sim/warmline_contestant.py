@@ -1,0 +1,84 @@
+"""Warmline in the simulator: the operator's own `decide`, told only what Prometheus and the API server would show."""
+
+import numpy as np
+
+from warmline.api.spec import Spec
+from warmline.core.decide import State, decide
+from warmline.core.decision import Decision
+from warmline.core.observation import Observation, Pod, PodLoad, PodStart
+from warmline.sim import layout
+from warmline.sim.fleet import Fleet, SimPod
+
+_SUMMARY_QUANTILES = (0.5, 0.9, 0.95, 0.99, 0.999)
+
+
+class Warmline:
+    def __init__(self, policy: Spec, tick_s: float = 15.0) -> None:
+        self.tick_s = tick_s
+        self.state = State()
+        self.last_decision: Decision | None = None
+        self._policy = policy
+        # By pod number: the latest scrape that was read, and the pod as it was then observed.
+        self._seen: dict[int, tuple[list[float] | None, Pod]] = {}
+
+    def decide(self, fleet: Fleet) -> tuple[int, str]:
+        self.last_decision, self.state = decide(self._policy, self.state, self.observe(fleet), fleet.now_s)
+        return self.last_decision.desired_replicas, self.last_decision.reason.value
+
+    def observe(self, fleet: Fleet) -> Observation:
+        slots = np.array([pod.slot for pod in fleet.pods])
+        counts = fleet.states["scrape_count"][slots]
+        latest = fleet.scrapes[slots, (counts - 1) % fleet.scrapes.shape[1]].tolist()
+        summaries = self._summaries(fleet, slots) if fleet.server.summaries else [()] * len(slots)
+        self._seen = {
+            pod.number: self._observe_pod(pod, scrape if count else None, quantiles, fleet.now_s)
+            for pod, count, scrape, quantiles in zip(fleet.pods, counts.tolist(), latest, summaries, strict=True)
+        }
+        return Observation(len(fleet.pods), tuple(pod for _, pod in self._seen.values()), self.tick_s)
+
+    def _observe_pod(
+        self, pod: SimPod, scrape: list[float] | None, quantiles: tuple[tuple[float, float], ...], now_s: float
+    ) -> tuple[list[float] | None, Pod]:
+        before, last = self._seen.get(pod.number, (None, None))
+        is_ready = pod.ready_s <= now_s
+        if last is not None and last.is_ready == is_ready:
+            if scrape == before:
+                return before, last
+            name, start = last.name, last.start
+        else:
+            # The API server gives whole seconds.
+            created_s, name = pod.created_s // 1, f"pod-{pod.number}"
+            start = PodStart(created_s, created_s, created_s, pod.ready_s // 1 if is_ready else None)
+        load = _load_between(before, scrape, quantiles) if before and scrape else None
+        return scrape, Pod(name, name, "simulated", start, load)
+
+    def _summaries(self, fleet: Fleet, slots: np.typing.NDArray[np.int64]) -> list[tuple[tuple[float, float], ...]]:
+        # Read at the tick rather than at the scrape, so up to a scrape interval fresher than a real one.
+        counts = fleet.summaries[slots].sum(axis=1).cumsum(axis=1)
+        ranks = counts[:, -1:] * np.array(_SUMMARY_QUANTILES)
+        bins = (counts[:, None, :] < ranks[:, :, None]).sum(axis=2)
+        latencies_s = layout.latency_bin_middles_s(float(fleet.totals["slo_s"]))[bins].tolist()
+        return [
+            tuple(zip(_SUMMARY_QUANTILES, row, strict=True)) if total else ()
+            for row, total in zip(latencies_s, counts[:, -1].tolist(), strict=True)
+        ]
+
+
+def _load_between(before: list[float], after: list[float], quantiles: tuple[tuple[float, float], ...]) -> PodLoad:
+    requests = after[layout.REQUESTS] - before[layout.REQUESTS]
+    per_request = 1 / requests if requests else 0.0
+    return PodLoad(
+        before[layout.TIME_S],
+        after[layout.TIME_S],
+        requests,
+        requests,
+        after[layout.FAILURES] - before[layout.FAILURES],
+        after[layout.BATCHES] - before[layout.BATCHES],
+        (after[layout.LATENCY_S] - before[layout.LATENCY_S]) * per_request,
+        (after[layout.QUEUE_S] - before[layout.QUEUE_S]) * per_request,
+        (after[layout.COMPUTE_S] - before[layout.COMPUTE_S]) * per_request,
+        after[layout.PENDING],
+        after[layout.PENDING] - before[layout.PENDING],
+        0.0,
+        quantiles,
+    )
