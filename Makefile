@@ -20,7 +20,7 @@ $(ENV): pyproject.toml requirements/dev.txt
 COMPILE = $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
 lock: ## Pin the dependencies of pyproject.toml in requirements/
 	$(COMPILE) --output-file requirements/operator.txt
-	$(COMPILE) --group dev --constraint requirements/operator.txt --output-file requirements/dev.txt
+	$(COMPILE) --extra sim --group dev --constraint requirements/operator.txt --output-file requirements/dev.txt
 
 test-unit: $(ENV) ## Unit tests alone: no cluster, no downloads
 	$(BIN)/pytest tests
