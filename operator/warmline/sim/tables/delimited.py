@@ -1,0 +1,129 @@
+"""Finds the table in CSV and its relatives: the separator, the header, and the rows that are not data."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
+
+from warmline.sim.tables.errors import InputError
+from warmline.sim.tables.files import Document
+from warmline.sim.tables.table import Column, Table, words_of
+
+# Commas come last, since they also occur inside numbers and dates.
+_SEPARATORS = "\t;|,"
+_SAMPLE_ROWS = 200
+_MAX_COLUMNS = 1000
+_VALUE = re.compile(r"[-+\[']?[.,]?\d|(\w{3,9},? ){1,2}\d{1,2},? .*\d:\d\d")
+_RULE = re.compile(r"[-=+:|\s]*")
+_TOTALS = {("total",), ("totals",), ("sum",), ("grand", "total")}
+
+Row = tuple[int, list[str]]
+
+
+def read_delimited(document: Document, is_known_name: Callable[[str], bool] = lambda _: False) -> Table:
+    """`is_known_name` helps to tell the header from a title above it."""
+    separator = _find_separator(document)
+    rows = _rows(document, separator)
+    sample = list(islice(rows, _SAMPLE_ROWS))
+    header_at = _find_header(sample, is_known_name)
+    if header_at is None:
+        first = next((index for index, (_, cells) in enumerate(sample) if _has_value(cells)), len(sample))
+        names = [""] * max((len(cells) for _, cells in sample[first:]), default=0)
+    else:
+        first, names = header_at + 1, sample[header_at][1]
+    if first == len(sample):
+        raise InputError(f"{document.name}: there are no rows of data")
+    first_line = sample[first if header_at is None else header_at][0]
+    if len(names) > _MAX_COLUMNS:
+        raise InputError(f"{document.name}, line {first_line}: over the limit of {_MAX_COLUMNS:,} columns")
+
+    lines: list[int] = []
+    columns: list[list[str]] = [[] for _ in names]
+    for line, cells in chain(sample[first:], rows):
+        if cells == names or (cells[0][:1].isalpha() and words_of(cells[0]) in _TOTALS):
+            continue
+        if any(cells[len(names) :]):
+            raise InputError(
+                f"{document.name}, line {line}: {len(cells)} cells where line {first_line} has {len(names)}; "
+                f"put quotes around a value that contains {separator!r}"
+            )
+        lines.append(line)
+        for column, cell in zip(columns, cells + [""] * (len(names) - len(cells)), strict=False):
+            column.append(cell)
+    if not lines:
+        raise InputError(f"{document.name}: there are no rows of data")
+    return Table(
+        document.name,
+        first_line,
+        [
+            Column(document.name, number, name, cells, lines, point_is_decimal=separator != ";")
+            for number, (name, cells) in enumerate(zip(names, columns, strict=True), 1)
+            if name or any(cells)
+        ],
+    )
+
+
+def _rows(document: Document, separator: str) -> Iterator[Row]:
+    reader = csv.reader(io.StringIO(document.text), delimiter=separator, skipinitialspace=True)
+    line = 1
+    try:
+        for raw in reader:
+            # Several lines are one row only inside quotes, and a quote that is never closed swallows the rest.
+            if raw and raw[-1].endswith("\n") and reader.line_num > line and not document.text.rstrip().endswith('"'):
+                raise InputError(f"{document.name}, line {line}: a quote is never closed")
+            cells = [cell.strip() for cell in raw]
+            if not _RULE.fullmatch("".join(cells)) and not cells[0].startswith("# "):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{document.name}, line {line}: {error}; is a quote never closed?") from error
+
+
+def _has_value(cells: list[str]) -> bool:
+    return any(_VALUE.match(cell) for cell in cells)
+
+
+def _find_separator(document: Document) -> str:
+    head = Document(document.name, "\n".join(document.text[: 2**18].split("\n")[:_SAMPLE_ROWS]))
+    for separator in _SEPARATORS + " ":
+        try:
+            rows = [cells for _, cells in _rows(head, separator)]
+        except InputError:
+            continue
+        data = [cells for cells in rows if _has_value(cells)]
+        if 2 * sum(len(cells) > 1 for cells in data) <= len(data):
+            continue
+        # One column of `2024-05-01 12:00`, or of `0,5` under a header of one word, is not two.
+        is_dated = separator == " " and any(":" in cell and "T" not in cell for cell in data[-1])
+        is_decimal = separator == "," and _is_one_column_of_decimals(rows)
+        if not is_dated and not is_decimal:
+            return separator
+    return ";" if '"' not in head.text and re.search(r"\d,\d", head.text) else "\t"
+
+
+def _is_one_column_of_decimals(rows: list[list[str]]) -> bool:
+    header, *data = rows
+    is_name = len(header) == 1 and header[0].isidentifier()
+    return is_name and all(len(cells) <= 2 and _VALUE.match(cells[0]) and cells[-1].isdigit() for cells in data)
+
+
+def _find_header(sample: list[Row], is_known_name: Callable[[str], bool]) -> int | None:
+    widths = Counter(sum(map(bool, cells)) for _, cells in sample if _has_value(cells))
+    width = max(widths, key=lambda filled: (widths[filled], filled), default=1)
+    best, full_rows = None, 0
+    for index, (_, cells) in enumerate(sample):
+        filled = sum(map(bool, cells))
+        is_known = any(map(is_known_name, cells))
+        if _has_value(cells):
+            # A title may hold a date, and a preamble a few numbers, but a run of full rows is the data.
+            full_rows += filled >= width and not cells[0][:1].isalpha()
+            if full_rows > 1:
+                break
+        elif (is_known and len(cells) >= width) or (not full_rows and filled >= max(width - 1, min(width, 2))):
+            # Among equals, the one nearest to the data, unless it only repeats the header.
+            score = (is_known, filled >= width)
+            if best is None or (score >= best[0] and cells != sample[best[1]][1]):
+                best = (score, index)
+    return None if best is None else best[1]

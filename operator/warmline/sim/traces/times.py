@@ -1,0 +1,51 @@
+"""Reads the time column, in seconds."""
+
+import numpy as np
+
+from warmline.sim.tables.dates import read_dates_s
+from warmline.sim.tables.numbers import is_numeric, read_numbers
+from warmline.sim.tables.table import Column
+from warmline.sim.trace import Floats
+from warmline.sim.traces.options import TimeUnit, TraceOptions
+
+_UNIT_S: dict[TimeUnit, float] = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "m": 60.0, "h": 3600.0, "d": 86400.0}
+_UNIT_WORDS: dict[TimeUnit, str] = {
+    "ns": "ns nanos nanoseconds",
+    "us": "us micros microseconds",
+    "ms": "ms msec millis milliseconds",
+    "s": "s sec secs second seconds",
+    "m": "min mins minute minutes",
+    "h": "h hour hours",
+    "d": "day days",
+}
+UNIT_OF_WORD = {word: unit for unit, words in _UNIT_WORDS.items() for word in words.split()}
+# The years 2000 to 2100.
+_EPOCH_RANGE_S = (946_684_800.0, 4_102_444_800.0)
+
+
+def read_times_s(column: Column, options: TraceOptions) -> Floats:
+    if not is_numeric(column):
+        return read_dates_s(column, options.date_order)
+    numbers = read_numbers(column, options.decimal)
+    if np.isnan(numbers).any():
+        raise column.fault(int(np.isnan(numbers).argmax()), "is not a time; fill it in or remove the row")
+    unit = options.time_unit or _find_unit(column, numbers)
+    if (beyond := np.abs(numbers) > 100 * _EPOCH_RANGE_S[1] / _UNIT_S[unit]).any():
+        raise column.fault(int(beyond.argmax()), f"is thousands of years if its unit is {unit}; see --time-unit")
+    return numbers * _UNIT_S[unit]
+
+
+def _find_unit(column: Column, numbers: Floats) -> TimeUnit:
+    typical, (earliest_s, latest_s) = float(np.median(numbers)), _EPOCH_RANGE_S
+    named = next((UNIT_OF_WORD[word] for word in reversed(column.words) if word in UNIT_OF_WORD), None)
+    if named and typical * _UNIT_S[named] <= latest_s:
+        return named
+    for unit in ("s", "ms", "us", "ns"):
+        is_epoch = (earliest_s <= numbers * _UNIT_S[unit]) & (numbers * _UNIT_S[unit] <= latest_s)
+        if is_epoch.all():
+            return unit
+        if 2 * is_epoch.sum() > len(numbers):
+            raise column.fault(
+                int(is_epoch.argmin()), f"is not in {unit} since 1970, as most rows are; see --time-unit"
+            )
+    raise column.fault(len(numbers) - 1, "has no unit; give one with --time-unit, such as s or ms")
