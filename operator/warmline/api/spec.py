@@ -145,7 +145,7 @@ class ScaleUp(PolicyModel):
 
 class ScaleDown(PolicyModel):
     delay_s: Period | None = None
-    """How long fewer replicas must have been enough before any goes. By default, one lead time."""
+    """How long fewer replicas must have been enough before any goes. By default it is chosen with the headroom."""
     max_step: Replicas | None = None
     """The most replicas removed in one step. By default a quarter of them, and at least one."""
 

@@ -35,8 +35,8 @@ class LastDecision(ApiModel):
     """Demand divided by capacity, plus the time that other models take on the same pods."""
     headroom_replicas: float | None = None
     """Replicas kept for what demand may add within one lead time."""
-    headroom_source: Literal["History", "DeclaredSpike", "ShortHistory"] | None = None
-    """What set the headroom."""
+    headroom_source: str | None = None
+    """What set the headroom: `Level`, `Trend`, `DailyShape`, `RecentPeak`, `DeclaredSpike` or `ShortHistory`."""
     queue_replicas: int | None = None
     """The count that the queue calls for. Set only while the queue threatens the SLO."""
     pending_requests: float | None = None

@@ -24,6 +24,8 @@ class Bucket:
 class AttainmentLog:
     latency_s: float = 0.0
     buckets: tuple[Bucket, ...] = ()
+    # Of the latest samples alone.
+    miss_share_now: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +50,8 @@ def record_attainment(log: AttainmentLog, fleet: Fleet, slo: Slo, modelled_miss:
         else:
             misses += load.failures + load.requests * _estimate_miss(load, slo.latency_s, modelled_miss)
             estimated += load.requests
-    return AttainmentLog(slo.latency_s, (*buckets, Bucket(last.start_s, requests, misses, estimated)))
+    share_now = (misses - last.misses) / (requests - last.requests) if requests > last.requests else log.miss_share_now
+    return AttainmentLog(slo.latency_s, (*buckets, Bucket(last.start_s, requests, misses, estimated)), share_now)
 
 
 def attainment(log: AttainmentLog) -> Attainment | None:

@@ -10,7 +10,7 @@ from warmline.core.decision import Decision
 from warmline.core.demand import Demand, measure_demand
 from warmline.core.engine import EngineReading, busy_share, read_engine
 from warmline.core.fleet import Fleet, FleetMemory, read_fleet
-from warmline.core.headroom import DemandHistory, choose_headroom, record_demand
+from warmline.core.headroom.planner import Outcome, Planner, plan_headroom, update_planner
 from warmline.core.limits import Pace, Situation, apply_limits
 from warmline.core.need import add_up
 from warmline.core.observation import Observation
@@ -26,7 +26,7 @@ class State:
     demand: Demand | None = None
     learner: Learner = field(default_factory=Learner)
     starts: StartLog = field(default_factory=StartLog)
-    history: DemandHistory = field(default_factory=DemandHistory)
+    planner: Planner = field(default_factory=Planner)
     engine: EngineReading | None = None
     attainment: AttainmentLog = field(default_factory=AttainmentLog)
     pace: Pace = field(default_factory=Pace)
@@ -39,23 +39,29 @@ def decide(policy: Spec, state: State, observation: Observation, now_s: float) -
     timing = Timing(cold_start.duration_s, fleet.sample_s, observation.tick_s)
     demand = measure_demand(state.demand, fleet, timing, now_s)
 
-    learner, history, need, swamped_pod, modelled_miss = state.learner, state.history, None, None, 0.0
+    learner, planner, need, swamped_pod, modelled_miss = state.learner, state.planner, None, None, 0.0
     if demand is not None and fleet.samples:
         learner = learn_capacity(learner, policy, fleet, demand, now_s)
+        if learner.capacity is not None:
+            modelled_miss = learner.capacity.miss_share(demand.items_per_s / fleet.ready, policy.slo.latency_s)
+    attainment_log = record_attainment(state.attainment, fleet, policy.slo, modelled_miss, now_s)
+    held = attainment(attainment_log)
+
+    if demand is not None and fleet.samples:
         capacity = learner.capacity
-        history = record_demand(history, demand, timing, now_s)
-        headroom = choose_headroom(history, demand, policy.spike, timing)
+        outcome = Outcome(demand.items_per_s, attainment_log.miss_share_now, 1 - held.share if held else 0.0)
+        # An SLO that is out of reach has no budget to steer by.
+        curve = capacity.curve if capacity and capacity.is_attainable else None
+        planner = update_planner(planner, outcome, curve, policy.slo, timing, now_s)
+        headroom = plan_headroom(planner, demand.items_per_s, policy.spike, timing)
         latency_s = capacity.sized_for_latency_s if capacity else policy.slo.latency_s
         pressure = find_pressure(fleet, demand, latency_s, capacity.low_items_per_s if capacity else 0.0, timing)
         need = add_up(fleet, demand, capacity, headroom, pressure)
         swamped_pod = find_swamped_pod(fleet, latency_s)
-        if capacity is not None:
-            modelled_miss = capacity.miss_share(demand.items_per_s / fleet.ready, policy.slo.latency_s)
 
     engine = read_engine(state.engine, fleet, timing, now_s)
     situation = Situation(policy, observation.replicas, fleet, need, swamped_pod, engine, timing, now_s)
     verdict, pace = apply_limits(state.pace, situation)
-    attainment_log = record_attainment(state.attainment, fleet, policy.slo, modelled_miss, now_s)
     decision = Decision(
         current_replicas=observation.replicas,
         ready_replicas=fleet.ready,
@@ -70,10 +76,10 @@ def decide(policy: Spec, state: State, observation: Observation, now_s: float) -
         pending_requests=_pending_requests(fleet),
         busy_share=busy_share(fleet),
         engine=engine,
-        attainment=attainment(attainment_log),
+        attainment=held,
         unplaced_pods=count_unplaced(observation.pods, now_s),
     )
-    return decision, State(fleet_memory, demand, learner, starts, history, engine, attainment_log, pace)
+    return decision, State(fleet_memory, demand, learner, starts, planner, engine, attainment_log, pace)
 
 
 def _pending_requests(fleet: Fleet) -> float | None:

@@ -12,6 +12,11 @@ from warmline.core.need import Need
 from warmline.core.observation import Doubt
 from warmline.core.queue_pressure import QueuePressure
 
+_SOURCE_WORDING = {
+    "DeclaredSpike": "the declared spike and ",
+    "DailyShape": "the daily shape and ",
+    "RecentPeak": "spikes that recur and ",
+}
 _COLD_START_WORDING = {
     "Default": "a cold start assumed to be {} until one is measured",
     "Guess": "a cold start guessed at {}",
@@ -61,12 +66,14 @@ def _explain_demand(need: Need, cold_start: ColdStart) -> str:
     demand, rate = need.demand, need.replica_items_per_s
     if rate is None:
         return "" if need.pressure else f"demand is {_rate(need)}"
-    text = f"{_rate(need)} / {_figure(rate)} a replica = {demand.items_per_s / rate:.1f}"
+    base = need.headroom.base_items_per_s
+    text = f"{_rate(need, base)} / {_figure(rate)} a replica = {base / rate:.1f}"
+    if base < 0.995 * demand.items_per_s:
+        text = f"the error budget covers {_rate(need)} for now; {text}"
     if demand.other_replicas >= 0.05:
         text += f", + {demand.other_replicas:.1f} for other models"
     wording = _COLD_START_WORDING.get(cold_start.source, "a {} cold start")
-    if need.headroom.source == "DeclaredSpike":
-        wording = f"the declared spike and {wording}"
+    wording = _SOURCE_WORDING.get(need.headroom.source, "") + wording
     return (
         f"{text}, + {need.headroom_replicas:.1f} headroom for {wording.format(format_duration(cold_start.duration_s))}"
     )
@@ -84,8 +91,9 @@ def _explain_queue(need: Need) -> str:
     )
 
 
-def _rate(need: Need) -> str:
-    return f"{_figure(need.demand.items_per_s)} {'req' if need.demand.items_per_request < 1.005 else 'items'}/s"
+def _rate(need: Need, items_per_s: float | None = None) -> str:
+    unit = "req/s" if need.demand.items_per_request < 1.005 else "items/s"
+    return f"{_figure(need.demand.items_per_s if items_per_s is None else items_per_s)} {unit}"
 
 
 def _figure(value: float) -> str:

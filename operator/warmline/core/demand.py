@@ -25,8 +25,6 @@ class Demand:
     # Replicas' worth of time that other models take on the same pods.
     other_replicas: float
     measured_at_s: float
-    # How far `items_per_s` trails a rising load, for having been smoothed.
-    lag_s: float = 0.0
     # Variance over mean of a pod's arrivals from one sample to the next, and the samples behind that figure.
     burstiness: float = 1.0
     burstiness_samples: float = 8.0
@@ -94,7 +92,6 @@ def _blend(last: Demand, sampled: Demand, timing: Timing) -> Demand:
         items_per_request=blend(last.items_per_request, sampled.items_per_request),
         other_replicas=blend(last.other_replicas, sampled.other_replicas),
         measured_at_s=sampled.measured_at_s,
-        lag_s=max(0.0, smoothing_s - timing.sample_s),
     )
 
 

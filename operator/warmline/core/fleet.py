@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from statistics import median
+from typing import NamedTuple
 
 from warmline.api.reasons import Reason
 from warmline.core.observation import Doubt, Observation, Pod, PodLoad
@@ -22,8 +23,7 @@ class FleetMemory:
     departures_s: tuple[float, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Sample:
+class Sample(NamedTuple):
     pod: Pod
     load: PodLoad
     is_new: bool

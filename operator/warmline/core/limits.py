@@ -28,7 +28,7 @@ class Surge:
 
 @dataclass(frozen=True, slots=True)
 class Pace:
-    # (time, count) of the counts recently wanted: each later and lower than the one before.
+    # (until when, count) of the counts that must still be kept: each later and lower than the one before.
     wanted: tuple[tuple[float, int], ...] = ()
     last_step_down_s: float = -math.inf
     surge: Surge | None = None
@@ -48,9 +48,17 @@ class Situation:
     now_s: float
 
     @property
-    def scale_down_delay_s(self) -> float:
+    def hold_s(self) -> float:
+        """How long a count is kept after the load last called for it."""
         declared = self.policy.scale_down
-        return declared.delay_s if declared and declared.delay_s is not None else self.timing.scale_down_delay_s
+        if declared and declared.delay_s is not None:
+            return declared.delay_s
+        return self.need.headroom.hold_s if self.need else self.timing.doubt_hold_s
+
+    @property
+    def doubt_hold_s(self) -> float:
+        declared = self.policy.scale_down
+        return declared.delay_s if declared and declared.delay_s is not None else self.timing.doubt_hold_s
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,18 +73,22 @@ def apply_limits(pace: Pace, situation: Situation) -> tuple[Verdict, Pace]:
     pace = _note_tick(pace, situation)
     current, need = situation.current, situation.need
     if situation.policy.mode is Mode.PAUSED:
-        return Verdict(current, Reason.PAUSED, "the policy is paused"), _want(pace, situation, current)
+        return Verdict(current, Reason.PAUSED, "the policy is paused"), _want(
+            pace, situation, current, situation.doubt_hold_s
+        )
     if current == 0:
         note = "someone set the target to zero; scale it to one or more to resume"
         return Verdict(0, Reason.SCALED_TO_ZERO, note), pace
 
     if need is not None and need.required > current:
         verdict, pace = _scale_up(pace, situation, need)
-        pace = _want(pace, situation, min(verdict.replicas, situation.policy.max_replicas))
+        pace = _want(pace, situation, min(verdict.replicas, situation.policy.max_replicas), situation.hold_s)
     else:
-        pace = _want(
-            replace(pace, surge=None), situation, current if need is None or situation.fleet.doubt else need.enough
-        )
+        pace = replace(pace, surge=None)
+        if need is None or situation.fleet.doubt:
+            pace = _want(pace, situation, current, situation.doubt_hold_s)
+        else:
+            pace = _want(pace, situation, min(need.enough, current), situation.hold_s)
         verdict = _hold_or_scale_down(pace, situation)
     return _within_bounds(_with_fallback(verdict, pace, situation), situation), pace
 
@@ -86,7 +98,7 @@ def _note_tick(pace: Pace, situation: Situation) -> Pace:
     last_s, last_replicas = pace.last_tick or (-math.inf, current)
     # What happened while we were not looking is unknown, so the wait for a scale-down starts again.
     if not 0 <= now_s - last_s <= 4 * situation.timing.sample_s:
-        pace = _want(Pace(doubt_since_s=pace.doubt_since_s), situation, current)
+        pace = _want(Pace(doubt_since_s=pace.doubt_since_s), situation, current, situation.doubt_hold_s)
     blind = situation.fleet.doubt is not None and situation.need is None
     return replace(
         pace,
@@ -97,10 +109,12 @@ def _note_tick(pace: Pace, situation: Situation) -> Pace:
     )
 
 
-def _want(pace: Pace, situation: Situation, replicas: int) -> Pace:
-    since_s = situation.now_s - situation.scale_down_delay_s
-    higher = tuple((at_s, count) for at_s, count in pace.wanted if at_s > since_s and count > replicas)
-    return replace(pace, wanted=(*higher, (situation.now_s, replicas)))
+def _want(pace: Pace, situation: Situation, replicas: int, hold_s: float) -> Pace:
+    now_s, until_s = situation.now_s, situation.now_s + hold_s
+    kept = [(end_s, count) for end_s, count in pace.wanted if end_s > now_s and (end_s > until_s or count > replicas)]
+    if not any(end_s >= until_s and count >= replicas for end_s, count in kept):
+        kept.append((until_s, replicas))
+    return replace(pace, wanted=tuple(sorted(kept)))
 
 
 def _scale_up(pace: Pace, situation: Situation, need: Need) -> tuple[Verdict, Pace]:
@@ -146,9 +160,9 @@ def _hold_or_scale_down(pace: Pace, situation: Situation) -> Verdict:
 
 def _step_down(pace: Pace, situation: Situation, need: Need) -> Verdict:
     current, policy = situation.current, situation.policy
-    last_wanted_s = max((at_s for at_s, count in pace.wanted if count >= current), default=-math.inf)
+    held_until_s = max((end_s for end_s, count in pace.wanted if count >= current), default=-math.inf)
     next_step_s = pace.last_step_down_s + situation.timing.scale_down_step_s
-    wait_s = max(last_wanted_s + situation.scale_down_delay_s, next_step_s) - situation.now_s
+    wait_s = max(held_until_s, next_step_s) - situation.now_s
     if wait_s > 0:
         note = (
             f"{max(need.enough, policy.min_warm_replicas)} would do; the next step down is in {format_duration(wait_s)}"
@@ -159,7 +173,7 @@ def _step_down(pace: Pace, situation: Situation, need: Need) -> Verdict:
     # A shadow never takes its first step, so it reports where the steps would lead.
     if current - target > max_step and policy.mode is Mode.ACTIVE:
         return Verdict(current - max_step, Reason.EXCESS_CAPACITY, f"a step toward {target}")
-    note = f"{target} were needed within the last {format_duration(situation.scale_down_delay_s)}"
+    note = f"{target} were needed within the last {format_duration(situation.hold_s)}"
     return Verdict(target, Reason.EXCESS_CAPACITY, note if target > max(need.enough, policy.min_warm_replicas) else "")
 
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from warmline.core.capacity.estimate import Capacity
 from warmline.core.demand import Demand
 from warmline.core.fleet import Fleet
-from warmline.core.headroom import Headroom
+from warmline.core.headroom.planner import Headroom
 from warmline.core.queue_pressure import QueuePressure
 
 # Giving up a replica takes a margin that keeping it does not, or noise would move the count to and fro.
-_RELEASE_MARGIN_SHARE = 0.02
+_RELEASE_MARGIN_SHARE = 0.01
 _RELEASE_MARGIN_DEVIATIONS = 2.0
 # A replica that is busy for no more of its time than this is enough for its load, whatever its capacity.
 _SURELY_ENOUGH_BUSY_SHARE = 0.1
@@ -31,7 +31,7 @@ class Need:
     def demand_replicas(self) -> float | None:
         if self.replica_items_per_s is None:
             return None
-        return self.demand.items_per_s / self.replica_items_per_s + self.demand.other_replicas
+        return self.headroom.base_items_per_s / self.replica_items_per_s + self.demand.other_replicas
 
     @property
     def headroom_replicas(self) -> float | None:
@@ -42,7 +42,7 @@ def add_up(
     fleet: Fleet, demand: Demand, capacity: Capacity | None, headroom: Headroom, pressure: QueuePressure | None
 ) -> Need:
     for_queue = pressure.replicas if pressure else 0
-    items_per_s = demand.items_per_s + headroom.items_per_s
+    items_per_s = headroom.base_items_per_s + headroom.items_per_s
     if capacity is None:
         busy = sum(sample.load.busy_instances for sample in fleet.samples)
         bound = _round_up(busy / _SURELY_ENOUGH_BUSY_SHARE + demand.other_replicas)

@@ -60,8 +60,9 @@ class PodLoad:
     @property
     def is_plausible(self) -> bool:
         counts = (self.requests, self.items, self.failures, self.batches, self.pending or 0.0, self.other_busy_share)
-        means = (self.mean_latency_s, self.mean_queue_s, self.mean_compute_s, abs(self.pending_growth))
-        return 1e-3 <= self.duration_s < math.inf and all(0 <= value < 1e12 for value in counts + means)
+        values = (*counts, self.mean_latency_s, self.mean_queue_s, self.mean_compute_s, abs(self.pending_growth))
+        # A NaN anywhere makes the sum fail its test.
+        return 1e-3 <= self.end_s - self.start_s < math.inf and sum(values) < 1e12 and min(values) >= 0
 
 
 @dataclass(frozen=True, slots=True)

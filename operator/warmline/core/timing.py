@@ -16,8 +16,8 @@ class Timing:
         return self.cold_start_s + self.sample_s + self.tick_s
 
     @property
-    def scale_down_delay_s(self) -> float:
-        # A replica given up now cannot be had back sooner than this.
+    def doubt_hold_s(self) -> float:
+        # After doubt, a whole lead time must be seen: a replica given up cannot be had back sooner.
         return max(self.lead_s, 4 * self.sample_s)
 
     @property

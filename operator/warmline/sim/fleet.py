@@ -177,10 +177,9 @@ class Fleet:
     def _add_slots(self) -> None:
         have = len(self.states)
         more = max(8, have)
-        self.states, self._running, self._queues, self.scrapes, self.summaries = (
-            np.concatenate((array, np.zeros((more, *array.shape[1:]), array.dtype)))
-            for array in (self.states, self._running, self._queues, self.scrapes, self.summaries)
-        )
+        for name in ("states", "_running", "_queues", "scrapes", "summaries"):
+            array = getattr(self, name)
+            setattr(self, name, np.concatenate((array, np.zeros((more, *array.shape[1:]), array.dtype))))
         self._free_slots = list(range(have + more - 1, have - 1, -1))
 
     def _sort(self) -> None:

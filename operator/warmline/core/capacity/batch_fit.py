@@ -25,8 +25,9 @@ class Line:
         return self.greatest_alpha_s, self.alpha_s, self.least_alpha_s
 
     def compute_range_s(self, batch: float) -> tuple[float, float]:
-        ends = [self.compute_s + alpha * (batch - self.batch) for alpha in (self.least_alpha_s, self.greatest_alpha_s)]
-        return min(ends), max(ends)
+        flat_s = self.compute_s + self.least_alpha_s * (batch - self.batch)
+        steep_s = self.compute_s + self.greatest_alpha_s * (batch - self.batch)
+        return (flat_s, steep_s) if flat_s < steep_s else (steep_s, flat_s)
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ from typing import Literal
 
 from warmline.api.spec import Slo
 from warmline.core.capacity.levels import Level, Levels
-from warmline.core.capacity.queueing import UNLIMITED_BATCH, capacity_items_per_s, miss_share, operating_point
+from warmline.core.capacity.queueing import UNLIMITED_BATCH, Replica, capacity_items_per_s, miss_share, operating_point
 from warmline.core.capacity.reading import ENOUGH_BATCHES, Reading, added_queue_s, waits_for_batcher
 
 # Where the SLO cannot be met, replicas are sized for this multiple of the least latency.
@@ -24,8 +24,21 @@ _MUCH_TO_GAIN = 1.3
 _LONGEST_BLIND_STEP = 1.3
 _MOST_NOISE_SHARE = 0.15
 _WIDEST_RANGE = 20.0
+_CURVE_LOADS = (0.4, 0.7, 0.9, 1.0, 1.1, 1.3, 2.0)
 
 Source = Literal["Learned", "Policy", "PreviousFit"]
+
+
+@dataclass(frozen=True, slots=True)
+class MissCurve:
+    """The share of requests that miss the SLO, by a replica's load. Loads are multiples of its capacity."""
+
+    capacity_items_per_s: float
+    loads: tuple[float, ...]
+    log_miss_shares: tuple[float, ...]
+    # The greatest throughput.
+    most_load: float
+    latency_s: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +54,7 @@ class Capacity:
     is_attainable: bool
     # The SLO's latency, if that is attainable.
     sized_for_latency_s: float
+    curve: MissCurve
 
     def working_items_per_s(self, demand_items_per_s: float, noise_share: float) -> float:
         """The rate to size by. Running a bounded step past what is proven is what narrows the range."""
@@ -93,7 +107,24 @@ def estimate_capacity(
             likely = max(likely, low, min(high, _SHORTEST_REACH * low))
     # With no sign of alpha or of a limit the model has no bound, and a figure in the millions would tell nobody more.
     high = max(likely, min(high, _WIDEST_RANGE * likely))
-    return Capacity(low, likely, high, source, reading, items_per_request, least_latency_s, is_attainable, latency_s)
+    curve = _miss_curve(reading.likely, rates[reading.likely], likely, corrected_s, latency_s, budget)
+    return Capacity(
+        low, likely, high, source, reading, items_per_request, least_latency_s, is_attainable, latency_s, curve
+    )
+
+
+def _miss_curve(
+    replica: Replica, modelled: float, capacity: float, corrected_s: float, latency_s: float, budget: float
+) -> MissCurve:
+    """The model's curve around its own capacity, to be laid around the capacity that is used."""
+    most_load = replica.max_items_per_s / modelled
+    loads = [load for load in _CURVE_LOADS if load < most_load]
+    shares = [miss_share(replica, load * modelled, corrected_s) for load in loads]
+    # Past the capacity the model's own error counts too, so the budget is taken as spent there and overspent soon.
+    shares = [
+        min(1.0, max(share, budget * load**8 if load >= 1 else 1e-9)) for load, share in zip(loads, shares, strict=True)
+    ]
+    return MissCurve(capacity, (*loads, most_load), (*map(math.log, shares), math.log(0.6)), most_load, latency_s)
 
 
 def _corrected_latency_s(reading: Reading, levels: Levels, up_to: float, latency_s: float, budget: float) -> float:

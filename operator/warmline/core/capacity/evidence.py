@@ -1,10 +1,9 @@
 """Gathers what one pod template has shown of its speed, from pods that are neither warming nor sick."""
 
+import math
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
-from statistics import median
+from statistics import median, median_low
 
 from warmline.api.spec import Slo
 from warmline.core.capacity.batch_fit import BatchFit, Line
@@ -19,6 +18,7 @@ from warmline.core.quantiles import latency_at_s
 _SUMMARY_WINDOW_S = 60.0
 _STEADY_RATIO = 1.15
 _SICK_RATIO = 1.5
+_MOST_PODS_A_TICK = 12
 _SPEED_CHANGE_RATIO = 1.2
 _SPEED_CHANGE_SAMPLES = 3
 _SPEED_CHANGE_BATCHES = 20
@@ -72,12 +72,12 @@ def gather(evidence: Evidence, fleet: Fleet, demand: Demand, instances: int, slo
     if miss_budget != evidence.miss_budget:
         evidence = replace(evidence, miss_budget=miss_budget, levels=evidence.levels.without_tails())
 
-    fit_batch = partial(_fit_batch, instances=instances, requests_per_burst=demand.requests_per_burst)
-    loads = _healthy_loads(evidence, fleet, fit_batch)
-    served = [load for load in loads if _has_served(load)]
+    healthy = _healthy_loads(evidence, fleet, instances, demand.requests_per_burst, now_s)
+    loads = [load for load, _ in healthy]
+    served = [load for load, batch in healthy if batch]
     if not served:
         return _with_levels(evidence, loads, fleet, items_per_s, now_s)
-    points = [(fit_batch(load), load.mean_compute_s) for load in served]
+    points = [(batch, load.mean_compute_s) for load, batch in healthy if batch]
     surprise = _surprise(evidence.fit.line(), points)
     if surprise is not None:
         same_way = tuple(old for old in evidence.surprises if (old[0] > 1) == (surprise > 1))
@@ -108,27 +108,34 @@ def _has_served(load: PodLoad) -> bool:
     return min(load.requests, load.items, load.batches) >= 1 and load.mean_compute_s >= 1e-6
 
 
-def _healthy_loads(evidence: Evidence, fleet: Fleet, fit_batch: Callable[[PodLoad], float]) -> list[PodLoad]:
+def _healthy_loads(
+    evidence: Evidence, fleet: Fleet, instances: int, requests_per_burst: float, now_s: float
+) -> list[tuple[PodLoad, float]]:
+    """New samples, each with its batch for the fit, or 0 if it served nothing."""
+    # A large fleet takes turns, since more samples at one load teach little more.
+    stride = math.ceil(len(fleet.samples) / _MOST_PODS_A_TICK)
     # A pod's first sample may hold its first, slow requests.
     samples = [
         sample
-        for sample in fleet.samples
+        for sample in fleet.samples[int(now_s / fleet.sample_s) % stride :: stride]
         if sample.pod.template == evidence.template
         and sample.pod.start.ready_s is not None
         and sample.load.start_s >= sample.pod.start.ready_s + fleet.sample_s
         and not sample.load.is_stalled
     ]
+    batches = [
+        _fit_batch(each.load, instances, requests_per_burst) if _has_served(each.load) else 0.0 for each in samples
+    ]
     line = evidence.fit.line()
-
-    def slowness(load: PodLoad) -> float:
-        return load.mean_compute_s / (line.compute_range_s(fit_batch(load))[1] if line else 1.0)
-
-    slownesses = {sample.pod.uid: slowness(sample.load) for sample in samples if _has_served(sample.load)}
-    usual = sorted(slownesses.values())[(len(slownesses) - 1) // 2] if slownesses else 0.0
+    slownesses = [
+        sample.load.mean_compute_s / (max(1e-6, line.compute_range_s(batch)[1]) if line else 1.0) if batch else 0.0
+        for sample, batch in zip(samples, batches, strict=True)
+    ]
+    usual = median_low([slowness for slowness in slownesses if slowness] or [0.0])
     return [
-        sample.load
-        for sample in samples
-        if sample.is_new and slownesses.get(sample.pod.uid, 0.0) <= _SICK_RATIO * usual
+        (sample.load, batch)
+        for sample, batch, slowness in zip(samples, batches, slownesses, strict=True)
+        if sample.is_new and slowness <= _SICK_RATIO * usual
     ]
 
 

@@ -10,7 +10,9 @@ from warmline.core.demand import Demand
 from warmline.core.fleet import Fleet
 
 _NO_PROFILE = Profile()
-_SAMPLES_BETWEEN_ESTIMATES = 2
+# An estimate is the costly part of a decision, so one that has stopped moving is kept for longer.
+_MOVING_SAMPLES, _SETTLED_SAMPLES = 2, 8
+_SETTLED_CHANGE = 0.005
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +23,7 @@ class Learner:
     capacity: Capacity | None = None
     estimated_at_s: float = 0.0
     estimated_for: tuple[Slo, Profile] | None = None
+    samples_to_keep: int = _MOVING_SAMPLES
 
 
 def learn_capacity(learner: Learner, policy: Spec, fleet: Fleet, demand: Demand, now_s: float) -> Learner:
@@ -40,11 +43,13 @@ def learn_capacity(learner: Learner, policy: Spec, fleet: Fleet, demand: Demand,
         capacity is not None
         and previous is learner.previous
         and learner.estimated_for == (policy.slo, profile)
-        and 0 <= now_s - learner.estimated_at_s < (_SAMPLES_BETWEEN_ESTIMATES - 0.5) * fleet.sample_s
+        and 0 <= now_s - learner.estimated_at_s < (learner.samples_to_keep - 0.5) * fleet.sample_s
         and abs(demand.items_per_request / capacity.items_per_request - 1) < 0.1
     )
     if is_current:
-        return Learner(evidence, previous, capacity, learner.estimated_at_s, learner.estimated_for)
+        return Learner(
+            evidence, previous, capacity, learner.estimated_at_s, learner.estimated_for, learner.samples_to_keep
+        )
 
     learned = read_evidence(evidence, profile, demand)
     if learned is None and capacity is not None and capacity.source == "Learned" and previous is learner.previous:
@@ -64,4 +69,11 @@ def learn_capacity(learner: Learner, policy: Spec, fleet: Fleet, demand: Demand,
         ),
         None,
     )
-    return Learner(evidence, previous, capacity, now_s, (policy.slo, profile))
+    samples_to_keep = _SETTLED_SAMPLES if _has_settled(learner.capacity, capacity) else _MOVING_SAMPLES
+    return Learner(evidence, previous, capacity, now_s, (policy.slo, profile), samples_to_keep)
+
+
+def _has_settled(old: Capacity | None, new: Capacity | None) -> bool:
+    if old is None or new is None or new.likely_items_per_s > 1.2 * new.low_items_per_s:
+        return False
+    return abs(new.likely_items_per_s / old.likely_items_per_s - 1) < _SETTLED_CHANGE

@@ -61,7 +61,9 @@ class OperatingPoint(NamedTuple):
     # A request that waits sees two batches: the one that it waits for, and its own.
     two_batches_spread_s: float
     wait_probability: float
+    # The share of requests left behind by a full batch, and the lower figure from which its far tail decays.
     overflow_probability: float
+    tail_probability: float
     overflow_decay_per_s: float
     mean_queue_s: float
     mean_batch_items: float
@@ -89,7 +91,9 @@ class OperatingPoint(NamedTuple):
     def _miss_behind_batches(self, limit_s: float) -> float:
         longest_s = 2 * self.replica.full_batch_s
         if limit_s >= longest_s:
-            return self.overflow_probability * math.exp(-self.overflow_decay_per_s * (limit_s - longest_s))
+            beyond_s = limit_s - longest_s
+            near = (self.overflow_probability - self.tail_probability) * math.exp(-6 * beyond_s / longest_s)
+            return (self.tail_probability + near) * math.exp(-self.overflow_decay_per_s * beyond_s)
         spread_s = self.two_batches_spread_s
         z = (limit_s - 2 * self.batch_s) / spread_s
         too_long = _normal_tail(z)
@@ -108,8 +112,9 @@ class OperatingPoint(NamedTuple):
         """The latency that this share of requests exceeds."""
         low, high = self.replica.least_latency_s, 2 * self.replica.full_batch_s + self.replica.extra_s
         if self.overflow_probability > miss_share:
-            return high + math.log(self.overflow_probability / miss_share) / self.overflow_decay_per_s
-        high = min(high, self.replica.extra_s + 2 * self.batch_s + 5 * self.two_batches_spread_s)
+            low, high = high, high + math.log(self.overflow_probability / miss_share) / self.overflow_decay_per_s
+        else:
+            high = min(high, self.replica.extra_s + 2 * self.batch_s + 5 * self.two_batches_spread_s)
         if self.replica.delay_s:
             high = max(high, self.replica.extra_s + self.replica.delay_s + min(self.replica.full_batch_s, 2 * low))
         for _ in range(8):
@@ -139,6 +144,9 @@ def operating_point(replica: Replica, items_per_s: float) -> OperatingPoint | No
     z = (instances * (limit - arrivals) + 0.5) / spread
     above = _normal_density(z) / (spread * decay_per_arrival)
     left_behind = above / (above + 1 - _normal_tail(z)) / decay_per_arrival
+    tail_probability = left_behind / (instances * arrivals + 1 / decay_per_arrival)
+    # Arrivals are left behind whole, which counts for most just past the limit.
+    overflow_probability = left_behind * decay_per_arrival / -math.expm1(-decay_per_arrival) / arrivals
     rate = instance_rate * instances
 
     batch_variance = variance + stagger(instances) * arrivals**2
@@ -151,7 +159,8 @@ def operating_point(replica: Replica, items_per_s: float) -> OperatingPoint | No
         batch_s=own_batch_s,
         two_batches_spread_s=max(1e-6, arrival_s * math.sqrt(2 * batch_variance * (1 + feedback / instances))),
         wait_probability=wait_probability,
-        overflow_probability=min(1.0, left_behind / (instances * arrivals + 1 / decay_per_arrival)),
+        overflow_probability=min(1.0, overflow_probability if instances == 1 else tail_probability),
+        tail_probability=min(1.0, tail_probability),
         overflow_decay_per_s=decay_per_arrival * rate,
         mean_queue_s=wait_probability * running_batch_s / (instances + 1) + left_behind / rate,
         arrivals_per_s=rate,

@@ -8,17 +8,19 @@ from warmline.sim.fleet import Fleet
 from warmline.sim.peers.signals import read_scrapes
 
 _TOLERANCE = 0.1
-_STABILISATION_S = 300.0
 
 PodSignal = Literal["busy_share", "queue_s_per_request"]
 TotalSignal = Literal["pending", "requests_per_s"]
 
 
 class Hpa:
-    def __init__(self, signal: PodSignal | TotalSignal, target: float, tick_s: float = 15.0) -> None:
+    def __init__(
+        self, signal: PodSignal | TotalSignal, target: float, tick_s: float = 15.0, stabilisation_s: float = 300.0
+    ) -> None:
         self.tick_s = tick_s
         self._signal = signal
         self._target = target
+        self._stabilisation_s = stabilisation_s
         # (time, count), each later and lower than the one before.
         self._advice: deque[tuple[float, int]] = deque()
 
@@ -27,7 +29,7 @@ class Hpa:
         while self._advice and self._advice[-1][1] <= advice:
             self._advice.pop()
         self._advice.append((fleet.now_s, advice))
-        while self._advice[0][0] <= fleet.now_s - _STABILISATION_S:
+        while self._advice[0][0] <= fleet.now_s - self._stabilisation_s:
             self._advice.popleft()
         if advice > current:
             return min(advice, max(2 * current, current + 4)), "AboveTarget"

@@ -20,8 +20,8 @@ class ForecastPlanner:
 
     def __init__(self, requests_per_s_a_replica: float) -> None:
         self._rate = requests_per_s_a_replica
-        self._state: np.typing.NDArray[np.float64] | None = None
-        self._covariance = np.eye(2)
+        self._state: np.typing.NDArray[np.floating] | None = None
+        self._covariance: np.typing.NDArray[np.floating] = np.eye(2)
 
     def decide(self, fleet: Fleet) -> tuple[int, str]:
         scraped = read_scrapes(fleet, 120)

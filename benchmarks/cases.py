@@ -1,0 +1,119 @@
+"""The benchmark's fleet and its traffic."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from warmline.api.spec import Spec
+from warmline.sim.replay import Scenario
+from warmline.sim.server import ClusterModel, ServerModel
+from warmline.sim.trace import RateTrace, rates_by_minute
+from warmline.sim.traces import TraceOptions, read_trace
+
+# Public data, which is kept beside the checkout and never in it.
+TRACES = Path(__file__).resolve().parents[2] / "shared" / "traces"
+HOUR_S, DAY_S = 3600.0, 86_400.0
+PEAK_REQUESTS_PER_S = 400.0
+SERVER = ServerModel(alpha_s=0.025, beta_s=0.4, max_batch=16, timeout_s=30)
+SLO = "1.6s"
+COLD_STARTS_S = (120, 600)
+
+
+def policy(latency: str = SLO) -> Spec:
+    """The five-line policy, the same for every case."""
+    return Spec.model_validate(
+        {
+            "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "detector"},
+            "server": {"type": "triton", "model": "detector"},
+            "slo": {"latency": latency, "percentile": 99},
+            "minWarmReplicas": 1,
+            "maxReplicas": 100,
+        }
+    )
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    load: Callable[[], RateTrace]
+    unscored_s: float
+    burst: int = 1
+    server: ServerModel = SERVER
+    latency: str = SLO
+
+    def scenario(self, cold_start_s: float, seed: int, scrape_interval_s: float = 15) -> Scenario:
+        trace = self.load()
+        # The busiest minute always needs the same share of the same hundred replicas.
+        size = self.server.max_requests_per_s / SERVER.max_requests_per_s
+        scale = size * PEAK_REQUESTS_PER_S / rates_by_minute(trace).max()
+        trace = RateTrace(trace.edges_s, trace.requests_per_s * scale, self.burst)
+        return Scenario(
+            trace,
+            self.server,
+            ClusterModel(cold_start_s, scrape_interval_s=scrape_interval_s),
+            slo_s=policy(self.latency).slo.latency_s,
+            initial_replicas=math.ceil(rates_by_minute(trace)[0] / (12 * size)),
+            scored_from_s=self.unscored_s,
+            seed=seed,
+        )
+
+
+@cache
+def _read(name: str, options: TraceOptions) -> RateTrace:
+    trace = read_trace(TRACES / name, options)
+    assert isinstance(trace, RateTrace)
+    return trace
+
+
+def _days(trace: RateTrace, first: int, last: int) -> RateTrace:
+    """Days are counted from 1."""
+    start, end = np.searchsorted(trace.edges_s, ((first - 1) * DAY_S, last * DAY_S))
+    return RateTrace(trace.edges_s[start : end + 1] - trace.edges_s[start], trace.requests_per_s[start:end])
+
+
+def _azure(kind: str) -> RateTrace:
+    return _read(f"azure_llm_2024_{kind}_day.csv", TraceOptions(values="count"))
+
+
+def _mongo(first: int, last: int) -> RateTrace:
+    return _days(_read("microsoft_mongo_01_rps.csv.gz", TraceOptions(value_columns=("Value",), values="rate")), first, last)
+
+
+def _servegen(first: int, last: int) -> RateTrace:
+    options = TraceOptions(time_column="1", value_columns=("2",), values="rate", time_unit="s", sum_series=True)
+    return _days(_read("servegen_m-small.tar.gz", options), first, last)
+
+
+def _generated(hours: float, level: Callable[[np.ndarray], np.ndarray]) -> RateTrace:
+    edges_s = np.arange(0, hours * HOUR_S + 1, 15.0)
+    return RateTrace(edges_s, level(edges_s[:-1]).astype(float))
+
+
+def _spikes(period_s: float, length_s: float, factor: float) -> Callable[[np.ndarray], np.ndarray]:
+    return lambda times_s: np.where((times_s + period_s / 2) % period_s < length_s, factor, 1.0)
+
+
+def _flash_crowd(times_s: np.ndarray) -> np.ndarray:
+    """Four times the load within five minutes, ebbing over two hours."""
+    return np.interp(times_s, (6 * HOUR_S, 6 * HOUR_S + 300, 6.5 * HOUR_S, 8.5 * HOUR_S), (1, 4, 4, 1))
+
+
+REAL = (
+    Case("azure-code", lambda: _azure("code"), HOUR_S),
+    Case("azure-conv", lambda: _azure("conv"), HOUR_S),
+    Case("mongo-01", lambda: _mongo(6, 9), 2 * DAY_S),
+    Case("servegen", lambda: _servegen(4, 7), 2 * DAY_S),
+)
+GENERATED = (
+    Case("flash-crowd", lambda: _generated(12, _flash_crowd), HOUR_S),
+    # Scored once two spikes have been seen.
+    Case("recurring-spikes", lambda: _generated(12, _spikes(2 * HOUR_S, 900, 2.5)), 4 * HOUR_S),
+    Case("square-wave", lambda: _generated(8, _spikes(900, 90, 2)), HOUR_S),
+    replace(REAL[1], name="bursts", burst=8),
+    replace(REAL[1], name="bursts-summaries", burst=8, server=replace(SERVER, summaries=True)),
+)
+CASES = {case.name: case for case in (*REAL, *GENERATED)}

@@ -1,0 +1,138 @@
+"""The ways of guessing demand one lead time ahead that the replay chooses among."""
+
+import math
+from dataclasses import dataclass, field
+from itertools import product
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from warmline.core.headroom.history import History
+
+Floats = NDArray[np.float64]
+
+# In lead times.
+_QUICK_SMOOTHING, _SLOW_SMOOTHING, _SURPRISE_MEMORY = 1 / 8, 2.0, 12.0
+# The slow level never falls further below the quick one than this, so that it cannot sleep through a step.
+_LEAST_SLOW_SHARE = 0.9
+_SURPRISE_DEVIATIONS = 1.5
+_PEAK_WINDOWS_S = (3600.0, 6 * 3600.0, 24 * 3600.0)
+_SHAPE_DAYS = {"none": (), "yesterday": (1,), "weeks": (1, 7, 14)}
+SHORTEST_HOLD_LEADS = 0.25
+
+
+class Method(NamedTuple):
+    """A level, plus perhaps a trend and a daily shape; or else the peak of a past window."""
+
+    is_slow: bool = False
+    has_trend: bool = False
+    shape: Literal["none", "yesterday", "weeks"] = "none"
+    peak_window_s: float = 0.0
+    # How long a replica is kept after the forecast last called for it, in lead times.
+    hold_leads: float = SHORTEST_HOLD_LEADS
+
+    @property
+    def name(self) -> str:
+        if self.peak_window_s:
+            return "RecentPeak"
+        return "DailyShape" if self.shape != "none" else "Trend" if self.has_trend else "Level"
+
+
+_SHAPES: tuple[Literal["none", "yesterday", "weeks"], ...] = ("none", "yesterday", "weeks")
+METHODS = (
+    *(
+        Method(is_slow, has_trend, shape, hold_leads=hold_leads)
+        for shape, is_slow, has_trend, hold_leads in product(
+            _SHAPES, (False, True), (False, True), (SHORTEST_HOLD_LEADS, 1)
+        )
+    ),
+    Method(hold_leads=4),
+    *(Method(peak_window_s=window_s) for window_s in _PEAK_WINDOWS_S),
+)
+_IS_PEAK = np.array([method.peak_window_s > 0 for method in METHODS])
+# Each forecast is a sum of some of these parts: two levels, two trends, two shapes, three peaks.
+_PARTS = np.array(
+    [
+        [
+            not method.is_slow and not method.peak_window_s,
+            method.is_slow,
+            method.has_trend and not method.is_slow,
+            method.has_trend and method.is_slow,
+            method.shape == "yesterday",
+            method.shape == "weeks",
+            *(method.peak_window_s == window_s for window_s in _PEAK_WINDOWS_S),
+        ]
+        for method in METHODS
+    ],
+    dtype=float,
+)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Forecaster:
+    history: History = field(default_factory=History)
+    quick_items_per_s: float = 0.0
+    slow_items_per_s: float = 0.0
+    # The slow level smoothed once more. It trails that level by the trend times the smoothing time.
+    slower_items_per_s: float = 0.0
+    # For each method, the mean square of the shares by which demand came out above its forecast.
+    surprise: Floats = field(default_factory=lambda: np.zeros(len(METHODS)))
+    # From the history, as of its open minute: two shapes' rises, and three peaks.
+    remembered: tuple[float, ...] = (0.0,) * 5
+    seen_s: float = 0.0
+
+    def with_sample(
+        self, items_per_s: float, forecast_for_now: Floats | None, lead_s: float, elapsed_s: float, now_s: float
+    ) -> "Forecaster":
+        """`forecast_for_now` holds the plain forecasts of one lead time ago."""
+        seen_s = self.seen_s + elapsed_s
+
+        def weight(leads: float) -> float:
+            # A plain mean at first, so that the first sample does not count for more than the others.
+            return max(-math.expm1(-elapsed_s / (leads * lead_s)), elapsed_s / seen_s)
+
+        history, remembered = self.history.with_sample(items_per_s, now_s), self.remembered
+        if history.minute != self.history.minute:
+            rises = {days: history.rise_days_ago(days, lead_s) for days in _SHAPE_DAYS["weeks"]}
+            remembered = (rises[1], max(rises.values()), *map(history.peak, _PEAK_WINDOWS_S))
+        surprise = self.surprise
+        if forecast_for_now is not None:
+            above = np.minimum(np.maximum(items_per_s / np.maximum(forecast_for_now, 1e-9) - 1, 0.0), 1.0)
+            surprise = surprise + weight(_SURPRISE_MEMORY) * (above * above - surprise)
+        slow = self.slow_items_per_s + weight(_SLOW_SMOOTHING) * (items_per_s - self.slow_items_per_s)
+        return Forecaster(
+            history,
+            self.quick_items_per_s + weight(_QUICK_SMOOTHING) * (items_per_s - self.quick_items_per_s),
+            slow,
+            self.slower_items_per_s + weight(_SLOW_SMOOTHING) * (slow - self.slower_items_per_s),
+            surprise,
+            remembered,
+            seen_s,
+        )
+
+    def level_items_per_s(self, method: Method) -> float:
+        quick = self.quick_items_per_s
+        return max(self.slow_items_per_s, _LEAST_SLOW_SHARE * quick) if method.is_slow else quick
+
+    def plain_forecasts(self) -> Floats:
+        quick = self.quick_items_per_s
+        # A step leaves at most a fifth of itself as trend. The cap ends a trend when demand collapses.
+        rise_a_lead = max(0.0, self.slow_items_per_s - self.slower_items_per_s) / _SLOW_SMOOTHING
+        rise_a_lead = min(rise_a_lead, quick / 2)
+        yesterday, weeks, *peaks = self.remembered
+        parts = (
+            quick,
+            self.level_items_per_s(Method(is_slow=True)),
+            rise_a_lead,
+            2 * rise_a_lead,
+            yesterday,
+            weeks,
+            *(max(peak, quick) for peak in peaks),
+        )
+        forecasts: Floats = _PARTS @ parts
+        return forecasts
+
+    def with_surprises(self, plain: Floats) -> Floats:
+        """Each forecast plus an allowance for how far demand has lately come out above it."""
+        return np.where(_IS_PEAK, plain, plain * (1 + _SURPRISE_DEVIATIONS * np.sqrt(self.surprise)))

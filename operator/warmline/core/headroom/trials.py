@@ -1,0 +1,104 @@
+"""Runs every method at every margin as a fluid fleet against the real demand, and keeps each one's cost and misses.
+
+Fluid fleets are not rounded to whole replicas, so no candidate wins by where a steady load happens to fall.
+"""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from warmline.core.capacity.estimate import MissCurve
+from warmline.core.headroom.forecasts import METHODS, Floats
+from warmline.core.timing import Timing
+
+# Fine where most workloads end up, and coarse beyond.
+MARGINS = np.exp(np.concatenate((np.arange(-0.15, 0.2, 0.015), np.arange(0.24, 0.73, 0.06))))
+_HOLD_LEADS = np.array([method.hold_leads for method in METHODS])
+_BLOCKS_A_LEAD = 8
+# Clients give up, so a backlog does not outgrow this many SLOs' worth of work.
+_LONGEST_BACKLOG_SLOS = 20
+
+
+def _by_candidate() -> Floats:
+    return np.zeros((len(METHODS), len(MARGINS)))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Orders:
+    """What each method has asked for lately, in items a second at a margin of 1, in blocks of time."""
+
+    # For each closed block: its end, then by method its highest forecast, lowest order and last plain forecast.
+    ends_s: Floats = field(default_factory=lambda: np.empty(0))
+    blocks: Floats = field(default_factory=lambda: np.empty((0, 3, len(METHODS))))
+    open_since_s: float = -math.inf
+    open_highest: Floats | None = None
+    open_lowest: Floats | None = None
+    # From the closed blocks: the highest forecast within the hold, and the lowest order within the cold start.
+    held: Floats | float = 0.0
+    started: Floats | float = math.inf
+    forecast_for_now: Floats | None = None
+
+    def with_forecasts(
+        self, plain: Floats, forecasts: Floats, timing: Timing, now_s: float
+    ) -> tuple["Orders", Floats, Floats]:
+        """Also returns what is ordered, and what is Ready: the least that was ordered throughout a cold start."""
+        highest = forecasts if self.open_highest is None else np.maximum(self.open_highest, forecasts)
+        ordered = np.maximum(highest, self.held)
+        lowest = ordered if self.open_lowest is None else np.minimum(self.open_lowest, ordered)
+        ready = np.minimum(lowest, self.started)
+        block_s = timing.lead_s / _BLOCKS_A_LEAD
+        if 0 <= now_s - self.open_since_s < block_s - timing.tick_s / 2:
+            still_open = Orders(
+                self.ends_s,
+                self.blocks,
+                self.open_since_s,
+                highest,
+                lowest,
+                self.held,
+                self.started,
+                self.forecast_for_now,
+            )
+            return still_open, ordered, ready
+
+        kept = (self.ends_s > now_s - _HOLD_LEADS.max() * timing.lead_s) & (self.ends_s < now_s)
+        ends_s = np.append(self.ends_s[kept], now_s)
+        blocks = np.concatenate((self.blocks[kept], [(highest, lowest, plain)]))
+        ages_s = now_s - ends_s + block_s / 2
+        held = np.where(ages_s[:, None] < _HOLD_LEADS * timing.lead_s, blocks[:, 0], 0.0).max(axis=0)
+        started = blocks[ages_s <= max(timing.cold_start_s + timing.tick_s, block_s), 1].min(axis=0)
+        a_lead_old = int(np.searchsorted(ends_s, now_s - timing.lead_s + block_s, side="right")) - 1
+        forecast_for_now = blocks[a_lead_old, 2] if a_lead_old >= 0 else None
+        return Orders(ends_s, blocks, now_s, None, None, held, started, forecast_for_now), ordered, ready
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Scores:
+    """Sums that fade over the SLO's window, in items."""
+
+    items: float = 0.0
+    # By method, at a margin of 1.
+    ordered: Floats = field(default_factory=lambda: np.zeros(len(METHODS)))
+    missed: Floats = field(default_factory=_by_candidate)
+    backlog: Floats = field(default_factory=_by_candidate)
+
+    def with_step(
+        self, items_per_s: float, ordered: Floats, ready: Floats, curve: MissCurve, elapsed_s: float, kept_share: float
+    ) -> tuple["Scores", Floats]:
+        """Also returns the items that each candidate missed in this step."""
+        # There is always one replica.
+        supply = np.maximum(ready[:, None] * MARGINS, curve.capacity_items_per_s)
+        throughput = supply * curve.most_load
+        backlog = np.maximum(self.backlog + (items_per_s - throughput) * elapsed_s, 0.0)
+        np.minimum(backlog, throughput * (_LONGEST_BACKLOG_SLOS * curve.latency_s), out=backlog)
+        steady = np.exp(np.interp(items_per_s / supply, curve.loads, curve.log_miss_shares))
+        missed = np.maximum(steady, np.minimum(backlog / (throughput * curve.latency_s), 1.0)) * (
+            items_per_s * elapsed_s
+        )
+        scores = Scores(
+            self.items * kept_share + items_per_s * elapsed_s,
+            self.ordered * kept_share + ordered * elapsed_s,
+            self.missed * kept_share + missed,
+            backlog,
+        )
+        return scores, missed
