@@ -5,10 +5,12 @@ from typing import Annotated
 import typer
 
 from warmline import __version__
+from warmline.cli.replay import replay
 from warmline.cli.run import run
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None, add_completion=False)
 app.command()(run)
+app.command()(replay)
 
 
 def _print_version(wanted: bool) -> None:

@@ -61,7 +61,9 @@ def _read_s(column: Column, order: DateOrder) -> NDArray[np.float64]:
         except InputError as error:
             raise column.fault(row, str(error)) from error
         except (ValueError, ArithmeticError) as error:
-            raise column.fault(row, "is not a date and time; write one like 2025-01-31 14:05:00") from error
+            raise column.fault(
+                row, "is not a time; write a plain number, or a date like 2025-01-31 14:05:00"
+            ) from error
         if moment.tzinfo is None:
             moment = moment.replace(tzinfo=UTC)
             row_without_zone = row if row_without_zone is None else row_without_zone

@@ -17,6 +17,7 @@ _SAMPLE_ROWS = 200
 _MAX_COLUMNS = 1000
 _VALUE = re.compile(r"[-+\[']?[.,]?\d|(\w{3,9},? ){1,2}\d{1,2},? .*\d:\d\d")
 _RULE = re.compile(r"[-=+:|\s]*")
+_UNIT = re.compile(r"[(\[]?(-?|[mun]?s|sec|seconds|min|h|UTC|\w*/\w+)[)\]]?")
 _TOTALS = {("total",), ("totals",), ("sum",), ("grand", "total")}
 
 Row = tuple[int, list[str]]
@@ -33,6 +34,10 @@ def read_delimited(document: Document, is_known_name: Callable[[str], bool] = la
         names = [""] * max((len(cells) for _, cells in sample[first:]), default=0)
     else:
         first, names = header_at + 1, sample[header_at][1]
+        if first < len(sample) and _is_units(units := sample[first][1]) and len(units) == len(names):
+            # A unit changes what the numbers mean, so it becomes a part of the name.
+            names = [f"{name} ({unit})" if words_of(unit) else name for name, unit in zip(names, units, strict=True)]
+            first += 1
     if first == len(sample):
         raise InputError(f"{document.name}: there are no rows of data")
     first_line = sample[first if header_at is None else header_at][0]
@@ -85,6 +90,10 @@ def _has_value(cells: list[str]) -> bool:
     return any(_VALUE.match(cell) for cell in cells)
 
 
+def _is_units(cells: list[str]) -> bool:
+    return all(_UNIT.fullmatch(cell) for cell in cells)
+
+
 def _find_separator(document: Document) -> str:
     head = Document(document.name, "\n".join(document.text[: 2**18].split("\n")[:_SAMPLE_ROWS]))
     for separator in _SEPARATORS + " ":
@@ -121,6 +130,8 @@ def _find_header(sample: list[Row], is_known_name: Callable[[str], bool]) -> int
             full_rows += filled >= width and not cells[0][:1].isalpha()
             if full_rows > 1:
                 break
+        elif best and _is_units(cells):
+            continue
         elif (is_known and len(cells) >= width) or (not full_rows and filled >= max(width - 1, min(width, 2))):
             # Among equals, the one nearest to the data, unless it only repeats the header.
             score = (is_known, filled >= width)

@@ -116,7 +116,9 @@ def _decode(name: str, data: bytes) -> str:
     if "\0" in text:
         raise InputError(f"{name}: this is not a text file; save or export it as text, such as CSV")
     # Files that were joined have byte-order marks in the middle too.
-    return text.replace("\ufeff", "").replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    text = text.replace("\ufeff", "").replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    # Text that was copied out of Markdown. The lines stay, so that their numbers do.
+    return re.sub(r"(?m)^```\w*$", "", text) if text.startswith("```") else text
 
 
 def _encoding(data: bytes) -> str:
@@ -125,5 +127,6 @@ def _encoding(data: bytes) -> str:
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"
     # Without a mark, UTF-16 shows in the zero half of each ASCII character.
-    zeros = tuple(byte == 0 for byte in data[:4])
-    return {(False, True, False, True): "utf-16-le", (True, False, True, False): "utf-16-be"}.get(zeros, "utf-8")
+    if data[1:4:2] == b"\0\0":
+        return "utf-16-le"
+    return "utf-16-be" if data[0:4:2] == b"\0\0" else "utf-8"

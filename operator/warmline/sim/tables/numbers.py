@@ -13,6 +13,7 @@ DecimalMark = Literal["point", "comma"]
 
 _MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none", "undefined"}
 _GROUPING = re.compile("(?<=\\d)[ '\u2019\u00a0\u202f\u2009](?=\\d{3}(?!\\d))")
+_PLAIN_SIGNS = str.maketrans("\u2212\uff0e\uff0c", "-.,")
 _SPELLINGS: dict[DecimalMark, re.Pattern[str]] = {
     "point": re.compile(r"[-+]?((\d+|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?|\.\d+)([eE][-+]?\d+)?"),
     "comma": re.compile(r"[-+]?((\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)([eE][-+]?\d+)?"),
@@ -43,13 +44,15 @@ def read_numbers(column: Column, mark: DecimalMark | None = None) -> NDArray[np.
         elif is_number(cell):
             raise column.fault(row, f"does not have a decimal {mark}; use one mark throughout, or see --decimal")
         elif cell.lower() not in _MISSING:
-            raise column.fault(row, "is not a number")
+            raise column.fault(row, "is not a number; write the number alone")
     return numbers
 
 
 def _tidy(cell: str) -> str:
+    if cell.isdigit():
+        return cell
     # A spreadsheet marks a number that it keeps as text with an apostrophe.
-    return cell if cell.isdigit() else _GROUPING.sub("", cell).removeprefix("'").replace("\u2212", "-")
+    return _GROUPING.sub("", cell).removeprefix("'").translate(_PLAIN_SIGNS)
 
 
 def _find_mark(column: Column, cells: list[str]) -> DecimalMark:

@@ -1,5 +1,6 @@
 """Works out which columns hold the time and the load, and what the load's numbers mean."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -23,7 +24,9 @@ _COUNT_WORDS = {"count", "counts", "n", "num", "number"}
 _RATE_WORDS = {"rate", "rps", "qps", "throughput"}
 _LOAD_FILLERS = {"of", "arrival", "mean", "avg", "average", "total", "http", "inference", "query", "per"}
 # What a log says about each request.
-_LOG_WORDS = {"tokens", "length", "latency", "duration", "id", "status", "size", "bytes", "code"}
+_LOG_NAME = re.compile(r"tokens|length|latency|duration|status|size|bytes|code|(\b|request|session|user)id\b")
+# Times alone, evenly spaced this far apart or more, are rather a table of rates that has lost its other column.
+_SAMPLING_INTERVAL_S = 15.0
 
 
 def is_time_name(name: str) -> bool:
@@ -92,10 +95,11 @@ def _named_values(column: Column) -> Values | None:
 
 
 def _is_request_log(candidates: list[Column], times_s: Floats) -> bool:
-    if not candidates:
-        return True
-    if any(map(_named_values, candidates)) or not any(_LOG_WORDS & set(column.words) for column in candidates):
-        return False
     # Rows that come like clockwork are more likely sums by interval.
-    steps_s = np.diff(np.unique(times_s)).round(6)
-    return len(steps_s) < 2 or len(steps_s) + 1 < len(times_s) or bool(np.mean(steps_s == np.median(steps_s)) < 0.9)
+    steps_s = np.diff(np.sort(times_s)).round(3)
+    usual_s = float(np.median(steps_s)) if len(steps_s) > 1 else 0.0
+    is_even = usual_s > 0 and bool(np.mean(steps_s == usual_s) >= 0.9)
+    if not candidates:
+        return not (is_even and usual_s >= _SAMPLING_INTERVAL_S)
+    is_about_requests = any(_LOG_NAME.search(" ".join(column.words)) for column in candidates)
+    return is_about_requests and not any(map(_named_values, candidates)) and not is_even

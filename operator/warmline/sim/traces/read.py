@@ -61,7 +61,7 @@ def _read_table(table: Table, options: TraceOptions) -> list[Samples] | list[Flo
     columns, meaning = find_load_columns(table, rest, times_s, options)
     if meaning == "none":
         return [times_s]
-    is_schedule = time_column.words == ("time", "s") and meaning == "rate"
+    is_schedule = set(time_column.words) == {"time", "s"} and meaning == "rate"
     return [
         Samples(times_s, read_numbers(column, options.decimal), meaning, column.place, is_schedule)
         for column in columns
@@ -85,4 +85,4 @@ def _to_rate_trace(name: str, series: list[Samples], options: TraceOptions) -> R
 
 def _from_start_s(times_s: Floats) -> Floats:
     # Seconds since 1970 are exact to about a microsecond, so this gives every spelling of a time the same result.
-    return np.round(times_s - times_s[0], 6)
+    return np.round(times_s - float(times_s[0]), 6)

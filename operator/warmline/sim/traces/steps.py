@@ -74,7 +74,7 @@ def to_steps(samples: Samples, options: TraceOptions) -> Steps:
         return Steps(times_s, increases / spans_s, explain_gap)
     held_s = np.where(is_gap, usual_s, spans_s)
     held_s = np.append(held_s, held_s[-1])
-    rates = values / {"count": held_s, "per-minute": 60.0}.get(samples.meaning, 1.0)
+    rates = values / (held_s if samples.meaning == "count" else 60.0 if samples.meaning == "per-minute" else 1.0)
     gaps = np.flatnonzero(is_gap)
     edges_s = np.insert(np.append(times_s, times_s[-1] + held_s[-1]), gaps + 1, times_s[gaps] + usual_s)
     return Steps(edges_s, np.insert(rates, gaps + 1, math.nan), explain_gap)

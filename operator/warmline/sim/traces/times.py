@@ -21,6 +21,7 @@ _UNIT_WORDS: dict[TimeUnit, str] = {
 UNIT_OF_WORD = {word: unit for unit, words in _UNIT_WORDS.items() for word in words.split()}
 # The years 2000 to 2100.
 _EPOCH_RANGE_S = (946_684_800.0, 4_102_444_800.0)
+_SPREADSHEET_DAYS = (36_526, 73_051)
 
 
 def read_times_s(column: Column, options: TraceOptions) -> Floats:
@@ -32,12 +33,15 @@ def read_times_s(column: Column, options: TraceOptions) -> Floats:
     unit = options.time_unit or _find_unit(column, numbers)
     if (beyond := np.abs(numbers) > 100 * _EPOCH_RANGE_S[1] / _UNIT_S[unit]).any():
         raise column.fault(int(beyond.argmax()), f"is thousands of years if its unit is {unit}; see --time-unit")
-    return numbers * _UNIT_S[unit]
+    # A spreadsheet writes its days with too few digits to be exact below a millisecond.
+    return np.round(numbers * _UNIT_S[unit], 3) if unit == "d" else numbers * _UNIT_S[unit]
 
 
 def _find_unit(column: Column, numbers: Floats) -> TimeUnit:
     typical, (earliest_s, latest_s) = float(np.median(numbers)), _EPOCH_RANGE_S
     named = next((UNIT_OF_WORD[word] for word in reversed(column.words) if word in UNIT_OF_WORD), None)
+    if named in (None, "m", "h") and np.all((numbers >= _SPREADSHEET_DAYS[0]) & (numbers <= _SPREADSHEET_DAYS[1])):
+        raise column.fault(0, "may be a spreadsheet's date; if so give --time-unit d, or else its own unit")
     if named and typical * _UNIT_S[named] <= latest_s:
         return named
     for unit in ("s", "ms", "us", "ns"):

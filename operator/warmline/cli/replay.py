@@ -1,0 +1,125 @@
+"""`warmline replay`: its flags. Everything heavy is imported once they have been checked."""
+
+import os
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from warmline.cli.errors import refuse
+
+_SIM_EXTRA_MODULES = ("numba", "matplotlib", "rich", "dateutil")
+
+
+def _option(flag: str, metavar: str | None, text: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=text)
+
+
+def replay(
+    policy: Annotated[Path, typer.Argument(metavar="POLICY.yaml", help="A manifest with an InferenceAutoscaler.")],
+    trace: Annotated[Path, _option("--trace", "FILE", "Rates, a row a request, or a Prometheus range query's JSON.")],
+    alpha: Annotated[str, _option("--alpha", "DURATION", "The time that each request adds to a batch, as in 25ms.")],
+    beta: Annotated[str, _option("--beta", "DURATION", "The time that a batch takes whatever its size.")],
+    max_batch: Annotated[int, _option("--max-batch", "N", "The most requests in a batch.")],
+    cold_start: Annotated[str, _option("--cold-start", "DURATION", "From a pod's creation to its being Ready.")],
+    timeout: Annotated[str, _option("--timeout", "DURATION", "A request that has waited this long fails.")] = "30s",
+    initial_replicas: Annotated[
+        int | None, _option("--initial-replicas", "N", "By default, enough to run the first minute at 60% of capacity.")
+    ] = None,
+    seed: Annotated[int, _option("--seed", "N", "The same seed gives the same result.")] = 0,
+    compare: Annotated[bool, _option("--compare", None, "Add other autoscalers, each tuned in hindsight.")] = False,
+    timeline: Annotated[Path | None, _option("--timeline", "OUT.csv", "Write a row for each decision.")] = None,
+    report: Annotated[Path | None, _option("--report", "OUT.html", "Write a self-contained page of charts.")] = None,
+    as_json: Annotated[bool, _option("--json", None, "Print the results as JSON.")] = False,
+    policy_name: Annotated[
+        str | None, _option("--policy-name", "NAME", "Which policy, if the manifest has several.")
+    ] = None,
+    instances: Annotated[int, _option("--instances", "N", "How many batches a replica runs at once.")] = 1,
+    max_queue_delay: Annotated[
+        str, _option("--max-queue-delay", "DURATION", "How long the batcher waits for a batch to fill.")
+    ] = "0s",
+    preferred_batch_size: Annotated[
+        list[int] | None, _option("--preferred-batch-size", "N", "A size that is sent at once. Repeatable.")
+    ] = None,
+    max_queue_size: Annotated[
+        int, _option("--max-queue-size", "N", "A pod refuses requests past this many waiting; 0 is no limit.")
+    ] = 0,
+    summaries: Annotated[bool, _option("--summaries", None, "The pods serve Triton's latency summaries.")] = False,
+    cold_start_spread: Annotated[
+        float, _option("--cold-start-spread", "SHARE", "Starts vary by up to this share either way, as in 0.2.")
+    ] = 0.0,
+    scrape_interval: Annotated[str, _option("--scrape-interval", "DURATION", "How often pods are scraped.")] = "15s",
+    tick: Annotated[str, _option("--tick", "DURATION", "How often Warmline decides.")] = "15s",
+    scale: Annotated[float | None, _option("--scale", "FACTOR", "Multiply the trace's load.")] = None,
+    peak_rate: Annotated[
+        float | None, _option("--peak-rate", "RATE", "Scale the busiest minute to this many requests a second.")
+    ] = None,
+    time_column: Annotated[
+        str | None, _option("--time-column", "COLUMN", "The trace's times, by name or by number from 1.")
+    ] = None,
+    value_column: Annotated[
+        list[str] | None, _option("--value-column", "COLUMN", "The trace's load. Repeat it to add columns up.")
+    ] = None,
+    values: Annotated[
+        Literal["rate", "per-minute", "count", "counter", "none"] | None,
+        _option("--values", None, "Requests a second, a minute, in the interval or so far; none: a row a request."),
+    ] = None,
+    time_unit: Annotated[
+        Literal["ns", "us", "ms", "s", "m", "h", "d"] | None,
+        _option("--time-unit", None, "The unit of times that are plain numbers."),
+    ] = None,
+    date_order: Annotated[
+        Literal["dmy", "mdy"] | None, _option("--date-order", None, "For dates such as 01/02/2025.")
+    ] = None,
+    decimal: Annotated[
+        Literal["point", "comma"] | None, _option("--decimal", None, "The decimal mark, for numbers such as 1,234.")
+    ] = None,
+    gaps: Annotated[
+        Literal["refuse", "hold", "zero"], _option("--gaps", None, "What to do where the trace has no data.")
+    ] = "refuse",
+    zero_is_gap: Annotated[bool, _option("--zero-is-gap", None, "Take a load of 0 as no data.")] = False,
+    sum_series: Annotated[
+        bool, _option("--sum", None, "Add up an archive's files, a query's series, or rows with the same time.")
+    ] = False,
+) -> None:
+    """Simulate a policy on recorded traffic, with no cluster."""
+    given = dict(locals())
+    if missing := [module for module in _SIM_EXTRA_MODULES if find_spec(module) is None]:
+        refuse(
+            f"replay needs the extra warmline[sim] (not installed: {', '.join(missing)}); "
+            'in a clone of Warmline, run: pip install ".[sim]"'
+        )
+
+    from warmline.cli.replay_flags import check_flags
+
+    flags = check_flags(given)
+    _check_outputs({"--timeline": timeline, "--report": report}, {"the policy": policy, "the trace": trace})
+
+    from warmline.cli.replay_run import run_replay
+
+    run_replay(flags)
+
+
+def _check_outputs(outputs: dict[str, Path | None], taken: dict[str, Path]) -> None:
+    for flag, path in outputs.items():
+        if path is None:
+            continue
+        try:
+            for role, other in taken.items():
+                if path.resolve() == other.resolve() or (path.exists() and other.exists() and path.samefile(other)):
+                    refuse(f"{flag}: {path} is also {role}, and would be overwritten; choose another name")
+            _try_writing(path)
+        except (OSError, RuntimeError) as error:
+            refuse(f"{flag}: cannot write {path}: {getattr(error, 'strerror', error)}; choose another path")
+        taken = taken | {f"the file for {flag}": path}
+
+
+def _try_writing(path: Path) -> None:
+    """Leaves the file as it was, or absent."""
+    if not path.exists():
+        path.touch()
+        path.resolve().unlink()
+    # Opening a named pipe and closing it would end its reader.
+    elif not path.is_fifo():
+        os.close(os.open(path, os.O_WRONLY))

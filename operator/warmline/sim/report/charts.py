@@ -1,0 +1,141 @@
+"""The page's charts, as SVG. No text from a user is drawn in them."""
+
+import io
+import math
+from collections.abc import Sequence
+from itertools import cycle
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, NullLocator
+
+from warmline.api.duration import format_duration
+from warmline.sim.compare import WARMLINE_KEY, Entry
+from warmline.sim.replay import Scenario, Tick
+from warmline.sim.report.downsample import keep_extremes
+from warmline.sim.report.summary import format_share
+
+_BUCKETS = 800
+_WIDTH_INCHES = 10.0
+# Okabe and Ito's colours, which stay apart for colour-blind readers.
+_WARM, _BLUE, _GREY = "#d55e00", "#0072b2", "#555555"
+_PEER_COLOURS = (_BLUE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", _GREY)
+_PEER_MARKERS = "osD^vPXph"
+_STYLE: Any = {
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 11,
+    "axes.titleweight": "bold",
+    "grid.color": "#e8e8e8",
+    "legend.frameon": False,
+    "lines.linewidth": 1.1,
+    "svg.fonttype": "none",
+}
+
+
+def timeline_svg(ticks: Sequence[Tick], scenario: Scenario) -> str:
+    duration_s = scenario.trace.duration_s
+    unit, unit_s = next(
+        (pair for pair in (("Days", 86400), ("Hours", 3600), ("Minutes", 60)) if duration_s >= 3 * pair[1]),
+        ("Seconds", 1),
+    )
+    times = np.array([tick.time_s for tick in ticks]) / unit_s
+
+    def draw(axes: Axes, values: Sequence[float], **style: Any) -> None:
+        axes.plot(*keep_extremes(times, np.array(values, np.float64), _BUCKETS), **style)
+
+    with matplotlib.rc_context(_STYLE):
+        figure = Figure((_WIDTH_INCHES, 8.2), layout="constrained")
+        load, replicas, latency, misses = figure.subplots(4, sharex=True, height_ratios=(3, 3, 3, 1.6))
+        # Nothing has arrived yet at the first tick.
+        draw(load, [math.nan] + [tick.requests_per_s for tick in ticks[1:]], color=_BLUE)
+        load.set(title="Load", ylabel="Requests a second")
+        draw(replicas, [tick.ready_replicas for tick in ticks], color=_BLUE, drawstyle="steps-post", label="Ready")
+        draw(replicas, [tick.desired_replicas for tick in ticks], color=_WARM, drawstyle="steps-post", label="Desired")
+        replicas.set(title="Replicas", ylabel="Count")
+        # Dots too, since a tick between two without requests has no line.
+        draw(latency, [tick.latency_s for tick in ticks], color=_BLUE, marker=".", markersize=1.5)
+        latency.axhline(scenario.slo_s, color=_WARM, linestyle="--", label=f"SLO, {format_duration(scenario.slo_s)}")
+        latency.set(title=f"Latency of the requests served in each tick, p{scenario.percentile:g}")
+        _scale_latency(latency, any(tick.latency_s > 4 * scenario.slo_s for tick in ticks), scenario.slo_s)
+        draw(misses, [tick.misses for tick in ticks], color=_WARM)
+        misses.set(title="Late or failed", ylabel="Requests a tick", xlabel=f"{unit} from the start")
+        misses.set_xlim(0, duration_s / unit_s)
+        for axes in (load, replicas, misses):
+            axes.set_ylim(0, max(axes.get_ylim()[1], 0 if axes is load else 1))
+        for axes in (replicas, misses):
+            axes.yaxis.set_major_locator(MaxNLocator("auto", integer=True))
+        for axes in (replicas, latency):
+            axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0)
+        figure.align_ylabels()
+        return _to_svg(figure, "timeline")
+
+
+def cost_svg(entries: Sequence[Entry], percentile: float) -> str:
+    # The axis is the share that missed, on a log scale: 99% and 99.9% are as far apart as 90% and 99%.
+    allowed = 1 - percentile / 100
+    least = 10.0 ** min(-4, math.floor(math.log10(allowed) - 0.5))
+    missed = [max(least, 1 - entry.result.attainment) for entry in entries]
+    with matplotlib.rc_context(_STYLE):
+        figure = Figure((_WIDTH_INCHES, 4.4), layout="constrained")
+        axes = figure.subplots()
+        styles = zip(cycle(_PEER_COLOURS), cycle(_PEER_MARKERS))
+        for entry, share in zip(entries, missed, strict=True):
+            is_warmline = entry.key == WARMLINE_KEY
+            colour, marker = (_WARM, "*") if is_warmline else next(styles)
+            axes.plot(
+                entry.result.gpu_hours,
+                share,
+                marker,
+                color=colour,
+                markersize=16 if is_warmline else 8,
+                markerfacecolor=colour if entry.meets_slo else "none",
+                zorder=4 if is_warmline else 3,
+                label=f"{entry.title}: {entry.result.gpu_hours:,.2f} h, {format_share(entry.result.attainment)}",
+            )
+        worst = min(1.3, 3 * max(allowed, *missed))
+        axes.axhline(allowed, color=_GREY, linestyle="--", label=f"SLO, {percentile:g}%")
+        axes.axhspan(allowed, worst, color=_WARM, alpha=0.07, linewidth=0)
+        axes.set(yscale="log", ylim=(worst, least / 1.5), ylabel="Requests within the SLO")
+        _scale_cost(axes, [entry.result.gpu_hours for entry in entries])
+        axes.yaxis.set_major_formatter(
+            FuncFormatter(lambda share, _: ("\u2265 " if share < 1.01 * least else "") + f"{100 * (1 - share):g}%")
+        )
+        axes.yaxis.set_minor_formatter(NullFormatter())
+        axes.legend(loc="upper left", bbox_to_anchor=(1.01, 1), labelspacing=0.9)
+        return _to_svg(figure, "cost")
+
+
+def _scale_cost(axes: Axes, gpu_hours: Sequence[float]) -> None:
+    # One very dear contestant would squeeze the close ones together on an even scale.
+    low, high = min(gpu_hours) / 1.08, max(gpu_hours) * 1.08
+    axes.set(xscale="log", xlim=(low, high), xlabel="GPU-hours (log scale)")
+    axes.xaxis.set_major_locator(MaxNLocator(8) if high < 5 * low else LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_locator(NullLocator())
+
+
+def _scale_latency(axes: Axes, is_far_over: bool, slo_s: float) -> None:
+    if is_far_over:
+        axes.set_yscale("log")
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
+        axes.yaxis.set_minor_formatter(NullFormatter())
+    else:
+        axes.set_ylim(0, max(axes.get_ylim()[1], 1.15 * slo_s))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda seconds, _: format_duration(seconds)))
+
+
+def _to_svg(figure: Figure, name: str) -> str:
+    out = io.StringIO()
+    # A fixed salt and no date make the same run give the same page. Each chart's salt keeps its ids its own.
+    with matplotlib.rc_context({"svg.hashsalt": name}):
+        figure.savefig(out, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    svg = out.getvalue()
+    return svg[svg.index("<svg") :].replace('<g id="', f'<g id="{name}-')
