@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import chain, islice
 
 from warmline.sim.tables.errors import InputError
@@ -13,6 +14,8 @@ from warmline.sim.tables.table import Column, Table, words_of
 
 # Commas come last, since they also occur inside numbers and dates.
 _SEPARATORS = "\t;|,"
+# A last line of our own, which a quote that is never closed swallows along with the rest.
+_END = "\uffff"
 _SAMPLE_ROWS = 200
 _MAX_COLUMNS = 1000
 _VALUE = re.compile(r"[-+\[']?[.,]?\d|(\w{3,9},? ){1,2}\d{1,2},? .*\d:\d\d")
@@ -71,12 +74,13 @@ def read_delimited(document: Document, is_known_name: Callable[[str], bool] = la
 
 
 def _rows(document: Document, separator: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(document.text), delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(chain(io.StringIO(document.text), [_END]), delimiter=separator, skipinitialspace=True)
     line = 1
     try:
         for raw in reader:
-            # Several lines are one row only inside quotes, and a quote that is never closed swallows the rest.
-            if raw and raw[-1].endswith("\n") and reader.line_num > line and not document.text.rstrip().endswith('"'):
+            if raw == [_END]:
+                return
+            if raw and raw[-1].endswith(_END):
                 raise InputError(f"{document.name}, line {line}: a quote is never closed")
             cells = [cell.strip() for cell in raw]
             if not _RULE.fullmatch("".join(cells)) and not cells[0].startswith("# "):
@@ -97,10 +101,11 @@ def _is_units(cells: list[str]) -> bool:
 def _find_separator(document: Document) -> str:
     head = Document(document.name, "\n".join(document.text[: 2**18].split("\n")[:_SAMPLE_ROWS]))
     for separator in _SEPARATORS + " ":
-        try:
-            rows = [cells for _, cells in _rows(head, separator)]
-        except InputError:
-            continue
+        rows = []
+        # The rows before a fault still show the separator, and the fault is met again when the file is read.
+        with suppress(InputError):
+            for _, cells in _rows(head, separator):
+                rows.append(cells)
         data = [cells for cells in rows if _has_value(cells)]
         if 2 * sum(len(cells) > 1 for cells in data) <= len(data):
             continue

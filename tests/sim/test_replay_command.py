@@ -1,0 +1,194 @@
+import contextlib
+import csv
+import json
+import os
+import pty
+import re
+import runpy
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from warmline.cli.main import app
+from warmline.sim.report.downsample import keep_extremes
+
+ROOT = Path(__file__).parents[2]
+POLICY = (ROOT / "examples/policy.yaml").read_text()
+COMMAND = shlex.split(
+    "replay policy.yaml --trace trace.csv --alpha 3.125ms --beta 50ms --max-batch 16 --cold-start 60s"
+)
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("policy.yaml").write_text(POLICY)
+    Path("trace.csv").write_text("time_s,rate\n0,200\n300,500\n")
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, [*COMMAND, *arguments])
+
+
+def figures(*arguments):
+    result = run("--json", *arguments)
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout, parse_constant=pytest.fail)
+
+
+def test_the_manuals_command_works_on_the_example():
+    shutil.copytree(ROOT / "examples", "examples")
+    manual = (ROOT / "docs/replay.md").read_text().replace("\\\n", "")
+    result = CliRunner().invoke(app, shlex.split(re.search(r"^warmline (replay examples/.*)", manual, re.M)[1]))
+    assert result.exit_code == 0, result.output
+    assert "Warmline meets the SLO" in result.stdout
+    assert "simulated" in result.stdout
+    assert Path("replay.html").read_text().count("<svg") == 2
+
+
+def test_the_example_trace_is_what_its_generator_prints():
+    generator = runpy.run_path(str(ROOT / "examples/generate_trace.py"))
+    assert generator["trace_csv"]() == (ROOT / "examples/trace.csv").read_text()
+
+
+def test_the_figures_agree_with_the_trace_and_the_timeline():
+    found = figures("--timeline", "timeline.csv")
+    rows = list(csv.DictReader(Path("timeline.csv").read_text().splitlines()))
+
+    assert list(rows[0])[:4] == ["time_s", "desired_replicas", "ready_replicas", "reason"]
+    assert [int(row["time_s"]) for row in rows] == list(range(0, 600, 15))
+    # 200 req/s at 60% of 160 req/s a replica.
+    assert found["initial_replicas"] == int(rows[0]["ready_replicas"]) == 3
+    assert found["requests"] == pytest.approx(210_000, rel=0.01)
+    assert found["attainment"] == 1 - found["misses"] / found["requests"]
+    assert found["gpu_hours"] == pytest.approx(sum(int(row["desired_replicas"]) for row in rows) * 15 / 3600, rel=0.02)
+
+
+def test_the_seed_decides_the_result():
+    assert figures("--seed", "1") == figures("--seed", "1")
+    assert figures("--seed", "1")["requests"] != figures("--seed", "2")["requests"]
+
+
+@pytest.mark.parametrize("mode", ["Shadow", "Paused"])
+def test_a_policy_that_does_not_scale_is_replayed_as_active(mode):
+    active = figures()
+    Path("policy.yaml").write_text(f"{POLICY}  mode: {mode}\n")
+    assert figures()["gpu_hours"] == active["gpu_hours"]
+    assert f"mode is {mode}. It is replayed as Active" in run().stdout
+
+
+def test_the_load_can_be_scaled():
+    assert figures("--scale", "0.5")["requests"] == figures("--peak-rate", "250")["requests"]
+    assert figures("--scale", "0.5")["requests"] == pytest.approx(105_000, rel=0.02)
+
+
+def test_recorded_requests_are_played_as_they_are_unless_scaled():
+    Path("trace.csv").write_text("time_s\n" + "".join(f"{index / 10}\n" for index in range(1200)))
+    assert figures()["requests"] == 1200
+    scaled = figures("--scale", "10")
+    assert scaled["requests"] == pytest.approx(12_000, rel=0.05)
+    assert "Poisson" in scaled["notes"][0]
+
+
+def test_a_comparison_marks_those_that_miss():
+    Path("policy.yaml").write_text(POLICY.replace("maxReplicas: 20", "maxReplicas: 1"))
+    result = run("--compare", "--scale", "0.5")
+    assert result.stdout.count("MISSED") == 10
+    assert "models of published rules" in result.stdout
+    assert "raise maxReplicas" in result.stdout
+
+
+def test_the_report_shows_everyone_and_keeps_users_text_as_text():
+    Path("policy.yaml").write_text(POLICY.replace("{name: detector}", "{name: '<b>$a_{$'}"))
+    peers = figures("--compare", "--report", "report.html")["peers"]
+    page = Path("report.html").read_text(encoding="utf-8")
+
+    assert "clairvoyant" in {peer["key"] for peer in peers}
+    assert all(f"<td>{peer['name']}</td>" in page and f">{peer['name']}: " in page for peer in peers)
+    assert "&lt;b&gt;$a_{$" in page
+    assert not re.search(r'<b>|<script|src=|href="(?!#)|url\((?!#)', page)
+
+
+def test_a_run_without_requests_still_reports():
+    found = figures("--scale", "1e-9", "--report", "report.html")
+    assert found["requests"] == 0
+    assert "No request arrived" in Path("report.html").read_text(encoding="utf-8")
+
+
+def test_thinning_keeps_peaks_dips_and_breaks():
+    values = np.ones(100_001)
+    values[[12_345, 77_777]] = 9, 0
+    values[50_000:53_000] = np.nan
+    times, kept = keep_extremes(np.arange(100_001.0), values, 100)
+    assert len(kept) <= 202
+    assert (times[np.nanargmax(kept)], times[np.nanargmin(kept)], times[-1]) == (12_345, 77_777, 100_000)
+    assert np.isnan(kept).any()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        ("--alpha 25", "--alpha: '25' is not a duration"),
+        ("--alpha 0s --beta 0s", "--alpha and --beta"),
+        ("--cold-start 7h", "--cold-start: must be from 1s to 6h"),
+        ("--max-batch 0", "--max-batch: must be"),
+        ("--seed -1", "--seed: must be"),
+        ("--scale nan", "--scale: must be"),
+        ("--preferred-batch-size 32", "--preferred-batch-size"),
+        ("--scale 2 --peak-rate 5", "not both"),
+        ("--trace absent.csv", "cannot read absent.csv"),
+        ("--policy-name other", "no policy is called 'other'"),
+        ("--value-column load", "no column is called 'load'"),
+        ("--report absent/report.html", "--report: cannot write"),
+        ("--report .", "--report: cannot write"),
+        ("--timeline ./trace.csv", "is also the trace"),
+        ("--report policy.yaml", "is also the policy"),
+        ("--timeline out --report out", "is also the file for --timeline"),
+        ("--time-unit d --timeline out", "over the limit of 31"),
+        ("--time-unit h --tick 1s", "over the limit of 200,000"),
+        ("--time-unit h --compare", "over the limit of 200,000,000 with --compare"),
+        ("--scale 100", "over the limit of 20,000"),
+    ],
+)
+def test_bad_input_is_refused_and_no_file_changes(arguments, said):
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    result = run(*arguments.split())
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert said in result.stderr
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_without_the_extra_it_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "numba", None)
+    result = run()
+    assert result.exit_code == 2
+    assert 'pip install ".[sim]"' in result.stderr
+
+
+def test_the_help_imports_nothing_heavy():
+    code = "import sys, warmline.cli.main; print({'numba', 'numpy', 'matplotlib', 'pydantic'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_progress_shows_on_a_terminal_only():
+    assert run().stderr == ""
+    screen, terminal = pty.openpty()
+    command = [sys.executable, "-c", "from warmline.cli.main import app; app()", *COMMAND, "--json"]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=terminal, env=os.environ | {"TERM": "xterm"}
+    ) as child:
+        os.close(terminal)
+        shown = b""
+        # Linux ends a terminal's output with an error.
+        with contextlib.suppress(OSError):
+            while chunk := os.read(screen, 4096):
+                shown += chunk
+        os.close(screen)
+        assert json.load(child.stdout)["requests"] > 0
+    assert b"Replaying under Warmline" in shown
