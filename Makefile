@@ -3,7 +3,7 @@ UV_VERSION := 0.13.15
 BIN := .venv/bin
 ENV := .venv/.installed
 
-.PHONY: help env lock generate check test test-unit test-integration test-cluster demo bench-operator
+.PHONY: help env lock generate check test test-unit test-integration test-cluster test-sim demo bench bench-live bench-speed bench-operator
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 18
@@ -23,7 +23,10 @@ lock: ## Pin the dependencies of pyproject.toml in requirements/
 	$(COMPILE) --extra sim --group dev --constraint requirements/operator.txt --output-file requirements/dev.txt
 
 test-unit: $(ENV) ## Unit tests alone: no cluster, no downloads
-	$(BIN)/pytest tests
+	$(BIN)/pytest tests --ignore=tests/sim
+
+test-sim: $(ENV) ## Tests that run the simulator, with a seeded slice of the benchmark
+	$(BIN)/pytest tests/sim
 
 generate: $(ENV) ## Write the CRD, the chart's copy of it and the API reference from the models
 	$(BIN)/python -m warmline.api.generate
@@ -36,7 +39,7 @@ check: $(ENV) ## Lint, types, import layers, generated files and the chart
 	$(BIN)/python -m warmline.api.generate --check
 	$(BIN)/python -m e2e.testbed.tools helm lint --strict charts/warmline --values $(firstword $(wildcard charts/warmline/ci/*.yaml))
 
-test: test-unit test-integration test-cluster ## All three tiers of tests
+test: test-unit test-sim test-integration test-cluster ## All four tiers of tests
 
 test-integration: $(ENV) ## Tests against a real API server and a real Prometheus
 	$(BIN)/pytest e2e/integration
@@ -47,6 +50,14 @@ test-cluster: $(ENV) ## Tests of the installed chart against real Triton pods
 demo: $(ENV) ## Watch Warmline scale real Triton pods on a throwaway cluster
 	@exec $(BIN)/python -m e2e.demo
 
-bench-operator: $(ENV) ## Measure the time of one decision, and the operator's memory in its pod
-	$(BIN)/python -m benchmarks.decision_cost
+bench-operator: $(ENV) ## Measure the operator's memory in its pod
 	$(BIN)/python -m benchmarks.operator_memory
+
+bench: $(ENV) ## Warmline against its peers, in simulation; rewrites docs/benchmark.md
+	$(BIN)/python -m benchmarks.contest
+
+bench-live: $(ENV) ## Warmline against the real HPA on real Triton pods; rewrites docs/benchmark-live.md
+	$(BIN)/python -m benchmarks.live
+
+bench-speed: $(ENV) ## Measure the simulator's speed and the cost of one decision; rewrites docs/measurements.md
+	$(BIN)/python -m benchmarks.speed

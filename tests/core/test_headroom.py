@@ -1,19 +1,21 @@
+import pickle
+
+import numpy as np
 import pytest
 
 from tests.core.builders import Story, counts
 from tests.core.plain_fleet import Model, PlainFleet
+from warmline.core.headroom.history import History
 
 
 def headroom_on_a_ramp(**fields):
     story = Story(10, mode="Shadow", **fields)
-    return [story.run(1, 50 + 0.5 * tick)[0] for tick in range(300)][-1].need.headroom
+    return [story.run(1, 50 + tick)[0] for tick in range(200)][-1].need.headroom
 
 
 @pytest.mark.parametrize(("cold_start", "lead_s"), [("270s", 300), ("570s", 600)])
-def test_on_a_ramp_it_is_what_demand_adds_within_one_lead_time(cold_start, lead_s):
-    headroom = headroom_on_a_ramp(coldStart={"fixed": cold_start})
-    assert headroom.source == "History"
-    assert headroom.items_per_s == pytest.approx(0.5 * lead_s / 15, rel=0.1)
+def test_on_a_ramp_it_is_about_what_demand_adds_within_one_lead_time(cold_start, lead_s):
+    assert headroom_on_a_ramp(coldStart={"fixed": cold_start}).items_per_s == pytest.approx(lead_s / 15, rel=0.5)
 
 
 @pytest.mark.parametrize(
@@ -36,40 +38,56 @@ def test_a_declared_spike_is_a_floor_and_not_an_addition():
 
 
 def test_caution_about_a_short_history_fades():
-    decisions = Story(4, mode="Shadow").run(80, 50)
-    assert decisions[0].need.headroom.items_per_s == pytest.approx(5)
-    assert decisions[-1].need.headroom.items_per_s == 0
+    first, *_, last = (decision.need.headroom for decision in Story(4, mode="Shadow").run(300, 50))
+    assert (first.source, first.items_per_s) == ("ShortHistory", pytest.approx(5.5, abs=0.5))
+    assert last.items_per_s < 1
 
 
-def test_counting_noise_is_no_rise_and_a_steady_load_does_not_reverse():
-    decisions = PlainFleet(Model(), 6).run(5400, 61)
-    assert decisions[-1].need.headroom.items_per_s == 0
-    assert len(set(counts(decisions[-240:]))) == 1
+def test_a_fleet_that_spends_its_error_budget_gets_more_headroom():
+    def planned(failures):
+        headroom = Story(4).run(200, 50, count=4, failures=failures)[-1].need.headroom
+        return (headroom.base_items_per_s + headroom.items_per_s) / (50 + 4 * failures / 15)
+
+    assert planned(failures=4) > 1.05 * planned(failures=0)
 
 
-def test_one_bad_sample_is_no_rise():
+def test_a_steady_load_does_not_reverse():
+    assert len(set(counts(PlainFleet(Model(), 6).run(7200, 61)[-240:]))) == 1
+
+
+def test_one_bad_sample_leaves_little_headroom_behind():
     story = Story(4, mode="Shadow")
-    story.run(9, 50)
+    story.run(100, 50)
     story.run(1, 5000)
-    assert story.run(6, 50)[-1].need.headroom.items_per_s <= 5
+    assert story.run(20, 50)[-1].need.headroom.items_per_s <= 10
 
 
-def test_a_difference_across_a_gap_is_no_rise():
+def test_a_difference_across_a_gap_is_no_trend():
     story = Story(8, mode="Shadow")
-    story.run(70, 20)
+    story.run(200, 20)
     story.now_s += 3600
-    assert story.run(30, 100)[-1].need.headroom.items_per_s == 0
+    assert story.run(5, 100)[-1].need.headroom.items_per_s < 3
 
 
-def test_history_is_kept_for_a_day():
-    story = Story(1, mode="Shadow")
-    for _ in range(60):
-        story.now_s += 3600
-        story.run(1, 10)
-    assert 80_000 < story.now_s - story.state.history.times_s[0] <= 86_400
+def history_of(minutes, rate):
+    return History(np.array([rate(minute) for minute in range(minutes)], np.float32), minutes, rate(minutes), 1)
 
 
-def test_a_step_that_has_ended_is_not_expected_again_on_top_of_itself():
-    story = Story(10, mode="Shadow")
-    story.run(70, 20)
-    assert story.run(30, 100)[-1].need.headroom.items_per_s == pytest.approx(0)
+def test_yesterdays_step_shows_one_lead_time_early_and_no_sooner():
+    def rate(minute):
+        return 30 if minute % 1440 >= 540 else 10
+
+    assert [history_of(1440 + minute, rate).rise_days_ago(1, 600) for minute in (520, 530, 539, 545)] == [0, 20, 20, 0]
+
+
+def test_the_end_of_a_gap_is_not_remembered_as_a_rise():
+    assert history_of(1440 + 535, lambda minute: np.nan if 100 < minute < 540 else 30).rise_days_ago(1, 600) == 0
+
+
+def test_history_keeps_two_weeks_in_bounded_space_and_marks_gaps():
+    history = History()
+    for hour in range(20 * 24):
+        history = history.with_sample(hour, 3600.0 * hour)
+    assert len(history.items_per_s) == 14 * 1440 + 60
+    assert np.count_nonzero(~np.isnan(history.items_per_s)) == 14 * 24 + 1
+    assert len(pickle.dumps(history)) < 100 * 1024

@@ -19,7 +19,7 @@ def test_a_scale_shows_its_arithmetic():
     decision = Story(6, spike={"percent": 25}).run(1, 100)[0]
     assert decision.reason is Reason.DEMAND
     assert decision.explain() == (
-        "Scaled 6 -> 8: 100 req/s / 15.8 a replica = 6.3, + 1.6 headroom for the declared spike and a 2m cold start"
+        "Scaled 6 -> 9: 100 req/s / 15.4 a replica = 6.5, + 1.6 headroom for the declared spike and a 2m cold start"
     )
 
 
@@ -36,8 +36,8 @@ def test_the_policy_can_set_the_pace_down():
 
 
 def test_a_moment_of_need_restarts_the_wait():
-    story = Story(4)
-    decisions = story.run(8, 10) + story.run(1, 50) + story.run(12, 10)
+    story = Story(4, scaleDown={"delay": "150s"})
+    decisions = story.run(8, 10) + story.run(1, 68) + story.run(12, 10)
     assert steps(decisions)[0] == (4, 18)
 
 
@@ -163,7 +163,7 @@ def test_the_same_inputs_give_the_same_decision_and_leave_the_state_alone():
 
 
 def test_a_shadow_that_is_far_short_stays_at_one_count():
-    assert counts(Story(2, mode="Shadow").run(6, 200)) == [6] + [14] * 5
+    assert counts(Story(2, mode="Shadow").run(6, 200)) == [6] + [15] * 5
 
 
 def test_a_trickle_of_requests_does_not_flip_the_reason():

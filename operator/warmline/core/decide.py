@@ -49,10 +49,12 @@ def decide(policy: Spec, state: State, observation: Observation, now_s: float) -
 
     if demand is not None and fleet.samples:
         capacity = learner.capacity
-        outcome = Outcome(demand.items_per_s, attainment_log.miss_share_now, 1 - held.share if held else 0.0)
+        outcome = Outcome(
+            demand.items_per_s, demand.noise_items_per_s, attainment_log.miss_share_now, 1 - held.share if held else 0.0
+        )
         # An SLO that is out of reach has no budget to steer by.
         curve = capacity.curve if capacity and capacity.is_attainable else None
-        planner = update_planner(planner, outcome, curve, policy.slo, timing, now_s)
+        planner = update_planner(planner, outcome, curve, policy, timing, now_s)
         headroom = plan_headroom(planner, demand.items_per_s, policy.spike, timing)
         latency_s = capacity.sized_for_latency_s if capacity else policy.slo.latency_s
         pressure = find_pressure(fleet, demand, latency_s, capacity.low_items_per_s if capacity else 0.0, timing)

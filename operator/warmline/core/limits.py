@@ -164,9 +164,8 @@ def _step_down(pace: Pace, situation: Situation, need: Need) -> Verdict:
     next_step_s = pace.last_step_down_s + situation.timing.scale_down_step_s
     wait_s = max(held_until_s, next_step_s) - situation.now_s
     if wait_s > 0:
-        note = (
-            f"{max(need.enough, policy.min_warm_replicas)} would do; the next step down is in {format_duration(wait_s)}"
-        )
+        enough = max(need.enough, policy.min_warm_replicas)
+        note = f"{enough} would do; the next step down is in {format_duration(math.ceil(wait_s))}"
         return Verdict(current, Reason.SCALE_DOWN_DELAYED, note)
     target = max(pace.wanted[0][1], policy.min_warm_replicas)
     max_step = (policy.scale_down and policy.scale_down.max_step) or max(1, int(_SCALE_DOWN_SHARE * current))

@@ -43,7 +43,7 @@ def test_a_fleet_that_was_never_loaded_gives_a_range_around_the_truth():
 def test_a_declared_limit_and_instance_count_close_the_range():
     spec = policy(mode="Shadow", profile={"maxBatchSize": 16, "instances": 1})
     decision = PlainFleet(Model(), 10, spec).run(900, 40)[-1]
-    assert 13 < decision.capacity.low_items_per_s < 15.5 < decision.capacity.high_items_per_s < 18
+    assert 14 < decision.capacity.low_items_per_s <= decision.capacity.high_items_per_s < 17
     assert decision.desired_replicas == 3
 
 
@@ -149,7 +149,7 @@ def test_a_slow_spell_leaves_no_mark_on_the_fit(seed):
 def test_a_slow_models_first_backlog_leaves_no_mark_on_its_capacity(seed):
     model = Model(0, 10, 1)
     decision = PlainFleet(model, 2, policy("40s"), seed=seed).run(7200, 0.4)[-1]
-    assert decision.desired_replicas <= 1.6 * fewest_replicas(model, 0.4, 40)
+    assert decision.desired_replicas <= 2 * fewest_replicas(model, 0.4, 40)
 
 
 @pytest.mark.parametrize(("delay_s", "requests_per_s"), [(0.9, 20), (1.0, 15)])

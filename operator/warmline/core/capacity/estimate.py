@@ -124,7 +124,9 @@ def _miss_curve(
     shares = [
         min(1.0, max(share, budget * load**8 if load >= 1 else 1e-9)) for load, share in zip(loads, shares, strict=True)
     ]
-    return MissCurve(capacity, (*loads, most_load), (*map(math.log, shares), math.log(0.6)), most_load, latency_s)
+    return MissCurve(
+        capacity, (*loads, most_load), (*map(math.log, shares), math.log(max(0.6, *shares))), most_load, latency_s
+    )
 
 
 def _corrected_latency_s(reading: Reading, levels: Levels, up_to: float, latency_s: float, budget: float) -> float:

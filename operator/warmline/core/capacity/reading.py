@@ -65,7 +65,8 @@ def read_evidence(evidence: Evidence, profile: Profile, demand: Demand) -> Readi
         reading = reading.changed(lambda old: replace(old, alpha_s=alpha_s, beta_s=beta_s))
 
     delay_s = profile.max_queue_delay_s
-    is_delayed = waits_for_batcher(reading.likely, level)
+    # Bursts make batches larger and waits longer too, and are the likelier cause where they show.
+    is_delayed = burst == 1 and waits_for_batcher(reading.likely, level)
     if delay_s is None:
         # The first request of a batch waits out the whole delay, and the others half of it.
         delay_s = is_delayed * level.mean_queue_s * 2 * level.requests_per_batch / (level.requests_per_batch + 1)

@@ -17,6 +17,10 @@ _QUICK_SMOOTHING, _SLOW_SMOOTHING, _SURPRISE_MEMORY = 1 / 8, 2.0, 12.0
 # The slow level never falls further below the quick one than this, so that it cannot sleep through a step.
 _LEAST_SLOW_SHARE = 0.9
 _SURPRISE_DEVIATIONS = 1.5
+_LARGEST_ALLOWANCE = 0.4
+_NOISE_DEVIATIONS = 2.0
+# A ramp is steep if it adds this share within one lead time.
+_STEEP_SHARE = 0.15
 _PEAK_WINDOWS_S = (3600.0, 6 * 3600.0, 24 * 3600.0)
 _SHAPE_DAYS = {"none": (), "yesterday": (1,), "weeks": (1, 7, 14)}
 SHORTEST_HOLD_LEADS = 0.25
@@ -81,34 +85,58 @@ class Forecaster:
     # From the history, as of its open minute: two shapes' rises, and three peaks.
     remembered: tuple[float, ...] = (0.0,) * 5
     seen_s: float = 0.0
+    # (time, quick level) over the last lead time, and what a steep ramp in them adds within the next.
+    levels: tuple[tuple[float, float], ...] = ()
+    ramp_items_per_s: float = 0.0
+
+    def denoised(self, items_per_s: float, noise_items_per_s: float) -> float:
+        """The queueing model already allows for random arrivals, so their noise must not count as demand's own."""
+        off = items_per_s - self.slow_items_per_s
+        if self.seen_s == 0 or off == 0:
+            return items_per_s
+        return self.slow_items_per_s + off * max(0.0, 1 - (_NOISE_DEVIATIONS * noise_items_per_s / off) ** 2)
 
     def with_sample(
-        self, items_per_s: float, forecast_for_now: Floats | None, lead_s: float, elapsed_s: float, now_s: float
+        self,
+        items_per_s: float,
+        noise_items_per_s: float,
+        forecast_for_now: Floats | None,
+        lead_s: float,
+        elapsed_s: float,
+        now_s: float,
     ) -> "Forecaster":
         """`forecast_for_now` holds the plain forecasts of one lead time ago."""
         seen_s = self.seen_s + elapsed_s
 
-        def weight(leads: float) -> float:
+        def weight(leads: float, calm_leads: float = 0.0) -> float:
             # A plain mean at first, so that the first sample does not count for more than the others.
-            return max(-math.expm1(-elapsed_s / (leads * lead_s)), elapsed_s / seen_s)
+            return max(-math.expm1(-elapsed_s / (leads * lead_s)), elapsed_s / (seen_s + calm_leads * lead_s))
 
         history, remembered = self.history.with_sample(items_per_s, now_s), self.remembered
         if history.minute != self.history.minute:
             rises = {days: history.rise_days_ago(days, lead_s) for days in _SHAPE_DAYS["weeks"]}
             remembered = (rises[1], max(rises.values()), *map(history.peak, _PEAK_WINDOWS_S))
         surprise = self.surprise
-        if forecast_for_now is not None:
-            above = np.minimum(np.maximum(items_per_s / np.maximum(forecast_for_now, 1e-9) - 1, 0.0), 1.0)
-            surprise = surprise + weight(_SURPRISE_MEMORY) * (above * above - surprise)
+        # A steep ramp has a forecast of its own, and is no sign that the load will stay unruly.
+        if forecast_for_now is not None and not self.ramp_items_per_s:
+            real = self.denoised(items_per_s, noise_items_per_s)
+            above = np.minimum(np.maximum(real / np.maximum(forecast_for_now, 1e-9) - 1, 0.0), _LARGEST_ALLOWANCE)
+            surprise = surprise + weight(_SURPRISE_MEMORY, 3) * (above * above - surprise)
         slow = self.slow_items_per_s + weight(_SLOW_SMOOTHING) * (items_per_s - self.slow_items_per_s)
+        quick = self.quick_items_per_s + weight(_QUICK_SMOOTHING) * (items_per_s - self.quick_items_per_s)
+        levels = self.levels
+        if not levels or now_s - levels[-1][0] >= lead_s / 8:
+            levels = (*(level for level in levels if now_s - level[0] <= 1.25 * lead_s), (now_s, quick))
         return Forecaster(
             history,
-            self.quick_items_per_s + weight(_QUICK_SMOOTHING) * (items_per_s - self.quick_items_per_s),
+            quick,
             slow,
             self.slower_items_per_s + weight(_SLOW_SMOOTHING) * (slow - self.slower_items_per_s),
             surprise,
             remembered,
             seen_s,
+            levels,
+            _steep_ramp(levels, quick, noise_items_per_s, lead_s, now_s),
         )
 
     def level_items_per_s(self, method: Method) -> float:
@@ -131,8 +159,23 @@ class Forecaster:
             *(max(peak, quick) for peak in peaks),
         )
         forecasts: Floats = _PARTS @ parts
-        return forecasts
+        # No method may sleep through a steep ramp, even on a workload that has never shown one.
+        return np.maximum(forecasts, quick + self.ramp_items_per_s) if self.ramp_items_per_s else forecasts
 
     def with_surprises(self, plain: Floats) -> Floats:
         """Each forecast plus an allowance for how far demand has lately come out above it."""
-        return np.where(_IS_PEAK, plain, plain * (1 + _SURPRISE_DEVIATIONS * np.sqrt(self.surprise)))
+        allowance = np.minimum(_SURPRISE_DEVIATIONS * np.sqrt(self.surprise), _LARGEST_ALLOWANCE)
+        # A ramp's own forecast already answers the surprise that it caused.
+        return np.where(_IS_PEAK, plain, np.maximum(plain, (plain - self.ramp_items_per_s) * (1 + allowance)))
+
+
+def _steep_ramp(
+    levels: tuple[tuple[float, float], ...], quick: float, noise_items_per_s: float, lead_s: float, now_s: float
+) -> float:
+    """A ramp rises in both halves of the last lead time. A step rises in only one, and so is not extended."""
+    (first_s, first), (middle_s, middle) = levels[0], levels[len(levels) // 2]
+    if quick - first < max(_STEEP_SHARE * first, 3 * noise_items_per_s) or not first_s < middle_s < now_s:
+        return 0.0
+    slope = min((middle - first) / (middle_s - first_s), (quick - middle) / (now_s - middle_s))
+    # The level itself trails the demand, by its smoothing.
+    return 1.4 * slope * lead_s if slope * lead_s > _STEEP_SHARE * first else 0.0

@@ -5,6 +5,7 @@ Fluid fleets are not rounded to whole replicas, so no candidate wins by where a 
 
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -77,28 +78,47 @@ class Scores:
     """Sums that fade over the SLO's window, in items."""
 
     items: float = 0.0
-    # By method, at a margin of 1.
+    # By method, at a margin of 1; and what the warm minimum costs whatever is ordered.
     ordered: Floats = field(default_factory=lambda: np.zeros(len(METHODS)))
+    least_ordered: float = 0.0
     missed: Floats = field(default_factory=_by_candidate)
     backlog: Floats = field(default_factory=_by_candidate)
+    # What was missed in the overload that is going on, and in the worst one so far.
+    missed_in_overload: Floats = field(default_factory=_by_candidate)
+    missed_in_worst_overload: Floats = field(default_factory=_by_candidate)
 
-    def with_step(
-        self, items_per_s: float, ordered: Floats, ready: Floats, curve: MissCurve, elapsed_s: float, kept_share: float
-    ) -> tuple["Scores", Floats]:
+    @property
+    def missed_but_once(self) -> Floats:
+        """One overload is an accident, and no cause to pay for its like for days. A second one is a pattern."""
+        return np.maximum(self.missed - self.missed_in_worst_overload, 0.0)
+
+    def with_step(self, step: "Step", curve: MissCurve, kept_share: float) -> tuple["Scores", Floats]:
         """Also returns the items that each candidate missed in this step."""
-        # There is always one replica.
-        supply = np.maximum(ready[:, None] * MARGINS, curve.capacity_items_per_s)
+        items = step.items_per_s * step.elapsed_s
+        least = curve.capacity_items_per_s * step.min_replicas
+        supply = np.maximum(step.ready[:, None] * MARGINS, least)
         throughput = supply * curve.most_load
-        backlog = np.maximum(self.backlog + (items_per_s - throughput) * elapsed_s, 0.0)
+        backlog = np.maximum(self.backlog + items - throughput * step.elapsed_s, 0.0)
         np.minimum(backlog, throughput * (_LONGEST_BACKLOG_SLOS * curve.latency_s), out=backlog)
-        steady = np.exp(np.interp(items_per_s / supply, curve.loads, curve.log_miss_shares))
-        missed = np.maximum(steady, np.minimum(backlog / (throughput * curve.latency_s), 1.0)) * (
-            items_per_s * elapsed_s
-        )
+        steady = np.exp(np.interp(step.items_per_s / supply, curve.loads, curve.log_miss_shares))
+        missed = np.maximum(steady, np.minimum(backlog / (throughput * curve.latency_s), 1.0)) * items
+        in_overload = (self.missed_in_overload * kept_share + missed) * (backlog > 0)
         scores = Scores(
-            self.items * kept_share + items_per_s * elapsed_s,
-            self.ordered * kept_share + ordered * elapsed_s,
+            self.items * kept_share + items,
+            self.ordered * kept_share + step.ordered * step.elapsed_s,
+            self.least_ordered * kept_share + least * step.elapsed_s,
             self.missed * kept_share + missed,
             backlog,
+            in_overload,
+            np.maximum(self.missed_in_worst_overload * kept_share, in_overload),
         )
         return scores, missed
+
+
+class Step(NamedTuple):
+    elapsed_s: float
+    items_per_s: float
+    # By method.
+    ordered: Floats
+    ready: Floats
+    min_replicas: int

@@ -15,7 +15,7 @@ from warmline.sim.trace import RateTrace, rates_by_minute
 from warmline.sim.traces import TraceOptions, read_trace
 
 # Public data, which is kept beside the checkout and never in it.
-TRACES = Path(__file__).resolve().parents[2] / "shared" / "traces"
+TRACES = Path(__file__).resolve().parents[3] / "shared" / "traces"
 HOUR_S, DAY_S = 3600.0, 86_400.0
 PEAK_REQUESTS_PER_S = 400.0
 SERVER = ServerModel(alpha_s=0.025, beta_s=0.4, max_batch=16, timeout_s=30)
@@ -80,7 +80,9 @@ def _azure(kind: str) -> RateTrace:
 
 
 def _mongo(first: int, last: int) -> RateTrace:
-    return _days(_read("microsoft_mongo_01_rps.csv.gz", TraceOptions(value_columns=("Value",), values="rate")), first, last)
+    return _days(
+        _read("microsoft_mongo_01_rps.csv.gz", TraceOptions(value_columns=("Value",), values="rate")), first, last
+    )
 
 
 def _servegen(first: int, last: int) -> RateTrace:

@@ -1,0 +1,22 @@
+"""Puts a benchmark's tables into the manual, so that no figure is copied by hand."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+DOCS = Path(__file__).resolve().parents[1] / "docs"
+
+
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *rows))
+
+
+def write_tables(page: Path, tables: Mapping[str, str]) -> None:
+    """Each goes between `<!-- NAME -->` and `<!-- end -->`."""
+    text = page.read_text()
+    for name, table in tables.items():
+        found = re.search(rf"<!-- {name} -->\n(.*?)<!-- end -->", text, re.DOTALL)
+        if found is None:
+            raise ValueError(f"{page} has no place for the table {name}")
+        text = f"{text[: found.start(1)]}{table}\n{text[found.end(1) :]}"
+    page.write_text(text)
