@@ -117,7 +117,7 @@ def _scale_cost(axes: Axes, gpu_hours: Sequence[float]) -> None:
     # One very dear contestant would squeeze the close ones together on an even scale.
     low, high = min(gpu_hours) / 1.08, max(gpu_hours) * 1.08
     axes.set(xscale="log", xlim=(low, high), xlabel="GPU-hours (log scale)")
-    axes.xaxis.set_major_locator(MaxNLocator(8) if high < 5 * low else LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_locator(MaxNLocator(8, steps=(1, 2, 5, 10)) if high < 5 * low else LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_locator(NullLocator())
 

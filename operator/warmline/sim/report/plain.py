@@ -20,7 +20,9 @@ def as_text(summary: Summary) -> str:
         "\n".join(f"{name:<9}{text}" for name, text in summary.settings()),
         summary.verdict,
         _align(summary.table()),
-        "\n".join(textwrap.fill(text, _PROSE_WIDTH) for text in (*summary.notes, *summary.caveats)),
+        "\n".join(
+            textwrap.fill(text, _PROSE_WIDTH, break_on_hyphens=False) for text in (*summary.notes, *summary.caveats)
+        ),
     ]
     return "\n\n".join(paragraphs)
 
