@@ -19,7 +19,8 @@ dl { display: grid; grid-template-columns: max-content 1fr; gap: 0.15rem 1.25rem
 dd { margin: 0; }
 .wide { overflow-x: auto; }
 svg { display: block; width: 100%; min-width: 40rem; height: auto; }
-table { border-collapse: collapse; width: 100%; margin-top: 1rem; font-size: 0.875rem; font-variant-numeric: tabular-nums; }
+table { border-collapse: collapse; width: 100%; margin-top: 1rem; font-size: 0.875rem;
+        font-variant-numeric: tabular-nums; }
 th, td { padding: 0.3rem 0.6rem; border-bottom: 1px solid #e0e0e0; text-align: right; white-space: nowrap; }
 tr > :nth-child(-n + 2), tr > :nth-child(8) { text-align: left; }
 td:nth-child(8) { white-space: normal; min-width: 10rem; }
