@@ -11,6 +11,8 @@ from warmline.sim.trace import Floats, RateTrace, Trace
 
 # Enough for the longest window that a contestant reads.
 _KEPT_SCRAPES_S = 120.0
+# Queues are sized for one step's arrivals.
+_LONGEST_STEP_S = 30.0
 # A fleet that is there from the start was created this long before, so that nothing about it is new.
 _INITIAL_AGE_S = 3600.0
 
@@ -107,6 +109,13 @@ class Fleet:
         self._sort()
 
     def advance(self, end_s: float) -> None:
+        start_s, requests_s = self.now_s, 0.0
+        while self.now_s < end_s:
+            requests_s += self._step(min(end_s, self.now_s + _LONGEST_STEP_S))
+        self.concurrency = requests_s / (end_s - start_s)
+
+    def _step(self, end_s: float) -> float:
+        """Returns the time that requests spent inside the pods, added up."""
         arrivals_s = self._draw(self.now_s, end_s)
         burst = self._trace.burst if isinstance(self._trace, RateTrace) else 1
         totals = self.totals
@@ -135,10 +144,11 @@ class Fleet:
             self._batch_for,
         )
         inside = totals["admitted"] - totals["left"]
-        self.concurrency = float(inside + (totals["left_times_s"] - totals["admitted_times_s"]) / (end_s - self.now_s))
+        requests_s = float(inside * (end_s - self.now_s) + totals["left_times_s"] - totals["admitted_times_s"])
         self.now_s = end_s
         if self._draining and self._retire_drained():
             self._sort()
+        return requests_s
 
     def finish(self) -> None:
         """Lets the queues empty after the trace's end, so that every request has an outcome."""

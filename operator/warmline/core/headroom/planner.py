@@ -163,7 +163,8 @@ def _costs(scores: Scores, incumbent: int, has_a_day: bool) -> Floats:
     costs: Floats = (scores.ordered * _TREND_PREFERENCE * (_SHAPE_PREFERENCE if has_a_day else 1.0))[:, None] * MARGINS
     costs[incumbent] *= 1 - _SWITCH_SAVING
     # Where the warm minimum covers the load, caution is free.
-    return np.maximum(costs, scores.least_ordered * _TIE_BREAK)
+    np.maximum(costs, scores.least_ordered * _TIE_BREAK, out=costs)
+    return costs
 
 
 def _choose(costs: Floats, missed: Floats, allowed_items: float, budget_items: float) -> tuple[int, int]:

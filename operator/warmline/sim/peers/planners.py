@@ -55,7 +55,7 @@ class Clairvoyant:
             self._edges_s, self._rates = trace.edges_s, trace.requests_per_s
         else:
             self._rates = rates_by_minute(trace)
-            self._edges_s = 60.0 * np.arange(len(self._rates) + 1)
+            self._edges_s = np.arange(0, 60 * len(self._rates) + 1, 60, dtype=np.float64)
         self._rate = requests_per_s_a_replica
 
     def decide(self, fleet: Fleet) -> tuple[int, str]:
