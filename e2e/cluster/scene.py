@@ -1,5 +1,6 @@
 """One test's corner of the shared cluster: it makes the test's objects, keeps its figures, and clears up."""
 
+import os
 import re
 import threading
 import time
@@ -64,7 +65,9 @@ class Scene:
 
     def close(self) -> str:
         """Frees the CPU for the tests that are still running. Returns the policies' last state, and saves it too."""
-        self.record(f"took {time.monotonic() - self._started_s:.0f} s")
+        self.record(
+            f"took {time.monotonic() - self._started_s:.0f} s, ending at a load average of {os.getloadavg()[0]:.1f}"
+        )
         state = "\n".join(policy.describe() for policy in self._policies)
         (artifacts_dir() / f"{self.name}.txt").write_text("\n".join([*self.figures, "", state]))
         for policy in self._policies:

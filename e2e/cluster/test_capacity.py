@@ -3,11 +3,14 @@
 import pytest
 
 from e2e.cluster.watching import all_scalings, eventually, hold_steady, next_requests, path, writes
+from e2e.cluster.waves import Wave
 from e2e.testbed.load import attainment, percentile_s
 from e2e.testbed.workload import Model
 
 SLO_S = 0.6
 QUIET_S = 45
+
+pytestmark = pytest.mark.wave(Wave.CLIENT_LATENCY)
 
 
 def wait_until_settled(policy, load):

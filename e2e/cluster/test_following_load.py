@@ -3,14 +3,16 @@
 import pytest
 
 from e2e.cluster.watching import all_scalings, eventually, hold_steady, next_requests, path
+from e2e.cluster.waves import Wave
 from e2e.testbed.load import attainment
 
 
+@pytest.mark.wave(Wave.CLIENT_LATENCY)
 @pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])
 def test_replicas_rise_and_fall(scene, kind):
     workload, load = scene.deploy(replicas=2, kind=kind)
     start_s = hold_steady(load, 10)
-    policy = scene.policy(workload, min_warm_replicas=2, max_replicas=6)
+    policy = scene.policy(workload, min_warm_replicas=2, max_replicas=12)
     eventually(lambda: policy.condition("ScalingActive").get("status") == "True", "the policy to be active")
     assert workload.replicas() == 2
 

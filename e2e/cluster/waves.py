@@ -14,9 +14,11 @@ import pytest
 
 class Wave(IntEnum):
     IDLE_MACHINE = 1
-    MAIN = 2
-    PROMETHEUS_OUTAGE = 3
-    NO_OPERATOR_POD = 4
+    # Few enough to leave CPU to spare on two cores, since these tests judge the client's latency against a tight SLO.
+    CLIENT_LATENCY = 2
+    MAIN = 3
+    PROMETHEUS_OUTAGE = 4
+    NO_OPERATOR_POD = 5
 
 
 def wave_of(item: pytest.Item) -> Wave:
