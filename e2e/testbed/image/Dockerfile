@@ -3,6 +3,8 @@ ARG BASE=docker.io/library/python:3.11-slim-bookworm
 ARG PROMETHEUS=docker.io/prom/prometheus:v2.34.0
 
 FROM ${PROMETHEUS} AS prometheus
+# buildah never removes the container of a stage that has no instruction.
+LABEL stage=prometheus
 
 FROM ${BASE}
 COPY --from=prometheus /bin/prometheus /usr/local/bin/prometheus

@@ -27,7 +27,8 @@ _BASE_RECIPE = (
 def _buildah(*args: str | Path) -> str:
     store = cache_dir() / "buildah"
     options = ["--root", store / "root", "--runroot", store / "run", "--storage-driver", "overlay"]
-    return run(["buildah", *options, *args], timeout_s=1200).stdout.strip()
+    # In a mount namespace of its own, so that an interrupted build leaves nothing mounted in the cache.
+    return run(["unshare", "--mount", "buildah", *options, *args], timeout_s=1200).stdout.strip()
 
 
 def _image_from_scratch(recipe: object, instructions: str, make_content: Callable[[Path], object]) -> str:
