@@ -1,0 +1,108 @@
+import numpy as np
+import pytest
+
+from benchmarks.live import adapter, fidelity, hpa, plan, tables
+from benchmarks.live.census import Census
+from benchmarks.live.outcome import Outcome
+from benchmarks.live.prediction import Prediction, predict, simulated_warmline
+from benchmarks.live.race import Run
+from benchmarks.live.tuning import HpaSettings, best
+from e2e.testbed.load import Request
+
+TRITON_METRICS = """\
+# TYPE nv_inference_count counter
+nv_inference_count{model="detector",version="1"} 900
+# TYPE nv_inference_exec_count counter
+nv_inference_exec_count{model="detector",version="1"} 300
+# TYPE nv_inference_request_summary_us summary
+nv_inference_request_summary_us_count{model="detector",version="1"} 900
+nv_inference_request_summary_us{model="detector",version="1",quantile="0.5"} 300000
+nv_inference_request_summary_us{model="detector",version="1",quantile="0.99"} 420000
+"""
+
+
+def pod(name, ready_after_s=None, going=False):
+    metadata = {"name": name, "creationTimestamp": "2026-01-01T00:00:00Z"}
+    if going:
+        metadata["deletionTimestamp"] = "2026-01-01T00:10:00Z"
+    if ready_after_s is None:
+        return {"metadata": metadata, "status": {}}
+    ready = {"type": "Ready", "status": "True", "lastTransitionTime": f"2026-01-01T00:00:{ready_after_s}Z"}
+    return {"metadata": metadata, "status": {"conditions": [ready]}}
+
+
+def test_the_simulator_gets_as_many_requests_as_the_curve_holds():
+    curve = plan.LoadCurve(((0, 0), (10, 20), (20.5, 20)))
+    assert curve.trace().requests_before(np.array([20.5])) == pytest.approx([100 + 210])
+    assert curve.then_silence()[-2:] == [(20.5, 20), (20.5, 0)]
+
+
+def test_tuning_takes_the_cheapest_that_reaches_the_slo_or_else_the_nearest():
+    lavish, enough, near, poor = (HpaSettings(target_ms, 60) for target_ms in (10, 20, 30, 40))
+    failing = {near: Outcome(0.98, 800), poor: Outcome(0.9, 500)}
+    assert best(failing | {lavish: Outcome(1.0, 2000), enough: Outcome(0.991, 1000)}) == enough
+    assert best(failing) == near
+
+
+def test_a_pod_is_paid_for_from_its_creation_until_it_is_told_to_go():
+    census = Census()
+    census.record(0, [pod("a", 20)])
+    census.record(10, [pod("a", 20), pod("b")])
+    census.record(20, [pod("a", 20), pod("b", 30)])
+    census.record(30, [pod("a", 20), pod("b", 30, going=True)])
+    assert census.replica_seconds(0, 40) == 40 + 20
+    assert census.replica_seconds(20, 30) == 10 + 5
+    assert census.mean_cold_start_s == 25
+
+
+def test_the_adapter_leaves_out_pods_that_have_gone():
+    series = [{"metric": {"pod": name}, "value": [0.5, "81234.6"]} for name in ("here", "gone")]
+    [item] = adapter.value_list("shop", series, {"here", "unscraped"})["items"]
+    assert (item["describedObject"]["name"], item["value"]) == ("here", "81235")
+    assert item["timestamp"] == "1970-01-01T00:00:00Z"
+
+
+@pytest.mark.parametrize(("active", "expected"), [("True", "81k"), ("False", None)])
+def test_an_inactive_hpa_has_no_reading(active, expected):
+    status = {
+        "conditions": [{"type": "ScalingActive", "status": active}],
+        "currentMetrics": [{"pods": {"current": {"averageValue": "81k"}}}],
+    }
+    assert hpa.reading(status) == expected
+    assert hpa.reading({}) is None
+
+
+@pytest.mark.parametrize(
+    ("readings", "is_blind"),
+    [([], True), ([None, "0"], True), (["0"] * 9, True), (["5", None], True), (["0", None, *["5"] * 18], False)],
+)
+def test_an_hpa_without_its_metric_is_found_out(readings, is_blind):
+    assert bool(hpa.why_blind(readings)) == is_blind
+
+
+def test_real_figures_come_from_tritons_counters_and_summary():
+    assert fidelity.real_figures(TRITON_METRICS, 0.43) == (3, 0.42, 0.43)
+
+
+def test_simulated_requests_that_never_meet_take_one_batch_of_one():
+    assert fidelity.simulated_figures(list(range(5, 80))) == pytest.approx((1, 0.17, 0.17), abs=0.005)
+
+
+@pytest.mark.parametrize("build", [simulated_warmline, HpaSettings(100, 60).simulated])
+def test_a_prediction_scales_within_the_limits(build):
+    replicas = predict(build, plan.LOAD, plan.NOMINAL_COLD_START_S).mean.replica_seconds / plan.LOAD.duration_s
+    assert plan.MIN_REPLICAS < replicas < plan.MAX_REPLICAS
+
+
+def test_the_tables_show_losses():
+    census = Census()
+    census.record(0, [pod("a", 25)])
+    run = Run([Request(1, 0.2, True), Request(2, 0.7, True), Request(3, 0.1, False), Request(4, 0.6, True)], census)
+    entry = tables.Entry("Warmline", run, Prediction((Outcome(0.9, 20), Outcome(1.0, 40))))
+    race = tables.race_section([entry], HpaSettings(80, 60), plan.LoadCurve(((0, 1), (30, 1))))
+    assert "| Warmline | 4 | 25 s | 50.00% (**missed**) | 95.00% (90.00% to 100.00%) | 30 | 30 (20 to 40) |" in race
+
+    comparison = fidelity.Comparison(0.8, 2000, fidelity.Figures(5, 0.5, 0.5), fidelity.Figures(5, 0.4, 0.5))
+    section = tables.fidelity_section([comparison])
+    assert "| 500 | 400 | -20.0% |" in section
+    assert "**missed**" in section
