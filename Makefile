@@ -46,6 +46,7 @@ test-integration: $(ENV) ## Tests against a real API server and a real Prometheu
 
 test-cluster: $(ENV) ## Tests of the installed chart against real Triton pods
 	$(BIN)/pytest e2e/cluster
+	$(BIN)/pytest e2e/demo
 
 demo: $(ENV) ## Watch Warmline scale real Triton pods on a throwaway cluster
 	@exec $(BIN)/python -m e2e.demo

@@ -319,7 +319,8 @@ spec:
                 type: object
                 properties:
                   delay:
-                    description: How long fewer replicas must have been enough before any goes. By default, one lead time.
+                    description: How long fewer replicas must have been enough before any goes. By default it is chosen with
+                      the headroom.
                     type: string
                     maxLength: 48
                     x-kubernetes-validations:
@@ -380,12 +381,9 @@ spec:
                     description: Replicas kept for what demand may add within one lead time.
                     type: number
                   headroomSource:
-                    description: What set the headroom.
+                    description: 'What set the headroom: `Level`, `Trend`, `DailyShape`, `RecentPeak`, `DeclaredSpike` or
+                      `ShortHistory`.'
                     type: string
-                    enum:
-                    - History
-                    - DeclaredSpike
-                    - ShortHistory
                   queueReplicas:
                     description: The count that the queue calls for. Set only while the queue threatens the SLO.
                     type: integer

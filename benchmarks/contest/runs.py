@@ -18,6 +18,8 @@ WARMLINE = "warmline"
 ROSTER = {peer.key: peer for peer in (*PEERS, CLAIRVOYANT)}
 # A setting is a scrape interval, or the set-up of the separate simulator that the reference figures came from.
 USUAL, REFERENCE = "15s", "reference"
+# That simulator ran these on a 15 s tick. For the others the two set-ups are the same.
+QUICKER_THAN_REFERENCE = ("knative", "ray")
 
 Job = TypeVar("Job")
 Done = TypeVar("Done")
@@ -29,13 +31,11 @@ class Arena(NamedTuple):
     setting: str = USUAL
 
     def scenario(self, seed: int) -> Scenario:
-        if self.setting != REFERENCE:
-            return CASES[self.case].scenario(self.cold_start_s, seed, float(self.setting.removesuffix("s")))
-        scenario = CASES[self.case].scenario(self.cold_start_s, seed)
-        return replace(scenario, cluster=replace(scenario.cluster, scrapes_in_step=True))
+        scrapes = USUAL if self.setting == REFERENCE else self.setting
+        return CASES[self.case].scenario(self.cold_start_s, seed, float(scrapes.removesuffix("s")))
 
     def peer(self, key: str) -> Peer:
-        if self.setting == REFERENCE and key in ("knative", "ray"):
+        if self.setting == REFERENCE and key in QUICKER_THAN_REFERENCE:
             kind = Knative if key == "knative" else RayServe
             return replace(ROSTER[key], build=lambda _, target: kind(target, tick_s=15))
         return ROSTER[key]

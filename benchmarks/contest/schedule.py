@@ -4,17 +4,26 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from benchmarks.contest.cases import COLD_STARTS_S, GENERATED, REAL
-from benchmarks.contest.runs import REFERENCE, ROSTER, WARMLINE, Arena, Run, Score, in_parallel, play
+from benchmarks.contest.runs import (
+    QUICKER_THAN_REFERENCE,
+    REFERENCE,
+    ROSTER,
+    USUAL,
+    WARMLINE,
+    Arena,
+    Run,
+    Score,
+    in_parallel,
+    play,
+)
 from benchmarks.contest.targets import Entry, tuned_targets
-from warmline.sim.peers.roster import CLAIRVOYANT, PEERS
+from warmline.sim.peers.roster import PEERS
 
 SEEDS = (0, 1, 2)
 PEER_KEYS = tuple(peer.key for peer in PEERS)
 REAL_ARENAS = tuple(Arena(case.name, cold_start_s) for cold_start_s in COLD_STARTS_S for case in REAL)
 GENERATED_ARENAS = tuple(Arena(case.name, cold_start_s) for cold_start_s in COLD_STARTS_S for case in GENERATED)
 SLOWER_SCRAPES = ("30s", "60s")
-# The others either read no scrapes, or are never near the best.
-RETUNED_FOR_SCRAPES = ("hpa-queue", "keda-rate", "forecast")
 REFERENCE_PEERS = ("hpa-busy", "hpa-queue", "keda-pending", "keda-rate", "knative", "ray", "static")
 # Clairvoyant GPU-hours, then each of those peers as a multiple of them.
 REFERENCE_FIGURES = {
@@ -50,22 +59,16 @@ class Results:
         return self.of(arena, peer)[0].attainment >= 0.99
 
     def best_peer(self, arena: Arena) -> tuple[str, float]:
-        usual = arena._replace(setting=REAL_ARENAS[0].setting)
-        homes = {peer: arena if (arena, peer) in self.targets else usual for peer in PEER_KEYS}
-        costs = {peer: self.gpu_hours(home, peer) for peer, home in homes.items() if self.holds(home, peer)}
+        """Peers keep their figures from the usual scrape interval, which can only flatter them."""
+        usual = arena._replace(setting=USUAL)
+        costs = {peer: self.gpu_hours(usual, peer) for peer in PEER_KEYS if self.holds(usual, peer)}
         return min(costs.items(), key=lambda cost: cost[1])
 
 
 def entries() -> list[Entry]:
     return [
         *((arena, peer) for arena in (*REAL_ARENAS, *GENERATED_ARENAS) for peer in ROSTER),
-        *(
-            (arena._replace(setting=each), peer)
-            for each in SLOWER_SCRAPES
-            for arena in REAL_ARENAS
-            for peer in RETUNED_FOR_SCRAPES
-        ),
-        *((arena, peer) for arena in REFERENCE_FIGURES for peer in (*REFERENCE_PEERS, CLAIRVOYANT.key)),
+        *((arena, peer) for arena in REFERENCE_FIGURES for peer in QUICKER_THAN_REFERENCE),
     ]
 
 
@@ -79,7 +82,7 @@ def run_all() -> Results:
         *(
             Run(arena, peer, seed, target)
             for (arena, peer), target in targets.items()
-            for seed in (SEEDS if arena in main_arenas else SEEDS[:1])
+            for seed in (SEEDS if arena in REAL_ARENAS else SEEDS[:1])
         ),
         *(Run(arena, peer, 0, target) for arena in REAL_ARENAS for peer, target in one_targets.items()),
     ]

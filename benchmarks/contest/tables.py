@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from statistics import fmean, geometric_mean
 
-from benchmarks.contest.runs import ROSTER, WARMLINE, Arena
+from benchmarks.contest.runs import QUICKER_THAN_REFERENCE, ROSTER, USUAL, WARMLINE, Arena
 from benchmarks.contest.schedule import (
     GENERATED_ARENAS,
     PEER_KEYS,
@@ -19,7 +19,7 @@ from warmline.sim.peers.roster import CLAIRVOYANT
 
 def ratio(results: Results, arena: Arena, contestant: str, target: float | None = None) -> float:
     """GPU-hours as a multiple of the clairvoyant's."""
-    yardstick = results.gpu_hours(arena._replace(setting=REAL_ARENAS[0].setting), CLAIRVOYANT.key)
+    yardstick = results.gpu_hours(arena._replace(setting=USUAL), CLAIRVOYANT.key)
     return results.gpu_hours(arena, contestant, target) / yardstick
 
 
@@ -133,13 +133,16 @@ def _scrapes(results: Results) -> str:
 
 
 def _reference(results: Results) -> str:
+    def gpu_hours(arena: Arena, key: str) -> float:
+        return results.gpu_hours(arena if key in QUICKER_THAN_REFERENCE else arena._replace(setting=USUAL), key)
+
     rows = []
     for arena, (yardstick, *multiples) in REFERENCE_FIGURES.items():
         expected = zip((CLAIRVOYANT.key, *REFERENCE_PEERS), (1, *multiples), strict=True)
         rows.append(
             [
                 *_names(arena),
-                *(f"{results.gpu_hours(arena, key) / (times * yardstick) - 1:+.1%}" for key, times in expected),
+                *(f"{gpu_hours(arena, key) / (times * yardstick) - 1:+.1%}" for key, times in expected),
             ]
         )
     return markdown_table(

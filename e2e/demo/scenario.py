@@ -9,6 +9,8 @@ NAMESPACE = "demo"
 MODEL = Model(load_delay_s=10)
 SLO_S = 0.6
 PERCENTILE = 99
+# A new policy has seen no rise yet, and this one starts faster than a single replica could cover.
+MIN_WARM_REPLICAS = 2
 MAX_REPLICAS = 10
 
 

@@ -47,11 +47,11 @@ def _start_service(bed: Bed, console: Console) -> tuple[Workload, Load]:
     """Like a user's, the service has its traffic before Warmline comes. Traffic that began later would be a rise."""
     model = scenario.MODEL
     console.out(
-        f"Starting a real Triton pod. In place of a GPU its model sleeps: {model.load_delay_s:g} s to load,\n"
+        f"Starting real Triton pods. In place of a GPU their model sleeps: {model.load_delay_s:g} s to load,\n"
         f"and {wording.latency(model.alpha_s)} x items + {wording.latency(model.beta_s)} for a batch. "
         "Warmline is told none of this."
     )
-    workload = Workload(bed.cluster, scenario.NAMESPACE, model)
+    workload = Workload(bed.cluster, scenario.NAMESPACE, model, replicas=scenario.MIN_WARM_REPLICAS)
     load = Load(workload, max_requests=round(scenario.PEAK_RATE * _LOAD_LIMIT_S), max_duration_s=_LOAD_LIMIT_S)
     workload.wait_until_ready()
     load.hold(scenario.PHASES[0].end_rate)
@@ -62,7 +62,12 @@ def _add_warmline(bed: Bed, workload: Workload, console: Console) -> Policy:
     console.out("Installing the chart with Helm")
     bed.release.install()
 
-    policy = Policy(workload, latency=f"{scenario.SLO_S * 1000:g}ms", max_replicas=scenario.MAX_REPLICAS)
+    policy = Policy(
+        workload,
+        latency=f"{scenario.SLO_S * 1000:g}ms",
+        min_warm_replicas=scenario.MIN_WARM_REPLICAS,
+        max_replicas=scenario.MAX_REPLICAS,
+    )
     _heading(console, "The policy")
     console.out(yaml.safe_dump(policy.manifest, default_flow_style=None, sort_keys=False).rstrip())
     wait_for(policy.decision, "Warmline's first decision", timeout_s=60, describe=bed.release.log)

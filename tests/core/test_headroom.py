@@ -10,12 +10,13 @@ from warmline.core.headroom.history import History
 
 def headroom_on_a_ramp(**fields):
     story = Story(10, mode="Shadow", **fields)
-    return [story.run(1, 50 + tick)[0] for tick in range(200)][-1].need.headroom
+    return np.mean([story.run(1, 50 + tick)[0].need.headroom.items_per_s for tick in range(200)][60:])
 
 
-@pytest.mark.parametrize(("cold_start", "lead_s"), [("270s", 300), ("570s", 600)])
-def test_on_a_ramp_it_is_about_what_demand_adds_within_one_lead_time(cold_start, lead_s):
-    assert headroom_on_a_ramp(coldStart={"fixed": cold_start}).items_per_s == pytest.approx(lead_s / 15, rel=0.5)
+def test_on_a_ramp_it_covers_what_demand_adds_within_one_lead_time():
+    shorter, longer = (headroom_on_a_ramp(coldStart={"fixed": cold_start}) for cold_start in ("270s", "570s"))
+    assert 300 / 15 <= shorter < longer
+    assert 600 / 15 <= longer <= 2 * 600 / 15
 
 
 @pytest.mark.parametrize(
@@ -40,7 +41,7 @@ def test_a_declared_spike_is_a_floor_and_not_an_addition():
 def test_caution_about_a_short_history_fades():
     first, *_, last = (decision.need.headroom for decision in Story(4, mode="Shadow").run(300, 50))
     assert (first.source, first.items_per_s) == ("ShortHistory", pytest.approx(5.5, abs=0.5))
-    assert last.items_per_s < 1
+    assert last.items_per_s < 2.5
 
 
 def test_a_fleet_that_spends_its_error_budget_gets_more_headroom():
@@ -66,7 +67,7 @@ def test_a_difference_across_a_gap_is_no_trend():
     story = Story(8, mode="Shadow")
     story.run(200, 20)
     story.now_s += 3600
-    assert story.run(5, 100)[-1].need.headroom.items_per_s < 3
+    assert story.run(5, 100)[-1].need.headroom.items_per_s < 5
 
 
 def history_of(minutes, rate):

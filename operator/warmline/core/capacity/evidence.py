@@ -7,10 +7,10 @@ from statistics import median, median_low
 
 from warmline.api.spec import Slo
 from warmline.core.capacity.batch_fit import BatchFit, Line
-from warmline.core.capacity.levels import Levels, level_of, merge
+from warmline.core.capacity.levels import Level, Levels, level_of, merge
 from warmline.core.capacity.queueing import size_biased_batch, stagger
 from warmline.core.demand import Demand, is_settled
-from warmline.core.fleet import Fleet
+from warmline.core.fleet import Fleet, Sample
 from warmline.core.observation import PodLoad
 from warmline.core.quantiles import latency_at_s
 
@@ -33,8 +33,8 @@ class Evidence:
     # The miss share that the levels' tails were read at.
     miss_budget: float = 0.0
     largest_batch: float = 1.0
-    backlog_batches: float = 0.0
-    backlog_items: float = 0.0
+    # The sums over backlogged samples, whose batches were full.
+    backlog: Level = field(default_factory=Level)
     steady_items_per_s: float = 0.0
     steady_since_s: float = 0.0
     # Consecutive samples that the fit does not explain: (compute time over the fit's, batches).
@@ -49,7 +49,9 @@ class Evidence:
         return median(ratio for ratio, _ in self.surprises)
 
     def without_timings(self) -> "Evidence":
-        return replace(self, fit=BatchFit(), levels=Levels({}, self.levels.faded_at_s), surprises=())
+        # The batch limit still holds, so the backlog keeps its counts.
+        backlog = Level(items=self.backlog.items, batches=self.backlog.batches)
+        return replace(self, fit=BatchFit(), levels=Levels({}, self.levels.faded_at_s), backlog=backlog, surprises=())
 
 
 def leading_template(fleet: Fleet, current: str) -> str:
@@ -92,8 +94,7 @@ def gather(evidence: Evidence, fleet: Fleet, demand: Demand, instances: int, slo
         surprises=(),
         # A scrape can fall between a batch's items being counted and the batch itself.
         largest_batch=max(evidence.largest_batch, *(load.items / (load.batches + 1) for load in served)),
-        backlog_batches=evidence.backlog_batches + sum(load.batches for load in backlogged),
-        backlog_items=evidence.backlog_items + sum(load.items for load in backlogged),
+        backlog=merge((evidence.backlog, *(level_of(load, None) for load in backlogged))),
     )
     # A queue left from an overload says nothing of the present load.
     steady = [
@@ -101,7 +102,8 @@ def gather(evidence: Evidence, fleet: Fleet, demand: Demand, instances: int, slo
         for load in loads
         if not load.is_backlogged and load.mean_queue_s <= max(slo.latency_s, load.mean_compute_s)
     ]
-    return _with_levels(evidence, steady, fleet, items_per_s, now_s)
+    # Nor does a sample in which the load changed.
+    return _with_levels(evidence, steady if is_steady else [], fleet, items_per_s, now_s)
 
 
 def _has_served(load: PodLoad) -> bool:
@@ -122,6 +124,8 @@ def _healthy_loads(
         and sample.pod.start.ready_s is not None
         and sample.load.start_s >= sample.pod.start.ready_s + fleet.sample_s
         and not sample.load.is_stalled
+        # The sample in which a long queue runs out is neither a backlog nor a steady state.
+        and (sample.load.is_backlogged or not _inherits_queue(sample))
     ]
     batches = [
         _fit_batch(each.load, instances, requests_per_burst) if _has_served(each.load) else 0.0 for each in samples
@@ -137,6 +141,11 @@ def _healthy_loads(
         for sample, batch, slowness in zip(samples, batches, slownesses, strict=True)
         if sample.is_new and slowness <= _SICK_RATIO * usual
     ]
+
+
+def _inherits_queue(sample: Sample) -> bool:
+    previous = sample.previous
+    return previous is not None and previous.is_backlogged and previous.requests >= 2 * previous.batches
 
 
 def _fit_batch(load: PodLoad, instances: int, requests_per_burst: float) -> float:

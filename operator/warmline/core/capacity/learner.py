@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from warmline.api.spec import Profile, Slo, Spec
 from warmline.core.capacity.estimate import Capacity, Source, estimate_capacity
 from warmline.core.capacity.evidence import Evidence, gather, leading_template
-from warmline.core.capacity.reading import Reading, read_evidence, read_profile
+from warmline.core.capacity.reading import Reading, read_backlog, read_evidence, read_profile
 from warmline.core.demand import Demand
 from warmline.core.fleet import Fleet
 
@@ -52,7 +52,13 @@ def learn_capacity(learner: Learner, policy: Spec, fleet: Fleet, demand: Demand,
         )
 
     learned = read_evidence(evidence, profile, demand)
-    if learned is None and capacity is not None and capacity.source == "Learned" and previous is learner.previous:
+    if (
+        learned is None
+        and capacity is not None
+        and capacity.source == "Learned"
+        and previous is learner.previous
+        and evidence.fit.line()
+    ):
         # A long silence has faded the evidence.
         previous = capacity.reading
     was_attainable = capacity is None or capacity.is_attainable
@@ -60,6 +66,7 @@ def learn_capacity(learner: Learner, policy: Spec, fleet: Fleet, demand: Demand,
         (learned, "Policy" if profile.fixed else "Learned"),
         (None if profile.fixed else previous, "PreviousFit"),
         (read_profile(profile), "Policy"),
+        (read_backlog(evidence.backlog) if previous is None else None, "Learned"),
     ]
     capacity = next(
         (

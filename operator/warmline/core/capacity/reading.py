@@ -49,6 +49,16 @@ def read_profile(profile: Profile) -> Reading | None:
     return Reading(replica, replica, replica)
 
 
+def read_backlog(backlog: Level) -> Reading | None:
+    """For a fleet that has only ever been overloaded: its full batches, with a guess at how their time divides."""
+    if backlog.batches < ENOUGH_BATCHES or backlog.total_compute_s <= 0:
+        return None
+    batch_s, limit = backlog.mean_compute_s, math.ceil(backlog.items_per_batch - 0.05)
+    instances = min(_MOST_INSTANCES, max(1, round(backlog.batches * batch_s / backlog.duration_s)))
+    replica = Replica(batch_s / 2 / limit, batch_s / 2, limit, instances)
+    return Reading(replica, replica, replica)
+
+
 def read_evidence(evidence: Evidence, profile: Profile, demand: Demand) -> Reading | None:
     line, level = evidence.fit.line(), evidence.levels.highest(ENOUGH_BATCHES)
     if line is None or level is None:
@@ -97,8 +107,8 @@ def added_queue_s(replica: Replica, level: Level) -> tuple[float, float]:
 
 
 def _reached_limit(evidence: Evidence, level: Level) -> int | None:
-    if evidence.backlog_batches >= _ENOUGH_BACKLOG_BATCHES:
-        return math.ceil(max(evidence.largest_batch, evidence.backlog_items / evidence.backlog_batches) - 0.05)
+    if evidence.backlog.batches >= _ENOUGH_BACKLOG_BATCHES:
+        return math.ceil(max(evidence.largest_batch, evidence.backlog.items / evidence.backlog.batches) - 0.05)
     is_busy = level.batches * level.mean_compute_s > 0.25 * level.duration_s
     # With this much waiting, a batcher would have put two requests together now and then.
     if is_busy and level.mean_queue_s > 0.15 * level.mean_compute_s and level.requests_per_batch < 1.005:

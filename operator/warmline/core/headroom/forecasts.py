@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from itertools import product
+from itertools import pairwise, product
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -172,10 +172,12 @@ class Forecaster:
 def _steep_ramp(
     levels: tuple[tuple[float, float], ...], quick: float, noise_items_per_s: float, lead_s: float, now_s: float
 ) -> float:
-    """A ramp rises in both halves of the last lead time. A step rises in only one, and so is not extended."""
-    (first_s, first), (middle_s, middle) = levels[0], levels[len(levels) // 2]
-    if quick - first < max(_STEEP_SHARE * first, 3 * noise_items_per_s) or not first_s < middle_s < now_s:
+    """A ramp rises in each third of the last lead time. A step does not, and so is not extended."""
+    first_s, first = levels[0]
+    if len(levels) < 4 or quick - first < max(_STEEP_SHARE * first, 3 * noise_items_per_s):
         return 0.0
-    slope = min((middle - first) / (middle_s - first_s), (quick - middle) / (now_s - middle_s))
+    marks = (levels[0], levels[len(levels) // 3], levels[2 * len(levels) // 3], (now_s, quick))
+    slowest = min((high - low) / (end_s - start_s) for (start_s, low), (end_s, high) in pairwise(marks))
+    slope = min((quick - first) / (now_s - first_s), 1.5 * slowest)
     # The level itself trails the demand, by its smoothing.
     return 1.4 * slope * lead_s if slope * lead_s > _STEEP_SHARE * first else 0.0

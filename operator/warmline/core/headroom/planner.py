@@ -1,46 +1,20 @@
-"""Follows the cheapest candidate that would have kept within the error budget, and steers by what is left of it."""
+"""Keeps the replay up to date, tick by tick, and turns the chosen candidate into a headroom."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import median
-
-import numpy as np
 
 from warmline.api.spec import Mode, Spec, Spike
 from warmline.core.capacity.estimate import MissCurve, miss_budget
-from warmline.core.headroom.forecasts import METHODS, Floats, Forecaster, Method
+from warmline.core.headroom.choice import FIRST_CHOICE, Standing, choose
+from warmline.core.headroom.forecasts import METHODS, Forecaster
 from warmline.core.headroom.history import MINUTES_A_DAY
 from warmline.core.headroom.trials import MARGINS, Orders, Scores, Step
 from warmline.core.timing import Timing
 
-# The share of the error budget to spend. The rest is for what no history shows.
-_AIM = 0.8
-# How much less is risked for each share of the budget spent beyond the aim.
-_STEERING_GAIN = 1.5
-_LEAST_RISK = 0.35
-# The replay's misses are scaled by how those of the candidates followed compared with the real ones, within bounds.
-_LEAST_TRUST, _MOST_TRUST = 0.5, 3.0
-# Misses that no candidate avoids are no cause to pay for the largest margin.
-_UNAVOIDABLE_SLACK = 1.3
 # An incident says little of how well the replay predicts, so it counts as no more than this many budgets.
 _INCIDENT_BUDGETS = 20
-# Caution beyond the budget may cost at most this multiple. Where misses fall slowly with load, it would cost any sum.
-_LARGEST_CAUTION_PREMIUM = 1.15
-# A wide margin must be earned: the widest that may be chosen grows by this much for each lead time seen.
-_MARGIN_GROWTH = 0.02
-# Until there is a replay to go by. After that, half of the budget is risked once this many lead times have been seen.
-_FIRST_CHOICE = (METHODS.index(Method(has_trend=True, hold_leads=1)), int(np.searchsorted(MARGINS, 1.1)))
 _LEADS_BEFORE_CHOOSING = 2.0
-_CAUTIOUS_LEADS = 3.0
-_TIE_BREAK = 1 + 1e-6 * np.add.outer(
-    np.arange(len(METHODS)) != _FIRST_CHOICE[0], np.abs(MARGINS - MARGINS[_FIRST_CHOICE[1]])
-)
-# Another method must be this much cheaper to take over.
-_SWITCH_SAVING = 0.003
-# A ramp or a daily step that something else happened to cover leaves no trace in the scores. So the methods that would
-# see the next one coming are worth a premium.
-_TREND_PREFERENCE = np.array([0.99 if method.has_trend else 1.0 for method in METHODS])
-_SHAPE_PREFERENCE = np.array([1.0 if method.shape == "none" else 0.975 for method in METHODS])
 _LONGEST_MEMORY_S = 2 * 86_400.0
 
 
@@ -50,7 +24,7 @@ class Planner:
     orders: Orders = field(default_factory=Orders)
     scores: Scores = field(default_factory=Scores)
     # Indices into METHODS and MARGINS.
-    choice: tuple[int, int] = _FIRST_CHOICE
+    choice: tuple[int, int] = FIRST_CHOICE
     replayed_s: float = 0.0
     # Fading sums, in items: what the replay said that the choices would miss, and what was really missed.
     expected_missed: float = 0.0
@@ -116,18 +90,18 @@ def update_planner(
             items, most = items_per_s * elapsed_s, _INCIDENT_BUDGETS * miss_budget(slo)
             expected_missed = expected_missed * kept_share + min(float(missed[choice]), most * items)
             really_missed = really_missed * kept_share + min(outcome.miss_share_now, most) * items
-        # Once a block is enough: the scores move slowly.
-        if orders.open_highest is None and replayed_s > _LEADS_BEFORE_CHOOSING * timing.lead_s and scores.items > 0:
-            budget = miss_budget(slo) * scores.items
-            trust = (expected_missed + 0.1 * budget) / (really_missed + 0.1 * budget)
-            spent_share = outcome.miss_share_in_window / miss_budget(slo) if is_in_charge else _AIM
-            risk = _risk(spent_share, replayed_s / timing.lead_s)
-            allowed_items = budget * risk * min(_MOST_TRUST, max(_LEAST_TRUST, trust))
-            widest_margin = MARGINS[_FIRST_CHOICE[1]] + _MARGIN_GROWTH * replayed_s / timing.lead_s
-            has_a_day = len(forecaster.history.items_per_s) >= MINUTES_A_DAY
-            eligible = np.where(widest_margin >= MARGINS, scores.missed_but_once, math.inf)
-            choice = _choose(_costs(scores, choice[0], has_a_day), eligible, allowed_items, budget)
-    return Planner(forecaster, orders, scores, choice, replayed_s, expected_missed, really_missed, recent, now_s)
+    planner = Planner(forecaster, orders, scores, choice, replayed_s, expected_missed, really_missed, recent, now_s)
+    # Once a block is enough: the scores move slowly.
+    if orders.open_highest is None and replayed_s > _LEADS_BEFORE_CHOOSING * timing.lead_s and scores.items > 0:
+        standing = Standing(
+            replayed_s / timing.lead_s,
+            expected_missed,
+            really_missed,
+            outcome.miss_share_in_window if is_in_charge else None,
+            has_a_day=len(forecaster.history.items_per_s) >= MINUTES_A_DAY,
+        )
+        return replace(planner, choice=choose(scores, standing, choice[0], slo, timing.lead_s))
+    return planner
 
 
 def plan_headroom(planner: Planner, items_per_s: float, spike: Spike | None, timing: Timing) -> Headroom:
@@ -151,25 +125,3 @@ def plan_headroom(planner: Planner, items_per_s: float, spike: Spike | None, tim
 def _without_lone_leap(items_per_s: float, recent: tuple[tuple[float, float], ...]) -> float:
     """One bad sample must not become a peak, a trend, or misses for the replay to pay for."""
     return min(items_per_s, 2 * median(rate for _, rate in recent))
-
-
-def _risk(spent_share: float, leads_seen: float) -> float:
-    """The share of the error budget that a candidate may have used."""
-    steered = min(1.0, max(_LEAST_RISK, _AIM + _STEERING_GAIN * (_AIM - spent_share)))
-    return steered * leads_seen / (leads_seen + _CAUTIOUS_LEADS)
-
-
-def _costs(scores: Scores, incumbent: int, has_a_day: bool) -> Floats:
-    costs: Floats = (scores.ordered * _TREND_PREFERENCE * (_SHAPE_PREFERENCE if has_a_day else 1.0))[:, None] * MARGINS
-    costs[incumbent] *= 1 - _SWITCH_SAVING
-    # Where the warm minimum covers the load, caution is free.
-    np.maximum(costs, scores.least_ordered * _TIE_BREAK, out=costs)
-    return costs
-
-
-def _choose(costs: Floats, missed: Floats, allowed_items: float, budget_items: float) -> tuple[int, int]:
-    unavoidable = _UNAVOIDABLE_SLACK * float(missed.min())
-    within_budget = float(costs[missed <= max(budget_items, unavoidable)].min())
-    affordable = costs <= _LARGEST_CAUTION_PREMIUM * within_budget
-    allowed_items = max(allowed_items, unavoidable, float(missed[affordable].min()))
-    return divmod(int(np.where(missed <= allowed_items, costs, math.inf).argmin()), len(MARGINS))

@@ -1,0 +1,86 @@
+"""Picks the cheapest candidate that would have kept within the error budget, steering by what is left of it."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from warmline.api.spec import Slo
+from warmline.core.capacity.estimate import miss_budget
+from warmline.core.headroom.forecasts import METHODS, Floats, Method
+from warmline.core.headroom.trials import MARGINS, Scores
+
+# Until there is a replay to go by. Indices into METHODS and MARGINS.
+FIRST_CHOICE = (METHODS.index(Method(has_trend=True, hold_leads=1)), int(np.searchsorted(MARGINS, 1.1)))
+
+# The share of the error budget to spend, at most and at least.
+_MOST_AIM, _LEAST_AIM = 0.8, 0.4
+# An overload that nothing announces loses a lead time's requests. Budget is kept for this many of them a window.
+_OVERLOADS_RESERVED_FOR = 1 / 3
+# How much less is risked for each share of the budget spent beyond the aim.
+_STEERING_GAIN = 1.5
+_LEAST_RISK = 0.2
+# Half as much is risked after this many lead times as in the long run.
+_CAUTIOUS_LEADS = 3.0
+# The replay's misses are scaled by how those of the candidates followed compared with the real ones, within bounds.
+_LEAST_TRUST, _MOST_TRUST = 0.35, 3.0
+# Misses that no candidate avoids are no cause to pay for the largest margin.
+_UNAVOIDABLE_SLACK = 1.3
+# Caution beyond the budget may cost at most this multiple. Where misses fall slowly with load, it would cost any sum.
+_LARGEST_CAUTION_PREMIUM = 1.15
+# A wide margin must be earned: the widest that may be chosen grows by this much for each lead time seen.
+_MARGIN_GROWTH = 0.02
+# Another method must be this much cheaper to take over.
+_SWITCH_SAVING = 0.003
+# A ramp or a daily step that something else happened to cover leaves no trace in the scores. So the methods that would
+# see the next one coming are worth a premium.
+_TREND_PREFERENCE = np.array([0.99 if method.has_trend else 1.0 for method in METHODS])
+_SHAPE_PREFERENCE = np.array([1.0 if method.shape == "none" else 0.975 for method in METHODS])
+# A peak carries no allowance for a small margin to take back, and no floor can lift it before the spike has come.
+_IS_SOUND = np.array([(method.peak_window_s == 0) | (MARGINS > 0.965) for method in METHODS])
+_DISTANCE_FROM_FIRST = np.add.outer(
+    np.arange(len(METHODS)) != FIRST_CHOICE[0], np.abs(MARGINS - MARGINS[FIRST_CHOICE[1]])
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    leads_replayed: float
+    # In items: what the replay said that the choices so far would miss, and what was really missed.
+    expected_missed: float
+    really_missed: float
+    # Over the SLO's window. None where the fleet does not follow these choices.
+    real_miss_share: float | None
+    has_a_day: bool
+
+
+def choose(scores: Scores, standing: Standing, incumbent: int, slo: Slo, lead_s: float) -> tuple[int, int]:
+    """What recurs must be covered at any price. Caution beyond that, a lone accident's too, only at a bounded one."""
+    costs = _costs(scores, incumbent, standing.has_a_day)
+    budget_items = miss_budget(slo) * scores.items
+    widest_margin = MARGINS[FIRST_CHOICE[1]] + _MARGIN_GROWTH * standing.leads_replayed
+    recurring = np.where(_IS_SOUND & (widest_margin >= MARGINS), scores.missed_but_once, math.inf)
+    trust = (standing.expected_missed + 0.1 * budget_items) / (standing.really_missed + 0.1 * budget_items)
+    trust = min(_MOST_TRUST, max(_LEAST_TRUST, trust))
+    least_cost = costs[recurring <= max(budget_items * min(1.0, trust), _UNAVOIDABLE_SLACK * recurring.min())].min()
+
+    missed = np.where(costs <= _LARGEST_CAUTION_PREMIUM * least_cost, (recurring + scores.missed) / 2, math.inf)
+    allowed_items = budget_items * _risk(standing, slo, lead_s) * trust
+    allowed_items = max(allowed_items, _UNAVOIDABLE_SLACK * float(missed.min()))
+    return divmod(int(np.where(missed <= allowed_items, costs, math.inf).argmin()), len(MARGINS))
+
+
+def _risk(standing: Standing, slo: Slo, lead_s: float) -> float:
+    """The share of the error budget that a candidate may have used."""
+    aim = max(_LEAST_AIM, _MOST_AIM - _OVERLOADS_RESERVED_FOR * lead_s / slo.window_s / miss_budget(slo))
+    spent = aim if standing.real_miss_share is None else standing.real_miss_share / miss_budget(slo)
+    steered = min(1.25 * aim, max(_LEAST_RISK, aim + _STEERING_GAIN * (aim - spent)))
+    return steered * standing.leads_replayed / (standing.leads_replayed + _CAUTIOUS_LEADS)
+
+
+def _costs(scores: Scores, incumbent: int, has_a_day: bool) -> Floats:
+    costs: Floats = (scores.ordered * _TREND_PREFERENCE * (_SHAPE_PREFERENCE if has_a_day else 1.0))[:, None] * MARGINS
+    costs[incumbent] *= 1 - _SWITCH_SAVING
+    # Where the warm minimum covers the load all cost the same, and the first choice's caution is free.
+    np.maximum(costs, scores.least_ordered * (1 + 1e-6 * _DISTANCE_FROM_FIRST), out=costs)
+    return costs

@@ -1,0 +1,26 @@
+"""A seeded slice of the benchmark. When a change makes Warmline cheaper, lower the figures here with it."""
+
+import pytest
+
+from benchmarks.contest.cases import CASES, REAL, TRACES, policy
+from warmline.sim.replay import replay
+from warmline.sim.warmline_contestant import Warmline
+
+# Seed 0's GPU-hours and attainment.
+RECORDED = {
+    ("azure-code", 600): (276.8, 0.9955),
+    ("azure-conv", 120): (409.7, 0.9929),
+    ("recurring-spikes", 600): (216.1, 0.9987),
+    ("flash-crowd", 120): (113.6, 0.9838),
+}
+
+
+@pytest.mark.parametrize(("case", "cold_start_s"), RECORDED)
+def test_cost_and_attainment_are_no_worse_than_recorded(case, cold_start_s):
+    if CASES[case] in REAL and not TRACES.is_dir():
+        pytest.skip("the public traces are not beside this checkout")
+    gpu_hours, attainment = RECORDED[case, cold_start_s]
+    result = replay(CASES[case].scenario(cold_start_s, seed=0), Warmline(policy()))
+    # Another processor's rounding can tip one decision, and the run then differs as another seed's would.
+    assert result.gpu_hours <= 1.015 * gpu_hours
+    assert result.attainment >= attainment - 0.001
