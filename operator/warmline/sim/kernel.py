@@ -69,7 +69,7 @@ def advance(
     summaries: Array,
     batch_for: Array,
 ) -> None:
-    """Runs to `end_s`. `order` lists the live pods: `routable` of them by the time they are Ready, then those draining."""
+    """`order` lists the live pods: `routable` of them by the time they are Ready, then those draining."""
     fleet = shared[0]
     ready = 0
     for at_s in arrivals_s:
@@ -116,7 +116,7 @@ def _lose(fleet: Record, at_s: float, count: int) -> None:
 
 @njit(cache=True, inline="always")
 def _plan(pod: Record, fleet: Record, queues: Array, slot: int) -> None:
-    """A batch leaves when an instance is free, and either a preferred size is reached or the oldest has waited enough."""
+    """A batch leaves when an instance is free, and a preferred size is reached or the oldest has waited enough."""
     waiting = pod.tail - pod.head
     pod.dispatch_s = math.inf
     if waiting > 0:
