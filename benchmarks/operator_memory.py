@@ -9,7 +9,7 @@ from e2e.testbed.load import Load
 from e2e.testbed.policy import Policy
 from e2e.testbed.workload import Model, Workload
 
-DURATION_S = 150
+DURATION_S = 100
 
 
 def main() -> None:
@@ -19,7 +19,7 @@ def main() -> None:
         load = Load(workload)
         policy = Policy(workload)
         workload.wait_until_ready()
-        load.play([(0, 10), (40, 70), (80, 10)])
+        load.play([(0, 10), (30, 70), (50, 10)])
         resident_mib = []
         for _ in range(DURATION_S // 5):
             time.sleep(5)
