@@ -23,7 +23,7 @@ lock: ## Pin the dependencies of pyproject.toml in requirements/
 	$(COMPILE) --extra sim --group dev --constraint requirements/operator.txt --output-file requirements/dev.txt
 
 test-unit: $(ENV) ## Unit tests alone: no cluster, no downloads
-	$(BIN)/pytest tests --ignore=tests/sim
+	$(BIN)/pytest tests --ignore=tests/sim --numprocesses=auto --maxprocesses=4
 
 test-sim: $(ENV) ## Tests that run the simulator, with a seeded slice of the benchmark
 	$(BIN)/pytest tests/sim

@@ -15,7 +15,7 @@ from warmline.core.queue_pressure import QueuePressure
 _SOURCE_WORDING = {
     "DeclaredSpike": "the declared spike and ",
     "DailyShape": "the daily shape and ",
-    "RecentPeak": "spikes that recur and ",
+    "RecentPeak": "the recent peak and ",
 }
 _COLD_START_WORDING = {
     "Default": "a cold start assumed to be {} until one is measured",

@@ -149,7 +149,7 @@ def test_a_slow_spell_leaves_no_mark_on_the_fit(seed):
 def test_a_slow_models_first_backlog_leaves_no_mark_on_its_capacity(seed):
     model = Model(0, 10, 1)
     decision = PlainFleet(model, 2, policy("40s"), seed=seed).run(7200, 0.4)[-1]
-    assert decision.desired_replicas <= 2 * fewest_replicas(model, 0.4, 40)
+    assert decision.capacity.likely_items_per_s >= 0.65 * 0.4 / fewest_replicas(model, 0.4, 40)
 
 
 @pytest.mark.parametrize(("delay_s", "requests_per_s"), [(0.9, 20), (1.0, 15)])
@@ -157,3 +157,8 @@ def test_the_larger_batches_of_a_long_delay_are_allowed_for(delay_s, requests_pe
     fleet = PlainFleet(Model(delay_s=delay_s), 6)
     fleet.run(3600, requests_per_s)
     assert fleet.attainment(last_s=1800) >= 0.985
+
+
+def test_a_policy_that_starts_on_a_steep_ramp_learns_on_the_way_up():
+    fleet = PlainFleet(Model(0.01, 0.16, 8), 2, policy("600ms", mode="Shadow"), tick_s=2)
+    assert fleet.run(20, lambda time_s: 10 * 1.1**time_s)[-1].capacity is not None

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from warmline.api.spec import Slo
-from warmline.core.capacity.levels import Level, Levels
+from warmline.core.capacity.levels import ENOUGH_BATCHES, Level, Levels
 from warmline.core.capacity.queueing import UNLIMITED_BATCH, Replica, capacity_items_per_s, miss_share, operating_point
-from warmline.core.capacity.reading import ENOUGH_BATCHES, Reading, added_queue_s, waits_for_batcher
+from warmline.core.capacity.reading import Reading, added_queue_s, waits_for_batcher
 
 # Where the SLO cannot be met, replicas are sized for this multiple of the least latency.
 _RELAXED_LATENCY = 3.0

@@ -7,7 +7,7 @@ from statistics import median, median_low
 
 from warmline.api.spec import Slo
 from warmline.core.capacity.batch_fit import BatchFit, Line
-from warmline.core.capacity.levels import Level, Levels, level_of, merge
+from warmline.core.capacity.levels import ENOUGH_BATCHES, Level, Levels, level_of, merge
 from warmline.core.capacity.queueing import size_biased_batch, stagger
 from warmline.core.demand import Demand, is_settled
 from warmline.core.fleet import Fleet, Sample
@@ -102,8 +102,10 @@ def gather(evidence: Evidence, fleet: Fleet, demand: Demand, instances: int, slo
         for load in loads
         if not load.is_backlogged and load.mean_queue_s <= max(slo.latency_s, load.mean_compute_s)
     ]
-    # Nor does a sample in which the load changed.
-    return _with_levels(evidence, steady if is_steady else [], fleet, items_per_s, now_s)
+    # Nor does a sample in which the load changed, but a policy that starts on a ramp has no others to learn from.
+    if not is_steady and sum(level.batches for level in evidence.levels.bands.values()) >= 2 * ENOUGH_BATCHES:
+        return evidence
+    return _with_levels(evidence, steady, fleet, items_per_s, now_s)
 
 
 def _has_served(load: PodLoad) -> bool:

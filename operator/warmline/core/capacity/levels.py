@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from warmline.core.observation import PodLoad
 
+# Fewer than this say too little of a load's queue time.
+ENOUGH_BATCHES = 100
 _BAND_RATIO = 1.1
 _MOST_BATCHES_A_BAND = 5000
 _HALF_LIFE_S = 86_400.0

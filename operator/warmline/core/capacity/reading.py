@@ -11,11 +11,10 @@ from dataclasses import dataclass, replace
 from warmline.api.spec import Profile
 from warmline.core.capacity.batch_fit import Line
 from warmline.core.capacity.evidence import Evidence
-from warmline.core.capacity.levels import Level
+from warmline.core.capacity.levels import ENOUGH_BATCHES, Level
 from warmline.core.capacity.queueing import UNLIMITED_BATCH, Replica, operating_point, size_biased_batch, stagger
 from warmline.core.demand import Demand
 
-ENOUGH_BATCHES = 100
 _ENOUGH_BACKLOG_BATCHES = 20
 _MOST_INSTANCES = 64
 # Arrivals this even, as round-robin balancing makes them, wait less than the model says whatever the instance count.
