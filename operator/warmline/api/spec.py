@@ -62,6 +62,10 @@ class Slo(PolicyModel):
     window_s: Annotated[Duration, Between("1m", "720h")] = Field(default="24h")  # type: ignore[assignment]
     """The period over which attainment is reported."""
 
+    @property
+    def miss_budget(self) -> float:
+        return 1 - self.percentile / 100
+
     rules = (
         # Not a schema bound: the API server would tell someone who wrote 100 that the limit is 99.
         Rule(

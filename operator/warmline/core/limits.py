@@ -50,15 +50,15 @@ class Situation:
     @property
     def hold_s(self) -> float:
         """How long a count is kept after the load last called for it."""
-        declared = self.policy.scale_down
-        if declared and declared.delay_s is not None:
-            return declared.delay_s
-        return self.need.headroom.hold_s if self.need else self.timing.doubt_hold_s
+        return self._unless_declared(self.need.headroom.hold_s) if self.need else self.doubt_hold_s
 
     @property
     def doubt_hold_s(self) -> float:
+        return self._unless_declared(self.timing.doubt_hold_s)
+
+    def _unless_declared(self, hold_s: float) -> float:
         declared = self.policy.scale_down
-        return declared.delay_s if declared and declared.delay_s is not None else self.timing.doubt_hold_s
+        return declared.delay_s if declared and declared.delay_s is not None else hold_s
 
 
 @dataclass(frozen=True, slots=True)

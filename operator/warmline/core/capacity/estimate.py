@@ -50,11 +50,14 @@ class Capacity:
     # With the present items a request.
     reading: Reading
     items_per_request: float
-    least_latency_s: float
     is_attainable: bool
     # The SLO's latency, if that is attainable.
     sized_for_latency_s: float
     curve: MissCurve
+
+    @property
+    def least_latency_s(self) -> float:
+        return self.reading.likely.least_latency_s
 
     def working_items_per_s(self, demand_items_per_s: float, noise_share: float) -> float:
         """The rate to size by. Running a bounded step past what is proven is what narrows the range."""
@@ -67,14 +70,10 @@ class Capacity:
         return miss_share(self.reading.likely, items_per_s, latency_s)
 
 
-def miss_budget(slo: Slo) -> float:
-    return 1 - slo.percentile / 100
-
-
 def estimate_capacity(
     reading: Reading, source: Source, levels: Levels, slo: Slo, items_per_request: float, was_attainable: bool
 ) -> Capacity:
-    burst, budget = reading.requests_per_burst, miss_budget(slo)
+    burst, budget = reading.requests_per_burst, slo.miss_budget
     reading = reading.changed(lambda old: replace(old, items_per_arrival=burst * items_per_request))
     least_latency_s = reading.likely.least_latency_s
     latency_s = slo.latency_s
@@ -108,9 +107,7 @@ def estimate_capacity(
     # With no sign of alpha or of a limit the model has no bound, and a figure in the millions would tell nobody more.
     high = max(likely, min(high, _WIDEST_RANGE * likely))
     curve = _miss_curve(reading.likely, rates[reading.likely], likely, corrected_s, latency_s, budget)
-    return Capacity(
-        low, likely, high, source, reading, items_per_request, least_latency_s, is_attainable, latency_s, curve
-    )
+    return Capacity(low, likely, high, source, reading, items_per_request, is_attainable, latency_s, curve)
 
 
 def _miss_curve(

@@ -64,23 +64,23 @@ def leading_template(fleet: Fleet, current: str) -> str:
 
 
 def gather(evidence: Evidence, fleet: Fleet, demand: Demand, instances: int, slo: Slo, now_s: float) -> Evidence:
-    miss_budget = 1 - slo.percentile / 100
     items_per_s = demand.items_per_s / max(1, fleet.ready)
     is_steady = (
         evidence.steady_items_per_s / _STEADY_RATIO <= items_per_s <= evidence.steady_items_per_s * _STEADY_RATIO
     )
     if not is_steady or any(sample.load.is_backlogged for sample in fleet.samples):
         evidence = replace(evidence, steady_items_per_s=items_per_s, steady_since_s=now_s)
-    if miss_budget != evidence.miss_budget:
-        evidence = replace(evidence, miss_budget=miss_budget, levels=evidence.levels.without_tails())
+    if slo.miss_budget != evidence.miss_budget:
+        evidence = replace(evidence, miss_budget=slo.miss_budget, levels=evidence.levels.without_tails())
 
-    healthy = _healthy_loads(evidence, fleet, instances, demand.requests_per_burst, now_s)
+    line = evidence.fit.line()
+    healthy = _healthy_loads(evidence.template, line, fleet, instances, demand.requests_per_burst, now_s)
     loads = [load for load, _ in healthy]
     served = [load for load, batch in healthy if batch]
     if not served:
         return _with_levels(evidence, loads, fleet, items_per_s, now_s)
     points = [(batch, load.mean_compute_s) for load, batch in healthy if batch]
-    surprise = _surprise(evidence.fit.line(), points)
+    surprise = _surprise(line, points)
     if surprise is not None:
         same_way = tuple(old for old in evidence.surprises if (old[0] > 1) == (surprise > 1))
         return replace(evidence, surprises=(*same_way[-31:], (surprise, sum(load.batches for load in served))))
@@ -113,7 +113,7 @@ def _has_served(load: PodLoad) -> bool:
 
 
 def _healthy_loads(
-    evidence: Evidence, fleet: Fleet, instances: int, requests_per_burst: float, now_s: float
+    template: str, line: Line | None, fleet: Fleet, instances: int, requests_per_burst: float, now_s: float
 ) -> list[tuple[PodLoad, float]]:
     """New samples, each with its batch for the fit, or 0 if it served nothing."""
     # A large fleet takes turns, since more samples at one load teach little more.
@@ -122,7 +122,7 @@ def _healthy_loads(
     samples = [
         sample
         for sample in fleet.samples[int(now_s / fleet.sample_s) % stride :: stride]
-        if sample.pod.template == evidence.template
+        if sample.pod.template == template
         and sample.pod.start.ready_s is not None
         and sample.load.start_s >= sample.pod.start.ready_s + fleet.sample_s
         and not sample.load.is_stalled
@@ -132,7 +132,6 @@ def _healthy_loads(
     batches = [
         _fit_batch(each.load, instances, requests_per_burst) if _has_served(each.load) else 0.0 for each in samples
     ]
-    line = evidence.fit.line()
     slownesses = [
         sample.load.mean_compute_s / (max(1e-6, line.compute_range_s(batch)[1]) if line else 1.0) if batch else 0.0
         for sample, batch in zip(samples, batches, strict=True)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from warmline.api.spec import Slo
-from warmline.core.capacity.estimate import miss_budget
 from warmline.core.headroom.forecasts import METHODS, Floats, Method
 from warmline.core.headroom.trials import MARGINS, Scores
 
@@ -57,7 +56,7 @@ class Standing:
 def choose(scores: Scores, standing: Standing, incumbent: int, slo: Slo, lead_s: float) -> tuple[int, int]:
     """What recurs must be covered at any price. Caution beyond that, a lone accident's too, only at a bounded one."""
     costs = _costs(scores, incumbent, standing.has_a_day)
-    budget_items = miss_budget(slo) * scores.items
+    budget_items = slo.miss_budget * scores.items
     widest_margin = MARGINS[FIRST_CHOICE[1]] + _MARGIN_GROWTH * standing.leads_replayed
     recurring = np.where(_IS_SOUND & (widest_margin >= MARGINS), scores.missed_but_once, math.inf)
     trust = (standing.expected_missed + 0.1 * budget_items) / (standing.really_missed + 0.1 * budget_items)
@@ -72,8 +71,8 @@ def choose(scores: Scores, standing: Standing, incumbent: int, slo: Slo, lead_s:
 
 def _risk(standing: Standing, slo: Slo, lead_s: float) -> float:
     """The share of the error budget that a candidate may have used."""
-    aim = max(_LEAST_AIM, _MOST_AIM - _OVERLOADS_RESERVED_FOR * lead_s / slo.window_s / miss_budget(slo))
-    spent = aim if standing.real_miss_share is None else standing.real_miss_share / miss_budget(slo)
+    aim = max(_LEAST_AIM, _MOST_AIM - _OVERLOADS_RESERVED_FOR * lead_s / slo.window_s / slo.miss_budget)
+    spent = aim if standing.real_miss_share is None else standing.real_miss_share / slo.miss_budget
     steered = min(1.25 * aim, max(_LEAST_RISK, aim + _STEERING_GAIN * (aim - spent)))
     return steered * standing.leads_replayed / (standing.leads_replayed + _CAUTIOUS_LEADS)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from statistics import median
 
 from warmline.api.spec import Mode, Spec, Spike
-from warmline.core.capacity.estimate import MissCurve, miss_budget
+from warmline.core.capacity.estimate import MissCurve
 from warmline.core.headroom.choice import FIRST_CHOICE, Standing, choose
 from warmline.core.headroom.forecasts import METHODS, Forecaster
 from warmline.core.headroom.history import MINUTES_A_DAY
@@ -87,7 +87,7 @@ def update_planner(
         )
         replayed_s += elapsed_s
         if is_in_charge:
-            items, most = items_per_s * elapsed_s, _INCIDENT_BUDGETS * miss_budget(slo)
+            items, most = items_per_s * elapsed_s, _INCIDENT_BUDGETS * slo.miss_budget
             expected_missed = expected_missed * kept_share + min(float(missed[choice]), most * items)
             really_missed = really_missed * kept_share + min(outcome.miss_share_now, most) * items
     planner = Planner(forecaster, orders, scores, choice, replayed_s, expected_missed, really_missed, recent, now_s)
