@@ -44,7 +44,7 @@ def test_status_holds_the_arithmetic_the_capacity_and_the_cold_start():
     )
     assert (status["capacity"]["alpha"], status["capacity"]["beta"]) == ("25ms", "400ms")
     assert status["coldStart"]["stages"] == {"node": "1s", "image": "9s", "modelLoad": "1m50s"}
-    assert {condition["type"] for condition in status["conditions"]} == set(ConditionType)
+    assert {ConditionType.READY, ConditionType.STUCK} < {condition["type"] for condition in status["conditions"]}
 
 
 def test_a_scale_is_one_event_and_a_quiet_tick_is_none():

@@ -1,20 +1,13 @@
 """An outcome as conditions. Where HPA has a name for the same thing, that name is used."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from warmline.api.duration import format_duration
 from warmline.api.reasons import ConditionType, Reason
 from warmline.api.spec import Mode, Spec
-from warmline.controller.outcome import Decided, Fault, Outcome
+from warmline.controller.outcome import Decided, Fault, Finding, Outcome
 from warmline.core.cold_start import NODE_WAIT_CAP_S
 from warmline.core.decision import Decision
-
-
-class Finding(NamedTuple):
-    status: Literal["True", "False", "Unknown"]
-    reason: str
-    message: str
-
 
 NO_DECISION = "NoDecision"
 _LIMITS = {
@@ -28,6 +21,10 @@ _TRUE_IS_GOOD = {
     ConditionType.ABLE_TO_SCALE,
     ConditionType.SCALING_ACTIVE,
     ConditionType.SLO_ATTAINABLE,
+    ConditionType.SOLE_WRITER,
+    ConditionType.DRAINS_CLEANLY,
+    ConditionType.STATE_RESTORED,
+    ConditionType.HISTORY_LOADED,
 }
 # States that someone asked for.
 _INTENDED = {Reason.PAUSED.value, "TooFewReplicas", "ScaleUpLimit"}
@@ -86,11 +83,12 @@ def _after_decision(spec: Spec, outcome: Decided) -> dict[ConditionType, Finding
         ConditionType.SLO_ATTAINABLE: _slo_attainable(decision),
         ConditionType.BOTTLENECK_OUTSIDE_GPU: _bottleneck(decision),
         ConditionType.REPLICA_SHORTAGE: shortage,
+        **outcome.findings,
     }
 
 
 def _scaling_active(spec: Spec, decision: Decision) -> Finding:
-    if decision.reason in (Reason.PAUSED, Reason.SCALED_TO_ZERO):
+    if decision.reason in (Reason.PAUSED, Reason.SCALED_TO_ZERO, Reason.STANDING_DOWN):
         return Finding("False", decision.reason.value, decision.note)
     if decision.doubt is not None:
         status: Literal["False", "Unknown"] = "Unknown" if decision.doubt.reason is Reason.LEARNING else "False"

@@ -1,9 +1,17 @@
 """What one tick came to for one policy."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
-from warmline.api.reasons import Reason
+from warmline.api.reasons import ConditionType, Reason
 from warmline.core.decision import Decision
+
+
+class Finding(NamedTuple):
+    status: Literal["True", "False", "Unknown"]
+    reason: str
+    message: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +29,8 @@ class Decided:
     scaled: bool = False
     # Why the API server refused the change.
     write_error: str | None = None
+    # The conditions that do not follow from the decision.
+    findings: Mapping[ConditionType, Finding] = field(default_factory=dict)
 
     @property
     def message(self) -> str:

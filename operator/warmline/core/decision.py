@@ -42,6 +42,8 @@ class Decision:
     engine: EngineReading | None
     attainment: Attainment | None
     unplaced_pods: int
+    # On a scale-down, the UIDs of the Ready pods, least useful first.
+    removal_order: tuple[str, ...] = ()
 
     @property
     def has_bottleneck_outside_gpu(self) -> bool:

@@ -112,3 +112,7 @@ class Observation:
     tick_s: float
     # Set when whoever read the signals knows why they are missing.
     doubt: Doubt | None = None
+    # Who else writes the replicas, and what to do about it.
+    rival: str | None = None
+    # The workload's past is still being read, so the headroom may be too small.
+    awaits_history: bool = False
