@@ -74,7 +74,8 @@ def gateway():
     done = threading.Event()
 
     class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
+        def do_POST(self):
+            self.body = self.rfile.read(int(self.headers["Content-Length"])).decode()
             server.requests.append(self)
             if server.answer is None:
                 done.wait()
@@ -108,7 +109,8 @@ def test_a_token_is_read_anew_and_goes_with_the_extra_headers(gateway, tmp_path)
     client.query("up")
     assert [request.headers["Authorization"] for request in gateway.requests] == ["Bearer first", "Bearer second"]
     assert gateway.requests[0].headers["X-Scope-OrgID"] == "team"
-    assert gateway.requests[0].path.startswith("/prometheus/api/v1/query?query=up&partial_response=false")
+    assert gateway.requests[0].path == "/prometheus/api/v1/query"
+    assert gateway.requests[0].body.startswith("query=up&partial_response=false")
     token.unlink()
     with pytest.raises(PrometheusError, match="no credentials for Prometheus: cannot read"):
         client.query("up")
