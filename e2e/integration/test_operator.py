@@ -5,11 +5,11 @@ import sys
 from pathlib import Path
 
 import pytest
-import requests
 
 from e2e.integration.exporter import Exporter, triton_lines
+from e2e.integration.site import Site
 from e2e.testbed.api_server import ApiServer
-from e2e.testbed.process import Daemon, free_port, run
+from e2e.testbed.process import Daemon, run
 from e2e.testbed.prometheus import Prometheus
 from e2e.testbed.wait import wait_for
 from warmline.api.spec import ScaleTargetRef
@@ -50,73 +50,6 @@ OCTOPUS_CRD = {
 def lines(age_s):
     for name in LOADED:
         yield from triton_lines({"namespace": "default", "pod": f"{name}-0", "model": "detector"}, 50, age_s)
-
-
-class Site:
-    def __init__(self, api):
-        self.api = api
-        self.port = free_port()
-
-    def create(self, body):
-        self.api.kubectl("create", "-f", "-", stdin=json.dumps(body))
-
-    def get(self, *words):
-        return json.loads(self.api.kubectl("get", *words, "-o", "json").stdout)
-
-    def target(self, name, kind="Deployment", selector=True):
-        metadata = {"name": name, "labels": {"app": name}}
-        template = {"metadata": metadata, "spec": {"containers": [{"name": "server", "image": "never-run"}]}}
-        spec = {"replicas": 1, "selector": {"matchLabels": metadata["labels"]}, "template": template}
-        status = {"replicas": 1, "selector": f"app in ({name},other)" if selector else ""} if kind == "Octopus" else {}
-        self.create(
-            {"apiVersion": api_version(kind), "kind": kind, "metadata": metadata, "spec": spec, "status": status}
-        )
-        self.create({"apiVersion": "v1", "kind": "Pod", **template, "metadata": metadata | {"name": f"{name}-0"}})
-        created = self.get("pod", f"{name}-0")["metadata"]["creationTimestamp"]
-        ready = {"status": {"conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": created}]}}
-        self.api.kubectl("patch", "pod", f"{name}-0", "--subresource=status", "--type=merge", "-p", json.dumps(ready))
-
-    def policy(self, name, kind="Deployment", model="detector", **fields):
-        spec = {
-            "scaleTargetRef": {"apiVersion": api_version(kind), "kind": kind, "name": name},
-            "server": {"type": "triton", "model": model},
-            "slo": {"latency": "1s"},
-            "maxReplicas": 3,
-            "profile": {"alpha": "25ms", "beta": "100ms", "maxBatchSize": 4, "instances": 1, "fixed": True},
-        }
-        group = "autoscaling.warmline.dev/v1alpha1"
-        self.create(
-            {"apiVersion": group, "kind": "InferenceAutoscaler", "metadata": {"name": name}, "spec": spec | fields}
-        )
-
-    def await_condition(self, name, kind, reason):
-        def found():
-            conditions = self.get("ias", name).get("status", {}).get("conditions", [])
-            return next((each for each in conditions if (each["type"], each["reason"]) == (kind, reason)), None)
-
-        return wait_for(found, f"{kind} to be {reason}", timeout_s=60, describe=lambda: self.get("ias", name))
-
-    def await_replicas(self, kind, name, replicas):
-        wait_for(lambda: self.get(kind, name)["spec"]["replicas"] == replicas, f"{replicas} replicas", timeout_s=60)
-
-    def events(self, name):
-        return self.get("events", f"--field-selector=involvedObject.name={name}")["items"]
-
-    def http(self, path):
-        return requests.get(f"http://127.0.0.1:{self.port}{path}", timeout=10)
-
-    def metric(self, name):
-        return next(
-            float(line.split()[-1]) for line in self.http("/metrics").text.splitlines() if line.startswith(name)
-        )
-
-    def await_ticks(self, count):
-        until = self.metric("warmline_ticks_total") + count
-        wait_for(lambda: self.metric("warmline_ticks_total") >= until, f"{count} ticks", timeout_s=60)
-
-
-def api_version(kind):
-    return "example.com/v1" if kind == "Octopus" else "apps/v1"
 
 
 @pytest.fixture(scope="module")

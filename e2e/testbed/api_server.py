@@ -5,10 +5,13 @@ import subprocess
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
+import requests
 import trustme
 import yaml
 
+from e2e.testbed.api_client import ApiError, Json
 from e2e.testbed.process import Daemon, free_ports, run
 from e2e.testbed.tools import tool
 
@@ -32,6 +35,20 @@ class ApiServer:
         self._port, self._etcd_port, self._etcd_peer_port = free_ports(3)
         self.url = f"https://{address}:{self._port}"
         self._running = ExitStack()
+        self._token = secrets.token_hex(16)
+        self._session = requests.Session()
+        self._session.trust_env = False
+
+    def call(self, method: str, path: str, body: Json | None = None) -> Any:
+        """A request as the administrator, cheap enough to poll. A PATCH is a merge patch. Only on loopback."""
+        content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": content_type}
+        answer = self._session.request(
+            method, self.url + path, json=body, headers=headers, verify=str(self.ca_file), timeout=30
+        )
+        if not answer.ok:
+            raise ApiError(f"{method} {path}: {answer.status_code} {answer.text[:500]}")
+        return answer.json()
 
     def kubectl(
         self, *args: str | Path, stdin: str | None = None, check: bool = True
@@ -78,9 +95,8 @@ class ApiServer:
         serving = authority.issue_cert(self._address, _KUBERNETES_SERVICE_IP, "kubernetes.default.svc")
         serving.private_key_and_cert_chain_pem.write_to_path(str(self.directory / "serving.pem"))
         trustme.CA().private_key_pem.write_to_path(str(self.service_account_key))
-        token = secrets.token_hex(16)
-        (self.directory / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
-        self.write_kubeconfig(self.kubeconfig, token)
+        (self.directory / "tokens.csv").write_text(f"{self._token},admin,admin,system:masters\n")
+        self.write_kubeconfig(self.kubeconfig, self._token)
 
     def _start_etcd(self) -> Daemon:
         client_url, peer_url = f"http://127.0.0.1:{self._etcd_port}", f"http://127.0.0.1:{self._etcd_peer_port}"
