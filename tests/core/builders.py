@@ -48,10 +48,12 @@ class Story:
         self.replicas = replicas
         self.state = State()
         self.now_s = 0.0
+        # Further fields of each observation.
+        self.told = {}
 
     def see(self, pods, doubt=None):
         self.now_s += TICK_S
-        observation = Observation(self.replicas, tuple(pods), TICK_S, doubt)
+        observation = Observation(self.replicas, tuple(pods), TICK_S, doubt, **self.told)
         decision, self.state = decide(self.spec, self.state, observation, self.now_s)
         if self.spec.mode == "Active":
             self.replicas = decision.desired_replicas

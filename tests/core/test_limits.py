@@ -169,3 +169,41 @@ def test_a_shadow_that_is_far_short_stays_at_one_count():
 def test_a_trickle_of_requests_does_not_flip_the_reason():
     story = Story(1)
     assert {story.run(1, rate)[0].reason for rate in [0, 0, 0, 0.07] * 5} == {Reason.STEADY}
+
+
+@pytest.mark.parametrize(("replicas", "requests_per_s"), [(1, 200), (4, 1), (9, 1)])
+def test_a_rival_is_stronger_than_the_load_and_the_bounds(replicas, requests_per_s):
+    story = Story(replicas, minWarmReplicas=2, maxReplicas=5)
+    story.told = {"rival": "the HPA detector also scales it"}
+    assert {(d.desired_replicas, d.reason, d.note) for d in story.run(30, requests_per_s)} == {
+        (replicas, Reason.STANDING_DOWN, "the HPA detector also scales it")
+    }
+
+
+def test_a_rivals_misses_are_not_the_planners_and_the_wait_starts_anew_after_it():
+    story = Story(8)
+    story.told = {"rival": "an HPA"}
+    story.run(30, 10, failures=1)
+    assert story.state.planner.replayed_s > 0
+    assert story.state.planner.really_missed == 0
+    story.told = {}
+    assert steps(story.run(11, 10, failures=1))[0] == (8, 9)
+    assert story.state.planner.really_missed > 0
+
+
+def test_a_shadow_reports_beside_a_rival():
+    story = Story(12, mode="Shadow")
+    story.told = {"rival": "an HPA"}
+    assert story.run(12, 10)[-1].desired_replicas == 1
+
+
+def test_while_history_loads_it_scales_up_and_holds_scale_downs_but_for_the_maximum():
+    story = Story(12, maxReplicas=10)
+    story.told = {"awaits_history": True}
+    decisions = story.run(30, 10)
+    assert set(counts(decisions)) == {10}
+    assert (decisions[-1].reason, decisions[-1].doubt) == (Reason.LOADING_HISTORY, None)
+    story.told = {}
+    assert story.run(1, 10)[0].desired_replicas == 8
+    story.told = {"awaits_history": True}
+    assert story.run(1, 200)[0].desired_replicas == 10

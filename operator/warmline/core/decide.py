@@ -10,10 +10,11 @@ from warmline.core.decision import Decision
 from warmline.core.demand import Demand, measure_demand
 from warmline.core.engine import EngineReading, busy_share, read_engine
 from warmline.core.fleet import Fleet, FleetMemory, read_fleet
-from warmline.core.headroom.planner import Outcome, Planner, plan_headroom, update_planner
+from warmline.core.headroom.planner import Measured, Planner, plan_headroom, update_planner
 from warmline.core.limits import Pace, Situation, apply_limits
 from warmline.core.need import add_up
 from warmline.core.observation import Observation
+from warmline.core.outliers import Outliers, find_outliers, order_for_removal
 from warmline.core.queue_pressure import find_pressure, find_swamped_pod
 from warmline.core.timing import Timing
 
@@ -30,6 +31,7 @@ class State:
     engine: EngineReading | None = None
     attainment: AttainmentLog = field(default_factory=AttainmentLog)
     pace: Pace = field(default_factory=Pace)
+    outliers: Outliers = field(default_factory=Outliers)
 
 
 def decide(policy: Spec, state: State, observation: Observation, now_s: float) -> tuple[Decision, State]:
@@ -39,6 +41,8 @@ def decide(policy: Spec, state: State, observation: Observation, now_s: float) -
     timing = Timing(cold_start.duration_s, fleet.sample_s, observation.tick_s)
     demand = measure_demand(state.demand, fleet, timing, now_s)
 
+    burstiness = demand.burstiness if demand else 1.0
+    outliers = find_outliers(state.outliers, fleet, state.learner.capacity, burstiness, policy.slo.latency_s)
     learner, planner, need, swamped_pod, modelled_miss = state.learner, state.planner, None, None, 0.0
     if demand is not None and fleet.samples:
         learner = learn_capacity(learner, policy, fleet, demand, now_s)
@@ -49,12 +53,16 @@ def decide(policy: Spec, state: State, observation: Observation, now_s: float) -
 
     if demand is not None and fleet.samples:
         capacity = learner.capacity
-        outcome = Outcome(
-            demand.items_per_s, demand.noise_items_per_s, attainment_log.miss_share_now, 1 - held.share if held else 0.0
+        measured = Measured(
+            demand.items_per_s,
+            demand.noise_items_per_s,
+            attainment_log.miss_share_now,
+            1 - held.share if held else 0.0,
+            has_rival=observation.rival is not None,
         )
         # An SLO that is out of reach has no budget to steer by.
         curve = capacity.curve if capacity and capacity.is_attainable else None
-        planner = update_planner(planner, outcome, curve, policy, timing, now_s)
+        planner = update_planner(planner, measured, curve, policy, timing, now_s)
         headroom = plan_headroom(planner, demand.items_per_s, policy.spike, timing)
         latency_s = capacity.sized_for_latency_s if capacity else policy.slo.latency_s
         pressure = find_pressure(fleet, demand, latency_s, capacity.low_items_per_s if capacity else 0.0, timing)
@@ -62,7 +70,18 @@ def decide(policy: Spec, state: State, observation: Observation, now_s: float) -
         swamped_pod = find_swamped_pod(fleet, latency_s)
 
     engine = read_engine(state.engine, fleet, timing, now_s)
-    situation = Situation(policy, observation.replicas, fleet, need, swamped_pod, engine, timing, now_s)
+    situation = Situation(
+        policy,
+        observation.replicas,
+        fleet,
+        need,
+        swamped_pod,
+        engine,
+        timing,
+        now_s,
+        observation.rival,
+        observation.awaits_history,
+    )
     verdict, pace = apply_limits(state.pace, situation)
     decision = Decision(
         current_replicas=observation.replicas,
@@ -80,8 +99,11 @@ def decide(policy: Spec, state: State, observation: Observation, now_s: float) -
         engine=engine,
         attainment=held,
         unplaced_pods=count_unplaced(observation.pods, now_s),
+        removal_order=order_for_removal(observation.pods, fleet, outliers)
+        if verdict.replicas < observation.replicas
+        else (),
     )
-    return decision, State(fleet_memory, demand, learner, starts, planner, engine, attainment_log, pace)
+    return decision, State(fleet_memory, demand, learner, starts, planner, engine, attainment_log, pace, outliers)
 
 
 def _pending_requests(fleet: Fleet) -> float | None:

@@ -41,6 +41,7 @@ class Fleet:
     joins_s: tuple[float, ...]
     departures_s: tuple[float, ...]
     doubt: Doubt | None
+    ready_uids: frozenset[str] = frozenset()
 
     def mean_ready_during(self, load: PodLoad) -> float:
         def share_before(time_s: float) -> float:
@@ -77,6 +78,7 @@ def read_fleet(memory: FleetMemory, observation: Observation, now_s: float) -> t
         joins_s=tuple(at_s for pod in ready if (at_s := pod.start.ready_s) is not None and at_s > first_start_s),
         departures_s=departures_s,
         doubt=observation.doubt or _find_doubt(ready, samples, lapsed, now_s - stale_s - sample_s),
+        ready_uids=ready_uids,
     )
     last_loads = {pod.uid: memory.last_loads[pod.uid] for pod in ready if pod.uid in memory.last_loads}
     return fleet, FleetMemory(

@@ -46,6 +46,8 @@ class Situation:
     engine: EngineReading | None
     timing: Timing
     now_s: float
+    rival: str | None
+    awaits_history: bool
 
     @property
     def hold_s(self) -> float:
@@ -73,9 +75,11 @@ def apply_limits(pace: Pace, situation: Situation) -> tuple[Verdict, Pace]:
     pace = _note_tick(pace, situation)
     current, need = situation.current, situation.need
     if situation.policy.mode is Mode.PAUSED:
-        return Verdict(current, Reason.PAUSED, "the policy is paused"), _want(
-            pace, situation, current, situation.doubt_hold_s
-        )
+        pace = _want(pace, situation, current, situation.doubt_hold_s)
+        return Verdict(current, Reason.PAUSED, "the policy is paused"), pace
+    if situation.policy.mode is Mode.ACTIVE and situation.rival is not None:
+        pace = _want(pace, situation, current, situation.doubt_hold_s)
+        return Verdict(current, Reason.STANDING_DOWN, situation.rival), pace
     if current == 0:
         note = "someone set the target to zero; scale it to one or more to resume"
         return Verdict(0, Reason.SCALED_TO_ZERO, note), pace
@@ -155,6 +159,10 @@ def _hold_or_scale_down(pace: Pace, situation: Situation) -> Verdict:
     if engine is not None and engine.is_unexplained:
         note = f"the GPUs are {engine.activity:.0%} active, but requests explain only {engine.busy_share:.0%}"
         return Verdict(current, Reason.UNEXPLAINED_GPU_ACTIVITY, note)
+    if situation.awaits_history:
+        return Verdict(
+            current, Reason.LOADING_HISTORY, "fewer would do, but the workload's history is still being read"
+        )
     return _step_down(pace, situation, need)
 
 

@@ -38,6 +38,11 @@ class PodLoad:
         return max(0.0, self.requests + self.failures + self.pending_growth) / self.duration_s
 
     @property
+    def waiting(self) -> float:
+        # Without the gauge, Little's law gives the queue's length from its time.
+        return self.mean_queue_s * self.requests / self.duration_s if self.pending is None else self.pending
+
+    @property
     def busy_instances(self) -> float:
         """Batches running at once, on average. It reads a little high when batch sizes vary."""
         return self.batches * self.mean_compute_s / self.duration_s

@@ -46,13 +46,13 @@ def find_pressure(
     demand_replicas = demand.items_per_s / held_items_per_s
     # New pods take none of the old pods' queues. They only leave the old pods time to work them off.
     backlog_requests = sum(
-        _waiting(load) + max(0.0, load.pending_growth) / load.duration_s * timing.cold_start_s for load in loads
+        load.waiting + max(0.0, load.pending_growth) / load.duration_s * timing.cold_start_s for load in loads
     )
     backlog_replicas = backlog_requests * demand.items_per_request / (held_items_per_s * timing.lead_s)
     return QueuePressure(
         pods=len(loads),
         mean_queue_s=fmean(load.mean_queue_s for load in loads),
-        pending=None if any(load.pending is None for load in loads) else sum(map(_waiting, loads)),
+        pending=None if any(load.pending is None for load in loads) else sum(load.waiting for load in loads),
         held_items_per_s=held_items_per_s,
         demand_replicas=demand_replicas,
         backlog_replicas=min(backlog_replicas, _LARGEST_BACKLOG_SHARE * demand_replicas),
@@ -62,11 +62,6 @@ def find_pressure(
 def find_swamped_pod(fleet: Fleet, latency_s: float) -> str | None:
     """A pod whose average request is far past the SLO. Fewer replicas would send it more."""
     return next((sample.pod.name for sample in fleet.samples if sample.load.mean_queue_s > 2 * latency_s), None)
-
-
-def _waiting(load: PodLoad) -> float:
-    # Without the gauge, Little's law gives the queue's length from its time.
-    return load.mean_queue_s * load.requests / load.duration_s if load.pending is None else load.pending
 
 
 def _is_threatening(load: PodLoad, latency_s: float) -> bool:
@@ -79,7 +74,7 @@ def _is_threatening(load: PodLoad, latency_s: float) -> bool:
         slack_s = load.mean_compute_s if load.requests < 2 * load.batches else 0.0
     waits_long = load.mean_latency_s - load.mean_compute_s > _THREATENING_SHARE_OF_SLACK * slack_s
     # Queue time describes requests that are done. The gauge shows what those still waiting will get.
-    waiting = _waiting(load)
+    waiting = load.waiting
     is_backed_up = waiting > 2 * load.requests / load.batches + _FEWEST_REQUESTS
     will_wait_long = is_backed_up and waiting * load.duration_s / load.requests > latency_s
     return (waits_long and load.requests >= _FEWEST_REQUESTS) or will_wait_long

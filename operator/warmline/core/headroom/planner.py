@@ -46,34 +46,35 @@ class Headroom:
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class Measured:
     """How the real fleet is doing."""
 
     items_per_s: float
     noise_items_per_s: float
     miss_share_now: float
     miss_share_in_window: float
+    has_rival: bool = False
 
 
 def update_planner(
-    planner: Planner, outcome: Outcome, curve: MissCurve | None, policy: Spec, timing: Timing, now_s: float
+    planner: Planner, measured: Measured, curve: MissCurve | None, policy: Spec, timing: Timing, now_s: float
 ) -> Planner:
     elapsed_s = timing.tick_s if planner.updated_at_s is None else now_s - planner.updated_at_s
     slo = policy.slo
-    # The fleet of a shadow or a paused policy is someone else's, and says nothing of these plans.
-    is_in_charge = policy.mode is Mode.ACTIVE
+    # A shadow's fleet is someone else's, as is one that is paused or has a rival. It says nothing of these plans.
+    is_in_charge = policy.mode is Mode.ACTIVE and not measured.has_rival
     forecaster, orders, recent = planner.forecaster, planner.orders, planner.recent
     if not 0 < elapsed_s <= max(timing.lead_s, 4 * timing.sample_s):
         # A difference across a gap is neither a trend nor a surprise.
         forecaster, orders, recent = Forecaster(forecaster.history, surprise=forecaster.surprise), Orders(), ()
         elapsed_s = timing.tick_s
     if not recent or now_s - recent[-1][0] >= timing.sample_s - timing.tick_s / 2:
-        recent = (*recent[-2:], (now_s, outcome.items_per_s))
-    items_per_s = _without_lone_leap(outcome.items_per_s, recent)
+        recent = (*recent[-2:], (now_s, measured.items_per_s))
+    items_per_s = _without_lone_leap(measured.items_per_s, recent)
 
-    real_items_per_s = forecaster.denoised(items_per_s, outcome.noise_items_per_s)
+    real_items_per_s = forecaster.denoised(items_per_s, measured.noise_items_per_s)
     forecaster = forecaster.with_sample(
-        items_per_s, outcome.noise_items_per_s, orders.forecast_for_now, timing.lead_s, elapsed_s, now_s
+        items_per_s, measured.noise_items_per_s, orders.forecast_for_now, timing.lead_s, elapsed_s, now_s
     )
     plain = forecaster.plain_forecasts()
     orders, ordered, ready = orders.with_forecasts(plain, forecaster.with_surprises(plain), timing, now_s)
@@ -89,7 +90,7 @@ def update_planner(
         if is_in_charge:
             items, most = items_per_s * elapsed_s, _INCIDENT_BUDGETS * slo.miss_budget
             expected_missed = expected_missed * kept_share + min(float(missed[choice]), most * items)
-            really_missed = really_missed * kept_share + min(outcome.miss_share_now, most) * items
+            really_missed = really_missed * kept_share + min(measured.miss_share_now, most) * items
     planner = Planner(forecaster, orders, scores, choice, replayed_s, expected_missed, really_missed, recent, now_s)
     # Once a block is enough: the scores move slowly.
     if orders.open_highest is None and replayed_s > _LEADS_BEFORE_CHOOSING * timing.lead_s and scores.items > 0:
@@ -97,7 +98,7 @@ def update_planner(
             replayed_s / timing.lead_s,
             expected_missed,
             really_missed,
-            outcome.miss_share_in_window if is_in_charge else None,
+            measured.miss_share_in_window if is_in_charge else None,
             has_a_day=len(forecaster.history.items_per_s) >= MINUTES_A_DAY,
         )
         return replace(planner, choice=choose(scores, standing, choice[0], slo, timing.lead_s))
