@@ -25,15 +25,25 @@ class ApiServer:
     `address` and `enter` (a command prefix that enters a network namespace) are for the private node.
     """
 
-    def __init__(self, directory: Path, *, address: str = "127.0.0.1", enter: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        directory: Path,
+        *,
+        address: str = "127.0.0.1",
+        enter: Sequence[str] = (),
+        server_flags: Sequence[str] = (),
+        etcd_flags: Sequence[str] = (),
+    ) -> None:
         self.directory = directory
         self.kubeconfig = directory / "kubeconfig"
         self.ca_file = directory / "ca.crt"
         self.service_account_key = directory / "service-account.key"
         self._address = address
         self._enter = enter
+        self._server_flags, self._etcd_flags = server_flags, etcd_flags
         self._port, self._etcd_port, self._etcd_peer_port = free_ports(3)
         self.url = f"https://{address}:{self._port}"
+        self.etcd_url = f"http://127.0.0.1:{self._etcd_port}"
         self._running = ExitStack()
         self._token = secrets.token_hex(16)
         self._session = requests.Session()
@@ -99,7 +109,7 @@ class ApiServer:
         self.write_kubeconfig(self.kubeconfig, self._token)
 
     def _start_etcd(self) -> Daemon:
-        client_url, peer_url = f"http://127.0.0.1:{self._etcd_port}", f"http://127.0.0.1:{self._etcd_peer_port}"
+        client_url, peer_url = self.etcd_url, f"http://127.0.0.1:{self._etcd_peer_port}"
         flags = [
             f"--data-dir={self.directory / 'etcd'}",
             f"--listen-client-urls={client_url}",
@@ -107,12 +117,13 @@ class ApiServer:
             f"--listen-peer-urls={peer_url}",
             f"--initial-advertise-peer-urls={peer_url}",
             f"--initial-cluster=default={peer_url}",
+            *self._etcd_flags,
         ]
         return Daemon([*self._enter, tool("etcd"), *flags], self.directory / "etcd.log")
 
     def _start_server(self) -> Daemon:
         flags = [
-            f"--etcd-servers=http://127.0.0.1:{self._etcd_port}",
+            f"--etcd-servers={self.etcd_url}",
             f"--bind-address={self._address}",
             f"--advertise-address={self._address}",
             f"--secure-port={self._port}",
@@ -125,6 +136,7 @@ class ApiServer:
             "--service-account-issuer=https://kubernetes.default.svc",
             f"--service-cluster-ip-range={SERVICE_CIDR}",
             "--kubelet-preferred-address-types=InternalIP",
+            *self._server_flags,
         ]
         if self._address == "127.0.0.1":
             # Loopback is no valid endpoint, and with no controllers a namespace never gets the default
