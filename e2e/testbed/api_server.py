@@ -25,6 +25,8 @@ class ApiServer:
     `address` and `enter` (a command prefix that enters a network namespace) are for the private node.
     """
 
+    server: Daemon
+
     def __init__(
         self,
         directory: Path,
@@ -86,14 +88,32 @@ class ApiServer:
         with ExitStack() as started:
             # Its data is thrown away, so there is no point in waiting for an orderly end.
             started.callback(self._start_etcd().stop, grace_s=0)
-            server = self._start_server()
-            started.callback(server.stop, grace_s=0)
-            server.wait_until(self._is_ready, "the API server to be ready", timeout_s=120)
+            self.server = self._start_server()
+            started.callback(lambda: self.server.stop(grace_s=0))
+            self._await_server()
             self._running = started.pop_all()
         return self
 
+    def start_server(self) -> None:
+        """Starts kube-apiserver again, on the same etcd, once the caller has ended `server`."""
+        self.server = self._start_server()
+        self._await_server()
+
+    def start_controllers(self, *names: str) -> Daemon:
+        """The real controller manager, with these controllers alone."""
+        flags = [f"--kubeconfig={self.kubeconfig}", f"--controllers={','.join(names)}"]
+        command = [*self._enter, tool("kube-controller-manager"), *flags, "--secure-port=0", "--leader-elect=false"]
+        return Daemon(command, self.directory / "kube-controller-manager.log")
+
+    def token(self, namespace: str, service_account: str) -> str:
+        path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{service_account}/token"
+        return self.call("POST", path, {"spec": {}})["status"]["token"]
+
     def __exit__(self, *_: object) -> None:
         self._running.close()
+
+    def _await_server(self) -> None:
+        self.server.wait_until(self._is_ready, "the API server to be ready", timeout_s=120)
 
     def _is_ready(self) -> bool:
         paths = ("/readyz", "/api/v1/namespaces/default")
@@ -142,4 +162,6 @@ class ApiServer:
             # Loopback is no valid endpoint, and with no controllers a namespace never gets the default
             # service account that admitting a pod would need.
             flags += ["--endpoint-reconciler-type=none", "--disable-admission-plugins=ServiceAccount"]
-        return Daemon([*self._enter, tool("kube-apiserver"), *flags], self.directory / "kube-apiserver.log")
+        return Daemon(
+            [*self._enter, tool("kube-apiserver"), *flags], self.directory / "kube-apiserver.log"
+        )
