@@ -16,7 +16,8 @@ Its API version is `{GROUP}/{VERSION}` and its short name is `{SHORT_NAME}`. It 
 [examples/](../examples) has whole policies, and `kubectl explain {SHORT_NAME}.spec` prints this reference.
 
 A duration is a number and a unit (`us`, `ms`, `s`, `m`, `h`), or up to three of them: `200ms`, `1.6s`, `4m10s`.
-There is no unit for days. The API server refuses a policy that breaks a limit or a rule on this page."""
+It is at most 48 characters long, and there is no unit for days.
+The API server refuses a policy that breaks a limit or a rule on this page."""
 
 
 def reference_markdown() -> str:
@@ -65,8 +66,8 @@ def _type(path: str, field: Schema) -> str:
     if "properties" in field:
         return f"[object](#{path.replace('.', '').lower()})"
     if "items" in field:
-        limit = f", at most {field['maxItems']}" if "maxItems" in field else ""
-        return f"list of {_type(path, field['items'])}{limit}"
+        limit = f" of at most {field['maxItems']:,}" if "maxItems" in field else ""
+        return f"list{limit}, each: {_type(path, field['items'])}"
     if "enum" in field:
         return ", ".join(f"`{choice}`" for choice in field["enum"])
     if DURATION_RANGE_KEY in field:
@@ -74,7 +75,9 @@ def _type(path: str, field: Schema) -> str:
     if "minimum" in field and "maximum" in field:
         above = "above " if field.get("exclusiveMinimum") else ""
         return f"{field['type']}, {above}{field['minimum']:,.10g} to {field['maximum']:,.10g}"
-    return "time" if field.get("format") == "date-time" else str(field["type"])
+    if field.get("format") == "date-time":
+        return "time"
+    return f"string, at most {field['maxLength']:,} characters" if "maxLength" in field else str(field["type"])
 
 
 def _default(name: str, parent: Schema) -> str:

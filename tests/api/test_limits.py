@@ -1,0 +1,33 @@
+"""Nothing in a policy can grow without a stated limit."""
+
+import pytest
+
+from warmline.api.crd import resource_schema
+from warmline.api.reference import reference_markdown
+
+LIMITS = {"string": "maxLength", "array": "maxItems"}
+
+
+def fields(path, node):
+    yield path, node
+    for name, child in node.get("properties", {}).items():
+        yield from fields(f"{path}.{name}", child)
+    if "items" in node:
+        yield from fields(f"{path}[]", node["items"])
+
+
+def is_bounded(node):
+    if node["type"] == "object":
+        return "properties" in node
+    return node["type"] not in LIMITS or LIMITS[node["type"]] in node or "enum" in node
+
+
+@pytest.mark.parametrize("part", ["spec"])
+def test_every_list_and_string_has_a_limit(part):
+    nodes = dict(fields(part, resource_schema()["properties"][part]))
+    assert {node["type"] for node in nodes.values()} >= set(LIMITS)
+    assert [path for path, node in nodes.items() if not is_bounded(node)] == []
+
+
+def test_the_reference_states_the_limits():
+    assert "| `steps` | list of at most 16, each: string, at most 253 characters |" in reference_markdown()
