@@ -47,7 +47,28 @@ prometheus:
 tick: 15s
 
 # The namespaces whose policies Warmline serves, with a Role in each. Empty means all, with a ClusterRole.
+# Together with crds.install=false, the release needs no cluster-wide rights.
 watchNamespaces: []
+
+# Before a Deployment shrinks, mark its least useful pods to go first. This grants the right to patch pods.
+steerScaleDown: false
+
+# One pod holds a Lease and writes. The others stand by.
+replicas: 2
+
+# Lets a drain evict one of the operator's pods at a time.
+podDisruptionBudget:
+  enabled: true
+
+# Closes the operator's pods to all but DNS, the API server, Prometheus and scrapes of their own metrics.
+# `metricsFrom` and `to` are lists of NetworkPolicy peers, and empty means any address. Ports are those of the pods or
+# hosts behind a Service, not the Service's own.
+networkPolicy:
+  enabled: false
+  metricsFrom: []
+  apiServer: {to: [], ports: [443, 6443]}
+  # No ports means the one in prometheus.url.
+  prometheus: {to: [], ports: []}
 
 log:
   # text or json
@@ -65,7 +86,8 @@ rbac:
   # Kinds to scale besides Deployments and StatefulSets. Warmline gets rights on their /scale and nothing else:
   # [{apiGroup: argoproj.io, resource: rollouts}]
   extraScaleTargets: []
-  # Let holders of the built-in view role read policies, and holders of edit and admin write them.
+  # Let holders of the built-in view role read policies, and holders of edit and admin write them. A namespaced
+  # release leaves these roles to crds/.
   aggregateToDefaultRoles: true
 
 serviceAccount:
@@ -81,10 +103,10 @@ serviceMonitor:
   # Whatever your Prometheus's serviceMonitorSelector looks for.
   labels: {}
 
-# No CPU limit: a throttled tick is a late decision.
+# For each pod. The memory suits up to 1,000 policies. No CPU limit: a throttled tick is a late decision.
 resources:
-  requests: {cpu: 50m, memory: 192Mi}
-  limits: {memory: 512Mi}
+  requests: {cpu: 100m, memory: 640Mi}
+  limits: {memory: 1Gi}
 
 # These two meet the `restricted` Pod Security Standard. The user ID is the image's, or the one that OpenShift assigns.
 podSecurityContext:
@@ -104,6 +126,8 @@ nodeSelector: {}
 tolerations: []
 affinity: {}
 priorityClassName: ""
+# Empty spreads the pods over nodes where it can.
+topologySpreadConstraints: []
 
 # The name of the chart's objects. Empty means the release's name, with -warmline added unless it has that already.
 fullnameOverride: ""

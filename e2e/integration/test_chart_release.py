@@ -21,9 +21,14 @@ OPERATOR_RIGHTS = {
     (GROUP, "inferenceautoscalers"): {"get", "list", "watch"},
     (GROUP, "inferenceautoscalers/status"): {"patch"},
     ("", "pods"): {"list", "watch"},
+    ("autoscaling", "horizontalpodautoscalers"): {"list"},
     ("", "events"): {"create"},
     ("apps", "deployments/scale"): {"get", "patch"},
     ("apps", "statefulsets/scale"): {"get", "patch"},
+}
+LEASE_RIGHTS = {
+    ("coordination.k8s.io", "leases"): {"create"},
+    ("coordination.k8s.io", "leases/warmline"): {"get", "update"},
 }
 
 
@@ -67,7 +72,8 @@ def rights(server, namespace, account="warmline"):
     for rule in json.loads(answer)["status"]["resourceRules"]:
         for group in rule["apiGroups"]:
             for resource in rule["resources"]:
-                found.setdefault((group, resource), set()).update(rule["verbs"])
+                for named in [f"{resource}/{name}" for name in rule.get("resourceNames", [])] or [resource]:
+                    found.setdefault((group, named), set()).update(rule["verbs"])
     return found
 
 
@@ -88,16 +94,20 @@ def test_the_policy_in_the_notes_is_the_example(server):
 def test_the_operator_has_the_listed_rights_and_no_others(server):
     install(server)
     assert_granted(server, "vision", OPERATOR_RIGHTS)
+    assert_granted(server, NAMESPACE, OPERATOR_RIGHTS | LEASE_RIGHTS)
 
 
-def test_rights_follow_watched_namespaces_and_extra_kinds(server):
+def test_rights_follow_watched_namespaces_extra_kinds_and_steering(server):
     install(server)
     install(server, "--set=serviceMonitor.enabled=false", values="full-values.yaml")
 
+    added = {("argoproj.io", "rollouts/scale"): {"get", "patch"}, ("", "pods"): {"list", "watch", "patch"}}
     for namespace in ("vision", "speech"):
-        assert_granted(server, namespace, OPERATOR_RIGHTS | {("argoproj.io", "rollouts/scale"): {"get", "patch"}})
-    for namespace in ("default", NAMESPACE):
-        assert_granted(server, namespace, {})
+        assert_granted(server, namespace, OPERATOR_RIGHTS | added)
+    assert_granted(server, "default", {})
+    assert_granted(server, NAMESPACE, LEASE_RIGHTS)
+    accepted = server.kubectl("get", "pdb,networkpolicy", "-n", NAMESPACE, "-o", "name").stdout.split()
+    assert accepted == ["poddisruptionbudget.policy/warmline", "networkpolicy.networking.k8s.io/warmline"]
 
 
 def test_the_pod_is_admitted_at_the_restricted_level(server):
@@ -138,7 +148,7 @@ def test_policies_outlive_an_uninstall_and_a_new_install(server):
 
     before = policy_uid()
     helm(server, "uninstall", "warmline")
-    kinds = "deployments,services,serviceaccounts,clusterroles,clusterrolebindings,crds"
+    kinds = "deployments,services,serviceaccounts,pdb,roles,rolebindings,clusterroles,clusterrolebindings,crds"
     left = server.kubectl("get", kinds, "-A", "-l", "app.kubernetes.io/name=warmline", "-o", "name").stdout.split()
     assert left == [f"customresourcedefinition.apiextensions.k8s.io/{CRD_NAME}"]
     assert policy_uid() == before

@@ -10,16 +10,17 @@ import yaml
 
 from e2e.testbed.process import run
 from e2e.testbed.tools import tool
+from warmline.api.generate import CRD_PATH
 
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "charts/warmline"
-MINIMAL, FULL = CHART / "ci/minimal-values.yaml", CHART / "ci/full-values.yaml"
+MINIMAL, FULL, NAMESPACED = (CHART / f"ci/{name}-values.yaml" for name in ("minimal", "full", "namespaced"))
 HTTPS = "prometheus.url=https://prometheus.example.com"
 
 
 def template(*settings, values=MINIMAL):
     options = [f"--set={setting}" for setting in settings]
-    return run([tool("helm"), "template", "warmline", CHART, "--values", values, *options], check=False)
+    return run([tool("helm"), "template", "warmline", CHART, "-n", "operators", "-f", values, *options], check=False)
 
 
 def render(*settings, values=MINIMAL):
@@ -52,7 +53,7 @@ def origin(pod, container, setting):
     return found
 
 
-@pytest.mark.parametrize("values", [MINIMAL, FULL], ids=lambda path: path.name)
+@pytest.mark.parametrize("values", [MINIMAL, FULL, NAMESPACED], ids=lambda path: path.name)
 def test_lint(values):
     result = run([tool("helm"), "lint", "--strict", CHART, "--values", values], check=False)
     assert result.returncode == 0, result.stdout
@@ -63,11 +64,9 @@ def test_the_defaults():
     _, container = operator_pod(objects)
     version = yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"]
 
-    assert "ServiceMonitor" not in objects
-    assert (objects["Deployment"]["spec"]["replicas"], objects["Deployment"]["spec"]["strategy"]["type"]) == (
-        1,
-        "Recreate",
-    )
+    assert not {"ServiceMonitor", "NetworkPolicy"} & set(objects)
+    assert objects["Deployment"]["spec"]["replicas"] == 2
+    assert objects["Deployment"]["spec"]["strategy"]["rollingUpdate"]["maxUnavailable"] == 0
     assert (container["image"], container["args"]) == (f"registry.example.com/warmline:{version}", ["run"])
     assert container["securityContext"]["readOnlyRootFilesystem"]
     assert environment(container) == {
@@ -76,6 +75,7 @@ def test_the_defaults():
         "NAMESPACE_LABEL": "namespace",
         "POD_LABEL": "pod",
         "TICK": "15s",
+        "LEASE": "operators/warmline",
         "LOG_FORMAT": "text",
         "LOG_LEVEL": "info",
     }
@@ -94,6 +94,49 @@ def test_values_reach_the_pod():
     assert (settings["PROMETHEUS_USERNAME"], settings["TICK"], settings["TZ"]) == ("warmline", "10s", "UTC")
     for name in ("imagePullSecrets", "nodeSelector", "tolerations", "affinity", "priorityClassName"):
         assert pod[name] == values[name]
+    assert pod["topologySpreadConstraints"] == values["topologySpreadConstraints"]
+    assert settings["STEER_SCALE_DOWN"] == "true"
+
+
+def test_one_replica_still_takes_the_lease_and_blocks_no_drain():
+    objects = render("replicas=1")
+    assert objects["Deployment"]["spec"]["replicas"] == 1
+    assert "LEASE" in environment(operator_pod(objects)[1])
+    assert objects["PodDisruptionBudget"]["spec"]["maxUnavailable"] == 1
+
+
+def test_spread_budget_and_network_policy_select_the_operators_pods():
+    objects = render("networkPolicy.enabled=true")
+    [spread] = operator_pod(objects)[0]["topologySpreadConstraints"]
+    assert spread["whenUnsatisfiable"] == "ScheduleAnyway"
+    assert (
+        objects["Deployment"]["spec"]["selector"]
+        == spread["labelSelector"]
+        == objects["PodDisruptionBudget"]["spec"]["selector"]
+        == objects["NetworkPolicy"]["spec"]["podSelector"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("setting", "ports"),
+    [
+        ("prometheus.url=http://prometheus:9090/a:1", [9090]),
+        ("prometheus.url=http://prometheus", [80]),
+        ("prometheus.url=https://[2001:db8::1]/prometheus", [443]),
+        ("networkPolicy.prometheus.ports={8080,8081}", [8080, 8081]),
+    ],
+)
+def test_the_network_policy_opens_dns_the_api_server_and_prometheus(setting, ports):
+    egress = render("networkPolicy.enabled=true", setting)["NetworkPolicy"]["spec"]["egress"]
+    assert [[port["port"] for port in rule["ports"]] for rule in egress] == [[53, 53, 5353, 5353], [443, 6443], ports]
+
+
+def test_the_network_policy_keeps_to_the_peers_that_are_named():
+    objects, values = render(values=FULL), yaml.safe_load(FULL.read_text())["networkPolicy"]
+    policy, [port] = objects["NetworkPolicy"]["spec"], operator_pod(objects)[1]["ports"]
+    opened = [{"protocol": "TCP", "port": port["containerPort"]}]
+    assert policy["ingress"] == [{"from": values["metricsFrom"], "ports": opened}]
+    assert policy["egress"][1] == {"to": values["apiServer"]["to"], "ports": [{"protocol": "TCP", "port": 6443}]}
 
 
 def test_each_credential_is_mounted_where_its_setting_points():
@@ -133,14 +176,23 @@ def test_the_service_monitor_reaches_the_operator_and_keeps_its_labels():
     assert (endpoint["port"], endpoint["honorLabels"]) == (port["name"], True)
 
 
-def test_the_charts_crd_is_the_one_in_crds():
-    [path] = (ROOT / "crds").iterdir()
-    assert render()["CustomResourceDefinition"]["spec"] == yaml.safe_load(path.read_text())["spec"]
+def test_the_charts_crd_and_user_roles_are_the_ones_in_crds():
+    def user_roles(text):
+        return {
+            label: role["rules"]
+            for role in yaml.safe_load_all(text)
+            for label in role["metadata"]["labels"]
+            if "aggregate-to" in label
+        }
+
+    assert render()["CustomResourceDefinition"]["spec"] == yaml.safe_load((ROOT / CRD_PATH).read_text())["spec"]
+    in_crds = user_roles((ROOT / "crds/user-roles.yaml").read_text())
+    assert (user_roles(template().stdout), len(in_crds)) == (in_crds, 3)
 
 
 def test_the_crd_roles_and_account_can_be_left_to_others():
     objects = render("crds.install=false", "rbac.create=false", "serviceAccount.create=false,serviceAccount.name=mine")
-    assert set(objects) == {"Deployment", "Service"}
+    assert set(objects) == {"Deployment", "Service", "PodDisruptionBudget"}
     assert operator_pod(objects)[0]["serviceAccountName"] == "mine"
 
 
@@ -171,7 +223,13 @@ def test_the_crd_roles_and_account_can_be_left_to_others():
         ),
         (r"podLabels.app\.kubernetes\.io/name=other", "podLabels must not set app.kubernetes.io/name"),
         ("tick=15", "/tick"),
-        ("replicas=2", "'replicas' not allowed"),
+        ("replicas=-1", "/replicas"),
+        ("replicaCount=2", "'replicaCount' not allowed"),
+        ("extraEnv[0].name=WARMLINE_LEASE", "extraEnv must not set WARMLINE_LEASE"),
+        ("extraEnv[0].name=WARMLINE_STEER_SCALE_DOWN", "use steerScaleDown"),
+        ("networkPolicy.prometheus.ports={9090}", "until networkPolicy.enabled is true"),
+        ("networkPolicy.enabled=true,networkPolicy.apiServer.ports=null", "networkPolicy/apiServer"),
+        ("networkPolicy.enabled=true,networkPolicy.metricsFrom[0].namespace=a", "networkPolicy/metricsFrom/0"),
         ("prometheus.tls.insecure=true", "'insecure' not allowed"),
     ],
 )
@@ -184,9 +242,8 @@ def test_bad_values_stop_the_render_by_name(settings, words):
 def test_every_value_is_documented():
     def names(prefix, values):
         for key, value in values.items():
-            if key in {"image", "prometheus", "log", "crds", "rbac", "serviceAccount", "serviceMonitor"} or (
-                prefix == "prometheus." and value and isinstance(value, dict)
-            ):
+            whole = key in {"resources", "podSecurityContext", "securityContext"} or prefix.count(".") == 2
+            if value and isinstance(value, dict) and not whole:
                 yield from names(f"{prefix}{key}.", value)
             else:
                 yield f"{prefix}{key}"

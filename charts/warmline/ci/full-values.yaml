@@ -21,6 +21,15 @@ prometheus:
 tick: 10s
 log: {format: json, level: debug}
 watchNamespaces: [vision, speech]
+steerScaleDown: true
+replicas: 3
+networkPolicy:
+  enabled: true
+  metricsFrom:
+    - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}
+  apiServer:
+    to: [{ipBlock: {cidr: 192.0.2.0/28}}]
+    ports: [6443]
 rbac:
   extraScaleTargets:
     - {apiGroup: argoproj.io, resource: rollouts}
@@ -41,3 +50,8 @@ affinity:
         preference:
           matchExpressions: [{key: nvidia.com/gpu.present, operator: DoesNotExist}]
 priorityClassName: system-cluster-critical
+topologySpreadConstraints:
+  - topologyKey: topology.kubernetes.io/zone
+    maxSkew: 1
+    whenUnsatisfiable: DoNotSchedule
+    labelSelector: {matchLabels: {app.kubernetes.io/name: warmline}}

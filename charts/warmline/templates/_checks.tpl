@@ -49,6 +49,18 @@
 {{- if and .Values.rbac.extraScaleTargets (not .Values.rbac.create) -}}
   {{- $faults = append $faults "rbac.extraScaleTargets has no effect when rbac.create is false: grant those rights in your own role" -}}
 {{- end -}}
+{{- range .Values.extraEnv -}}
+  {{- if eq (toString .name) "WARMLINE_LEASE" -}}
+    {{- $faults = append $faults "extraEnv must not set WARMLINE_LEASE: the chart does, so that only one of its pods writes" -}}
+  {{- else if eq (toString .name) "WARMLINE_STEER_SCALE_DOWN" -}}
+    {{- $faults = append $faults "extraEnv must not set WARMLINE_STEER_SCALE_DOWN: use steerScaleDown, which also grants the right that it needs" -}}
+  {{- end -}}
+{{- end -}}
+{{- with .Values.networkPolicy -}}
+  {{- if and (not .enabled) (or .metricsFrom .apiServer.to .prometheus.to .prometheus.ports) -}}
+    {{- $faults = append $faults "networkPolicy names peers or ports, but restricts nothing until networkPolicy.enabled is true" -}}
+  {{- end -}}
+{{- end -}}
 {{- range $name, $_ := include "warmline.labels" . | fromYaml -}}
   {{- if hasKey ($.Values.podLabels | default dict) $name -}}
     {{- $faults = append $faults (printf "podLabels must not set %s: the chart does" $name) -}}

@@ -2,6 +2,10 @@
 {{- define "warmline.settings" -}}
 {{- $files := "/etc/warmline/prometheus" -}}
 TICK: {{ .Values.tick | quote }}
+LEASE: {{ .Release.Namespace }}/{{ include "warmline.fullname" . }}
+{{- if .Values.steerScaleDown }}
+STEER_SCALE_DOWN: "true"
+{{- end }}
 LOG_FORMAT: {{ .Values.log.format | quote }}
 LOG_LEVEL: {{ .Values.log.level | quote }}
 {{- with .Values.prometheus }}

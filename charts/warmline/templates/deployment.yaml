@@ -8,10 +8,11 @@ metadata:
   labels:
     {{- include "warmline.labels" . | nindent 4 }}
 spec:
-  # There is no leader election, and a rolling update would run two operators at once.
-  replicas: 1
+  replicas: {{ .Values.replicas }}
   strategy:
-    type: Recreate
+    type: RollingUpdate
+    # A new pod is Ready, as a standby, before an old one goes.
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector:
     matchLabels:
       {{- include "warmline.selectorLabels" . | nindent 6 }}
@@ -36,6 +37,19 @@ spec:
       {{- dict $field $value | toYaml | nindent 6 }}
       {{- end }}
       {{- end }}
+      topologySpreadConstraints:
+        {{- with .Values.topologySpreadConstraints }}
+        {{- toYaml . | nindent 8 }}
+        {{- else }}
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          # Without this, the pods of the old version would count during an upgrade.
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              {{- include "warmline.selectorLabels" . | nindent 14 }}
+        {{- end }}
       securityContext:
         {{- toYaml .Values.podSecurityContext | nindent 8 }}
       containers:

@@ -1,4 +1,6 @@
-{{- if and .Values.rbac.create .Values.rbac.aggregateToDefaultRoles }}
+{{- /* A namespaced release makes no cluster-wide object. Its users' roles came with the CRD. */}}
+{{- $namespaced := and .Values.watchNamespaces (not .Values.crds.install) }}
+{{- if and .Values.rbac.create .Values.rbac.aggregateToDefaultRoles (not $namespaced) }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -23,4 +25,17 @@ rules:
   - apiGroups: [autoscaling.warmline.dev]
     resources: [inferenceautoscalers]
     verbs: [create, update, patch, delete, deletecollection]
+---
+# A namespace's admin can install the operator only by granting it this right, and so must hold it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "warmline.clusterName" . }}:admin
+  labels:
+    {{- include "warmline.labels" . | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+rules:
+  - apiGroups: [autoscaling.warmline.dev]
+    resources: [inferenceautoscalers/status]
+    verbs: [patch]
 {{- end }}
