@@ -1,0 +1,76 @@
+"""Measures the operator at 100 and 1,000 policies. Exits 1 on a miss. With no flags, rewrites docs/scale.md."""
+
+import argparse
+import json
+import shutil
+import signal
+import sys
+from dataclasses import asdict
+from datetime import UTC, datetime
+
+from benchmarks.live.tables import hardware
+from benchmarks.pages import DOCS, write_tables
+from benchmarks.scale import tables, targets
+from benchmarks.scale.figures import figures
+from benchmarks.scale.plan import Plan
+from benchmarks.scale.run import run
+from e2e.testbed.bed import artifacts_dir
+from e2e.testbed.machine import why_no_api_server
+
+PAGE = DOCS / "scale.md"
+SIZES = [100, 1000]
+
+
+def progress(text: str) -> None:
+    print(f"{datetime.now(UTC):%H:%M:%S} {text}", file=sys.stderr, flush=True)
+
+
+def read_plans() -> list[Plan]:
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks.scale", description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    )
+    add = parser.add_argument
+    add("--policies", type=int, nargs="+", default=SIZES, metavar="N", help="a run for each size")
+    add("--per-namespace", type=int, default=Plan.policies_per_namespace, metavar="N", help="policies in a namespace")
+    add("--window", type=float, default=Plan.window_s, metavar="SECONDS", help="how long to measure")
+    add("--history", type=float, default=Plan.history_days, metavar="DAYS", help="how much history Prometheus holds")
+    add("--settle", type=float, default=Plan.settle_s, metavar="SECONDS", help="from history loaded to the window")
+    flags = parser.parse_args()
+    if min(*flags.policies, flags.per_namespace) < 1:
+        parser.error("--policies and --per-namespace must be 1 or more")
+    if not (flags.window >= 45 and 0 <= flags.history <= 14 and flags.settle >= 0):
+        parser.error("--window must be 45 or more, --history from 0 to 14, and --settle 0 or more")
+    sizes = sorted(set(flags.policies))
+    return [Plan(size, flags.per_namespace, flags.window, flags.history, flags.settle) for size in sizes]
+
+
+def main() -> int:
+    plans = read_plans()
+    if why := why_no_api_server():
+        sys.exit(why)
+    runs = []
+    for plan in plans:
+        artifacts = artifacts_dir() / f"scale-{plan.policies}"
+        shutil.rmtree(artifacts, ignore_errors=True)
+        artifacts.mkdir()
+        progress(f"The record and the logs go in {artifacts}")
+        record = run(plan, artifacts, progress)
+        (artifacts / "record.json").write_text(json.dumps(asdict(record)))
+        runs.append(figures(record))
+
+    rows = targets.judge(runs)
+    results = f"Run on {datetime.now(UTC):%Y-%m-%d}, on {hardware()}.\n\n{tables.results(runs, rows)}"
+    print(results)
+    is_trial = plans != [Plan(size) for size in SIZES]
+    if not is_trial:
+        write_tables(PAGE, {"results": results})
+    return 0 if targets.passes(rows, is_trial=is_trial) else 1
+
+
+if __name__ == "__main__":
+    # So that `timeout` and `kill` stop the servers too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit(130)
