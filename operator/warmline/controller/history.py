@@ -1,0 +1,212 @@
+"""Loads each policy's past in the background, and joins it to the policy's state on a tick."""
+
+import logging
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from warmline.api.duration import format_duration
+from warmline.api.spec import Spec
+from warmline.controller.background import Background, Job
+from warmline.controller.outcome import Finding
+from warmline.core.decide import State
+from warmline.core.observation import Pod
+from warmline.core.past import curve_of, learn_from, replay_planner, with_learner, with_past, with_replay
+from warmline.signals.history.demand import DemandReader, Recalled
+from warmline.signals.history.recent import read_recent
+from warmline.signals.history.scope import NarrowScope
+from warmline.signals.prometheus import Prometheus, PrometheusError
+from warmline.signals.settings import SignalSettings
+
+_log = logging.getLogger(__name__)
+_TRIES = 3
+_RETRY_AFTER_GIVING_UP_S = 3600.0
+# A restored learner gives its capacity with the first live sample.
+_TICKS_TO_WAIT_FOR_CAPACITY = 2
+_LOADING = Finding("Unknown", "Loading", "reading the workload's past from Prometheus; scale-downs wait for it")
+
+# What a job leaves for the next tick to do.
+Merge = Callable[[State], State]
+Work = Generator[None, None, Merge]
+
+
+class _Tick(NamedTuple):
+    spec: Spec
+    state: State
+    pods: tuple[Pod, ...]
+    now_s: float
+
+
+class HistoryLoader:
+    def __init__(self, settings: SignalSettings, prometheus: Prometheus, tick_s: float) -> None:
+        self.settings, self.prometheus, self.tick_s = settings, prometheus, tick_s
+        self.background = Background()
+
+    def open(self, namespace: str) -> "HistoryTask":
+        return HistoryTask(self, namespace)
+
+    def close(self) -> None:
+        self.background.close()
+
+    def wait_if_away(self) -> bool:
+        """After a failed query: whether Prometheus answers nothing at all. If so, returns once it is back."""
+        was_away = False
+        while not self.background.closed.is_set():
+            try:
+                self.prometheus.query("vector(1)")
+                break
+            except PrometheusError:
+                was_away = True
+                self.background.closed.wait(self.tick_s)
+        return was_away
+
+
+class HistoryTask:
+    """Jobs only read the latest tick and append to `_merges`. All else changes on the tick's own thread."""
+
+    def __init__(self, loader: HistoryLoader, namespace: str) -> None:
+        self._loader, self._namespace = loader, namespace
+        self._scope = NarrowScope.of(namespace, loader.settings)
+        self._tick: _Tick | None = None
+        self._merges: deque[Merge] = deque()
+        self._is_cancelled = False
+        # When to read each next. None while it is being read, and once it has been.
+        self._recent_due_s: float | None = 0.0
+        self._demand_due_s: float | None = 0.0
+        self._recent_tries = self._demand_tries = 0
+        self._is_first_tick = True
+        # How many ticks the replay has waited for a capacity. None if none is owed.
+        self._replay_waited: int | None = None
+        self._outcome = _LOADING
+        self.finding = _LOADING
+
+    @property
+    def is_pending(self) -> bool:
+        return self.finding.status == "Unknown"
+
+    def cancel(self) -> None:
+        self._is_cancelled = True
+
+    def advance(self, spec: Spec, state: State, pods: Sequence[Pod], now_s: float) -> State:
+        self._tick = _Tick(spec, state, tuple(pods), now_s)
+        try:
+            while self._merges:
+                state = self._merges.popleft()(state)
+            self._tick = self._tick._replace(state=state)
+            self._start_what_is_due(self._tick)
+        except Exception as error:
+            self._report_bug(error)
+        return state
+
+    def _start_what_is_due(self, tick: _Tick) -> None:
+        if self._is_first_tick and tick.state.learner.evidence.fit.line() is not None:
+            # What was saved wins.
+            self._recent_due_s = None
+        self._is_first_tick = False
+        if _is_due(self._recent_due_s, tick.now_s) and any(pod.is_ready for pod in tick.pods):
+            self._recent_due_s = None
+            self._submit(self._read_recent, is_slow=False)
+        if _is_due(self._demand_due_s, tick.now_s):
+            self._demand_due_s = None
+            self._submit(self._read_demand, is_slow=True)
+        if self._replay_waited is not None:
+            self._replay_waited += 1
+            if curve_of(tick.state) is not None:
+                self._replay_waited = None
+                self._submit(self._replay, is_slow=True)
+            elif self._replay_waited > _TICKS_TO_WAIT_FOR_CAPACITY:
+                self.finding = self._outcome
+
+    def _submit(self, work: Callable[[_Tick], Work], *, is_slow: bool) -> None:
+        def job() -> Job:
+            if self._is_cancelled or self._tick is None:
+                return
+            try:
+                steps = work(self._tick)
+                while not self._is_cancelled:
+                    yield next(steps)
+            except StopIteration as done:
+                self._merges.append(done.value)
+            except Exception as error:
+                self._merges.append(partial(_raise, error))
+
+        self._loader.background.submit(self._namespace, job(), is_slow=is_slow)
+
+    def _read_recent(self, tick: _Tick) -> Work:
+        loader = self._loader
+        try:
+            seen = read_recent(loader.prometheus, self._scope, tick.spec.server, tick.pods, loader.tick_s, tick.now_s)
+        except PrometheusError:
+            return partial(self._retry_recent, loader.wait_if_away())
+        yield
+        return partial(with_learner, learner=learn_from(tick.spec, seen, loader.background.give_way))
+
+    def _retry_recent(self, was_away: bool, state: State) -> State:
+        self._recent_tries += not was_away
+        if self._recent_tries < _TRIES:
+            self._recent_due_s = 0.0
+        return state
+
+    def _read_demand(self, tick: _Tick) -> Work:
+        demand = self._tick.state.demand if self._tick else None
+        items_per_request = demand.items_per_request if demand else 1.0
+        attempt = min(_TRIES, self._demand_tries + 1)
+        recalled = yield from DemandReader(
+            self._loader.prometheus, self._scope, tick.spec, tick.pods, items_per_request, tick.now_s, attempt
+        ).read()
+        return partial(self._take_demand, recalled, recalled.error is not None and self._loader.wait_if_away())
+
+    def _take_demand(self, recalled: Recalled, was_away: bool, state: State) -> State:
+        assert self._tick is not None
+        state = with_past(state, recalled.past)
+        if recalled.error is not None:
+            self._demand_tries += not was_away
+            has_given_up = self._demand_tries >= _TRIES
+            backoff_s = _RETRY_AFTER_GIVING_UP_S if has_given_up else self._loader.tick_s * 2**self._demand_tries
+            self._demand_due_s = 0.0 if was_away else self._tick.now_s + backoff_s
+            if not has_given_up:
+                return state
+        self._outcome = _describe(recalled)
+        if recalled.past.seen_minutes:
+            self._replay_waited = 0
+        else:
+            self.finding = self._outcome
+        return state
+
+    def _replay(self, tick: _Tick) -> Work:
+        yield
+        loader = self._loader
+        planner = replay_planner(tick.spec, tick.state, loader.tick_s, tick.now_s, loader.background.give_way)
+
+        def merge(state: State) -> State:
+            self.finding = self._outcome
+            return with_replay(state, planner)
+
+        return merge
+
+    def _report_bug(self, error: Exception) -> None:
+        _log.error("cannot use the history of a policy in %s", self._namespace, exc_info=error)
+        message = f"the operator fails on this history ({type(error).__name__}); see its log, and report this bug"
+        self.finding = self._outcome = Finding("False", "HistoryUnavailable", message)
+
+
+def _is_due(due_s: float | None, now_s: float) -> bool:
+    # A time further off than any backoff is from before the clock was set back.
+    return due_s is not None and not now_s < due_s <= now_s + _RETRY_AFTER_GIVING_UP_S
+
+
+def _raise(error: Exception, _: State) -> State:
+    raise error
+
+
+def _describe(recalled: Recalled) -> Finding:
+    past = recalled.past
+    read = f"{format_duration(60 * past.seen_minutes)} of demand and {len(past.starts)} cold starts"
+    if recalled.error is not None:
+        message = f"{recalled.error}. Going on with {read} from it, and trying again every hour"
+        return Finding("False", "HistoryUnavailable", message)
+    if not past.seen_minutes and not past.starts:
+        return Finding("True", "NoHistory", "Prometheus holds no past demand for this workload")
+    join = "by kube-state-metrics' owners" if recalled.has_owners else "by their names, which is an estimate"
+    return Finding("True", "Loaded", f"read {read} from Prometheus; past pods were matched {join}")

@@ -1,0 +1,172 @@
+"""Rebuilds what a policy would know had it been running, and joins that to what it does know.
+
+`past_from`, `learn_from` and `replay_planner` are heavy. The `with_` functions are cheap enough for a tick.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from warmline.api.spec import Spec
+from warmline.core.capacity.estimate import MissCurve
+from warmline.core.capacity.learner import Learner
+from warmline.core.cold_start import Start, StartLog, estimate_cold_start, record_starts
+from warmline.core.decide import State, decide
+from warmline.core.headroom.history import MINUTES_A_DAY, History
+from warmline.core.headroom.planner import Measured, Planner, update_planner
+from warmline.core.observation import Observation, Pod
+from warmline.core.timing import Timing
+
+PAST_MINUTES = 14 * MINUTES_A_DAY + 60
+_MOST_ITEMS_PER_S = 1e9
+# A bad sample spoils up to three minutes, which a median over this many ignores.
+_MEDIAN_MINUTES = 7
+_MOST_REPLAY_STEPS = 730
+
+Minutes = NDArray[np.float32]
+# Called often during heavy work, so that the caller can let others run.
+Pause = Callable[[], None]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Past:
+    # By the minute, oldest first, up to just before `end_minute`. NaN marks one that was not seen.
+    items_per_s: Minutes = field(default_factory=lambda: np.empty(0, np.float32))
+    end_minute: int = 0
+    starts: tuple[Start, ...] = ()
+
+    @property
+    def seen_minutes(self) -> int:
+        return int(np.count_nonzero(~np.isnan(self.items_per_s)))
+
+
+def past_from(items_per_s: NDArray[np.float64], first_minute: int, pods: Iterable[Pod], now_s: float) -> Past:
+    """Keeps what can be believed of the demand, and of the starts of these pods."""
+    minutes = first_minute + np.arange(len(items_per_s))
+    is_sound = (items_per_s >= 0) & (items_per_s < _MOST_ITEMS_PER_S)
+    is_sound &= (minutes < now_s // 60) & (minutes >= now_s // 60 - PAST_MINUTES)
+    started = tuple(pod for pod in pods if 0 < pod.start.created_s < (pod.start.ready_s or 0.0) <= now_s)
+    starts = record_starts(StartLog(updated_at_s=0.0), started, now_s).starts
+    if not is_sound.any():
+        return Past(starts=starts)
+    first, last = np.flatnonzero(is_sound)[[0, -1]]
+    kept = np.where(is_sound, items_per_s, np.nan)[first : last + 1].astype(np.float32)
+    return Past(_without_lone_leaps(kept), int(minutes[last]) + 1, starts)
+
+
+def learn_from(policy: Spec, observations: Iterable[tuple[float, Observation]], pause: Pause) -> Learner:
+    state = State()
+    for at_s, observation in observations:
+        _, state = decide(policy, state, observation, at_s)
+        pause()
+    return state.learner
+
+
+def curve_of(state: State) -> MissCurve | None:
+    capacity = state.learner.capacity
+    return capacity.curve if capacity and capacity.is_attainable else None
+
+
+def replay_planner(policy: Spec, state: State, tick_s: float, now_s: float, pause: Pause) -> Planner:
+    """The planner that the state's own demand history would have made. It takes a capacity to score anything."""
+    history, curve = state.planner.forecaster.history, curve_of(state)
+    sample_s = max((tick_s, *state.fleet.sample_periods_s[-1:]))
+    timing = Timing(estimate_cold_start(state.starts, policy, now_s).duration_s, sample_s, tick_s)
+    memory_minutes = min(2 * MINUTES_A_DAY, max(policy.slo.window_s, 24 * timing.lead_s) / 60)
+    seen = np.flatnonzero(~np.isnan(history.items_per_s))
+    # Steps much longer than the lead time would judge every method by a slower fleet than the real one.
+    longest_stride = max(2, int(timing.lead_s / 120))
+    stride = max(1, min(longest_stride, math.ceil(min(memory_minutes, len(seen)) / _MOST_REPLAY_STEPS)))
+    steps = seen[::-stride][: min(_MOST_REPLAY_STEPS, math.ceil(memory_minutes / stride))][::-1]
+    # Or the planner would take each step for a gap.
+    slack_s = max(0.0, 15.0 * stride - sample_s)
+    timing = Timing(max(0.0, timing.cold_start_s - slack_s), sample_s + slack_s, tick_s)
+
+    planner, first_minute = Planner(), history.minute - len(history.items_per_s)
+    items_per_request = state.demand.items_per_request if state.demand else 1.0
+    for index in steps.tolist():
+        items_per_s, minute = float(history.items_per_s[index]), first_minute + index
+        # Every earlier minute, those that the stride skips too, and none that is later.
+        known = History(history.items_per_s[: max(0, index - 1)], minute - 1, 0.0, 0)
+        if index:
+            known = replace(known, minute_total=float(history.items_per_s[index - 1]), minute_samples=1)
+        planner = replace(planner, forecaster=replace(planner.forecaster, history=known))
+        # The fleet of that time did not follow these plans, as if it had been a rival's.
+        measured = Measured(items_per_s, math.sqrt(items_per_s * items_per_request / 60), 0.0, 0.0, has_rival=True)
+        planner = update_planner(planner, measured, curve, policy, timing, 60.0 * minute + 30)
+        pause()
+    return planner
+
+
+def with_past(state: State, past: Past) -> State:
+    forecaster = state.planner.forecaster
+    forecaster = replace(forecaster, history=_join_demand(forecaster.history, past))
+    starts = replace(state.starts, starts=_join_starts(state.starts.starts, past.starts))
+    return replace(state, planner=replace(state.planner, forecaster=forecaster), starts=starts)
+
+
+def with_learner(state: State, learner: Learner) -> State:
+    """The past's samples include those seen live since, so the fuller learner takes the place of the other."""
+    own, past = state.learner.evidence, learner.evidence
+    if past.fit.samples + past.backlog.batches <= own.fit.samples + own.backlog.batches:
+        return state
+    if own.template not in ("", past.template):
+        return state
+    return replace(state, learner=replace(learner, previous=state.learner.previous or learner.previous))
+
+
+def with_replay(state: State, replayed: Planner) -> State:
+    """Takes the verdict on the methods. Levels, orders and real misses stay those of the live planner."""
+    planner = state.planner
+    if replayed.replayed_s <= planner.replayed_s:
+        return state
+    planner = replace(planner, scores=replayed.scores, choice=replayed.choice, replayed_s=replayed.replayed_s)
+    forecaster = replace(planner.forecaster, surprise=replayed.forecaster.surprise)
+    return replace(state, planner=replace(planner, forecaster=forecaster))
+
+
+def _without_lone_leaps(items_per_s: Minutes) -> Minutes:
+    """A height is believed if it lasted, or if it came back in other hours."""
+    known = np.nan_to_num(items_per_s)
+    windows = sliding_window_view(np.pad(known, _MEDIAN_MINUTES // 2), _MEDIAN_MINUTES)
+    lasting = np.sort(windows)[:, _MEDIAN_MINUTES // 2].max()
+    hourly = np.sort(np.maximum.reduceat(known, np.arange(0, len(known), 60)))
+    # The third highest, since one bad sample can fall on the turn of an hour.
+    recurring = hourly[-3] if len(hourly) >= 3 else 0.0
+    return np.where(known > 2 * max(lasting, recurring), np.float32(np.nan), items_per_s)
+
+
+def _join_demand(live: History, past: Past) -> History:
+    if not past.seen_minutes:
+        return live
+    if not live.minute_samples:
+        # A history with no open minute would start anew at its next sample.
+        last = int(np.flatnonzero(~np.isnan(past.items_per_s))[-1])
+        minute = past.end_minute - len(past.items_per_s) + last
+        return History(past.items_per_s[:last], minute, float(past.items_per_s[last]), 1)
+    first_minute = past.end_minute - len(past.items_per_s)
+    joined = np.full(min(PAST_MINUTES, max(len(live.items_per_s), live.minute - first_minute)), np.nan, np.float32)
+    places = np.arange(len(past.items_per_s)) + (first_minute - live.minute + len(joined))
+    fits = (places >= 0) & (places < len(joined))
+    joined[places[fits]] = past.items_per_s[fits]
+    own = live.items_per_s[-PAST_MINUTES:]
+    np.copyto(joined[len(joined) - len(own) :], own, where=~np.isnan(own))
+    return replace(live, items_per_s=joined)
+
+
+def _join_starts(own: Sequence[Start], past: Sequence[Start]) -> tuple[Start, ...]:
+    """The past adds only what came before the first start that the policy saw for itself."""
+    watched_since_s = min((start.ended_s for start in own if start.kind == "witnessed"), default=math.inf)
+    added = [start for start in past if start.ended_s < watched_since_s - 1]
+    # The past knows the first Ready of a pod that the policy only inherited.
+    created_s = [start.ended_s - start.total_s for start in added]
+    kept = [
+        start
+        for start in own
+        if start.kind != "inherited" or all(abs(start.ended_s - start.total_s - at_s) > 1 for at_s in created_s)
+    ]
+    return (*added, *kept)

@@ -1,0 +1,1 @@
+"""Reads one workload's past out of Prometheus."""
