@@ -25,7 +25,9 @@ PAST_MINUTES = 14 * MINUTES_A_DAY + 60
 _MOST_ITEMS_PER_S = 1e9
 # A bad sample spoils up to three minutes, which a median over this many ignores.
 _MEDIAN_MINUTES = 7
-_MOST_REPLAY_STEPS = 730
+_MOST_REPLAY_STEPS, _SHORT_STRIDE_MINUTES = 480, 3
+# Minutes hide the swings within them, so a replay misses less than a life. It gets only this share of the error budget.
+_BUDGET_SHARE = 0.6
 
 Minutes = NDArray[np.float32]
 # Called often during heavy work, so that the caller can let others run.
@@ -79,7 +81,7 @@ def replay_planner(policy: Spec, state: State, tick_s: float, now_s: float, paus
     memory_minutes = min(2 * MINUTES_A_DAY, max(policy.slo.window_s, 24 * timing.lead_s) / 60)
     seen = np.flatnonzero(~np.isnan(history.items_per_s))
     # Steps much longer than the lead time would judge every method by a slower fleet than the real one.
-    longest_stride = max(2, int(timing.lead_s / 120))
+    longest_stride = max(_SHORT_STRIDE_MINUTES, int(timing.lead_s / 120))
     stride = max(1, min(longest_stride, math.ceil(min(memory_minutes, len(seen)) / _MOST_REPLAY_STEPS)))
     steps = seen[::-stride][: min(_MOST_REPLAY_STEPS, math.ceil(memory_minutes / stride))][::-1]
     # Or the planner would take each step for a gap.
@@ -91,10 +93,11 @@ def replay_planner(policy: Spec, state: State, tick_s: float, now_s: float, paus
     for index in steps.tolist():
         items_per_s, minute = float(history.items_per_s[index]), first_minute + index
         # Every earlier minute, those that the stride skips too, and none that is later.
-        known = History(history.items_per_s[: max(0, index - 1)], minute - 1, 0.0, 0)
-        if index:
-            known = replace(known, minute_total=float(history.items_per_s[index - 1]), minute_samples=1)
+        last = max(0, index - 1)
+        known = History(history.items_per_s[:last], minute - 1, float(history.items_per_s[last]), min(1, index))
         planner = replace(planner, forecaster=replace(planner.forecaster, history=known))
+        if index == steps[-1]:
+            planner = replace(planner, scores=replace(planner.scores, items=planner.scores.items * _BUDGET_SHARE))
         # The fleet of that time did not follow these plans, as if it had been a rival's.
         measured = Measured(items_per_s, math.sqrt(items_per_s * items_per_request / 60), 0.0, 0.0, has_rival=True)
         planner = update_planner(planner, measured, curve, policy, timing, 60.0 * minute + 30)
