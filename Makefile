@@ -3,7 +3,7 @@ UV_VERSION := 0.13.15
 BIN := .venv/bin
 ENV := .venv/.installed
 
-.PHONY: help env lock generate check test test-unit test-integration test-cluster test-sim demo bench bench-live bench-speed bench-operator
+.PHONY: help env lock generate check test test-unit test-integration test-cluster test-sim demo bench bench-live bench-speed bench-operator bench-scale soak
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 18
@@ -62,3 +62,9 @@ bench-live: $(ENV) ## Warmline against the real HPA on real Triton pods; rewrite
 
 bench-speed: $(ENV) ## Measure the simulator's speed and the cost of one decision; rewrites docs/measurements.md
 	$(BIN)/python -m benchmarks.speed
+
+bench-scale: $(ENV) ## Measure the operator with 100 and 1,000 policies; rewrites docs/scale.md
+	$(BIN)/python -m benchmarks.scale
+
+soak: $(ENV) ## Thirty minutes of changing load and faults on real Triton pods; rewrites docs/soak.md
+	@exec $(BIN)/python -m e2e.soak

@@ -352,9 +352,10 @@ spec:
                 description: When Warmline last changed the target's replicas.
                 type: string
                 format: date-time
+                maxLength: 64
               lastDecision:
-                description: The latest decision. Its figures are refreshed now and then while count, reason and conditions
-                  stay the same.
+                description: The latest decision. While count, reason and conditions stay the same, it is refreshed every
+                  five minutes.
                 type: object
                 required:
                 - time
@@ -365,12 +366,15 @@ spec:
                     description: When the decision was made.
                     type: string
                     format: date-time
+                    maxLength: 64
                   reason:
                     description: Why the count is what it is, in one word.
                     type: string
+                    maxLength: 64
                   message:
                     description: The decision with its arithmetic.
                     type: string
+                    maxLength: 2048
                   demandItemsPerSecond:
                     description: 'Offered load: completions, failures and growth of the queue.'
                     type: number
@@ -384,6 +388,7 @@ spec:
                     description: 'What set the headroom: `Level`, `Trend`, `DailyShape`, `RecentPeak`, `DeclaredSpike` or
                       `ShortHistory`.'
                     type: string
+                    maxLength: 64
                   queueReplicas:
                     description: The count that the queue calls for. Set only while the queue threatens the SLO.
                     type: integer
@@ -427,9 +432,11 @@ spec:
                   alpha:
                     description: The time that each item adds to a batch.
                     type: string
+                    maxLength: 64
                   beta:
                     description: The time that a batch takes whatever its size.
                     type: string
+                    maxLength: 64
                   instances:
                     description: How many batches a replica runs at once.
                     type: integer
@@ -448,10 +455,12 @@ spec:
                   duration:
                     description: From a pod's creation to its first Ready.
                     type: string
+                    maxLength: 64
                   leadTime:
                     description: 'The cold start plus the delay of scrape and tick: the soonest that a rise in demand can
                       be met.'
                     type: string
+                    maxLength: 64
                   source:
                     description: Where `duration` comes from.
                     type: string
@@ -476,12 +485,15 @@ spec:
                       node:
                         description: From the pod's creation until it was scheduled.
                         type: string
+                        maxLength: 64
                       image:
                         description: 'From then until its last container started: sandbox, image pull and init containers.'
                         type: string
+                        maxLength: 64
                       modelLoad:
                         description: From then until it was Ready.
                         type: string
+                        maxLength: 64
               slo:
                 description: How well the SLO has been held.
                 type: object
@@ -490,8 +502,7 @@ spec:
                 - estimated
                 properties:
                   attainmentPercent:
-                    description: The share of requests within the SLO, over its window or for as long as the operator has
-                      watched.
+                    description: The share of requests within the SLO, over its window or for as long as it has been watched.
                     type: number
                   estimated:
                     description: True when it comes from mean times and a queueing model, because the server's latency summaries
@@ -500,6 +511,7 @@ spec:
               conditions:
                 description: Warmline's findings on the policy, the target and the signals.
                 type: array
+                maxItems: 32
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
@@ -516,6 +528,7 @@ spec:
                     type:
                       description: Which question the condition answers.
                       type: string
+                      maxLength: 64
                     status:
                       description: The answer.
                       type: string
@@ -526,13 +539,43 @@ spec:
                     reason:
                       description: The cause, in one word.
                       type: string
+                      maxLength: 64
                     message:
                       description: The cause and, for a fault, the fix.
                       type: string
+                      maxLength: 2048
                     lastTransitionTime:
                       description: When `status` last changed.
                       type: string
                       format: date-time
+                      maxLength: 64
                     observedGeneration:
                       description: The generation of the policy that this was found for.
                       type: integer
+              savedState:
+                description: What has been learned of capacity, cold starts and attainment, for the next operator to go on
+                  from.
+                type: object
+                required: &id001
+                - version
+                - data
+                properties:
+                  version:
+                    description: The version of the format.
+                    type: integer
+                  data:
+                    description: Compressed JSON, in base64. It is not for people to read or edit.
+                    type: string
+                    maxLength: 65536
+              setAsideState:
+                description: The last saved state that could not be used, because it was damaged or from a newer version.
+                type: object
+                required: *id001
+                properties:
+                  version:
+                    description: The version of the format.
+                    type: integer
+                  data:
+                    description: Compressed JSON, in base64. It is not for people to read or edit.
+                    type: string
+                    maxLength: 65536

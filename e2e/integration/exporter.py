@@ -25,15 +25,15 @@ def triton_lines(labels: Mapping[str, str], requests_per_s: float, age_s: float)
 
 
 class Exporter:
-    """Serves `lines(seconds since its start)` on loopback."""
+    """Serves `lines(seconds since its start)` on loopback. Frozen, it stamps them all with its start."""
 
-    def __init__(self, lines: Callable[[float], Iterable[Line]]) -> None:
-        started_s = time.monotonic()
+    def __init__(self, lines: Callable[[float], Iterable[Line]], *, frozen: bool = False) -> None:
+        started_s, started_ms = time.monotonic(), round(time.time() * 1000)
 
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self) -> None:
                 # Stamped here, so that a scrape that is late does not bend the rates.
-                age_s, stamp_ms = time.monotonic() - started_s, round(time.time() * 1000)
+                age_s, stamp_ms = time.monotonic() - started_s, started_ms if frozen else round(time.time() * 1000)
                 body = "".join(f"{_series(name, labels)} {value} {stamp_ms}\n" for name, labels, value in lines(age_s))
                 self.send_response(200)
                 self.send_header("Content-Type", "text/plain; version=0.0.4")

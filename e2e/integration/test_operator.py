@@ -15,6 +15,7 @@ from e2e.testbed.wait import wait_for
 from warmline.api.spec import ScaleTargetRef
 from warmline.kube.client import KubeClient
 from warmline.kube.connection import load_configuration
+from warmline.kube.transport import Transport
 
 WARMLINE = Path(sys.executable).with_name("warmline")
 CRDS = Path(__file__).parents[2] / "crds"
@@ -136,7 +137,7 @@ def test_quiet_ticks_post_no_events(site):
 
 def test_a_write_is_dropped_if_the_count_changed_but_not_if_only_the_status_did(site):
     site.target("contested")
-    kube = KubeClient(load_configuration(site.api.kubeconfig, None))
+    kube = KubeClient(Transport(load_configuration(site.api.kubeconfig, None)))
     target = ScaleTargetRef(kind="Deployment", name="contested")
     scale = kube.get_scale("default", target)
     site.api.kubectl(

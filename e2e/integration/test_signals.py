@@ -22,6 +22,7 @@ def lines(age_s):
 
     yield from triton_lines(where("plain"), 10, age_s)
     yield from triton_lines(where("plain", 1, model=ODD_TEXT), 30, age_s)
+    yield from triton_lines(where("reborn"), 10, age_s)
     yield from triton_lines(where("elsewhere"), 99, age_s)
     # Triton on GPUs: an all-zero twin beside a set for each GPU, and an idle twin's summary is NaN.
     for gpu, rate in (({}, 0), ({"gpu_uuid": "a"}, 4), ({"gpu_uuid": "b"}, 6)):
@@ -44,13 +45,20 @@ def lines(age_s):
     yield ACTIVE, {"pod_namespace": "renamed", "pod_name": "pod-0", "uuid": "e"}, 0.7
 
 
+def lingering_lines(_):
+    """A deleted pod, with far higher counters than the one that took its name; and one that nothing replaced."""
+    for name in ("pod-0", "pod-gone"):
+        yield from triton_lines({"namespace": "reborn", "pod": name, "model": "detector"}, 500, 86_400)
+
+
 @pytest.fixture(scope="module")
 def url(tmp_path_factory):
-    with Exporter(lines) as exporter:
+    with Exporter(lines) as exporter, Exporter(lingering_lines, frozen=True) as lingering:
         jobs = [exporter.job("first"), exporter.job("second")]
+        jobs.append(lingering.job("lingering"))
         with PrometheusServer(tmp_path_factory.mktemp("prometheus"), jobs) as server:
             client = Prometheus(SignalSettings(prometheus_url=server.url))
-            wait_for(lambda: len(client.query("up == 1")) == 2, "both jobs' first scrapes")
+            wait_for(lambda: len(client.query("up == 1")) == 3, "the jobs' first scrapes")
             yield server.url
 
 
@@ -75,6 +83,10 @@ def test_a_pods_load_is_counted_once_and_only_in_its_own_namespace(url):
     seen = observe(url, "plain")
     assert rate(seen) == 10
     assert (seen.load.mean_queue_s, seen.load.mean_compute_s) == pytest.approx((0.02, 0.1))
+
+
+def test_the_lingering_series_of_a_deleted_pod_change_nothing_for_the_pod_that_took_its_name(url):
+    assert rate(observe(url, "reborn")) == 10
 
 
 def test_gpus_and_failure_reasons_add_up_and_an_idle_twin_changes_nothing(url):
@@ -107,9 +119,9 @@ def test_label_names_can_be_set(url):
 
 
 @pytest.mark.parametrize("namespaces", [1, 60, 1000])
-def test_a_tick_is_two_queries_however_much_it_covers(url, namespaces):
+def test_a_lane_is_one_query_however_much_it_covers(url, namespaces):
     settings = SignalSettings(prometheus_url=url)
     prometheus = Prometheus(settings)
     signals = Collector(settings, prometheus).collect({"plain", *(f"team-{n}" for n in range(namespaces))}, {"triton"})
     assert set(signals.tracks["triton"]) == {("plain", "pod-0"), ("plain", "pod-1")}
-    assert prometheus.queries_by_result == {"success": 2, "error": 0}
+    assert prometheus.queries_by_result == {"success": 1, "error": 0}

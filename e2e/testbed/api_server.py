@@ -162,6 +162,4 @@ class ApiServer:
             # Loopback is no valid endpoint, and with no controllers a namespace never gets the default
             # service account that admitting a pod would need.
             flags += ["--endpoint-reconciler-type=none", "--disable-admission-plugins=ServiceAccount"]
-        return Daemon(
-            [*self._enter, tool("kube-apiserver"), *flags], self.directory / "kube-apiserver.log"
-        )
+        return Daemon([*self._enter, tool("kube-apiserver"), *flags], self.directory / "kube-apiserver.log")

@@ -1,94 +1,110 @@
 """The loop's own faults, on a clock that the test moves. Its work against a real API server is tested in e2e/."""
 
-import asyncio
 import re
 import threading
-from collections import Counter
 from pathlib import Path
 
-from prometheus_client import CollectorRegistry, generate_latest
-
-from tests.core.builders import policy
-from warmline.controller.index import Index
-from warmline.controller.loop import Loop
-from warmline.controller.metrics import POLICY_GAUGES, OperatorMetrics
-from warmline.controller.settings import Settings
-from warmline.kube.client import KubeError, Scale
-from warmline.signals.collector import Signals
+from tests.controller.rig import Rig
+from warmline.controller.metrics import POLICY_GAUGES
+from warmline.kube.client import Workload
 
 
-class Rig:
-    """Stands in for the API server and the collector. Each target has one replica and no pods."""
-
-    def __init__(self, *names, **fields):
-        self.now_s = 0.0
-        self.index = Index(lambda: self.now_s)
-        self.loop = Loop(Settings(prometheus_url="http://127.0.0.1:1", tick_s="500ms"), self.index, self, self)
-        self.on_get_scale, self.statuses, self.writes, self.events = {}, {}, [], []
-        self.generation, self.is_away = 1, False
-        for name in names:
-            spec = policy(scaleTargetRef={"kind": "Deployment", "name": name}, **fields).model_dump(mode="json")
-            metadata = {"namespace": "ml", "name": name, "uid": name, "generation": 1}
-            self.index.on_policy({"metadata": metadata, "spec": spec}, deleted=False)
-
-    def collect(self, *_):
-        return Signals()
-
-    def get_scale(self, _, target):
-        self.on_get_scale.get(target.name, lambda: None)()
-        return Scale(target.name, "uid", "1", 1, 0, "app=x")
-
-    def get_generation(self, _):
-        return self.generation
-
-    def set_replicas(self, scale, replicas):
-        self.writes.append((scale.path, replicas))
-        return True
-
-    def patch_status(self, ref, status):
-        if self.is_away:
-            raise KubeError(None, "away")
-        self.statuses[ref.name] = status
-
-    def post_event(self, ref, *, reason, **_):
-        if self.is_away:
-            raise KubeError(None, "away")
-        self.events.append((ref.name, reason))
-
-    def tick(self):
-        asyncio.run(self.loop.tick())
-
-    def stuck(self, name):
-        return next(each["status"] for each in self.statuses[name]["conditions"] if each["type"] == "Stuck")
-
-    def metrics(self):
-        registry = CollectorRegistry()
-        registry.register(OperatorMetrics(self.loop, Counter(success=1), Counter(success=1)))
-        return generate_latest(registry).decode()
+def stuck(rig, name):
+    return rig.condition(name, "Stuck")[0]
 
 
 def test_a_policy_that_raises_is_stuck_and_the_others_go_on():
     rig = Rig("broken", "fine")
     rig.on_get_scale["broken"] = lambda: 1 / 0
     rig.tick()
-    assert (rig.stuck("broken"), rig.stuck("fine"), rig.loop.problems()) == ("True", "False", [])
+    assert (stuck(rig, "broken"), stuck(rig, "fine"), rig.loop.problems()) == ("True", "False", [])
     assert 'warmline_policy_stuck{name="broken",namespace="ml"} 1.0' in rig.metrics()
     rig.on_get_scale.clear()
     rig.tick()
-    assert rig.stuck("broken") == "False"
+    assert stuck(rig, "broken") == "False"
 
 
 def test_a_policy_that_hangs_is_stuck_and_the_others_go_on():
     rig, release = Rig("hung", "fine"), threading.Event()
     rig.on_get_scale["hung"] = release.wait
+    fine = rig.index.policies()[1].ref
     try:
         for _ in range(3):
-            rig.tick()
+            rig.tick(until=lambda: rig.loop.workers.by_policy[fine].last_done_s == rig.now_s and "fine" in rig.statuses)
             rig.now_s += 20
-        rig.loop._stuck_writer.shutdown(wait=True)
-        assert (rig.stuck("hung"), rig.stuck("fine"), rig.loop.problems()) == ("True", "False", [])
+        rig.tick(until=lambda: "hung" in rig.statuses)
+        assert (stuck(rig, "hung"), stuck(rig, "fine"), rig.loop.problems()) == ("True", "False", [])
     finally:
         release.set()
+        rig.runner.close()
+
+
+def test_a_namespace_whose_policies_all_hang_leaves_threads_for_the_others():
+    rig, release = Rig(), threading.Event()
+    for number in range(40):
+        rig.add(f"hung-{number}", namespace="a")
+        rig.on_get_scale[f"hung-{number}"] = release.wait
+    try:
+        rig.tick(until=lambda: rig.calls["get_scale"])
+        rig.add("fine", namespace="b")
+        rig.tick(until=lambda: rig.statuses)
+        assert set(rig.statuses) == {"fine"}
+    finally:
+        release.set()
+        rig.runner.close()
+
+
+def test_a_quiet_policy_is_written_once_in_five_minutes_with_its_state_and_its_scale_is_seldom_read():
+    rig = Rig("quiet", tick="15s")
+    rig.add_pod("pod")
+    written_at_s = []
+    for _ in range(48):
+        rig.statuses.clear()
+        rig.tick()
+        written_at_s += [rig.now_s for status in rig.statuses.values() if status["savedState"]["version"] == 1]
+        rig.now_s += 15
+    assert written_at_s == [0, 300, 600]
+    assert rig.calls["get_scale"] <= 7
+
+
+def test_a_write_is_decided_from_the_count_as_it_is_now_and_not_as_remembered():
+    rig = Rig("fine")
+    rig.add_pod("pod")
+    rig.tick()
+    rig.replicas = 5
+    rig.add("fine", minWarmReplicas=3)
+    rig.tick()
+    assert (rig.writes, rig.statuses["fine"]["currentReplicas"]) == ([], 5)
+
+
+def test_an_hpa_that_came_since_the_last_listing_stops_the_very_next_write():
+    rig = Rig("fine")
+    rig.tick()
+    rig.autoscalers[Workload("apps", "Deployment", "fine")] = "keda-hpa-fine"
+    rig.add("fine", minWarmReplicas=3)
+    rig.tick()
+    assert (rig.writes, rig.condition("fine", "SoleWriter")) == ([], ("False", "HorizontalPodAutoscaler"))
+
+
+def test_a_standby_writes_and_serves_nothing_until_it_leads():
+    rig = Rig("fine", minWarmReplicas=3)
+    rig.leadership.is_leader = False
+    for _ in range(3):
+        assert rig.loop.why_not_ready() is not None
+        rig.tick()
+    assert (rig.writes, rig.statuses, rig.events, rig.loop.why_not_ready()) == ([], {}, [], None)
+    assert "fine" not in rig.metrics()
+    rig.leadership.is_leader = True
+    rig.tick()
+    assert rig.writes == [("fine", 3)]
+
+
+def test_saved_state_that_cannot_be_read_is_kept_aside_even_beside_a_status_of_another_shape():
+    saved = {"version": 2, "data": "from a later release"}
+    rig = Rig("fine", minWarmReplicas=3, status={"savedState": saved, "conditions": "reshaped"})
+    rig.tick()
+    assert rig.condition("fine", "StateRestored") == ("False", "NewerVersion")
+    assert (rig.statuses["fine"]["setAsideState"], rig.writes) == (saved, [("fine", 3)])
 
 
 def test_health_fails_when_the_loop_stops():

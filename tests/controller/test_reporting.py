@@ -2,9 +2,9 @@ from tests.core.builders import Story
 from warmline.api.reasons import ConditionType, Reason
 from warmline.api.status import Status
 from warmline.controller.events import events_for
-from warmline.controller.index import Policy
 from warmline.controller.outcome import Decided, Fault
-from warmline.controller.status import build_status, is_worth_writing
+from warmline.controller.policy import Policy
+from warmline.controller.status import build_status, is_news
 from warmline.core.observation import Doubt
 from warmline.kube.client import PolicyRef
 
@@ -95,11 +95,12 @@ def test_an_slo_that_cannot_be_met_says_what_to_do():
     assert "425ms" in report.condition("SLOAttainable").message
 
 
-def test_figures_alone_are_written_seldom():
+def test_figures_alone_are_no_news():
     report = Report()
     report.tick(52)
     written = report.status
     report.tick(53)
-    assert [is_worth_writing(report.status, written, ticks) for ticks in (1, 19, 20)] == [False, False, True]
+    assert report.status != written
+    assert not is_news(report.status, written)
     report.tick(doubt=DOWN)
-    assert is_worth_writing(report.status, written, 1)
+    assert is_news(report.status, written)

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from tests.core.builders import KNOWN, Story, pod
 from warmline.api.status import Status
-from warmline.controller.index import Policy
 from warmline.controller.outcome import Decided
+from warmline.controller.policy import Policy
 from warmline.controller.status import build_status
 from warmline.core.observation import PodLoad
 from warmline.kube.client import PolicyRef

@@ -1,5 +1,3 @@
-import pytest
-
 from tests.core.builders import pod
 from tests.signals.test_triton import counters
 from warmline.api.reasons import Reason
@@ -18,13 +16,11 @@ class Rig:
 
     def __init__(self):
         self.collector = Collector(SignalSettings(prometheus_url="http://127.0.0.1:1"), self, lambda: self.now_s)
-        self.failing = None
+        self.is_failing = False
 
     def query(self, promql):
-        if self.failing and self.failing in promql:
+        if self.is_failing:
             raise PrometheusError("it failed")
-        if "DCGM" in promql:
-            return []
         where, at_s = {"namespace": "ml", "pod": "pod-0"}, self.now_s + SKEW_S
         names = [name for name, _ in counters() if "cache" not in name]
         series = [Series(where | {"__name__": name, "model": "detector"}, self.count, at_s) for name in names]
@@ -64,10 +60,23 @@ def test_no_sample_spans_a_long_outage():
     assert rig.see(1000, 995, 9000)[0] is None
 
 
-@pytest.mark.parametrize(("failing", "has_load"), [("nv_inference", False), ("DCGM", True)])
-def test_any_failed_query_is_a_doubt(failing, has_load):
+def test_a_failed_query_is_a_doubt_and_the_next_sample_spans_it():
     rig = Rig()
     rig.see(100, 95, 1000)
-    rig.failing = failing
-    load, doubt = rig.see(115, 110, 1100)
-    assert (load is not None, doubt) == (has_load, Reason.PROMETHEUS_UNAVAILABLE)
+    rig.is_failing = True
+    assert rig.see(115, 110, 1100) == (None, Reason.PROMETHEUS_UNAVAILABLE)
+    rig.is_failing = False
+    assert rig.see(130, 125, 1200)[0].requests == 200
+
+
+def test_series_that_are_all_nan_are_no_metrics_and_not_a_wrong_model():
+    rig = Rig()
+    rig.see(100, 95, 1000)
+    assert rig.see(115, 110, float("nan")) == (None, Reason.NO_METRICS)
+
+
+def test_a_counter_reset_costs_one_sample_and_is_never_read_as_load():
+    rig = Rig()
+    rig.see(100, 95, 1000)
+    assert rig.see(115, 110, 30)[0] is None
+    assert rig.see(130, 125, 130)[0].requests == 100

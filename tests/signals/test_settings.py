@@ -1,6 +1,5 @@
 import pytest
 
-from warmline.signals.promql import Scope
 from warmline.signals.settings import SignalSettings, read_secret
 
 
@@ -24,8 +23,3 @@ def test_a_bad_secret_is_refused_without_being_shown(tmp_path, saved):
 @pytest.mark.parametrize("suffix", ["", "/", "/api/v1", "/api/v1/query", " "])
 def test_an_address_is_taken_as_people_paste_it(suffix):
     assert SignalSettings(prometheus_url=f"http://mimir/prometheus{suffix}").prometheus_url == "http://mimir/prometheus"
-
-
-def test_a_selector_stays_short_with_a_thousand_namespaces():
-    scope = Scope(frozenset(f"team-{number}" for number in range(1000)), "namespace", "pod", {})
-    assert scope.select("up") == '{__name__="up",namespace=~".+"}'

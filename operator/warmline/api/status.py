@@ -1,33 +1,39 @@
 """What Warmline reports."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from warmline.api.base import ApiModel
 
+LONGEST_MESSAGE = 2048
+LONGEST_SAVED_STATE = 65_536
+
+Word = Annotated[str, Field(max_length=64)]
+Message = Annotated[str, Field(max_length=LONGEST_MESSAGE)]
+
 
 class Condition(ApiModel):
-    type: str
+    type: Word
     """Which question the condition answers."""
     status: Literal["True", "False", "Unknown"]
     """The answer."""
-    reason: str
+    reason: Word
     """The cause, in one word."""
-    message: str
+    message: Message
     """The cause and, for a fault, the fix."""
-    last_transition_time: str = Field(json_schema_extra={"format": "date-time"})
+    last_transition_time: Word = Field(json_schema_extra={"format": "date-time"})
     """When `status` last changed."""
     observed_generation: int
     """The generation of the policy that this was found for."""
 
 
 class LastDecision(ApiModel):
-    time: str = Field(json_schema_extra={"format": "date-time"})
+    time: Word = Field(json_schema_extra={"format": "date-time"})
     """When the decision was made."""
-    reason: str
+    reason: Word
     """Why the count is what it is, in one word."""
-    message: str
+    message: Message
     """The decision with its arithmetic."""
     demand_items_per_second: float | None = None
     """Offered load: completions, failures and growth of the queue."""
@@ -35,7 +41,7 @@ class LastDecision(ApiModel):
     """Demand divided by capacity, plus the time that other models take on the same pods."""
     headroom_replicas: float | None = None
     """Replicas kept for what demand may add within one lead time."""
-    headroom_source: str | None = None
+    headroom_source: Word | None = None
     """What set the headroom: `Level`, `Trend`, `DailyShape`, `RecentPeak`, `DeclaredSpike` or `ShortHistory`."""
     queue_replicas: int | None = None
     """The count that the queue calls for. Set only while the queue threatens the SLO."""
@@ -56,9 +62,9 @@ class CapacityStatus(ApiModel):
     """That rate under the most generous reading."""
     source: Literal["Learned", "Policy", "PreviousFit"]
     """`PreviousFit` stands in after a rollout or a change of speed, until there is a new fit."""
-    alpha: str
+    alpha: Word
     """The time that each item adds to a batch."""
-    beta: str
+    beta: Word
     """The time that a batch takes whatever its size."""
     instances: int
     """How many batches a replica runs at once."""
@@ -67,18 +73,18 @@ class CapacityStatus(ApiModel):
 
 
 class ColdStartStages(ApiModel):
-    node: str
+    node: Word
     """From the pod's creation until it was scheduled."""
-    image: str
+    image: Word
     """From then until its last container started: sandbox, image pull and init containers."""
-    model_load: str
+    model_load: Word
     """From then until it was Ready."""
 
 
 class ColdStartStatus(ApiModel):
-    duration: str
+    duration: Word
     """From a pod's creation to its first Ready."""
-    lead_time: str
+    lead_time: Word
     """The cold start plus the delay of scrape and tick: the soonest that a rise in demand can be met."""
     source: Literal["Measured", "MeasuredWithNewNode", "LowerBound", "Fixed", "Guess", "Default"]
     """Where `duration` comes from."""
@@ -90,9 +96,16 @@ class ColdStartStatus(ApiModel):
 
 class SloStatus(ApiModel):
     attainment_percent: float
-    """The share of requests within the SLO, over its window or for as long as the operator has watched."""
+    """The share of requests within the SLO, over its window or for as long as it has been watched."""
     estimated: bool
     """True when it comes from mean times and a queueing model, because the server's latency summaries are off."""
+
+
+class SavedState(ApiModel):
+    version: int
+    """The version of the format."""
+    data: str = Field(max_length=LONGEST_SAVED_STATE)
+    """Compressed JSON, in base64. It is not for people to read or edit."""
 
 
 class Status(ApiModel):
@@ -104,10 +117,10 @@ class Status(ApiModel):
     """The target's Ready pods."""
     desired_replicas: int | None = None
     """The count that Warmline decided on. In `Shadow`, the count that it would set."""
-    last_scale_time: str | None = Field(default=None, json_schema_extra={"format": "date-time"})
+    last_scale_time: Word | None = Field(default=None, json_schema_extra={"format": "date-time"})
     """When Warmline last changed the target's replicas."""
     last_decision: LastDecision | None = None
-    """The latest decision. Its figures are refreshed now and then while count, reason and conditions stay the same."""
+    """The latest decision. While count, reason and conditions stay the same, it is refreshed every five minutes."""
     capacity: CapacityStatus | None = None
     """What one replica can serve."""
     cold_start: ColdStartStatus | None = None
@@ -115,6 +128,12 @@ class Status(ApiModel):
     slo: SloStatus | None = None
     """How well the SLO has been held."""
     conditions: tuple[Condition, ...] = Field(
-        default=(), json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
+        default=(),
+        max_length=32,
+        json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
     )
     """Warmline's findings on the policy, the target and the signals."""
+    saved_state: SavedState | None = None
+    """What has been learned of capacity, cold starts and attainment, for the next operator to go on from."""
+    set_aside_state: SavedState | None = None
+    """The last saved state that could not be used, because it was damaged or from a newer version."""

@@ -84,6 +84,13 @@ def run(
         Path | None, _option("kubeconfig", "FILE", "By default KUBECONFIG, the pod's own cluster, or ~/.kube/config.")
     ] = None,
     context: Annotated[str | None, _option("context", "NAME", "The kubeconfig context to use.")] = None,
+    lease: Annotated[
+        str | None,
+        _option("lease", "NAMESPACE/NAME", "Write only while holding this Lease."),
+    ] = None,
+    steer_scale_down: Annotated[
+        bool, _option("steer_scale_down", "", "Mark the least useful pods to go first. Needs the right to patch pods.")
+    ] = False,
     listen: Annotated[str, _option("listen", "HOST:PORT", "For /metrics, /healthz and /readyz.")] = "0.0.0.0:8080",
     log_format: Annotated[str, _option("log_format", "text|json", "The form of log lines.")] = "text",
     log_level: Annotated[

@@ -18,7 +18,8 @@ def build_app(loop: Loop, registry: CollectorRegistry) -> web.Application:
         return web.Response(status=503 if problems else 200, text="\n".join(problems or ["ok"]) + "\n")
 
     async def readyz(_: web.Request) -> web.Response:
-        return web.Response(text="ok\n") if loop.ticks else web.Response(status=503, text="no tick yet\n")
+        cause = loop.why_not_ready()
+        return web.Response(status=503 if cause else 200, text=f"{cause or 'ok'}\n")
 
     app = web.Application()
     app.add_routes([web.get("/metrics", metrics), web.get("/healthz", healthz), web.get("/readyz", readyz)])

@@ -8,6 +8,9 @@ from warmline.api.status import Status
 from warmline.controller.conditions import NO_DECISION, is_warning
 from warmline.controller.outcome import Decided, Outcome
 
+# These change from one healthy state to another at every start of the operator or of a workload.
+_ROUTINE = {ConditionType.STATE_RESTORED, ConditionType.HISTORY_LOADED, ConditionType.DRAINS_CLEANLY}
+
 
 class Event(NamedTuple):
     warning: bool
@@ -26,10 +29,11 @@ def events_for(spec: Spec | str, outcome: Outcome, status: Status, last: Status)
     before = {old.type: (old.status, old.reason) for old in last.conditions if old.reason != NO_DECISION}
     for condition in status.conditions:
         warning = is_warning(condition.type, condition.status, condition.reason)
+        old = before.get(condition.type)
+        changed = old != (condition.status, condition.reason)
         # Healthy conditions are no news on a new policy, or after a fault that left them unknown.
-        changed = (
-            before[condition.type] != (condition.status, condition.reason) if condition.type in before else warning
-        )
+        if old is None or condition.type in _ROUTINE:
+            changed = changed and (warning or (old is not None and is_warning(condition.type, *old)))
         # Ready repeats one of the others, and "NoDecision" follows from the fault that is reported.
         if changed and condition.type != ConditionType.READY and condition.reason != NO_DECISION:
             events.append(

@@ -3,16 +3,11 @@
 import threading
 import time
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
 from typing import Any, Literal
 
-from pydantic import ValidationError
-
-from warmline.api.spec import Spec
-from warmline.api.status import Status
-from warmline.core.observation import Pod
-from warmline.kube.client import PolicyRef
-from warmline.kube.pods import LabelledPod, read_pod
+from warmline.controller.policy import Policy, read_policy
+from warmline.kube.client import PolicyRef, Workload
+from warmline.kube.pods import PodRecord, read_pod
 from warmline.kube.selector import Selector
 
 # Kopf reconnects a silent watch after 70 s, so this gives it two tries.
@@ -21,29 +16,31 @@ WATCH_PATIENCE_S = 180.0
 Watch = Literal["policies", "pods"]
 
 
-@dataclass(frozen=True, slots=True)
-class Policy:
-    ref: PolicyRef
-    generation: int
-    # The spec, or why it cannot be read.
-    spec: Spec | str
-    status: Status
+class _Pods:
+    """One namespace's pods. A policy finds its own without a look at all the others."""
 
+    def __init__(self) -> None:
+        self.by_uid: dict[str, PodRecord] = {}
+        # Dictionaries for their order, which sets lack.
+        self._by_label: dict[tuple[str, str], dict[str, PodRecord]] = {}
 
-def read_policy(body: Mapping[str, Any]) -> Policy:
-    metadata = body["metadata"]
-    spec: Spec | str
-    try:
-        spec = Spec.model_validate(dict(body.get("spec") or {}))
-    except ValidationError as error:
-        spec = "; ".join(f"{'.'.join(map(str, ('spec', *fault['loc'])))}: {fault['msg']}" for fault in error.errors())
-    try:
-        status = Status.model_validate(dict(body.get("status") or {}))
-    except ValidationError:
-        status = Status()
-    return Policy(
-        PolicyRef(metadata["namespace"], metadata["name"], metadata["uid"]), metadata["generation"], spec, status
-    )
+    def put(self, record: PodRecord) -> None:
+        uid = record.pod.uid
+        if uid in self.by_uid and self.by_uid[uid].labels != record.labels:
+            self.drop(uid)
+        self.by_uid[uid] = record
+        for label in record.labels.items():
+            self._by_label.setdefault(label, {})[uid] = record
+
+    def drop(self, uid: str) -> None:
+        for label in self.by_uid.pop(uid).labels.items() if uid in self.by_uid else ():
+            del self._by_label[label][uid]
+            if not self._by_label[label]:
+                del self._by_label[label]
+
+    def candidates(self, selector: Selector) -> list[PodRecord]:
+        groups = (self._by_label.get(label, {}) for label in selector.exact_labels)
+        return list(min(groups, key=len, default=self.by_uid).values())
 
 
 class Index:
@@ -51,51 +48,66 @@ class Index:
         self._monotonic = monotonic
         self._lock = threading.Lock()
         self._policies: dict[tuple[str, str], Policy] = {}
-        # By namespace, then by UID.
-        self._pods: dict[str, dict[str, LabelledPod]] = {}
+        # The Active policies of each namespace and workload, by name.
+        self._claims: dict[tuple[str, Workload], dict[str, Policy]] = {}
+        self._pods: dict[str, _Pods] = {}
         self._last_event_s: dict[Watch, float] = {}
         self._owed_since_s: dict[Watch, float] = {}
+        # When a watch last gave an object of its opening list.
+        self.listed_at_s = monotonic()
 
     def on_policy(self, body: Mapping[str, Any], *, deleted: bool) -> None:
         policy = read_policy(body)
         self._note_event("policies")
         if deleted or body["metadata"].get("deletionTimestamp"):
             self.forget_policy(policy.ref)
-        else:
-            with self._lock:
-                self._policies[policy.ref.namespace, policy.ref.name] = policy
+            return
+        with self._lock:
+            self._drop_claim(self._policies.get((policy.ref.namespace, policy.ref.name)))
+            self._policies[policy.ref.namespace, policy.ref.name] = policy
+            if policy.claim:
+                self._claims.setdefault(policy.claim, {})[policy.ref.name] = policy
 
     def on_pod(self, body: Mapping[str, Any], *, deleted: bool) -> None:
-        pod, metadata = None if deleted else read_pod(body), body["metadata"]
+        record, metadata = None if deleted else read_pod(body), body["metadata"]
         self._note_event("pods")
-        if pod is None:
+        if record is None:
             self.forget_pods(metadata["namespace"], [metadata["uid"]])
         else:
             with self._lock:
-                self._pods.setdefault(metadata["namespace"], {})[metadata["uid"]] = pod
+                self._pods.setdefault(metadata["namespace"], _Pods()).put(record)
 
     def forget_policy(self, ref: PolicyRef) -> None:
         with self._lock:
             known = self._policies.get((ref.namespace, ref.name))
             if known is not None and known.ref == ref:
-                del self._policies[ref.namespace, ref.name]
+                self._drop_claim(self._policies.pop((ref.namespace, ref.name)))
 
     def forget_pods(self, namespace: str, uids: Collection[str]) -> None:
         with self._lock:
-            pods = self._pods.get(namespace, {})
+            pods = self._pods.get(namespace, _Pods())
             for uid in uids:
-                pods.pop(uid, None)
-            if not pods:
+                pods.drop(uid)
+            if not pods.by_uid:
                 self._pods.pop(namespace, None)
 
     def policies(self) -> list[Policy]:
         with self._lock:
             return list(self._policies.values())
 
-    def pods(self, namespace: str, selector: Selector) -> list[Pod]:
+    def latest(self, policy: Policy) -> Policy:
+        known = self._policies.get((policy.ref.namespace, policy.ref.name))
+        return known if known is not None and known.ref == policy.ref else policy
+
+    def oldest_claimant(self, claim: tuple[str, Workload]) -> Policy | None:
         with self._lock:
-            candidates = list(self._pods.get(namespace, {}).values())
-        return [candidate.pod for candidate in candidates if selector.matches(candidate.labels)]
+            claimants = self._claims.get(claim, {}).values()
+            return min(claimants, key=lambda policy: (policy.created_at, policy.ref.name), default=None)
+
+    def pods(self, namespace: str, selector: Selector) -> list[PodRecord]:
+        with self._lock:
+            candidates = self._pods[namespace].candidates(selector) if namespace in self._pods else []
+        return [candidate for candidate in candidates if selector.matches(candidate.labels)]
 
     def now_s(self) -> float:
         return self._monotonic()
@@ -117,3 +129,9 @@ class Index:
         with self._lock:
             self._last_event_s[watch] = self.now_s()
             self._owed_since_s.pop(watch, None)
+
+    def _drop_claim(self, policy: Policy | None) -> None:
+        if policy is not None and policy.claim:
+            del self._claims[policy.claim][policy.ref.name]
+            if not self._claims[policy.claim]:
+                del self._claims[policy.claim]

@@ -1,138 +1,157 @@
-"""The one loop: read Prometheus once, then decide for every policy. No policy can hold up the others."""
+"""The one loop: on each tick, each lane reads its namespaces' signals and has their policies decided."""
 
 import asyncio
+import contextlib
 import logging
 import time
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Coroutine, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 from warmline.api.duration import format_duration
-from warmline.api.reasons import Reason
 from warmline.api.spec import Spec
-from warmline.controller.index import Index, Policy
-from warmline.controller.outcome import Fault
-from warmline.controller.reporter import Reporter
-from warmline.controller.scaler import Scaler
-from warmline.controller.settings import Settings
-from warmline.kube.client import KubeClient, PolicyRef
+from warmline.controller.lanes import LANES, MOST_GROUPS_APART, Group, Lanes
+from warmline.controller.leadership import Leadership
+from warmline.controller.policy import Policy
+from warmline.controller.scaler import Services
+from warmline.controller.workers import Workers
 from warmline.signals.collector import Collector, Signals
 
 _log = logging.getLogger(__name__)
-_WORKERS = 12
+# By then it has two scrapes of each pod, and so could act if it had to lead.
+_TICKS_TO_STAND_BY = 3
+_LISTING_PAUSE_S = 1.0
 
-
-@dataclass(slots=True)
-class Worker:
-    """One policy's part of the loop."""
-
-    scaler: Scaler
-    reporter: Reporter
-    # On the index's monotonic clock.
-    last_done_s: float
-    running: Future[None] | None = None
-    ticks_since_done: int = 0
-    is_stuck: bool = False
+ByNamespace = Mapping[str, list[Policy]]
 
 
 class Loop:
-    def __init__(self, settings: Settings, index: Index, kube: KubeClient, collector: Collector) -> None:
-        self._settings = settings
-        self._index = index
-        self._kube = kube
+    def __init__(self, services: Services, collector: Collector, leadership: Leadership) -> None:
+        self._settings = settings = services.settings
+        self._index = services.index
+        self._rivals = services.rivals
         self._collector = collector
-        self._pool = ThreadPoolExecutor(_WORKERS, "policy")
-        # Apart from the pool, so that both still run when every worker hangs.
-        self._reader = ThreadPoolExecutor(1, "prometheus")
-        self._stuck_writer = ThreadPoolExecutor(1, "stuck")
-        self._reading: Future[Signals] | None = None
-        self._last_tick_monotonic_s = index.now_s()
-        self.workers: dict[PolicyRef, Worker] = {}
+        self._lanes = Lanes()
+        self._readers = ThreadPoolExecutor(LANES + MOST_GROUPS_APART, "prometheus")
+        self._running: set[asyncio.Task[None]] = set()
+        self._hurry = asyncio.Event()
+        self._last_tick_monotonic_s = self._index.now_s()
+        self._durations_s: dict[int, float] = {}
+        # How long a tick can be overdue before something is taken to have stopped.
+        self._patience_s = 4 * settings.tick_s + 3 * settings.prometheus_timeout_s
+        self.leadership = leadership
+        self.workers = Workers(services, leadership, self._patience_s)
         self.ticks = 0
         self.last_tick_at_s: float | None = None
-        self.last_tick_duration_s: float | None = None
 
     @property
-    def patience_s(self) -> float:
-        """How long a tick can be overdue before something is taken to have stopped."""
-        return 4 * self._settings.tick_s + 3 * self._settings.prometheus_timeout_s
+    def last_tick_duration_s(self) -> float | None:
+        """That of the slowest lane, from its query to its last decision."""
+        return max(list(self._durations_s.values()), default=0.0) if self.ticks else None
 
     def problems(self) -> list[str]:
         """Why the process should be restarted. Faults that a restart would not cure are not among them."""
         problems = [f"the watch on {watch} has stopped" for watch in self._index.stalled_watches()]
         silent_s = self._index.now_s() - self._last_tick_monotonic_s
-        if silent_s > self.patience_s:
+        if silent_s > self._patience_s:
             problems.append(f"the loop has not ticked for {format_duration(silent_s)}")
         return problems
 
+    def why_not_ready(self) -> str | None:
+        if self.leadership.refusal is not None:
+            return f"cannot use the Lease: {self.leadership.refusal}; check --lease and the operator's rights"
+        return None if self.ticks >= (1 if self.leadership.is_leader else _TICKS_TO_STAND_BY) else "too few ticks yet"
+
+    def note_waiting(self) -> None:
+        """Waiting for the API server is no ill health."""
+        self._last_tick_monotonic_s = self._index.now_s()
+
+    def hurry(self) -> None:
+        """Has every lane run now, as a new leader must."""
+        self._hurry.set()
+
     async def run(self) -> None:
         try:
+            await self._await_listings()
+            self._hurry.clear()
             while True:
-                started_s = self._index.now_s()
-                await self.tick()
-                await asyncio.sleep(max(0.0, started_s + self._settings.tick_s - self._index.now_s()))
+                started_s, is_hurried = self._index.now_s(), self._hurry.is_set()
+                self._hurry.clear()
+                await self.tick(0.0 if is_hurried else self._settings.tick_s)
+                await self._sleep_until(started_s + self._settings.tick_s)
         finally:
-            for executor in (self._pool, self._reader, self._stuck_writer):
-                executor.shutdown(wait=False, cancel_futures=True)
+            self._readers.shutdown(wait=False, cancel_futures=True)
+            self.workers.close()
 
-    async def tick(self) -> None:
-        started_s = self._index.now_s()
-        policies = self._index.policies()
-        signals = await self._read_signals(policies)
-        self.workers = {policy.ref: self.workers.get(policy.ref) or self._new_worker(policy) for policy in policies}
-        started = []
+    async def tick(self, spread_s: float = 0.0) -> None:
+        """Waits for its lanes for up to a tick. One that takes longer goes on by itself."""
+        started_s, policies = self._index.now_s(), self._index.policies()
+        by_namespace = defaultdict(list)
         for policy in policies:
-            worker = self.workers[policy.ref]
-            self._check_progress(worker, policy)
-            if worker.running is None or worker.running.done():
-                worker.running = self._pool.submit(self._tick_policy, worker, policy, signals)
-                started.append(asyncio.wrap_future(worker.running))
+            by_namespace[policy.ref.namespace].append(policy)
+        self.workers.follow(policies)
+        self._lanes.assign({namespace: len(own) for namespace, own in by_namespace.items()})
+        self._collector.retain(by_namespace)
+        self._rivals.retain(by_namespace)
+        started = []
+        for lane in range(LANES):
+            if not self._lanes.is_used(lane):
+                self._durations_s.pop(lane, None)
+                continue
+            await self._sleep_until(started_s + spread_s * lane / LANES)
+            for group in self._lanes.due(lane):
+                group.is_running = True
+                started.append(self._spawn(self._run_group(group, by_namespace)))
         if started:
             await asyncio.wait(started, timeout=max(0.0, started_s + self._settings.tick_s - self._index.now_s()))
-        self._last_tick_monotonic_s = self._index.now_s()
+        self._last_tick_monotonic_s, self.last_tick_at_s = self._index.now_s(), time.time()
         self.ticks += 1
-        self.last_tick_at_s, self.last_tick_duration_s = time.time(), self._last_tick_monotonic_s - started_s
 
-    def _new_worker(self, policy: Policy) -> Worker:
-        scaler = Scaler(self._kube, self._index, self._settings.tick_s)
-        return Worker(scaler, Reporter(policy, self._kube, self._index), self._index.now_s())
+    async def _await_listings(self) -> None:
+        """A tick on half of the pods would have each policy list its own."""
+        await asyncio.sleep(min(_LISTING_PAUSE_S, self._settings.tick_s))
+        until_s = self._index.now_s() + self._patience_s / 2
+        while self._index.now_s() < min(until_s, self._index.listed_at_s + _LISTING_PAUSE_S):
+            await asyncio.sleep(0.1)
+
+    async def _sleep_until(self, time_s: float) -> None:
+        if time_s > self._index.now_s():
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._hurry.wait(), time_s - self._index.now_s())
+
+    def _spawn(self, job: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        # The event loop keeps only weak references to its tasks.
+        task = asyncio.create_task(job)
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        return task
+
+    async def _run_group(self, group: Group, by_namespace: ByNamespace) -> None:
+        started_s = self._index.now_s()
+        policies = [policy for namespace in sorted(group.namespaces) for policy in by_namespace[namespace]]
+        try:
+            signals = await self._read_signals(policies)
+        finally:
+            group.is_running = False
+        is_quick = self._index.now_s() - started_s < self._settings.prometheus_timeout_s / 3
+        self._lanes.note(group, went_well=signals.error is None and is_quick)
+        if started := [task for policy in policies if (task := self.workers.start(policy, signals))]:
+            await asyncio.wait(started)
+        self._durations_s[group.lane] = self._index.now_s() - started_s
 
     async def _read_signals(self, policies: list[Policy]) -> Signals:
         specs = [(policy.ref.namespace, policy.spec) for policy in policies if isinstance(policy.spec, Spec)]
         if not specs:
             return Signals()
-        overdue = Signals(error="Prometheus is answering too slowly")
-        if self._reading is not None and not self._reading.done():
-            return overdue
-        self._reading = self._reader.submit(
+        reading = self._readers.submit(
             self._collector.collect, {namespace for namespace, _ in specs}, {spec.server.type for _, spec in specs}
         )
-        # A call's own timeout is per read, so an answer that trickles in could outlast it.
-        timeout_s = 2 * self._settings.prometheus_timeout_s + 1
-        done, _ = await asyncio.wait([asyncio.wrap_future(self._reading)], timeout=timeout_s)
         try:
-            return done.pop().result() if done else overdue
+            # A query's own timeout does not cover all of it, such as the look-up of Prometheus's name.
+            return await asyncio.wait_for(asyncio.wrap_future(reading), 2 * self._settings.prometheus_timeout_s + 1)
+        except TimeoutError:
+            return Signals(error="Prometheus is answering too slowly")
         except Exception:
             _log.exception("cannot read the signals")
             return Signals(error="Prometheus's answer could not be read; see the operator's log")
-
-    def _tick_policy(self, worker: Worker, policy: Policy, signals: Signals) -> None:
-        now_s = time.time()
-        try:
-            outcome = worker.scaler.tick(policy, signals, now_s)
-            if outcome is not None:
-                worker.reporter.report(policy, outcome, now_s)
-                worker.last_done_s, worker.ticks_since_done, worker.is_stuck = self._index.now_s(), 0, False
-        except Exception as error:
-            _log.exception("the tick failed", extra={"namespace": policy.ref.namespace, "policy": policy.ref.name})
-            worker.is_stuck = True
-            message = f"the operator fails on this policy ({type(error).__name__}); see its log, and report this bug"
-            worker.reporter.report(policy, Fault(Reason.POLICY_STUCK, message), now_s)
-
-    def _check_progress(self, worker: Worker, policy: Policy) -> None:
-        waited_s = self._index.now_s() - worker.last_done_s
-        worker.ticks_since_done += 1
-        # Ticks as well as time, or a pause of the whole process would make every policy stuck.
-        if waited_s > self.patience_s and worker.ticks_since_done > 2 and not worker.is_stuck:
-            worker.is_stuck = True
-            message = f"no decision has been completed for {format_duration(waited_s)}; see the operator's log"
-            self._stuck_writer.submit(worker.reporter.report, policy, Fault(Reason.POLICY_STUCK, message), time.time())

@@ -1,7 +1,12 @@
 """Puts the operator together and runs it."""
 
 import asyncio
+import functools
+import itertools
 import logging
+import signal
+import sys
+import threading
 
 from aiohttp import web
 from prometheus_client import CollectorRegistry, ProcessCollector
@@ -10,20 +15,29 @@ from warmline import __version__
 from warmline.api.base import GROUP, PLURAL
 from warmline.api.duration import format_duration
 from warmline.controller.endpoints import build_app
+from warmline.controller.history import HistoryLoader
 from warmline.controller.index import Index
+from warmline.controller.leadership import Leadership
 from warmline.controller.logs import configure_logging
 from warmline.controller.loop import Loop
-from warmline.controller.metrics import OperatorMetrics
+from warmline.controller.metrics import Calls, OperatorMetrics
+from warmline.controller.rivals import Rivals
+from warmline.controller.scaler import Services
 from warmline.controller.settings import Settings
+from warmline.controller.target import REREAD_TICKS
 from warmline.controller.watches import run_watches
-from warmline.kube.client import KubeClient, KubeError
+from warmline.kube.client import KubeClient
 from warmline.kube.connection import NoClusterError, load_configuration
+from warmline.kube.lease import LeaseClient
+from warmline.kube.transport import KubeError, Transport
 from warmline.signals.collector import Collector
 from warmline.signals.prometheus import Prometheus
 
 _log = logging.getLogger(__name__)
 # Helm creates the CRD and the rights together with the pod, and they take a moment to apply.
 _ACCESS_ATTEMPTS = 4
+# Parsing an answer holds up the ticks for as long as it takes.
+_LARGEST_HISTORY_ANSWER_BYTES = 8 << 20
 _ACCESS_HINTS = {
     401: "check the credentials",
     403: "grant the operator the rights in the chart's ClusterRole",
@@ -37,20 +51,46 @@ class StartError(Exception):
 
 def run_operator(settings: Settings) -> None:
     configure_logging(settings.log_format, settings.log_level)
+    # Until Kopf takes the signal over. As a container's first process, it would otherwise be ignored.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     asyncio.run(_run(settings))
 
 
 async def _run(settings: Settings) -> None:
     try:
-        kube = KubeClient(load_configuration(settings.kubeconfig, settings.context))
+        cluster = load_configuration(settings.kubeconfig, settings.context)
     except NoClusterError as error:
         raise StartError(str(error)) from None
-    await _check_access(kube, settings)
+    # The Lease has connections of its own, so that a renewal never waits behind the policies' calls.
+    leadership = Leadership(LeaseClient(Transport(cluster), *settings.lease.split("/")) if settings.lease else None)
+    transport, index = Transport(cluster, leadership.check), Index()
+    kube = KubeClient(transport)
+    prometheus = Prometheus(settings)
+    history_prometheus = Prometheus(settings, largest_answer_bytes=_LARGEST_HISTORY_ANSWER_BYTES)
+    history = HistoryLoader(settings, history_prometheus, settings.tick_s)
+    services = Services(settings, kube, index, Rivals(kube, index, REREAD_TICKS * settings.tick_s), history)
+    loop = Loop(services, Collector(settings, prometheus), leadership)
+    calls = Calls(prometheus.queries_by_result, history_prometheus.queries_by_result, transport.requests_by_result)
 
-    index, prometheus = Index(), Prometheus(settings)
-    loop = Loop(settings, index, kube, Collector(settings, prometheus))
+    server = await _serve(settings, loop, calls)
+    try:
+        await _check_access(kube, settings, loop)
+        _log.info(
+            "Warmline %s decides every %s for %s, from %s",
+            __version__,
+            format_duration(settings.tick_s),
+            ", ".join(settings.namespaces) or "all namespaces",
+            settings.prometheus_url,
+        )
+        await _operate(settings, index, loop)
+    finally:
+        history.close()
+        await server.cleanup()
+
+
+async def _serve(settings: Settings, loop: Loop, calls: Calls) -> web.AppRunner:
     registry = CollectorRegistry()
-    registry.register(OperatorMetrics(loop, prometheus.queries_by_result, kube.requests_by_result))
+    registry.register(OperatorMetrics(loop, calls))
     ProcessCollector(registry=registry)
     server = web.AppRunner(build_app(loop, registry), access_log=None, shutdown_timeout=1)
     await server.setup()
@@ -58,35 +98,43 @@ async def _run(settings: Settings) -> None:
         await web.TCPSite(server, *settings.listen_address).start()
     except OSError as error:
         raise StartError(f"--listen (WARMLINE_LISTEN): cannot listen on {settings.listen}: {error.strerror}") from None
+    return server
 
-    _log.info(
-        "Warmline %s decides every %s for %s, from %s",
-        __version__,
-        format_duration(settings.tick_s),
-        ", ".join(settings.namespaces) or "all namespaces",
-        settings.prometheus_url,
-    )
+
+async def _operate(settings: Settings, index: Index, loop: Loop) -> None:
+    # A thread, so that a busy event loop cannot cost the Lease.
+    hurry = functools.partial(asyncio.get_running_loop().call_soon_threadsafe, loop.hurry)
+    election = threading.Thread(target=loop.leadership.run, args=(hurry,), name="lease", daemon=True)
+    election.start()
     # Started before Kopf, which on its way out cancels every task younger than itself.
     tasks = [asyncio.create_task(loop.run()), asyncio.create_task(run_watches(settings, index))]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         done.pop().result()
     finally:
+        loop.leadership.stop()
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks)
-        await server.cleanup()
+        await asyncio.to_thread(election.join)
 
 
-async def _check_access(kube: KubeClient, settings: Settings) -> None:
-    for attempts_left in reversed(range(_ACCESS_ATTEMPTS)):
+async def _check_access(kube: KubeClient, settings: Settings, loop: Loop) -> None:
+    failures = 0
+    for attempt in itertools.count():
         try:
             for namespace in settings.namespaces or (None,):
                 await asyncio.to_thread(kube.check_access, namespace)
         except KubeError as error:
-            if not attempts_left:
+            # An outage ends a leader. Were it to end its restarts too, their backoff would long outlast the outage.
+            if not (settings.lease and error.is_passing):
+                failures += 1
+            elif attempt % 30 == 0:
+                _log.warning("waiting for the API server: %s", error)
+            if failures == _ACCESS_ATTEMPTS:
                 hint = _ACCESS_HINTS.get(error.status or 0, "check --kubeconfig and --context")
                 raise StartError(f"cannot list policies and pods: {error}; {hint}") from None
             await asyncio.sleep(1)
+            loop.note_waiting()
         else:
             return

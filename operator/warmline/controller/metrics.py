@@ -2,13 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
+import numpy as np
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from warmline import __version__
-from warmline.controller.loop import Loop, Worker
+from warmline.controller.loop import Loop
 from warmline.controller.outcome import Decided
+from warmline.controller.reporter import Reporter
+from warmline.controller.workers import Worker
 from warmline.core.decision import Decision
 
 # Name, without the `warmline_` prefix, and help.
@@ -39,6 +43,7 @@ POLICY_GAUGES = {
     "cold_start_samples": "How many starts the cold start was taken from.",
     "cold_start_stage_seconds": "The cold start by stage: node, image or model_load.",
     "lead_time_seconds": "The cold start plus the delay of scrape and tick.",
+    "history_minutes": "The minutes of the last 14 days whose demand is known.",
     "slo_attainment_ratio": "The share of requests within the SLO, over its window.",
     "slo_attainment_estimated": "1 if the attainment comes from a model, for want of latency summaries.",
 }
@@ -46,21 +51,36 @@ POLICY_GAUGES = {
 Reading = tuple[str, Mapping[str, str], float | None]
 
 
+class Calls(NamedTuple):
+    """Counts by result."""
+
+    prometheus_queries: Counter[str]
+    history_queries: Counter[str]
+    kubernetes_requests: Counter[str]
+
+
+_CALLS_HELP = (
+    "Queries that the ticks sent to Prometheus.",
+    "Queries sent to Prometheus for workloads' history.",
+    "Requests sent to the API server, watches and the Lease aside.",
+)
+
+
 class OperatorMetrics(Collector):
-    def __init__(self, loop: Loop, prometheus_queries: Counter[str], kubernetes_requests: Counter[str]) -> None:
+    def __init__(self, loop: Loop, calls: Calls) -> None:
         self._loop = loop
-        self._calls = (
-            ("prometheus_queries", "Queries sent to Prometheus.", prometheus_queries),
-            ("kubernetes_requests", "Requests sent to the API server, watches aside.", kubernetes_requests),
-        )
+        self._calls = calls
 
     def collect(self) -> Iterator[Metric]:
         gauges = {name: GaugeMetricFamily(f"warmline_{name}", text) for name, text in POLICY_GAUGES.items()}
         scales = CounterMetricFamily(
             "warmline_scales", "Changes made to the replicas.", labels=["namespace", "name", "direction", "reason"]
         )
-        for ref, worker in self._loop.workers.items():
-            for name, labels, value in _policy_readings(worker):
+        for ref, worker in self._loop.workers.by_policy.items():
+            # A standby has no reporter, and so does not double the leader's series.
+            if worker.reporter is None:
+                continue
+            for name, labels, value in _policy_readings(worker, worker.reporter):
                 if value is not None:
                     gauges[name].add_sample(
                         f"warmline_{name}", {"namespace": ref.namespace, "name": ref.name, **labels}, value
@@ -73,28 +93,37 @@ class OperatorMetrics(Collector):
 
     def _own_health(self) -> Iterator[Metric]:
         loop = self._loop
+        workers = loop.workers.by_policy.values()
         build = GaugeMetricFamily("warmline_build_info", "1, with the version as a label.", labels=["version"])
         build.add_metric([__version__], 1)
         yield build
         yield GaugeMetricFamily("warmline_healthy", "1 while /healthz passes.", float(not loop.problems()))
-        yield GaugeMetricFamily("warmline_policies", "Policies being handled.", len(loop.workers))
+        yield GaugeMetricFamily("warmline_policies", "Policies being handled.", len(workers))
+        yield GaugeMetricFamily("warmline_leader", "1 on the replica that writes.", loop.leadership.is_leader)
+        pending = sum(each.scaler.learning is not None and each.scaler.learning.history.is_pending for each in workers)
+        yield GaugeMetricFamily("warmline_history_pending", "Policies whose history is still being read.", pending)
         yield CounterMetricFamily("warmline_ticks", "Ticks completed.", loop.ticks)
         yield GaugeMetricFamily("warmline_tick_timestamp_seconds", "When the last tick ended.", loop.last_tick_at_s)
-        yield GaugeMetricFamily("warmline_tick_duration_seconds", "How long it took.", loop.last_tick_duration_s)
-        for name, text, counts in self._calls:
+        yield GaugeMetricFamily(
+            "warmline_tick_duration_seconds", "How long its slowest lane took.", loop.last_tick_duration_s
+        )
+        for name, text, counts in zip(Calls._fields, _CALLS_HELP, self._calls, strict=True):
             calls = CounterMetricFamily(f"warmline_{name}", text, labels=["result"])
             for result, count in counts.items():
                 calls.add_metric([result], count)
             yield calls
 
 
-def _policy_readings(worker: Worker) -> Iterator[Reading]:
-    status, outcome = worker.reporter.status, worker.reporter.outcome
+def _policy_readings(worker: Worker, reporter: Reporter) -> Iterator[Reading]:
+    status, outcome = reporter.status, reporter.outcome
+    if learning := worker.scaler.learning:
+        minutes = learning.state.planner.forecaster.history.items_per_s
+        yield "history_minutes", {}, int(np.count_nonzero(~np.isnan(minutes)))
     yield "policy_stuck", {}, worker.is_stuck
     if outcome is None or status.last_decision is None:
         return
     yield "decision_info", {"reason": status.last_decision.reason}, 1
-    yield "decision_timestamp_seconds", {}, worker.reporter.reported_at_s
+    yield "decision_timestamp_seconds", {}, reporter.reported_at_s
     yield "observed_generation", {}, status.observed_generation
     for condition in status.conditions:
         yield "condition", {"type": condition.type, "status": condition.status, "reason": condition.reason}, 1

@@ -1,29 +1,40 @@
-"""Writes one policy's status and Events. A write that fails is tried again on the next tick."""
+"""One policy's status and Events: noted on each tick, and sent apart from it. What fails is sent again later."""
 
 import logging
+import math
 import threading
 from collections import Counter, deque
 
+from warmline.api.status import Status
 from warmline.controller.events import Event, events_for
-from warmline.controller.index import Index, Policy
+from warmline.controller.index import Index
+from warmline.controller.learning import Learning
 from warmline.controller.outcome import Decided, Outcome
-from warmline.controller.status import build_status, is_worth_writing, timestamp
-from warmline.kube.client import KubeClient, KubeError
+from warmline.controller.policy import Policy
+from warmline.controller.status import build_status, is_news, timestamp
+from warmline.kube.client import KubeClient
+from warmline.kube.transport import Body, KubeError
 
 _log = logging.getLogger(__name__)
 _MOST_UNSENT_EVENTS = 20
+# With no news, figures and learned state are written this often.
+_REFRESH_TICKS = 20
+_LONGEST_REFRESH_S = 300.0
 
 
 class Reporter:
-    def __init__(self, policy: Policy, kube: KubeClient, index: Index) -> None:
+    def __init__(self, policy: Policy, kube: KubeClient, index: Index, tick_s: float) -> None:
         self._kube = kube
         self._index = index
-        self._ref = policy.ref
+        self._policy = policy
+        self._refresh_s = min(_LONGEST_REFRESH_S, _REFRESH_TICKS * tick_s)
         self._log_fields = {"namespace": policy.ref.namespace, "policy": policy.ref.name}
         self._lock = threading.Lock()
         self._written = policy.status
-        self._ticks_since_write = 0
-        self._unsent: deque[tuple[Event, str]] = deque(maxlen=_MOST_UNSENT_EVENTS)
+        self._written_at_s = index.now_s()
+        # The policy's version before our last write and after it, for as long as the watch lags.
+        self._versions = ("", "")
+        self._unsent: deque[tuple[Event, str]] = deque()
         # For /metrics, which is current even while the status in the cluster is not.
         self.status = policy.status
         self.outcome: Outcome | None = None
@@ -37,41 +48,77 @@ class Reporter:
                 level = logging.WARNING if event.warning else logging.INFO
                 _log.log(level, "%s", event.message, extra=self._log_fields | {"reason": event.reason})
                 self._unsent.append((event, timestamp(now_s)))
+            while len(self._unsent) > _MOST_UNSENT_EVENTS:
+                self._unsent.popleft()
             if isinstance(outcome, Decided):
                 decision = outcome.decision
-                _log.debug("%s", outcome.message, extra=self._log_fields | {"reason": decision.reason.value})
+                if _log.isEnabledFor(logging.DEBUG):
+                    _log.debug("%s", outcome.message, extra=self._log_fields | {"reason": decision.reason.value})
                 if outcome.scaled:
                     direction = "up" if decision.desired_replicas > decision.current_replicas else "down"
                     self.scales[direction, decision.reason.value] += 1
-            self.status, self.outcome, self.reported_at_s = status, outcome, now_s
-            self._ticks_since_write += 1
-            self._send_events()
-            if is_worth_writing(status, self._written, self._ticks_since_write):
-                self._write_status()
+            self._policy, self.status, self.outcome, self.reported_at_s = policy, status, outcome, now_s
 
-    def _write_status(self) -> None:
-        started_s = self._index.now_s()
+    def due_in_s(self) -> float:
+        return 0.0 if self._unsent else self._status_due_in_s()
+
+    def send(self, learning: Learning | None) -> None:
+        """From one thread at a time."""
+        self._send_events()
+        # A timer may fire a clock tick early.
+        if self._status_due_in_s() < 1e-3:
+            self._write_status(learning)
+
+    def _status_due_in_s(self) -> float:
+        if self.outcome is None:
+            return math.inf
+        if is_news(self.status, self._written):
+            return 0.0
+        return max(0.0, self._written_at_s + self._refresh_s - self._index.now_s())
+
+    def _write_status(self, learning: Learning | None) -> None:
+        started_s, status, policy = self._index.now_s(), self.status, self._index.latest(self._policy)
+        if policy.generation != status.observed_generation:
+            return
+        seen, ours = self._versions
         try:
-            # Unset fields go as null, which a merge patch needs to remove them.
-            self._kube.patch_status(self._ref, self.status.model_dump(mode="json"))
+            version = ours if policy.resource_version == seen else policy.resource_version
+            version = self._kube.patch_status(policy.ref, version, _to_patch(status, learning))
         except KubeError as error:
             if error.status == 404:
                 # The watch misses a deletion that falls between two listings.
-                self._index.forget_policy(self._ref)
+                self._index.forget_policy(policy.ref)
+            elif error.status == 409:
+                self._expect_newer(policy, started_s)
             else:
                 _log.warning("cannot write the status: %s", error, extra=self._log_fields)
             return
-        if self.status != self._written:
-            self._index.expect_event("policies", started_s)
-        self._written, self._ticks_since_write = self.status, 0
+        if version != policy.resource_version:
+            self._expect_newer(policy, started_s)
+        self._versions = policy.resource_version, version
+        self._written, self._written_at_s = status, self._index.now_s()
+
+    def _expect_newer(self, policy: Policy, since_s: float) -> None:
+        if self._index.latest(policy).resource_version == policy.resource_version:
+            self._index.expect_event("policies", since_s)
 
     def _send_events(self) -> None:
         while self._unsent:
-            (warning, reason, message), happened = self._unsent[0]
+            with self._lock:
+                event, happened = self._unsent.popleft()
             try:
-                self._kube.post_event(self._ref, warning=warning, reason=reason, message=message, timestamp=happened)
+                self._kube.post_event(self._policy.ref, **event._asdict(), timestamp=happened)
             except KubeError as error:
                 _log.warning("cannot post an event: %s", error, extra=self._log_fields)
-                if error.status is None or error.status == 429 or error.status >= 500:
+                if error.is_passing:
+                    with self._lock:
+                        self._unsent.appendleft((event, happened))
                     return
-            self._unsent.popleft()
+
+
+def _to_patch(status: Status, learning: Learning | None) -> Body:
+    # Unset fields go as null, which a merge patch needs to remove them. State is only ever replaced, never removed.
+    states = {"saved_state": learning.save(), "set_aside_state": learning.set_aside} if learning else {}
+    states = {field: state for field, state in states.items() if state is not None}
+    left_out = {"saved_state", "set_aside_state"} - states.keys()
+    return status.model_copy(update=states).model_dump(mode="json", exclude=left_out)

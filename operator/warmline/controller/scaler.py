@@ -1,87 +1,141 @@
 """One policy's way from signals to a scale write."""
 
-from warmline.api.reasons import Reason
-from warmline.api.spec import Mode, ScaleTargetRef, Server, Spec
-from warmline.controller.index import Index, Policy
-from warmline.controller.outcome import Decided, Fault, Outcome
-from warmline.core.decide import State, decide
-from warmline.core.decision import Decision
-from warmline.core.observation import Observation, Pod
-from warmline.kube.client import KubeClient, KubeError, Scale
-from warmline.kube.selector import Selector, parse_selector
+from dataclasses import dataclass, replace
+
+from warmline.api.reasons import ConditionType, Reason
+from warmline.api.spec import Mode, Spec
+from warmline.controller.drain import check_drain, steer_scale_down
+from warmline.controller.history import HistoryLoader
+from warmline.controller.index import Index
+from warmline.controller.learning import Learning
+from warmline.controller.outcome import Decided, Fault, Finding, Outcome
+from warmline.controller.policy import Policy
+from warmline.controller.resets import Resets
+from warmline.controller.rivals import Rivals
+from warmline.controller.saved_state import subject_of
+from warmline.controller.settings import Settings
+from warmline.controller.target import Target, TargetReader, with_rights_hint
+from warmline.core.decide import State
+from warmline.core.observation import Observation
+from warmline.kube.client import KubeClient, PolicyRef, Workload
+from warmline.kube.transport import KubeError
 from warmline.signals.collector import Signals
 
-_RIGHTS_HINT = "; add the kind to the chart's rbac.extraScaleTargets, so that the operator may scale it"
+
+@dataclass(frozen=True, slots=True)
+class Services:
+    """What all policies share."""
+
+    settings: Settings
+    kube: KubeClient
+    index: Index
+    rivals: Rivals
+    history: HistoryLoader
 
 
 class Scaler:
-    def __init__(self, kube: KubeClient, index: Index, tick_s: float) -> None:
-        self._kube = kube
-        self._index = index
-        self._tick_s = tick_s
-        self._state = State()
-        self._learned_from: tuple[ScaleTargetRef, Server] | None = None
-        # At first the watch may still be listing.
-        self._index_was_off = True
+    def __init__(self, services: Services, policy: PolicyRef) -> None:
+        self._services = services
+        self._target = TargetReader(services.kube, services.index, policy)
+        self._resets = Resets()
+        self._resets_generation = 0
+        self._has_led = False
+        self.learning: Learning | None = None
 
-    def tick(self, policy: Policy, signals: Signals, now_s: float) -> Outcome | None:
+    def close(self) -> None:
+        if self.learning is not None:
+            self.learning.history.cancel()
+
+    def tick(self, policy: Policy, signals: Signals, now_s: float, *, leads: bool) -> Outcome | None:
         """None if the policy or the target changed meanwhile. The next tick then decides again."""
-        spec, namespace = policy.spec, policy.ref.namespace
+        spec = policy.spec
         if isinstance(spec, str):
             return Fault(Reason.INVALID_POLICY, spec)
-        target = spec.scale_target_ref
+        target = self._target.read(spec.scale_target_ref)
+        if isinstance(target, Fault):
+            return target
+        learning = self._prepare_learning(policy, spec, target, now_s, leads)
+        decided, state = self._decide(policy, spec, target, signals, learning, now_s)
+        if not (leads and _calls_for_write(spec, decided)):
+            learning.keep(state)
+            return decided
+
+        # What is written is decided from what the API server says now, not from what was remembered of it.
+        if not target.is_fresh:
+            target = self._target.read_afresh(spec.scale_target_ref)
+            if isinstance(target, Fault):
+                return target
         try:
-            scale = self._kube.get_scale(namespace, target)
+            decided, state = self._decide(policy, spec, target, signals, learning, now_s, afresh=True)
+            return self._write(policy, spec, target, decided) if _calls_for_write(spec, decided) else decided
         except KubeError as error:
-            if error.status == 404:
-                return Fault(Reason.TARGET_NOT_FOUND, f"{error}; check scaleTargetRef")
-            return Fault(Reason.FAILED_GET_SCALE, _with_hint(error))
-        try:
-            pods = self._find_pods(namespace, scale, parse_selector(scale.selector))
-        except ValueError:
-            message = (
-                f"the /scale of {target.kind} {target.name} gives no usable selector ({scale.selector[:200]!r}), so "
-                "its pods cannot be found; its CRD needs a labelSelectorPath, and its controller must fill that in"
-            )
-            return Fault(Reason.EMPTY_SELECTOR, message)
-        except KubeError as error:
-            return Fault(Reason.FAILED_GET_SCALE, f"cannot list the target's pods: {error}")
+            return replace(decided, write_error=with_rights_hint(error))
+        finally:
+            learning.keep(state)
 
-        if self._learned_from != (target, spec.server):
-            self._state, self._learned_from = State(), (target, spec.server)
-        observed, doubt = signals.observe(namespace, spec.server, pods)
-        observation = Observation(scale.replicas, observed, self._tick_s, doubt)
-        decision, self._state = decide(spec, self._state, observation, now_s)
-        return self._carry_out(policy, spec, scale, decision)
+    def _prepare_learning(self, policy: Policy, spec: Spec, target: Target, now_s: float, leads: bool) -> Learning:
+        pods = [record.pod for record in target.pods]
+        if self.learning is None or self.learning.subject != subject_of(spec):
+            self.close()
+            history = self._services.history.open(policy.ref.namespace)
+            self.learning = Learning(spec, policy.status.saved_state, pods, history)
+        elif leads and not self._has_led:
+            self.learning.take_over(policy.status.saved_state, pods)
+        self._has_led = leads
+        self.learning.take_in_history(spec, pods, now_s)
+        return self.learning
 
-    def _find_pods(self, namespace: str, scale: Scale, selector: Selector) -> list[Pod]:
-        pods = self._index.pods(namespace, selector)
-        was_off, self._index_was_off = self._index_was_off, len(pods) != scale.live_pods
-        if not (was_off and self._index_was_off):
-            return pods
-        # The watch has disagreed with the target twice running. It misses deletions while it reconnects.
-        asked_s = self._index.now_s()
-        listed = [labelled.pod for labelled in self._kube.list_pods(namespace, selector.text)]
-        listed_uids = {pod.uid for pod in listed}
-        self._index.forget_pods(namespace, {pod.uid for pod in pods} - listed_uids)
-        if listed_uids - {pod.uid for pod in self._index.pods(namespace, selector)}:
-            self._index.expect_event("pods", asked_s)
-        return listed
+    def _decide(
+        self,
+        policy: Policy,
+        spec: Spec,
+        target: Target,
+        signals: Signals,
+        learning: Learning,
+        now_s: float,
+        *,
+        afresh: bool = False,
+    ) -> tuple[Decided, State]:
+        sole_writer = self._find_rival(policy, spec, target, afresh)
+        rival = sole_writer.message if sole_writer.status == "False" and spec.mode is Mode.ACTIVE else None
+        pods, doubt = signals.observe(policy.ref.namespace, spec.server, [record.pod for record in target.pods])
+        observation = Observation(target.scale.replicas, pods, self._services.settings.tick_s, doubt, rival)
+        decision, state = learning.decide(spec, observation, now_s)
+        findings = {
+            ConditionType.SOLE_WRITER: sole_writer,
+            ConditionType.DRAINS_CLEANLY: check_drain(target.pods, spec.slo.latency_s),
+        }
+        return Decided(decision, findings=findings | learning.findings), state
 
-    def _carry_out(self, policy: Policy, spec: Spec, scale: Scale, decision: Decision) -> Outcome | None:
-        if spec.mode is not Mode.ACTIVE or decision.desired_replicas == scale.replicas:
-            return Decided(decision)
-        try:
-            # The watch lags, and a policy that was just paused or deleted must not get one more write.
-            generation = self._kube.get_generation(policy.ref)
-            if generation is None:
-                self._index.forget_policy(policy.ref)
-            if generation != policy.generation or not self._kube.set_replicas(scale, decision.desired_replicas):
-                return None
-        except KubeError as error:
-            return Decided(decision, write_error=_with_hint(error))
-        return Decided(decision, scaled=True)
+    def _find_rival(self, policy: Policy, spec: Spec, target: Target, afresh: bool) -> Finding:
+        now_s = self._services.index.now_s()
+        if policy.generation != self._resets_generation:
+            self._resets, self._resets_generation = Resets(), policy.generation
+        self._resets.note_count(target.scale.replicas, _templates(target), now_s)
+        workload = Workload.of(spec.scale_target_ref)
+        return self._services.rivals.find(policy, workload, self._resets.fight(now_s), afresh=afresh)
+
+    def _write(self, policy: Policy, spec: Spec, target: Target, decided: Decided) -> Decided | None:
+        kube, decision = self._services.kube, decided.decision
+        # The watch lags, and a policy that was just paused or deleted must not get one more write.
+        generation = kube.get_generation(policy.ref)
+        if generation is None:
+            self._services.index.forget_policy(policy.ref)
+        if generation != policy.generation:
+            return None
+        is_deployment = Workload.of(spec.scale_target_ref)[:2] == ("apps", "Deployment")
+        if self._services.settings.steer_scale_down and is_deployment and decision.removal_order:
+            steer_scale_down(kube, policy.ref, target.pods, decision)
+        self._target.forget()
+        if not kube.set_replicas(target.scale, decision.desired_replicas):
+            return None
+        self._resets.note_write(decision.desired_replicas, _templates(target))
+        return replace(decided, scaled=True)
 
 
-def _with_hint(error: KubeError) -> str:
-    return f"{error}{_RIGHTS_HINT}" if error.status == 403 and "cannot" in str(error) else str(error)
+def _calls_for_write(spec: Spec, decided: Decided) -> bool:
+    return spec.mode is Mode.ACTIVE and decided.decision.desired_replicas != decided.decision.current_replicas
+
+
+def _templates(target: Target) -> set[str]:
+    return {record.pod.template for record in target.pods}

@@ -1,5 +1,6 @@
 """The operator's settings."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -8,7 +9,9 @@ from pydantic import Field, StringConstraints, field_validator
 from warmline.api.duration import Duration
 from warmline.signals.settings import SignalSettings
 
-Namespace = Annotated[str, StringConstraints(pattern=r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$")]
+_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
+
+Namespace = Annotated[str, StringConstraints(pattern=f"^{_LABEL}$")]
 
 
 class Settings(SignalSettings):
@@ -17,6 +20,9 @@ class Settings(SignalSettings):
     namespaces: tuple[Namespace, ...] = ()
     kubeconfig: Path | None = None
     context: str | None = None
+    # NAMESPACE/NAME. With none, there must be no other replica.
+    lease: str | None = None
+    steer_scale_down: bool = False
     listen: str = "0.0.0.0:8080"
     log_format: Literal["text", "json"] = "text"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
@@ -28,6 +34,13 @@ class Settings(SignalSettings):
         if not (colon and port.isdecimal() and int(port) < 65_536):
             raise ValueError("give HOST:PORT, such as 0.0.0.0:8080")
         return listen
+
+    @field_validator("lease")
+    @classmethod
+    def _check_lease(cls, lease: str | None) -> str | None:
+        if lease is not None and not re.fullmatch(rf"{_LABEL}/{_LABEL}(\.{_LABEL})*", lease):
+            raise ValueError("give NAMESPACE/NAME, such as warmline/warmline")
+        return lease
 
     @property
     def listen_address(self) -> tuple[str | None, int]:

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 from warmline.api.duration import format_duration
 from warmline.api.status import (
+    LONGEST_MESSAGE,
     CapacityStatus,
     ColdStartStages,
     ColdStartStatus,
@@ -13,14 +14,9 @@ from warmline.api.status import (
     Status,
 )
 from warmline.controller.conditions import find_conditions
-from warmline.controller.index import Policy
 from warmline.controller.outcome import Decided, Fault, Outcome
+from warmline.controller.policy import Policy
 from warmline.core.decision import Decision
-
-# While count, reason and conditions stay the same, figures are written this often, or sooner if they move far.
-_REFRESH_TICKS = 20
-_MOVED_TICKS = 4
-_MOVED_SHARE = 0.25
 
 
 def timestamp(time_s: float) -> str:
@@ -35,7 +31,7 @@ def build_status(policy: Policy, outcome: Outcome, last: Status, now_s: float) -
             type=kind.value,
             status=finding.status,
             reason=finding.reason,
-            message=finding.message,
+            message=finding.message[:LONGEST_MESSAGE],
             last_transition_time=since.get((kind.value, finding.status), now),
             observed_generation=policy.generation,
         )
@@ -45,7 +41,9 @@ def build_status(policy: Policy, outcome: Outcome, last: Status, now_s: float) -
         return Status(
             observed_generation=policy.generation,
             last_scale_time=last.last_scale_time,
-            last_decision=LastDecision(time=now, reason=outcome.reason.value, message=f"Holding: {outcome.message}"),
+            last_decision=LastDecision(
+                time=now, reason=outcome.reason.value, message=f"Holding: {outcome.message}"[:LONGEST_MESSAGE]
+            ),
             conditions=conditions,
         )
     decision, attainment = outcome.decision, outcome.decision.attainment
@@ -64,13 +62,9 @@ def build_status(policy: Policy, outcome: Outcome, last: Status, now_s: float) -
     )
 
 
-def is_worth_writing(status: Status, written: Status, ticks_since_write: int) -> bool:
-    if ticks_since_write >= _REFRESH_TICKS or _essentials(status) != _essentials(written):
-        return True
-    return ticks_since_write >= _MOVED_TICKS and any(
-        abs(new - old) > _MOVED_SHARE * max(new, old, 1.0)
-        for new, old in zip(_figures(status), _figures(written), strict=True)
-    )
+def is_news(status: Status, written: Status) -> bool:
+    """Whether the count, the reason or a condition has changed. Figures alone can wait."""
+    return _essentials(status) != _essentials(written)
 
 
 def _essentials(status: Status) -> tuple[object, ...]:
@@ -81,20 +75,8 @@ def _essentials(status: Status) -> tuple[object, ...]:
         status.desired_replicas,
         status.last_scale_time,
         status.last_decision and status.last_decision.reason,
-        status.capacity and status.capacity.source,
-        status.cold_start and (status.cold_start.source, status.cold_start.duration),
         [(condition.type, condition.status, condition.reason) for condition in status.conditions],
     )
-
-
-def _figures(status: Status) -> tuple[float, ...]:
-    decision = status.last_decision
-    figures = (
-        decision.demand_items_per_second if decision else None,
-        decision.headroom_replicas if decision else None,
-        status.capacity.items_per_second if status.capacity else None,
-    )
-    return tuple(figure or 0.0 for figure in figures)
 
 
 def _rounded(value: float | None) -> float | None:
@@ -106,7 +88,7 @@ def _last_decision(outcome: Decided, now: str) -> LastDecision:
     return LastDecision(
         time=now,
         reason=decision.reason.value,
-        message=outcome.message,
+        message=outcome.message[:LONGEST_MESSAGE],
         demand_items_per_second=_rounded(need.demand.items_per_s) if need else None,
         demand_replicas=_rounded(need.demand_replicas) if need else None,
         headroom_replicas=_rounded(need.headroom_replicas) if need else None,

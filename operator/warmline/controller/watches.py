@@ -34,12 +34,18 @@ async def run_watches(settings: Settings, index: Index) -> None:
             proxy_url=cluster.proxy,
         )
 
+    def note_listing(event: kopf.RawEvent) -> None:
+        if event["type"] is None:
+            index.listed_at_s = index.now_s()
+
     @kopf.on.event(GROUP, VERSION, PLURAL, registry=registry)
     async def on_policy(event: kopf.RawEvent, **_: Any) -> None:
+        note_listing(event)
         index.on_policy(event["object"], deleted=event["type"] == "DELETED")
 
     @kopf.on.event("", "v1", "pods", registry=registry)
     async def on_pod(event: kopf.RawEvent, **_: Any) -> None:
+        note_listing(event)
         index.on_pod(event["object"], deleted=event["type"] == "DELETED")
 
     await kopf.operator(

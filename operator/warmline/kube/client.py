@@ -1,29 +1,14 @@
-"""Every call that Warmline makes to the API server, apart from Kopf's watches. Each has a timeout."""
+"""What the operator asks of the API server, apart from Kopf's watches and the Lease."""
 
-import json
-from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
-
-from kubernetes import client
-from urllib3.exceptions import HTTPError
+from typing import NamedTuple
 
 from warmline.api.base import GROUP, KIND, PLURAL, VERSION
 from warmline.api.spec import ScaleTargetRef
-from warmline.kube.pods import LabelledPod, read_pod
+from warmline.kube.pods import DELETION_COST, PodRecord, read_pod
+from warmline.kube.transport import Body, KubeError, Transport
 
-_TIMEOUT_S = 5.0
 _LONGEST_EVENT_MESSAGE = 1024
-
-Body = dict[str, Any]
-
-
-class KubeError(Exception):
-    def __init__(self, status: int | None, message: str) -> None:
-        super().__init__(message)
-        # None where the API server did not answer.
-        self.status = status
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,13 +33,22 @@ class PolicyRef:
         return f"/apis/{GROUP}/{VERSION}/namespaces/{self.namespace}/{PLURAL}/{self.name}"
 
 
-class KubeClient:
-    """Plain JSON in and out: `/scale` has one shape for every kind, and the generated models cost memory."""
+class Workload(NamedTuple):
+    """What a reference names within a namespace, whichever version of its API it uses."""
 
-    def __init__(self, configuration: client.Configuration) -> None:
-        self._api = client.ApiClient(configuration)
+    group: str
+    kind: str
+    name: str
+
+    @classmethod
+    def of(cls, target: ScaleTargetRef) -> "Workload":
+        return cls(target.api_version.rpartition("/")[0], target.kind, target.name)
+
+
+class KubeClient:
+    def __init__(self, transport: Transport) -> None:
+        self._call = transport.call
         self._plurals: dict[tuple[str, str], str] = {}
-        self.requests_by_result: Counter[str] = Counter(success=0, error=0)
 
     def check_access(self, namespace: str | None) -> None:
         """Raises unless policies and pods can be listed. Kopf would retry such a fault in silence."""
@@ -84,9 +78,22 @@ class KubeClient:
             scale = latest
         return False
 
-    def list_pods(self, namespace: str, selector: str) -> list[LabelledPod]:
+    def list_pods(self, namespace: str, selector: str) -> list[PodRecord]:
         listing = self._call("GET", f"/api/v1/namespaces/{namespace}/pods", query={"labelSelector": selector})
         return [pod for body in listing["items"] if (pod := read_pod(body)) is not None]
+
+    def set_deletion_cost(self, namespace: str, record: PodRecord, cost: str | None) -> None:
+        metadata = {"resourceVersion": record.resource_version, "annotations": {DELETION_COST: cost}}
+        self._call("PATCH", f"/api/v1/namespaces/{namespace}/pods/{record.pod.name}", body={"metadata": metadata})
+
+    def list_autoscalers(self, namespace: str) -> dict[Workload, str]:
+        """The name of each workload's HorizontalPodAutoscaler. KEDA makes one too."""
+        found = {}
+        for body in self._call("GET", f"/apis/autoscaling/v2/namespaces/{namespace}/horizontalpodautoscalers")["items"]:
+            target = body["spec"]["scaleTargetRef"]
+            group = target.get("apiVersion", "").rpartition("/")[0]
+            found[Workload(group, target["kind"], target["name"])] = body["metadata"]["name"]
+        return found
 
     def get_generation(self, policy: PolicyRef) -> int | None:
         """None once the policy is gone or going."""
@@ -99,8 +106,11 @@ class KubeClient:
         is_live = metadata["uid"] == policy.uid and not metadata.get("deletionTimestamp")
         return int(metadata["generation"]) if is_live else None
 
-    def patch_status(self, policy: PolicyRef, status: Body) -> None:
-        self._call("PATCH", f"{policy.path}/status", body={"metadata": {"uid": policy.uid}, "status": status})
+    def patch_status(self, policy: PolicyRef, resource_version: str, status: Body) -> str:
+        """Returns the policy's new version."""
+        metadata = {"uid": policy.uid, "resourceVersion": resource_version}
+        written = self._call("PATCH", f"{policy.path}/status", body={"metadata": metadata, "status": status})
+        return str(written["metadata"]["resourceVersion"])
 
     def post_event(self, policy: PolicyRef, *, warning: bool, reason: str, message: str, timestamp: str) -> None:
         event = {
@@ -145,32 +155,3 @@ class KubeClient:
             status.get("replicas", 0),
             status.get("selector", ""),
         )
-
-    def _call(
-        self, method: str, path: str, *, query: Mapping[str, str] | None = None, body: Body | None = None
-    ) -> Body:
-        content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
-        try:
-            request = self._api.param_serialize(
-                method,
-                path,
-                query_params=list((query or {}).items()),
-                header_params={"Accept": "application/json", "Content-Type": content_type},
-                body=body,
-                auth_settings=["BearerToken"],
-            )
-            response = self._api.call_api(*request, _request_timeout=_TIMEOUT_S)
-            content = response.read()
-        except (HTTPError, OSError, client.ApiException) as error:
-            self.requests_by_result["error"] += 1
-            cause = type(getattr(error, "reason", None) or error).__name__
-            raise KubeError(None, f"the API server did not answer ({cause})") from None
-        succeeded = 200 <= response.status < 300
-        self.requests_by_result["success" if succeeded else "error"] += 1
-        try:
-            answer: Body = json.loads(content)
-        except ValueError:
-            raise KubeError(response.status, f"the API server answered HTTP {response.status} for {path}") from None
-        if not succeeded:
-            raise KubeError(response.status, str(answer.get("message", f"HTTP {response.status}")))
-        return answer

@@ -14,7 +14,7 @@ def load_configuration(kubeconfig: Path | None, context: str | None) -> client.C
     configuration = client.Configuration()
     # The next tick is the retry.
     configuration.retries = 0
-    configuration.connection_pool_maxsize = 16
+    configuration.connection_pool_maxsize = 20
     from_environment = os.environ.get("KUBECONFIG")
     try:
         if "KUBERNETES_SERVICE_HOST" in os.environ and not (kubeconfig or context or from_environment):

@@ -1,24 +1,30 @@
-"""Reads a Pod object down to the little that the decision needs."""
+"""Reads a Pod object down to the little that the operator needs."""
 
 import hashlib
 import json
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from warmline.core.observation import Pod, PodStart
+from warmline.kube.drain import Drain, read_drain
 
+DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 _TEMPLATE_LABELS = ("pod-template-hash", "controller-revision-hash", "rollouts-pod-template-hash")
 
 
 @dataclass(frozen=True, slots=True)
-class LabelledPod:
+class PodRecord:
     labels: Mapping[str, str]
     pod: Pod
+    resource_version: str
+    drain: Drain
+    deletion_cost: str | None
 
 
-def read_pod(body: Mapping[str, Any]) -> LabelledPod | None:
+def read_pod(body: Mapping[str, Any]) -> PodRecord | None:
     """None for a pod that is finished or terminating: it takes no new requests, even while it reports Ready."""
     metadata, status = body["metadata"], body.get("status") or {}
     if metadata.get("deletionTimestamp") or status.get("phase") in ("Succeeded", "Failed"):
@@ -31,7 +37,8 @@ def read_pod(body: Mapping[str, Any]) -> LabelledPod | None:
     }
     containers = status.get("containerStatuses") or ()
     started = [((container.get("state") or {}).get("running") or {}).get("startedAt") for container in containers]
-    labels = dict(metadata.get("labels") or {})
+    # Sibling pods have the same labels, and there may be tens of thousands of them.
+    labels = {sys.intern(key): sys.intern(value) for key, value in (metadata.get("labels") or {}).items()}
     start = PodStart(
         created_s=created_s,
         scheduled_s=true_since_s.get("PodScheduled", created_s if body["spec"].get("nodeName") else None),
@@ -39,7 +46,13 @@ def read_pod(body: Mapping[str, Any]) -> LabelledPod | None:
         ready_s=true_since_s.get("Ready"),
         restarted=any(container.get("restartCount") for container in containers),
     )
-    return LabelledPod(labels, Pod(metadata["uid"], metadata["name"], _template(labels, body["spec"]), start))
+    return PodRecord(
+        labels,
+        Pod(metadata["uid"], metadata["name"], _template(labels, body["spec"]), start),
+        metadata.get("resourceVersion", ""),
+        read_drain(body["spec"]),
+        (metadata.get("annotations") or {}).get(DELETION_COST),
+    )
 
 
 def _seconds(timestamp: str) -> float:

@@ -29,6 +29,16 @@ class Selector:
     text: str
     requirements: tuple[_Requirement, ...]
 
+    @property
+    def exact_labels(self) -> list[tuple[str, str]]:
+        """The (key, value) pairs that every match has."""
+        return [
+            (each.key, value)
+            for each in self.requirements
+            if each.values is not None and len(each.values) == 1 and not each.negated
+            for value in each.values
+        ]
+
     def matches(self, labels: Mapping[str, str]) -> bool:
         return all(requirement.holds(labels) for requirement in self.requirements)
 

@@ -1,4 +1,4 @@
-"""Reads every policy's signals at once: one query for each type of server in use, and one for the GPUs.
+"""Reads the signals of many policies at once: one query for a group of namespaces, with their servers and their GPUs.
 
 It reads raw counters and subtracts the previous scrape's, rather than asking for `rate()`. That needs no window, so it
 works at any scrape interval, lags by one scrape at most, and does not under-read young pods.
@@ -24,6 +24,8 @@ SERVER_TYPES: Mapping[str, ServerType] = {"triton": triton}
 _LONGEST_INTERVAL_S = 300.0
 # Two copies of one scrape, as an HA pair makes, can be so close that their difference is all noise.
 _SHORTEST_INTERVAL_S = 0.5
+# A label that tells the GPUs' series from the others in one answer.
+_GPU_MARK = "warmline_gpu"
 
 PodKey = tuple[str, str]
 
@@ -79,57 +81,72 @@ class Signals:
 
 
 class Collector:
+    """Several threads may collect at once, each for namespaces of its own."""
+
     def __init__(
         self, settings: SignalSettings, prometheus: Prometheus, clock: Callable[[], float] = time.time
     ) -> None:
         self._settings = settings
         self._prometheus = prometheus
         self._clock = clock
-        self._tracks: dict[str, Mapping[PodKey, _Track]] = {}
-        self._watched_since_s: Mapping[str, float] = {}
+        # By namespace, then by type of server.
+        self._tracks: dict[str, dict[str, dict[PodKey, _Track]]] = {}
+        self._watched_since_s: dict[str, float] = {}
+
+    def retain(self, namespaces: Collection[str]) -> None:
+        for by_namespace in (self._tracks, self._watched_since_s):
+            for namespace in set(by_namespace).difference(namespaces):
+                by_namespace.pop(namespace, None)
 
     def collect(self, namespaces: Collection[str], server_types: Collection[str]) -> Signals:
-        settings = self._settings
+        settings, pairs = self._settings, dcgm.labellings(self._settings)
         scope = Scope(frozenset(namespaces), settings.namespace_label, settings.pod_label, settings.prometheus_matchers)
+        tracks, gpu_series = {}, []
         try:
-            self._tracks = {name: self._read_servers(name, scope) for name in server_types}
+            for name in server_types:
+                asked_at_s = self._clock()
+                answer = self._prometheus.query(_query(SERVER_TYPES[name], scope, pairs))
+                tracks[name] = self._follow(name, scope, answer, asked_at_s)
+                gpu_series = [series for series in answer if _GPU_MARK in series.labels]
         except PrometheusError as error:
             return Signals(error=str(error))
         now_s = self._clock()
-        self._watched_since_s = {namespace: self._watched_since_s.get(namespace, now_s) for namespace in namespaces}
-        pairs = dcgm.labellings(settings)
-        try:
-            activity = dcgm.activity_by_pod(self._prometheus.query(dcgm.query(scope, pairs)), pairs)
-        except PrometheusError as error:
-            # The load is still known, so the count may rise. A veto may have been missed, so it may not fall.
-            return Signals(self._tracks, {}, self._watched_since_s, f"no engine activity: {error}")
-        return Signals(self._tracks, activity, self._watched_since_s)
+        watched_since_s = {namespace: self._watched_since_s.setdefault(namespace, now_s) for namespace in namespaces}
+        return Signals(tracks, dcgm.activity_by_pod(gpu_series, pairs), watched_since_s)
 
-    def _read_servers(self, name: str, scope: Scope) -> Mapping[PodKey, _Track]:
-        server_type = SERVER_TYPES[name]
-        # In the same query, so that the times belong to the very scrapes that the counters came from.
-        heartbeat = scope.select(server_type.HEARTBEAT_METRIC)
-        stamps = f"max by({scope.namespace_label},{scope.pod_label})(timestamp({heartbeat}))"
-        asked_at_s = self._clock()
-        answer = self._prometheus.query(f"{server_type.query(scope)} or {stamps}")
-
-        stamp_series: dict[PodKey, Series] = {}
+    def _follow(self, name: str, scope: Scope, answer: list[Series], asked_at_s: float) -> dict[PodKey, _Track]:
+        file_under = SERVER_TYPES[name].file_under
+        stamps: dict[PodKey, Series] = {}
         values: defaultdict[PodKey, dict[str, dict[tuple[str, str], float]]] = defaultdict(dict)
+        # One copy of each key serves all pods, whose scrapes are most of what is held between ticks.
+        keys: dict[tuple[str, str], tuple[str, str]] = {}
         for series in answer:
-            pod = (series.labels.get(scope.namespace_label, ""), series.labels.get(scope.pod_label, ""))
-            if "__name__" not in series.labels:
-                stamp_series[pod] = series
-            elif math.isfinite(series.value):
-                model, key = server_type.file_under(series)
-                values[pod].setdefault(model, {})[key] = series.value
-        old = self._tracks.get(name, {})
-        return {
-            pod: _advance(
-                old.get(pod), Scrape(asked_at_s - (stamp.evaluated_at_s - stamp.value), values[pod]), stamp.value
-            )
-            for pod, stamp in stamp_series.items()
-            if pod[0] in scope.namespaces
-        }
+            labels = series.labels
+            if _GPU_MARK in labels or not math.isfinite(series.value):
+                continue
+            pod = (labels.get(scope.namespace_label, ""), labels.get(scope.pod_label, ""))
+            if "__name__" in labels:
+                model, key = file_under(series)
+                values[pod].setdefault(model, {})[keys.setdefault(key, key)] = series.value
+            else:
+                stamps[pod] = series
+        old = {namespace: self._tracks.get(namespace, {}).get(name, {}) for namespace in scope.namespaces}
+        new: dict[str, dict[PodKey, _Track]] = {namespace: {} for namespace in scope.namespaces}
+        for pod, stamp in stamps.items():
+            if pod[0] in new:
+                scrape = Scrape(asked_at_s - (stamp.evaluated_at_s - stamp.value), values[pod])
+                new[pod[0]][pod] = _advance(old[pod[0]].get(pod), scrape, stamp.value)
+        for namespace, tracks in new.items():
+            self._tracks.setdefault(namespace, {})[name] = tracks
+        return {pod: track for tracks in new.values() for pod, track in tracks.items()}
+
+
+def _query(server_type: ServerType, scope: Scope, pairs: list[tuple[str, str]]) -> str:
+    # In the same query, so that the times belong to the very scrapes that the counters came from.
+    heartbeat = scope.select(server_type.HEARTBEAT_METRIC)
+    stamps = f"max by({scope.namespace_label},{scope.pod_label})(timestamp({heartbeat}))"
+    gpus = f'label_replace({dcgm.query(scope, pairs)},"{_GPU_MARK}","1","","")'
+    return f"{server_type.query(scope)} or {stamps} or {gpus}"
 
 
 def _advance(track: _Track | None, scrape: Scrape, stamp_s: float) -> _Track:

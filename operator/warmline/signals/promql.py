@@ -5,9 +5,6 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-# Queries travel in the URL, which proxies commonly cap at 8 KiB, and one query holds several selectors.
-_LONGEST_NAMESPACE_PATTERN = 1000
-
 
 def check_label_name(name: str) -> str:
     if not re.fullmatch(r"[a-zA-Z_][a-zA-Z0-9_]*", name):
@@ -36,8 +33,6 @@ class Scope:
 
     def select(self, *metrics: str, namespace_label: str | None = None) -> str:
         namespaces = any_of(self.namespaces)
-        if len(namespaces) > _LONGEST_NAMESPACE_PATTERN:
-            namespaces = ".+"
         terms = [
             f"__name__={quote(metrics[0])}" if len(metrics) == 1 else f"__name__=~{quote(any_of(metrics))}",
             f"{namespace_label or self.namespace_label}=~{quote(namespaces)}",

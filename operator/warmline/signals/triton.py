@@ -34,10 +34,13 @@ Values = Mapping[tuple[str, str], float]
 
 def query(scope: Scope) -> str:
     pod = f"__name__,{scope.namespace_label},{scope.pod_label},model"
+    model = f"{scope.namespace_label},{scope.pod_label},model"
+    # A pod that takes over a name has a new address. Its predecessor's higher counters may linger, and would win.
+    newest = f"and on({model},instance) topk by({model})(1,timestamp({scope.select(HEARTBEAT_METRIC)}))"
     # The inner max drops copies, from an HA pair or a second scrape job. The sum then joins GPUs and failure reasons.
-    distinct = f"max by({pod},version,gpu_uuid,reason)({scope.select(*_COUNTERS, _PENDING)})"
+    distinct = f"max by({pod},version,gpu_uuid,reason)({scope.select(*_COUNTERS, _PENDING)} {newest})"
     # The comparison drops the NaN of an idle summary.
-    return f"sum by({pod},version)({distinct}) or max by({pod},quantile)({scope.select(_SUMMARY_US)} > 0)"
+    return f"sum by({pod},version)({distinct}) or max by({pod},quantile)({scope.select(_SUMMARY_US)} > 0 {newest})"
 
 
 def file_under(series: Series) -> tuple[str, tuple[str, str]]:
@@ -47,6 +50,8 @@ def file_under(series: Series) -> tuple[str, tuple[str, str]]:
 
 def find_fault(server: Server, scrapes: list[Scrape]) -> Doubt | None:
     reported = {model for scrape in scrapes for model in scrape.models}
+    if not reported:
+        return Doubt(Reason.NO_METRICS, "the pods' series hold no numbers; check what Prometheus scrapes from them")
     for field, model in (("server.model", server.model), *(("server.steps", step) for step in server.steps)):
         if model not in reported:
             names = ", ".join(sorted(name[:64] for name in reported)[:_LISTED_MODELS])
@@ -95,9 +100,9 @@ def load_between(server: Server, before: Scrape, after: Scrape) -> PodLoad | Non
         if model in before.models and (done := _work_between(before.models[model], values)) is not None
     }
     own = (server.model, *server.steps)
-    if any(model not in work for model in own) or not {name for name, _ in after.models[server.model]}.issuperset(
-        _NEEDED
-    ):
+    if any(model not in work for model in own):
+        return None
+    if not all({name for name, _ in each.models[server.model]}.issuperset(_NEEDED) for each in (before, after)):
         return None
     entry = work[server.model]
     # An ensemble's own queue stays empty. Its steps wait, and the one that has been busiest sets its capacity.

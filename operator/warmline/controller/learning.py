@@ -1,0 +1,85 @@
+"""One policy's state: taken from what was saved, added to from history, advanced by each decision."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+from warmline.api.reasons import ConditionType
+from warmline.api.spec import Spec
+from warmline.api.status import SavedState
+from warmline.controller.history import HistoryTask
+from warmline.controller.outcome import Finding
+from warmline.controller.saved_state import Content, UnreadableStateError, pack, subject_of, unpack
+from warmline.core.decide import State, decide
+from warmline.core.decision import Decision
+from warmline.core.limits import Pace
+from warmline.core.memory import remember, resume, with_burstiness
+from warmline.core.observation import Observation, Pod
+
+_log = logging.getLogger(__name__)
+
+
+class Learning:
+    """For one target and model. A policy that is pointed at another gets a new one."""
+
+    def __init__(self, spec: Spec, saved: SavedState | None, pods: Sequence[Pod], history: HistoryTask) -> None:
+        self.subject = subject_of(spec)
+        self.history = history
+        self.state = State()
+        self.set_aside: SavedState | None = None
+        self._burstiness: tuple[float, float] | None = None
+        self._restored = Finding("True", "NothingSaved", "nothing had been learned of this target and model")
+        self._restore(saved, pods)
+
+    @property
+    def findings(self) -> dict[ConditionType, Finding]:
+        return {ConditionType.STATE_RESTORED: self._restored, ConditionType.HISTORY_LOADED: self.history.finding}
+
+    def take_over(self, saved: SavedState | None, pods: Sequence[Pod]) -> None:
+        """For a standby that now leads. What it saves will replace its predecessor's state."""
+        self._restore(saved, pods)
+        self.state = replace(self.state, pace=Pace())
+
+    def take_in_history(self, spec: Spec, pods: Sequence[Pod], now_s: float) -> None:
+        self.state = self.history.advance(spec, self.state, pods, now_s)
+
+    def decide(self, spec: Spec, observation: Observation, now_s: float) -> tuple[Decision, State]:
+        """Leaves the state as it was until `keep`."""
+        observation = replace(observation, awaits_history=self.history.is_pending)
+        try:
+            return decide(spec, self.state, observation, now_s)
+        except (ArithmeticError, LookupError, ValueError):
+            # If that fails too, the fault is not the state's. Otherwise a saved fault would outlive every restart.
+            anew = decide(spec, State(), observation, now_s)
+            _log.exception("cannot decide from the learned state of %s", "/".join(self.subject))
+            self._put_aside(self.save(), "Damaged", "the learned state cannot be used")
+            self.state = State()
+            return anew
+
+    def keep(self, state: State) -> None:
+        if self._burstiness is not None and state.demand is not None:
+            state, self._burstiness = with_burstiness(state, self._burstiness), None
+        self.state = state
+
+    def save(self) -> SavedState | None:
+        memory = remember(self.state)
+        memory = replace(memory, burstiness=self._burstiness or memory.burstiness)
+        return pack(Content.model_construct(subject=self.subject, memory=memory))
+
+    def _restore(self, saved: SavedState | None, pods: Sequence[Pod]) -> None:
+        try:
+            content = None if saved is None else unpack(saved)
+        except UnreadableStateError as error:
+            self._put_aside(saved, error.reason, str(error))
+            return
+        if content is None or content.subject != self.subject or self.state.learner.capacity is not None:
+            return
+        resumed = resume(content.memory, pods)
+        self.state = replace(self.state, learner=resumed.learner, starts=resumed.starts, attainment=resumed.attainment)
+        self._burstiness = content.memory.burstiness
+        self._restored = Finding("True", "Restored", "capacity, cold starts and attainment go on from the saved state")
+
+    def _put_aside(self, saved: SavedState | None, reason: str, cause: str) -> None:
+        self.set_aside = saved
+        message = f"{cause}, so Warmline learns anew; it is kept in status.setAsideState. Nothing needs doing"
+        self._restored = Finding("False", reason, message)

@@ -1,0 +1,75 @@
+"""Who else writes a target's replicas. Two writers would move the count to and fro, so Warmline stands down."""
+
+import threading
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from warmline.controller.index import Index
+from warmline.controller.outcome import Finding
+from warmline.controller.policy import Policy
+from warmline.kube.client import KubeClient, Workload
+from warmline.kube.transport import KubeError
+
+_SOLE_WRITER = Finding("True", "NoOtherWriter", "no other autoscaler or policy is known to write the replicas")
+
+
+class _Listing(NamedTuple):
+    at_s: float
+    autoscalers: Mapping[Workload, str]
+    refusal: str | None = None
+
+
+class Rivals:
+    """Shared by all policies. A namespace's HPAs are listed now and then, and before each write."""
+
+    def __init__(self, kube: KubeClient, index: Index, relist_s: float) -> None:
+        self._kube = kube
+        self._index = index
+        self._relist_s = relist_s
+        self._lock = threading.Lock()
+        self._listings: dict[str, _Listing] = {}
+
+    def retain(self, namespaces: Collection[str]) -> None:
+        with self._lock:
+            self._listings = {name: listing for name, listing in self._listings.items() if name in namespaces}
+
+    def find(self, policy: Policy, workload: Workload, fight: str | None, *, afresh: bool) -> Finding:
+        """Raises if a fresh answer was asked for and the API server could not give one."""
+        listing = self._list(policy.ref.namespace, afresh)
+        if workload in listing.autoscalers:
+            message = (
+                f"the HorizontalPodAutoscaler {listing.autoscalers[workload]} scales the same target; "
+                "delete it, or the KEDA ScaledObject that made it, to let this policy scale"
+            )
+            return Finding("False", "HorizontalPodAutoscaler", message)
+        elder = self._index.oldest_claimant((policy.ref.namespace, workload))
+        if elder is not None and elder.ref != policy.ref:
+            message = f"the policy {elder.ref.name} scales the same target; only one may be Active"
+            return Finding("False", "OtherPolicy", message)
+        if fight is not None:
+            return Finding("False", "ReplicasReset", fight)
+        if listing.refusal is not None:
+            message = f"an HPA on the target would go unnoticed: {listing.refusal}; grant the operator that right"
+            return Finding("Unknown", "CannotListAutoscalers", message)
+        return _SOLE_WRITER
+
+    def _list(self, namespace: str, afresh: bool) -> _Listing:
+        now_s = self._index.now_s()
+        with self._lock:
+            last = self._listings.get(namespace)
+            if last is not None:
+                if not afresh and now_s - last.at_s < self._relist_s:
+                    return last
+                # The namespace's other policies make do with the old list meanwhile.
+                self._listings[namespace] = last._replace(at_s=now_s)
+        try:
+            listing = _Listing(now_s, self._kube.list_autoscalers(namespace))
+        except KubeError as error:
+            if error.is_passing and afresh:
+                raise
+            if error.is_passing:
+                return last or _Listing(now_s, {})
+            listing = _Listing(now_s, {}, str(error))
+        with self._lock:
+            self._listings[namespace] = listing
+        return listing

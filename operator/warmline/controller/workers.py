@@ -1,0 +1,138 @@
+"""Runs each policy's tick and its reports on threads, shared so that no policy or namespace holds up another."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from weakref import WeakValueDictionary
+
+from warmline.api.duration import format_duration
+from warmline.api.reasons import Reason
+from warmline.controller.leadership import Leadership
+from warmline.controller.outcome import Fault, Outcome
+from warmline.controller.policy import Policy
+from warmline.controller.reporter import Reporter
+from warmline.controller.scaler import Scaler, Services
+from warmline.kube.client import PolicyRef
+from warmline.signals.collector import Signals
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class Worker:
+    """One policy's part of the loop."""
+
+    scaler: Scaler
+    # On the index's monotonic clock.
+    last_done_s: float
+    # None on a standby.
+    reporter: Reporter | None = None
+    ticking: asyncio.Task[None] | None = None
+    reporting: asyncio.Task[None] | None = None
+    ticks_since_done: int = 0
+    is_stuck: bool = False
+
+
+class _FairPool:
+    """Threads, of which one namespace can take only a few."""
+
+    def __init__(self, name: str, threads: int, threads_a_namespace: int) -> None:
+        self.executor = ThreadPoolExecutor(threads, name)
+        self._threads_a_namespace = threads_a_namespace
+        self._gates: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+
+    async def run(self, namespace: str, job: Callable[[], None]) -> None:
+        async with self._gates.setdefault(namespace, asyncio.Semaphore(self._threads_a_namespace)):
+            await asyncio.wrap_future(self.executor.submit(job))
+
+
+class Workers:
+    def __init__(self, services: Services, leadership: Leadership, patience_s: float) -> None:
+        self._services = services
+        self._leadership = leadership
+        self._patience_s = patience_s
+        self._deciders = _FairPool("policy", 12, 3)
+        # Apart, so that no scale write waits behind reports, and a policy that hangs can still be reported.
+        self._writers = _FairPool("report", 4, 1)
+        self.by_policy: dict[PolicyRef, Worker] = {}
+
+    def close(self) -> None:
+        for pool in (self._deciders, self._writers):
+            pool.executor.shutdown(wait=False, cancel_futures=True)
+
+    def follow(self, policies: Sequence[Policy]) -> None:
+        """Once a tick: a worker for each policy and no other, and a word on those that have stopped."""
+        now_s, known = self._services.index.now_s(), self.by_policy
+        self.by_policy = {
+            policy.ref: known.get(policy.ref) or Worker(Scaler(self._services, policy.ref), now_s)
+            for policy in policies
+        }
+        for ref in known.keys() - self.by_policy.keys():
+            known[ref].scaler.close()
+        for policy in policies:
+            self._check_progress(self.by_policy[policy.ref], policy, now_s)
+
+    def start(self, policy: Policy, signals: Signals) -> asyncio.Task[None] | None:
+        worker = self.by_policy.get(policy.ref)
+        if worker is None or (worker.ticking is not None and not worker.ticking.done()):
+            return None
+        worker.ticking = asyncio.create_task(self._tick(worker, policy, signals))
+        return worker.ticking
+
+    async def _tick(self, worker: Worker, policy: Policy, signals: Signals) -> None:
+        await self._deciders.run(policy.ref.namespace, lambda: self._decide(worker, policy, signals))
+        self._send_reports(worker, policy)
+
+    def _decide(self, worker: Worker, policy: Policy, signals: Signals) -> None:
+        index, leads = self._services.index, self._leadership.is_leader
+        policy = index.latest(policy)
+        try:
+            outcome = worker.scaler.tick(policy, signals, time.time(), leads=leads)
+            if outcome is not None:
+                if leads:
+                    self._report(worker, policy, outcome)
+                worker.last_done_s, worker.ticks_since_done, worker.is_stuck = index.now_s(), 0, False
+        except Exception as error:
+            _log.exception("the tick failed", extra={"namespace": policy.ref.namespace, "policy": policy.ref.name})
+            message = f"the operator fails on this policy ({type(error).__name__}); see its log, and report this bug"
+            self._report_stuck(worker, policy, message)
+
+    def _check_progress(self, worker: Worker, policy: Policy, now_s: float) -> None:
+        waited_s = now_s - worker.last_done_s
+        worker.ticks_since_done += 1
+        # Ticks as well as time, or a pause of the whole process would make every policy stuck.
+        if waited_s > self._patience_s and worker.ticks_since_done > 2:
+            if not worker.is_stuck or worker.reporter is None:
+                message = f"no decision has been completed for {format_duration(waited_s)}; see the operator's log"
+                self._report_stuck(worker, policy, message)
+            self._send_reports(worker, policy)
+
+    def _report_stuck(self, worker: Worker, policy: Policy, message: str) -> None:
+        worker.is_stuck = True
+        if self._leadership.is_leader:
+            self._report(worker, policy, Fault(Reason.POLICY_STUCK, message))
+
+    def _report(self, worker: Worker, policy: Policy, outcome: Outcome) -> None:
+        services = self._services
+        worker.reporter = worker.reporter or Reporter(policy, services.kube, services.index, services.settings.tick_s)
+        worker.reporter.report(policy, outcome, time.time())
+
+    def _send_reports(self, worker: Worker, policy: Policy) -> None:
+        if worker.reporter is None or (worker.reporting is not None and not worker.reporting.done()):
+            return
+        reporter = worker.reporter
+        due_in_s = reporter.due_in_s()
+
+        async def send() -> None:
+            # Not left to the next tick, which would lose a tick's more learning in a crash.
+            await asyncio.sleep(due_in_s)
+            try:
+                await self._writers.run(policy.ref.namespace, lambda: reporter.send(worker.scaler.learning))
+            except Exception:
+                _log.exception("cannot report", extra={"namespace": policy.ref.namespace, "policy": policy.ref.name})
+
+        if due_in_s < self._services.settings.tick_s:
+            worker.reporting = asyncio.create_task(send())
