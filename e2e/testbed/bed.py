@@ -23,7 +23,7 @@ from pathlib import Path
 from e2e.testbed import pods, release
 from e2e.testbed.cluster import CHECKOUT, Cluster
 from e2e.testbed.kind import KindCluster
-from e2e.testbed.machine import docker_answers, why_no_cluster
+from e2e.testbed.machine import docker_answers, why_no_cluster, why_no_private_node
 from e2e.testbed.monitoring import Monitoring
 from e2e.testbed.private_node.node import PrivateNode
 from e2e.testbed.release import Release
@@ -52,17 +52,19 @@ def artifacts_dir() -> Path:
 
 
 @contextmanager
-def open_testbed(*, scrape_interval_s: int = 2, progress: Callable[[str], object] = print) -> Iterator[Bed]:
+def open_testbed(
+    *, scrape_interval_s: int = 2, allow_kind: bool = True, progress: Callable[[str], object] = print
+) -> Iterator[Bed]:
     """Uses kind if a Docker engine answers, and otherwise the private node. Call it from the main thread.
 
     SIGTERM and SIGHUP raise KeyboardInterrupt as Ctrl-C does, and none of the three can cut the cleanup short.
     """
-    if reason := why_no_cluster():
+    if reason := why_no_cluster() if allow_kind else why_no_private_node():
         raise NoCluster(f"Cannot start a cluster: {reason}")
     with _uninterrupted_cleanup() as cleanup:
         directory = Path(tempfile.mkdtemp(prefix="warmline-"))
         cleanup.callback(_keep_logs_and_remove, directory)
-        cluster = KindCluster(directory) if docker_answers() else PrivateNode(directory)
+        cluster = KindCluster(directory) if allow_kind and docker_answers() else PrivateNode(directory)
         progress(f"Starting a cluster on {cluster.description}")
         cluster.start(cleanup)
         progress("Building the images of Warmline and of the testbed")

@@ -51,9 +51,12 @@ class Cluster(ABC):
     ) -> subprocess.CompletedProcess[str]:
         return run([*self.enter, tool("kubectl"), *args], stdin=stdin, check=check, env=self.environment())
 
+    def spawn(self, command: Command, log: Path) -> Daemon:
+        """A program of the host that can reach the API server."""
+        return Daemon([*self.enter, *self._end_with_parent, *command], log, env=self.environment())
+
     def spawn_kubectl(self, verb: str, *args: str) -> Daemon:
-        command: Command = [*self.enter, *self._end_with_parent, tool("kubectl"), verb, *args]
-        return Daemon(command, self.directory / f"kubectl-{verb}.log", env=self.environment())
+        return self.spawn([tool("kubectl"), verb, *args], self.directory / f"kubectl-{verb}.log")
 
     def kubectl_command_line(self) -> str:
         """What a person types, in another terminal, in place of `kubectl`."""

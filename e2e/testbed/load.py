@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,6 +14,8 @@ class Request(NamedTuple):
     due_s: float
     latency_s: float
     succeeded: bool
+    pod: str = ""
+    """Where it was sent. Empty if no pod was Ready."""
 
 
 @dataclass(frozen=True)
@@ -71,15 +73,28 @@ class Load:
         self._requests: list[Request] = []
         self._fetching = threading.Lock()
 
-    def play(self, points: Sequence[tuple[float, float]], *, items: int = 1, slowdown: float = 1) -> float:
+    def play(
+        self,
+        points: Sequence[tuple[float, float]],
+        *,
+        items: int = 1,
+        slowdown: float = 1,
+        weights: Mapping[str, float] | None = None,
+    ) -> float:
         """Follows straight lines between (seconds from now, requests a second), then keeps the last rate.
 
-        Each request holds `items`, and the model takes `slowdown` times as long over it. Returns the start's time.
+        Each request holds `items`, and the model takes `slowdown` times as long over it. A pod's share of the
+        requests goes by its weight, which is 1 unless `weights` has its name. Returns the start's time.
         """
-        return self._pod.call("play", points=sorted(points, key=lambda point: point[0]), items=items, slowdown=slowdown)
+        points = sorted(points, key=lambda point: point[0])
+        return self._pod.call("play", points=points, items=items, slowdown=slowdown, weights=dict(weights or {}))
 
     def hold(self, rate: float, *, items: int = 1, slowdown: float = 1) -> float:
         return self.play([(0, rate)], items=items, slowdown=slowdown)
+
+    def origin_unix_s(self) -> float:
+        """The wall clock's time at the generator's zero."""
+        return self._pod.call("origin")
 
     def report(self) -> Report:
         """Cheap enough to call a few times a second."""

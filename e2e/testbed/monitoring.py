@@ -1,5 +1,6 @@
 """Prometheus in a pod, finding Triton's pods with the very scrape job that examples/ gives to users."""
 
+import secrets
 from urllib.parse import urlencode
 
 import yaml
@@ -13,7 +14,8 @@ from e2e.testbed.wait import wait_for
 PORT = 9090
 _METADATA = {"name": "prometheus", "namespace": pods.NAMESPACE}
 _SERVICE = f"/api/v1/namespaces/{pods.NAMESPACE}/services/prometheus"
-_SCALE = f"/apis/apps/v1/namespaces/{pods.NAMESPACE}/deployments/prometheus/scale"
+_DEPLOYMENT = f"/apis/apps/v1/namespaces/{pods.NAMESPACE}/deployments/prometheus"
+_SCALE = f"{_DEPLOYMENT}/scale"
 _PODS = f"/api/v1/namespaces/{pods.NAMESPACE}/pods?labelSelector=app=prometheus"
 
 
@@ -37,12 +39,23 @@ class Monitoring:
         self._api.merge_patch(_SCALE, {"spec": {"replicas": 0}})
         wait_for(lambda: not self._api.get(_PODS)["items"], "Prometheus's pod to be gone", timeout_s=60)
 
+    def empty(self) -> None:
+        """Call it while Prometheus is stopped. It then starts with no samples."""
+        pod = {"volumes": _volumes(data_name=secrets.token_hex(4))}
+        self._api.merge_patch(_DEPLOYMENT, {"spec": {"template": {"spec": pod}}})
+
 
 def _config_map(scrape_interval_s: int) -> Json:
     example = yaml.safe_load((CHECKOUT / "examples" / "prometheus-scrape-job.yaml").read_text())
     jobs = [job | {"scrape_interval": f"{scrape_interval_s}s"} for job in example["scrape_configs"]]
     config = server_config([*jobs, dcgm.scrape_job("pod"), dcgm.scrape_job("exported_pod")], scrape_interval_s)
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": _METADATA, "data": {"prometheus.yaml": config}}
+
+
+def _volumes(data_name: str) -> list[Json]:
+    # Both kinds of node have a /var/lib of their own, which goes when they do.
+    data = {"path": f"/var/lib/testbed-prometheus/{data_name}", "type": "DirectoryOrCreate"}
+    return [{"name": "config", "configMap": {"name": "prometheus"}}, {"name": "data", "hostPath": data}]
 
 
 def _deployment() -> Json:
@@ -54,14 +67,10 @@ def _deployment() -> Json:
         "volumeMounts": [{"name": "config", "mountPath": "/config"}, {"name": "data", "mountPath": "/data"}],
         "readinessProbe": {"httpGet": {"path": "/-/ready", "port": PORT}, "periodSeconds": 1, "timeoutSeconds": 5},
     }
-    volumes = [
-        {"name": "config", "configMap": {"name": "prometheus"}},
-        # Both kinds of node have a /var/lib of their own, which goes when they do.
-        {"name": "data", "hostPath": {"path": "/var/lib/testbed-prometheus", "type": "DirectoryOrCreate"}},
-    ]
     labels = {"app": "prometheus"}
-    pod = {"containers": [container], "volumes": volumes, "serviceAccountName": pods.SERVICE_ACCOUNT}
+    pod = {"containers": [container], "volumes": _volumes("first"), "serviceAccountName": pods.SERVICE_ACCOUNT}
     spec = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}}
+    spec |= {"strategy": {"type": "Recreate"}}
     return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": _METADATA, "spec": spec}
 
 

@@ -4,13 +4,19 @@ import json
 
 from e2e.testbed.api_client import Json
 from e2e.testbed.cluster import CHECKOUT, Cluster
+from e2e.testbed.pods import namespace_manifest
 from e2e.testbed.process import CommandFailed
 from e2e.testbed.wait import wait_for
 
 NAMESPACE = "warmline"
 IMAGE_REPOSITORY = "localhost/warmline"
 IMAGE_TAG = "test"
+PORT = 8080
 _NAME = "warmline"
+
+
+def pod_of_holder(holder_identity: str | None) -> str:
+    return (holder_identity or "").rpartition("_")[0]
 
 
 class Release:
@@ -19,12 +25,18 @@ class Release:
         self._prometheus_url = prometheus_url
 
     def install(self, *, tick: str = "2s", values: Json | None = None) -> None:
-        """Installs or upgrades, and waits for the operator to be Ready. `values` are merged over the testbed's."""
+        """Installs or upgrades, and waits for a leader. `values` are merged over the testbed's.
+
+        The namespace admits only pods that meet the `restricted` Pod Security level.
+        """
+        namespace = namespace_manifest(NAMESPACE)
+        namespace["metadata"]["labels"] = {"pod-security.kubernetes.io/enforce": "restricted"}
+        self._cluster.apply(namespace)
         own = self._cluster.directory / "values.json"
         image = {"repository": IMAGE_REPOSITORY, "tag": IMAGE_TAG, "pullPolicy": "Never"}
         own.write_text(json.dumps({"image": image, "prometheus": {"url": self._prometheus_url}, "tick": tick}))
         chart = CHECKOUT / "charts" / "warmline"
-        options = [f"--namespace={NAMESPACE}", "--create-namespace", f"--values={own}", "--values=-"]
+        options = [f"--namespace={NAMESPACE}", f"--values={own}", "--values=-"]
         try:
             self._cluster.helm(
                 "upgrade",
@@ -33,12 +45,13 @@ class Release:
                 chart,
                 *options,
                 "--wait",
-                "--timeout=90s",
+                "--timeout=180s",
                 stdin=json.dumps(values or {}),
             )
         except CommandFailed as error:
             error.add_note(f"The operator's log:\n{self.log()[-3000:]}")
             raise
+        self.leader()
 
     def uninstall(self) -> None:
         """Returns once the operator's pods are gone."""
@@ -47,6 +60,17 @@ class Release:
 
     def pods(self) -> list[Json]:
         return self._cluster.api.get(f"/api/v1/namespaces/{NAMESPACE}/pods")["items"]
+
+    def leader(self) -> Json:
+        """The pod that the Lease names. It waits for one, since a Lease passes on when its holder goes."""
+
+        def holder() -> Json | None:
+            leases = self._cluster.api.get(f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases")["items"]
+            names = {pod_of_holder(lease["spec"].get("holderIdentity")) for lease in leases}
+            staying = (pod for pod in self.pods() if "deletionTimestamp" not in pod["metadata"])
+            return next((pod for pod in staying if pod["metadata"]["name"] in names), None)
+
+        return wait_for(holder, "an operator pod to hold the Lease", timeout_s=60, describe=self.log)
 
     def log(self) -> str:
         """The log of each operator pod, and of its previous container if it has restarted."""
@@ -60,5 +84,9 @@ class Release:
         return "".join(parts)
 
     def metrics(self) -> str:
-        name = self.pods()[0]["metadata"]["name"]
-        return self._cluster.api.text(f"/api/v1/namespaces/{NAMESPACE}/pods/{name}:8080/proxy/metrics")
+        """The leader's. The standby serves no series of policies."""
+        return self.metrics_of(self.leader())
+
+    def metrics_of(self, pod: Json) -> str:
+        name = pod["metadata"]["name"]
+        return self._cluster.api.text(f"/api/v1/namespaces/{NAMESPACE}/pods/{name}:{PORT}/proxy/metrics")

@@ -18,6 +18,8 @@ class Model:
     beta_s: float = 0.160
     max_batch_size: int = 8
     max_queue_delay_s: float = 0
+    max_queue_size: int = 0
+    """Triton refuses a request that finds so many waiting. Zero is no limit."""
     instances: int = 1
     load_delay_s: float = 0
     """Added to the time that a pod needs to start, some 3 s on an idle machine."""
@@ -25,7 +27,10 @@ class Model:
 
 
 class Workload:
-    """A Deployment or StatefulSet of Triton pods. Creating one creates its namespace too, and does not wait."""
+    """A Deployment or StatefulSet of Triton pods. Creating one creates its namespace too, and does not wait.
+
+    `container` and `pod` replace fields of the container and of the pod's spec; None takes one away.
+    """
 
     def __init__(
         self,
@@ -36,6 +41,8 @@ class Workload:
         replicas: int = 1,
         name: str = "detector",
         kind: Literal["Deployment", "StatefulSet"] = "Deployment",
+        container: Json | None = None,
+        pod: Json | None = None,
     ) -> None:
         self.cluster = cluster
         self.namespace = namespace
@@ -44,7 +51,7 @@ class Workload:
         self.kind = kind
         self.selector = f"app.kubernetes.io/instance={name}"
         self._path = f"/apis/apps/v1/namespaces/{namespace}/{kind.lower()}s/{name}"
-        cluster.apply(pods.namespace_manifest(namespace), self._manifest(replicas))
+        cluster.apply(pods.namespace_manifest(namespace), self._manifest(replicas, container or {}, pod or {}))
 
     def get(self) -> Json:
         return self.cluster.api.get(self._path)
@@ -61,6 +68,14 @@ class Workload:
 
     def scale(self, replicas: int) -> None:
         self.cluster.api.merge_patch(f"{self._path}/scale", {"spec": {"replicas": replicas}})
+
+    def pod_names(self) -> set[str]:
+        """Of the pods that have not been told to go."""
+        return {pod["metadata"]["name"] for pod in self.pods() if "deletionTimestamp" not in pod["metadata"]}
+
+    def roll_out(self) -> None:
+        """Starts to replace every pod, and does not wait."""
+        self.cluster.kubectl("rollout", "restart", f"{self.kind}/{self.name}", f"--namespace={self.namespace}")
 
     def wait_until_ready(self, *, timeout_s: float = 180) -> None:
         """Waits until just as many pods are Ready as are asked for."""
@@ -80,13 +95,18 @@ class Workload:
     def delete(self) -> None:
         self.cluster.api.delete(self._path)
 
-    def _manifest(self, replicas: int) -> Json:
+    def _manifest(self, replicas: int, container: Json, pod: Json) -> Json:
         labels = {"app.kubernetes.io/name": "triton", "app.kubernetes.io/instance": self.name}
-        pod = {"containers": [_container(self.model)], "automountServiceAccountToken": False}
+        pod = {
+            "containers": [_container(self.model) | container],
+            "automountServiceAccountToken": False,
+            "terminationGracePeriodSeconds": 20,
+            **pod,
+        }
         spec = {
             "replicas": replicas,
             "selector": {"matchLabels": labels},
-            "template": {"metadata": {"labels": labels}, "spec": pod | {"terminationGracePeriodSeconds": 20}},
+            "template": {"metadata": {"labels": labels}, "spec": pod},
         }
         if self.kind == "StatefulSet":
             spec |= {"serviceName": self.name, "podManagementPolicy": "Parallel"}
@@ -101,6 +121,7 @@ def _container(model: Model) -> Json:
         "BETA_S": model.beta_s,
         "MAX_BATCH_SIZE": model.max_batch_size,
         "MAX_QUEUE_DELAY_US": round(model.max_queue_delay_s * 1e6),
+        "MAX_QUEUE_SIZE": model.max_queue_size,
         "INSTANCES": model.instances,
         "LOAD_DELAY_S": model.load_delay_s,
     }

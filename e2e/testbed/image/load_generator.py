@@ -25,6 +25,7 @@ class Plan:
     points: list[tuple[float, float]]
     items: int
     slowdown: float
+    weights: dict[str, float]
 
     def rate_at(self, time_s: float) -> float:
         elapsed_s = max(0.0, time_s - self.started_s)
@@ -43,17 +44,17 @@ class Generator:
         # Apart, so that the arrival times do not depend on how many pods there are.
         self._arrivals = random.Random(options.seed)
         self._choices = random.Random(options.seed + 1)
-        self._origin_s = time.monotonic()
-        self._plan = Plan(0, [(0, 0)], 1, 1)
+        self._origin_s, self.origin_unix_s = time.monotonic(), time.time()
+        self._plan = Plan(0, [(0, 0)], 1, 1, {})
         self._in_flight: dict[asyncio.Task[None], float] = {}
-        self._finished: list[tuple[float, float, bool]] = []
+        self._finished: list[tuple[float, float, bool, str]] = []
         self._exhausted = False
 
     def _now_s(self) -> float:
         return time.monotonic() - self._origin_s
 
-    def play(self, points: list[tuple[float, float]], items: int, slowdown: float) -> float:
-        self._plan = Plan(self._now_s(), points, items, slowdown)
+    def play(self, points: list[tuple[float, float]], items: int, slowdown: float, weights: dict[str, float]) -> float:
+        self._plan = Plan(self._now_s(), points, items, slowdown, weights)
         return self._plan.started_s
 
     def report(self, skip: int) -> dict[str, object]:
@@ -91,15 +92,16 @@ class Generator:
         return time_s
 
     async def _send(self, due_s: float) -> None:
-        addresses, plan, succeeded = list(self._pods.addresses.values()), self._plan, False
+        addresses, plan, pod, succeeded = self._pods.addresses, self._plan, "", False
         try:
             if addresses:
+                [pod] = self._choices.choices(list(addresses), [plan.weights.get(name, 1) for name in addresses])
                 async with asyncio.timeout(self._options.timeout_s):
-                    succeeded = await self._client.infer(self._choices.choice(addresses), plan.items, plan.slowdown)
+                    succeeded = await self._client.infer(addresses[pod], plan.items, plan.slowdown)
         except (OSError, EOFError) as error:
-            print(f"A request failed at {due_s:.1f} s: {error!r}")
+            print(f"A request to {pod} failed at {due_s:.1f} s: {error!r}")
         # Counted from when it was due, so that a late generator cannot flatter the latency.
-        self._finished.append((round(due_s, 4), round(self._now_s() - due_s, 4), succeeded))
+        self._finished.append((round(due_s, 4), round(self._now_s() - due_s, 4), succeeded, pod))
 
 
 def main() -> None:
@@ -111,7 +113,8 @@ def main() -> None:
     for name in ("--max-duration-s", "--timeout-s"):
         parser.add_argument(name, type=float, required=True)
     generator = Generator(parser.parse_args())
-    control.serve({"/play": generator.play, "/report": generator.report, "/ready": dict})
+    routes = {"/play": generator.play, "/report": generator.report, "/origin": lambda: generator.origin_unix_s}
+    control.serve(routes | {"/ready": dict})
     asyncio.run(generator.run())
     signal.pause()  # The results stay readable.
 

@@ -1,4 +1,7 @@
-"""Follows a workload's Ready pods from inside the cluster, with the standard library alone."""
+"""Follows a workload's Ready pods from inside the cluster, with the standard library alone.
+
+While the API server is away the last list stands, as a Service's endpoints do.
+"""
 
 import json
 import os
@@ -18,7 +21,7 @@ _ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 def _is_ready(pod: dict[str, Any]) -> bool:
     conditions = {condition["type"]: condition["status"] for condition in pod["status"].get("conditions", ())}
     # A terminating pod can still report Ready, but a Service no longer sends to it.
-    return conditions.get("Ready") == "True" and "deletionTimestamp" not in pod["metadata"]
+    return conditions.get("Ready") == "True" and "deletionTimestamp" not in pod["metadata"] and "podIP" in pod["status"]
 
 
 class ReadyPods:

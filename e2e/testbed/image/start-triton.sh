@@ -11,7 +11,10 @@ max_batch_size: $MAX_BATCH_SIZE
 input { name: "SLOWDOWN" data_type: TYPE_FP32 dims: 1 }
 output { name: "ECHO" data_type: TYPE_FP32 dims: 1 }
 instance_group { kind: KIND_CPU count: $INSTANCES }
-dynamic_batching { max_queue_delay_microseconds: $MAX_QUEUE_DELAY_US }
+dynamic_batching {
+  max_queue_delay_microseconds: $MAX_QUEUE_DELAY_US
+  default_queue_policy { max_queue_size: $MAX_QUEUE_SIZE }
+}
 END
 
 export LD_LIBRARY_PATH=/opt/triton/libs

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from e2e.testbed import release
 from e2e.testbed.private_node.buildah import BASE_IMAGE
 from e2e.testbed.private_node.namespaces import BRIDGE, POD_CIDR
 
@@ -26,6 +27,28 @@ sandbox_image = "{BASE_IMAGE}"
 restrict_oom_score_adj = true
 cni = {{ bin_dir = "/usr/lib/cni", conf_dir = "{directory / "cni"}" }}
 """)
+    return path
+
+
+def write_audit_policy(directory: Path) -> Path:
+    """Who changed replicas, who held the operator's Lease, which pods were deleted, and all that the operator wrote."""
+    writes = ["create", "update", "patch", "delete"]
+    leases = {"group": "coordination.k8s.io", "resources": ["leases"]}
+    rules = [
+        {"level": "RequestResponse", "resources": [{"group": "apps", "resources": ["*/scale"]}]},
+        {"level": "RequestResponse", "resources": [leases], "namespaces": [release.NAMESPACE]},
+        {"level": "Metadata", "resources": [{"group": "", "resources": ["pods"]}], "verbs": ["delete"]},
+        {"level": "Metadata", "userGroups": [f"system:serviceaccounts:{release.NAMESPACE}"]},
+    ]
+    policy = {
+        "apiVersion": "audit.k8s.io/v1",
+        "kind": "Policy",
+        "omitStages": ["RequestReceived"],
+        "omitManagedFields": True,
+        "rules": [{"verbs": writes} | rule for rule in rules],
+    }
+    path = directory / "audit-policy.json"
+    path.write_text(json.dumps(policy))
     return path
 
 

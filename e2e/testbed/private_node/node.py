@@ -1,5 +1,7 @@
 """Starts Kubernetes's own programs inside the namespaces."""
 
+import os
+import signal
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -22,6 +24,25 @@ class PrivateNode(Cluster):
     def build_image(self, name: str, context: Path) -> None:
         self._import_image(partial(buildah.build_and_export, name, context))
 
+    @property
+    def audit_log(self) -> Path:
+        return self.directory / "audit.log"
+
+    def signal_container(self, container_id: str, number: signal.Signals) -> None:
+        """Through this node's own runtime, so it can reach no other process. The ID is as a pod's status gives it."""
+        self._ctr("tasks", "kill", f"--signal={number.name}", container_id.removeprefix("containerd://"))
+
+    def kill_api_server(self) -> None:
+        """etcd stays up, and so does everything else."""
+        # nsenter forks to enter the PID namespace, and passes no signal on.
+        parent = self._api_server.server.process
+        [child] = Path(f"/proc/{parent.pid}/task/{parent.pid}/children").read_text().split()
+        os.kill(int(child), signal.SIGKILL)
+        parent.wait(30)
+
+    def restart_api_server(self) -> None:
+        self._api_server.start_server()
+
     def _create(self, cleanup: ExitStack) -> None:
         install_node_packages()
         self._daemons = cleanup.enter_context(ExitStack())
@@ -31,8 +52,12 @@ class PrivateNode(Cluster):
         self.enter = self._namespaces.enter_network
 
         containerd = self._spawn("containerd", f"--config={configs.write_containerd_config(self.directory)}")
-        api_server = ApiServer(self.directory, address=NODE_IP, enter=self._namespaces.enter_all)
-        self._start_control_plane(self._daemons.enter_context(api_server))
+        audit = [
+            f"--audit-policy-file={configs.write_audit_policy(self.directory)}",
+            f"--audit-log-path={self.audit_log}",
+        ]
+        self._api_server = ApiServer(self.directory, address=NODE_IP, enter=self._namespaces.enter_all, flags=audit)
+        self._start_control_plane(self._daemons.enter_context(self._api_server))
         containerd.wait_until(lambda: self._ctr("version", check=False), "containerd to answer")
         self._import_image(buildah.export_base)
         self._start_node()
@@ -46,6 +71,8 @@ class PrivateNode(Cluster):
             f"--service-account-private-key-file={api_server.service_account_key}",
             f"--root-ca-file={api_server.ca_file}",
             f"--flex-volume-plugin-dir={self.directory / 'volume-plugins'}",
+            # After an outage of the API server, it could otherwise find the node silent and mark every pod unready.
+            "--node-monitor-grace-period=10m",
         )
 
     def _start_node(self) -> None:
