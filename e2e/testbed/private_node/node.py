@@ -56,7 +56,9 @@ class PrivateNode(Cluster):
             f"--audit-policy-file={configs.write_audit_policy(self.directory)}",
             f"--audit-log-path={self.audit_log}",
         ]
-        self._api_server = ApiServer(self.directory, address=NODE_IP, enter=self._namespaces.enter_all, flags=audit)
+        self._api_server = ApiServer(
+            self.directory, address=NODE_IP, enter=self._namespaces.enter_all, server_flags=audit
+        )
         self._start_control_plane(self._daemons.enter_context(self._api_server))
         containerd.wait_until(lambda: self._ctr("version", check=False), "containerd to answer")
         self._import_image(buildah.export_base)
