@@ -1,4 +1,4 @@
-"""The operator's memory in its pod, with one policy that scales real Triton pods up and down."""
+"""The leading operator's memory in its pod, with one policy that scales real Triton pods up and down."""
 
 import time
 
@@ -26,7 +26,7 @@ def main() -> None:
             families = {family.name: family for family in text_string_to_metric_families(bed.release.metrics())}
             resident_mib.append(families["process_resident_memory_bytes"].samples[0].value / 2**20)
         print(
-            f"The operator with one policy, over {DURATION_S} s and {len(policy.scalings())} changes of replicas: "
+            f"The leader with one policy, over {DURATION_S} s and {len(policy.scalings())} changes of replicas: "
             f"at most {max(resident_mib):.0f} MiB resident (target: 150 MiB)"
         )
 

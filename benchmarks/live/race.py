@@ -47,6 +47,8 @@ class Race:
 
     def run(self, curve: plan.LoadCurve, progress: Callable[[str], object]) -> tuple[Run, Run]:
         """Warmline's, then the HPA's."""
+        # Warmline would otherwise read the idle minutes so far as this workload's history.
+        self._bed.prometheus.start_afresh()
         loads = [Load(workload, seed=plan.SEED) for workload in self._workloads]
         for workload in self._workloads:
             workload.wait_until_ready()

@@ -22,7 +22,7 @@ _FIGURES = pytest.StashKey[list[str]]()
 def bed() -> Iterator[Bed]:
     require_tier("cluster", why_no_cluster())
     with open_testbed() as opened:
-        opened.release.install()
+        opened.release.install(values={"steerScaleDown": True})
         yield opened
 
 

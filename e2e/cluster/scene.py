@@ -19,6 +19,11 @@ from e2e.testbed.workload import Model, Workload
 _STARTING = threading.Semaphore(2)
 
 
+def _delete_if_there(made: Policy | Workload) -> None:
+    with suppress(ApiError):  # The test may have deleted it.
+        made.delete()
+
+
 class Scene:
     def __init__(self, bed: Bed, test_name: str) -> None:
         self.bed = bed
@@ -38,7 +43,7 @@ class Scene:
         """Returns before the pods are Ready if the model has a load delay."""
         with _STARTING:
             workload = Workload(self.bed.cluster, self.namespace, model, **options)
-            self._cleanup.callback(workload.delete)
+            self._cleanup.callback(_delete_if_there, workload)
             if not model.load_delay_s:
                 workload.wait_until_ready()
         return workload
@@ -71,8 +76,7 @@ class Scene:
         state = "\n".join(policy.describe() for policy in self._policies)
         (artifacts_dir() / f"{self.name}.txt").write_text("\n".join([*self.figures, "", state]))
         for policy in self._policies:
-            with suppress(ApiError):  # The test may have deleted it.
-                policy.delete()
+            _delete_if_there(policy)
         self._cleanup.close()
         return state
 

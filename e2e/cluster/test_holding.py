@@ -32,6 +32,7 @@ def test_deleting_a_policy_leaves_the_replicas(scene):
     policy = scene.policy(workload, min_warm_replicas=2)
     eventually(lambda: workload.ready_replicas() == 2, "the warm minimum")
     pods = {pod["metadata"]["uid"] for pod in workload.pods()}
+    assert f'namespace="{scene.namespace}"' in scene.bed.release.metrics()
 
     policy.delete()
     remaining = scene.bed.cluster.kubectl("get", "ias", f"--namespace={scene.namespace}", "--output=name").stdout
@@ -70,5 +71,4 @@ def test_holds_while_prometheus_is_away(scene):
     scene.record(f"scaled {load.report().now_s - back_s:.0f} s after its return; {path(all_scalings(policy))}")
     eventually(lambda: policy.condition("ScalingActive")["status"] == "True", "the condition to clear")
     assert all(step.after > held for step in all_scalings(policy)[earlier_writes:])
-    [pod] = scene.bed.release.pods()
-    assert pod["status"]["containerStatuses"][0]["restartCount"] == 0
+    assert [pod["status"]["containerStatuses"][0]["restartCount"] for pod in scene.bed.release.pods()] == [0, 0]

@@ -37,3 +37,14 @@ def test_more_items_a_request_add_replicas(scene):
     eventually(lambda: workload.ready_replicas() >= 3, "enough pods for four times the items")
     demand_after = wait_for_demand(policy, 72)
     scene.record(f"demand {demand_before} -> {demand_after} items/s; {path(all_scalings(policy))}")
+
+
+def test_a_capped_queue_adds_replicas(scene):
+    # So short a queue never threatens the SLO, and what Triton refuses is in none of its counters.
+    workload, load = scene.deploy(Model(max_queue_size=4))
+    hold_steady(load, 40)
+    assert attainment(next_requests(load, 200), 2) < 0.7
+    policy = scene.policy(workload, latency="2s", max_replicas=8)
+
+    eventually(lambda: attainment(next_requests(load, 200), 2) >= 0.95, "enough pods for few refusals", 180)
+    scene.record(path(all_scalings(policy)))

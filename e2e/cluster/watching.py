@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from e2e.testbed.api_client import Json
 from e2e.testbed.load import Load, Request
 from e2e.testbed.policy import Policy, Scaling
 from e2e.testbed.wait import T, wait_for
@@ -43,6 +44,14 @@ def wait_for_demand(policy: Policy, items_per_second: float) -> float:
         return demand if abs(demand / items_per_second - 1) <= 0.2 else None
 
     return eventually(demand_if_close, f"a demand of about {items_per_second} items a second")
+
+
+def settled_condition(policy: Policy, kind: str) -> Json:
+    def condition_if_known() -> Json | None:
+        condition = policy.condition(kind)
+        return condition if condition.get("status") in ("True", "False") else None
+
+    return eventually(condition_if_known, f"{kind} to be True or False")
 
 
 def path(scalings: list[Scaling]) -> str:

@@ -18,7 +18,8 @@ class Wave(IntEnum):
     CLIENT_LATENCY = 2
     MAIN = 3
     PROMETHEUS_OUTAGE = 4
-    NO_OPERATOR_POD = 5
+    UPGRADE = 5
+    NO_OPERATOR_POD = 6
 
 
 def wave_of(item: pytest.Item) -> Wave:

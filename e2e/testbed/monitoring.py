@@ -39,6 +39,11 @@ class Monitoring:
         self._api.merge_patch(_SCALE, {"spec": {"replicas": 0}})
         wait_for(lambda: not self._api.get(_PODS)["items"], "Prometheus's pod to be gone", timeout_s=60)
 
+    def start_afresh(self) -> None:
+        self.stop()
+        self.empty()
+        self.start()
+
     def empty(self) -> None:
         """Call it while Prometheus is stopped. It then starts with no samples."""
         pod = {"volumes": _volumes(data_name=secrets.token_hex(4))}

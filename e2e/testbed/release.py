@@ -55,7 +55,7 @@ class Release:
 
     def uninstall(self) -> None:
         """Returns once the operator's pods are gone."""
-        self._cluster.helm("uninstall", _NAME, f"--namespace={NAMESPACE}")
+        self._cluster.helm("uninstall", _NAME, "--ignore-not-found", f"--namespace={NAMESPACE}")
         wait_for(lambda: not self.pods(), "the operator's pods to be gone", timeout_s=60)
 
     def pods(self) -> list[Json]:

@@ -1,0 +1,68 @@
+"""An upgrade keeps what was learned, and an uninstall keeps the replicas."""
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from e2e.cluster.watching import eventually, hold_steady, next_requests, writes
+from e2e.cluster.waves import Wave
+
+pytestmark = pytest.mark.wave(Wave.UPGRADE)
+LEARNED = ("batch_alpha_seconds", "batch_beta_seconds", "cold_start_seconds", "cold_start_samples")
+
+
+def learned(scene):
+    """From the leader's metrics, since the status could still be what the old operator wrote."""
+    return {
+        sample.name.removeprefix("warmline_"): sample.value
+        for family in text_string_to_metric_families(scene.bed.release.metrics())
+        for sample in family.samples
+        if sample.labels.get("namespace") == scene.namespace and sample.name.removeprefix("warmline_") in LEARNED
+    }
+
+
+def change_and_wait(policy, spec):
+    policy.change(spec)
+    generation = policy.get()["metadata"]["generation"]
+    eventually(lambda: policy.status().get("observedGeneration") == generation, "a status for the changed policy")
+
+
+def test_upgrade_then_uninstall(scene):
+    release, cluster = scene.bed.release, scene.bed.cluster
+    workload, load = scene.deploy()
+    hold_steady(load, 20)
+    policy = scene.policy(workload, max_replicas=4)
+    eventually(policy.decision, "a first decision")
+    change_and_wait(policy, {"minWarmReplicas": 4})
+    eventually(lambda: learned(scene).get("cold_start_samples", 0) >= 3, "three measured starts")
+    eventually(lambda: policy.status().get("capacity", {}).get("source") == "Learned", "a learned capacity")
+
+    # Nothing is left to learn it from again: no load, fewer pods than starts, and no samples in Prometheus.
+    next_requests(load, 100)
+    load.hold(0)
+    change_and_wait(policy, {"minWarmReplicas": 2, "maxReplicas": 2})
+    eventually(lambda: len(workload.pods()) == 2, "two pods to be gone")
+    scene.bed.prometheus.start_afresh()
+    change_and_wait(policy, {"maxReplicas": 4})
+    before, stored, earlier_writes = learned(scene), policy.get(), writes(workload)
+    assert before.keys() == set(LEARNED)
+    assert policy.condition("StateRestored")["reason"] == "NothingSaved"
+    old_operators = {pod["metadata"]["uid"] for pod in release.pods()}
+
+    release.install(values={"steerScaleDown": True, "podAnnotations": {"upgraded": "true"}})
+    eventually(lambda: not old_operators & {pod["metadata"]["uid"] for pod in release.pods()}, "both pods replaced")
+    eventually(lambda: policy.condition("StateRestored")["reason"] == "Restored", "the state to be restored", 60)
+    eventually(lambda: learned(scene).keys() == before.keys(), f"the new leader to know all of {before}", 60)
+    scene.record(f"{before} before; {learned(scene)} after")
+    assert learned(scene) == pytest.approx(before, rel=0.02)
+    assert (policy.get()["metadata"]["uid"], policy.get()["spec"]) == (stored["metadata"]["uid"], stored["spec"])
+
+    pods = workload.pod_names()
+    release.uninstall()
+    assert (workload.replicas(), writes(workload), workload.pod_names()) == (2, earlier_writes, pods)
+    assert policy.get()["spec"] == stored["spec"]
+    policy.delete()
+    assert cluster.kubectl("get", "ias", f"--namespace={scene.namespace}", "--output=name").stdout == ""
+    # With a policy inside, which a finalizer would keep from going.
+    scene.policy(workload)
+    cluster.kubectl("delete", "namespace", scene.namespace, "--timeout=100s")
+    assert scene.namespace not in cluster.kubectl("get", "namespaces").stdout
