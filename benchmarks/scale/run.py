@@ -68,7 +68,7 @@ def run(plan: Plan, artifacts: Path, progress: Progress) -> Record:
 def _install(api: ApiServer) -> Path:
     """The operator gets an account of its own, by which the audit log knows it. Its rights are not under test."""
     api.kubectl("create", "-f", _CRDS)
-    api.kubectl("wait", "--for=condition=Established", "-f", _CRDS)
+    api.kubectl("wait", "--for=condition=Established", "crd", "--all")
     api.kubectl("create", "serviceaccount", _ACCOUNT)
     binding = ("--clusterrole=cluster-admin", f"--serviceaccount=default:{_ACCOUNT}")
     api.kubectl("create", "clusterrolebinding", _ACCOUNT, *binding)
