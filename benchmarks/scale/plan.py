@@ -18,7 +18,7 @@ SURGE_SCRAPES = 2
 # A surge waits for its pods' next scrape, and then for a tick.
 _SURGE_TAIL_S = SCRAPE_INTERVAL_S + TICK_S + 5
 # Requests a second on each pod, for a model of slowness 1. The first fills ten pods; the second is far from it.
-_FULL_LOAD = 100.0
+_FULL_LOAD = 106.5
 _LIGHT_LOAD = 55.0
 _LIGHT_SHARE = 0.3
 # Kubernetes builds generated names from these.
@@ -55,7 +55,7 @@ class Workload:
 
     def requests_per_s(self, at_s):
         """For one time or an array: a daily wave and a faster drift, both small enough for ten pods to cover."""
-        daily = 0.02 * np.sin(2 * np.pi * at_s / DAY_S + self.drift_phase)
+        daily = 0.01 * np.sin(2 * np.pi * at_s / DAY_S + self.drift_phase)
         drift = 0.01 * np.sin(2 * np.pi * at_s / 1700 + 7 * self.drift_phase)
         return self.mean_requests_per_s * (1 + daily + drift)
 
