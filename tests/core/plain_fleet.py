@@ -23,6 +23,8 @@ class Model:
     delay_s: float = 0.0
     items: int = 1
     burst: int = 1
+    # Arrivals beyond this many waiting are refused, and counted nowhere.
+    max_queue: float = math.inf
 
 
 class Server:
@@ -43,11 +45,13 @@ class Server:
             at_s = max(self.free_at_s[instance], min(queue[first] + model.delay_s, full_at_s))
             if at_s >= end_s:
                 break
+            self._refuse(queue, first, at_s)
             last = min(first + limit, bisect.bisect_right(queue, at_s))
             took_s = model.alpha_s * (last - first) * model.items + model.beta_s
             self.free_at_s[instance] = at_s + took_s
             self.running.append((at_s, took_s, queue[first:last]))
             first = last
+        self._refuse(queue, first, end_s)
         self.waiting = queue[first:]
         done = [batch for batch in self.running if batch[0] + batch[1] <= end_s]
         self.running = [batch for batch in self.running if batch[0] + batch[1] > end_s]
@@ -68,6 +72,10 @@ class Server:
             "pending": self.pending,
             "pending_growth": growth,
         }, latencies
+
+    def _refuse(self, queue, first, until_s):
+        if len(queue) - first > self.model.max_queue:
+            del queue[first + self.model.max_queue : bisect.bisect_right(queue, until_s)]
 
 
 def poisson_arrivals(rng, rate, start_s, end_s, burst=1):

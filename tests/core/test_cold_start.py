@@ -1,7 +1,7 @@
 from dataclasses import replace
 
 from tests.core.builders import policy
-from warmline.core.cold_start import StartLog, count_unplaced, estimate_cold_start, record_starts
+from warmline.core.cold_start import StartLog, estimate_cold_start, record_starts
 from warmline.core.observation import Pod, PodStart
 
 
@@ -48,7 +48,7 @@ def test_starts_on_a_new_node_set_it_while_they_are_recent():
 
 def test_a_wait_past_the_cap_is_a_shortage_and_no_sample():
     pending = Pod("a", "a", "first", PodStart(10))
-    assert (count_unplaced((pending,), 1000), count_unplaced((pending,), 1300)) == (0, 1)
+    assert summary(estimate((0, []), (900, [pending]), (915, []))) == (600, "Default")
     assert summary(estimate((0, []), (1500, [pending]), (1515, []))) == (600, "Default")
     assert summary(estimate((0, []), (2000, [started("a", 10, node_s=1500)]))) == (600, "Default")
 

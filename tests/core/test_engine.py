@@ -1,6 +1,7 @@
 import pytest
 
 from tests.core.builders import Story, counts
+from tests.core.faulty_fleet import reasons
 from warmline.api.reasons import Reason
 
 
@@ -39,3 +40,29 @@ def test_one_missing_reading_does_not_lift_the_veto_but_a_lasting_absence_does()
     story.run(30, 1, activity=0.9)
     assert story.run(1, 1)[0].reason is Reason.UNEXPLAINED_GPU_ACTIVITY
     assert story.run(6, 1)[-1].desired_replicas < 8
+
+
+def test_no_activity_under_load_is_flagged_until_there_is_some():
+    story = Story(4)
+    decisions = story.run(10, 52, activity=0.0) + story.run(10, 0, activity=0.0) + story.run(5, 52, activity=0.9)
+    assert reasons(decisions, "SignalsComplete") == ["EngineActivityDisagrees", "NoBlindSpots"]
+    assert reasons(decisions[:20], "SignalsComplete") == ["EngineActivityDisagrees"]
+    assert reasons(Story(4).run(10, 0, activity=0.0), "SignalsComplete") == ["NoBlindSpots"]
+
+
+def test_absent_activity_is_unknown_and_the_other_signals_decide():
+    decisions = Story(4).run(30, 52)
+    assert set(counts(decisions)) == {4}
+    assert reasons(decisions, "BottleneckOutsideGPU") == ["NoEngineActivity"]
+
+
+def test_activity_that_wavers_around_the_veto_keeps_one_reason():
+    story = Story(4)
+    decisions = [decision for activity in (0.36, 0.24) * 6 for decision in story.run(4, 0, activity=activity)]
+    assert {decision.reason for decision in decisions} == {Reason.UNEXPLAINED_GPU_ACTIVITY}
+
+
+def test_a_queue_that_comes_and_goes_on_idle_gpus_is_one_finding():
+    story = Story(4, mode="Shadow")
+    decisions = [story.run(1, 48, activity=0.1, pending=pending)[0] for pending in (99, 0, 0) * 8 + (0,) * 20]
+    assert reasons(decisions, "BottleneckOutsideGPU") == ["QueueOnIdleGPUs", "NoQueueOnIdleGPUs"]

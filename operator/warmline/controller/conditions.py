@@ -6,8 +6,8 @@ from warmline.api.duration import format_duration
 from warmline.api.reasons import ConditionType, Reason
 from warmline.api.spec import Mode, Spec
 from warmline.controller.outcome import Decided, Fault, Finding, Outcome
-from warmline.core.cold_start import NODE_WAIT_CAP_S
 from warmline.core.decision import Decision
+from warmline.core.outliers import Trouble
 
 NO_DECISION = "NoDecision"
 _LIMITS = {
@@ -21,10 +21,25 @@ _TRUE_IS_GOOD = {
     ConditionType.ABLE_TO_SCALE,
     ConditionType.SCALING_ACTIVE,
     ConditionType.SLO_ATTAINABLE,
+    ConditionType.PODS_SERVE_EVENLY,
+    ConditionType.SIGNALS_COMPLETE,
     ConditionType.SOLE_WRITER,
     ConditionType.DRAINS_CLEANLY,
     ConditionType.STATE_RESTORED,
     ConditionType.HISTORY_LOADED,
+}
+_SHORTAGES = {
+    "PodsUnschedulable": "the rest wait for a node. Add GPU nodes, or see the Pending pods' events",
+    "PodsNotCreated": "the rest have no pod. Look for a ResourceQuota or a webhook in the target's FailedCreate events",
+}
+_OUTLIERS: dict[Trouble, tuple[str, str]] = {
+    "wedged": ("PodWedged", "requests reach {} and none succeeds; see the logs, and delete the pod"),
+    "slow": ("PodSlow", "batches take far longer on {} than on the other pods; check the GPU, or delete the pod"),
+    "idle": (
+        "LoadSkewed",
+        "few requests reach {} while other pods are loaded; balance each request with an L7 proxy, "
+        "or have gRPC clients reconnect",
+    ),
 }
 # States that someone asked for.
 _INTENDED = {Reason.PAUSED.value, "TooFewReplicas", "ScaleUpLimit"}
@@ -69,20 +84,15 @@ def _after_decision(spec: Spec, outcome: Decided) -> dict[ConditionType, Finding
     limited = Finding("False", "DesiredWithinRange", "no limit holds the count")
     if decision.reason in _LIMITS:
         limited = Finding("True", _LIMITS[decision.reason], decision.note)
-    shortage = Finding("False", "PodsPlaced", "no pod has waited too long for a node")
-    if decision.unplaced_pods:
-        message = (
-            f"{decision.unplaced_pods} pods have waited over {format_duration(NODE_WAIT_CAP_S)} for a node; "
-            "add GPU nodes, or see the pods' events"
-        )
-        shortage = Finding("True", "PodsUnschedulable", message)
     return {
         ConditionType.ABLE_TO_SCALE: able,
         ConditionType.SCALING_ACTIVE: _scaling_active(spec, decision),
         ConditionType.SCALING_LIMITED: limited,
         ConditionType.SLO_ATTAINABLE: _slo_attainable(decision),
         ConditionType.BOTTLENECK_OUTSIDE_GPU: _bottleneck(decision),
-        ConditionType.REPLICA_SHORTAGE: shortage,
+        ConditionType.REPLICA_SHORTAGE: _shortage(decision),
+        ConditionType.PODS_SERVE_EVENLY: _pods_serve_evenly(decision),
+        ConditionType.SIGNALS_COMPLETE: _signals_complete(decision),
         **outcome.findings,
     }
 
@@ -123,3 +133,37 @@ def _bottleneck(decision: Decision) -> Finding:
         f"requests queue while the GPUs are only {decision.engine.activity:.0%} active; "
         "look at preprocessing, CPU limits and the model's instance count",
     )
+
+
+def _shortage(decision: Decision) -> Finding:
+    shortage = decision.shortage
+    if shortage is None:
+        return Finding("False", "PodsPlaced", "no replica has waited too long for a pod or a node")
+    return Finding("True", shortage.cause, f"only {shortage.placed} replicas are placed; {_SHORTAGES[shortage.cause]}")
+
+
+def _pods_serve_evenly(decision: Decision) -> Finding:
+    for trouble, (reason, message) in _OUTLIERS.items():
+        if names := decision.outliers.names(trouble):
+            more = f" and {len(names) - 3} more" if len(names) > 3 else ""
+            return Finding("False", reason, message.format(", ".join(names[:3]) + more))
+    return Finding("True", "NoOutliers", "no pod is wedged, slow or passed over")
+
+
+def _signals_complete(decision: Decision) -> Finding:
+    if decision.queue_cap is not None:
+        message = (
+            f"the queue stops at {decision.queue_cap:.0f} requests a pod, and no counter shows what it refuses, so "
+            "demand is estimated and attainment reads too high; raise max_queue_size, or use a timeout instead"
+        )
+        return Finding("False", "QueueCapped", message)
+    if decision.lacks_pending_gauge:
+        message = "the server gives no pending count, so the queue is read from its time, and later; upgrade the server"
+        return Finding("False", "NoPendingGauge", message)
+    if decision.engine is not None and decision.engine.reads_zero_under_load:
+        message = (
+            "engine activity reads zero on pods that compute, so the other signals decide; "
+            "check DCGM's profiling metrics, and that the model runs on the GPU"
+        )
+        return Finding("False", "EngineActivityDisagrees", message)
+    return Finding("True", "NoBlindSpots", "the samples so far hide nothing, and agree")

@@ -65,7 +65,8 @@ def record_starts(log: StartLog, pods: tuple[Pod, ...], now_s: float) -> StartLo
             new.append(_to_start(pod.template, pod.start, pod.start.ready_s, "witnessed" if witnessed else "inherited"))
     live = {pod.uid for pod in pods}
     for uid, (template, marks) in log.starting.items():
-        if uid not in live and not marks.restarted and log.updated_at_s is not None:
+        # A pod that never had a node has met a shortage, however soon it was withdrawn.
+        if uid not in live and marks.scheduled_s is not None and not marks.restarted and log.updated_at_s is not None:
             new.append(_to_start(template, marks, log.updated_at_s, "abandoned"))
     usable = [start for start in new if start.node_s <= NODE_WAIT_CAP_S and start.total_s <= _LONGEST_START_S]
     starts = log.starts
@@ -101,11 +102,6 @@ def estimate_cold_start(log: StartLog, policy: Spec, now_s: float) -> ColdStart:
         if is_current and start.total_s > estimate.duration_s:
             estimate = ColdStart(start.total_s, "LowerBound", estimate.samples, start)
     return estimate
-
-
-def count_unplaced(pods: tuple[Pod, ...], now_s: float) -> int:
-    """Pods that have waited for a node past the cap."""
-    return sum(pod.start.scheduled_s is None and now_s - pod.start.created_s > NODE_WAIT_CAP_S for pod in pods)
 
 
 def _is_seen_starting(log: StartLog, marks: PodStart) -> bool:

@@ -10,7 +10,9 @@ from warmline.core.cold_start import ColdStart
 from warmline.core.engine import EngineReading
 from warmline.core.need import Need
 from warmline.core.observation import Doubt
+from warmline.core.outliers import Outliers
 from warmline.core.queue_pressure import QueuePressure
+from warmline.core.supply import Shortage
 
 _SOURCE_WORDING = {
     "DeclaredSpike": "the declared spike and ",
@@ -41,15 +43,17 @@ class Decision:
     busy_share: float | None
     engine: EngineReading | None
     attainment: Attainment | None
-    unplaced_pods: int
+    shortage: Shortage | None
+    outliers: Outliers
+    # The pending count at which the server has been seen to refuse requests.
+    queue_cap: float | None
+    lacks_pending_gauge: bool
     # On a scale-down, the UIDs of the Ready pods, least useful first.
     removal_order: tuple[str, ...] = ()
 
     @property
     def has_bottleneck_outside_gpu(self) -> bool:
-        return (
-            self.need is not None and self.need.pressure is not None and self.engine is not None and self.engine.is_idle
-        )
+        return self.engine is not None and self.engine.queued_idle_at_s is not None
 
     def explain(self, verb: str = "Scaled") -> str:
         """One line with the arithmetic. `verb` says what became of a change: "Scaled", "Would scale"."""
@@ -74,8 +78,12 @@ def _explain_demand(need: Need, cold_start: ColdStart) -> str:
         text = f"the error budget covers {_rate(need)} for now; {text}"
     if demand.other_replicas >= 0.05:
         text += f", + {demand.other_replicas:.1f} for other models"
+    if need.sick_pods:
+        text += f", + {need.sick_pods} for wedged or slow pods"
     wording = _COLD_START_WORDING.get(cold_start.source, "a {} cold start")
-    wording = _SOURCE_WORDING.get(need.headroom.source, "") + wording
+    # After a fall, it is the forecast's memory that keeps the replicas.
+    has_fallen = need.headroom.items_per_s > base
+    wording = _SOURCE_WORDING.get(need.headroom.source, "the recent demand and " if has_fallen else "") + wording
     return (
         f"{text}, + {need.headroom_replicas:.1f} headroom for {wording.format(format_duration(cold_start.duration_s))}"
     )
@@ -86,8 +94,11 @@ def _explain_queue(need: Need) -> str:
     if pressure is None:
         return ""
     pending = "no pending gauge" if pressure.pending is None else f"{pressure.pending:.0f} pending"
+    if pressure.refused_share:
+        pending += f", at the cap, which is taken to refuse {pressure.refused_share:.0%}"
+    offered = _rate(need, need.demand.items_per_s / (1 - pressure.refused_share))
     return (
-        f"requests queue for {format_duration(pressure.mean_queue_s)} ({pending}), so {_rate(need)} / "
+        f"requests queue for {format_duration(pressure.mean_queue_s)} ({pending}), so {offered} / "
         f"{_figure(pressure.held_items_per_s)} a queueing replica = {pressure.demand_replicas:.1f}, "
         f"+ {pressure.backlog_replicas:.1f} for the backlog"
     )

@@ -1,7 +1,7 @@
 """Sorts the target's pods by how far their samples can be trusted, and says when that is not far enough."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import median
 from typing import NamedTuple
 
@@ -10,6 +10,8 @@ from warmline.core.observation import Doubt, Observation, Pod, PodLoad
 
 # A sample is stale once the next two should have come.
 _STALE_AFTER_SAMPLES = 2.5
+# Without a pending gauge, arrivals are taken to be at most this multiple of the completions.
+_MOST_INFERRED_OVERLOAD = 3.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +44,8 @@ class Fleet:
     departures_s: tuple[float, ...]
     doubt: Doubt | None
     ready_uids: frozenset[str] = frozenset()
+    # While pods of several templates live side by side: when the last one was created.
+    rolled_at_s: float | None = None
 
     def mean_ready_during(self, load: PodLoad) -> float:
         def share_before(time_s: float) -> float:
@@ -60,7 +64,11 @@ def read_fleet(memory: FleetMemory, observation: Observation, now_s: float) -> t
     sample_s = max(observation.tick_s, median(periods_s) if periods_s else 0.0)
 
     stale_s = _STALE_AFTER_SAMPLES * sample_s + observation.tick_s
-    loads = [(pod, load) for pod, load in loads if now_s - load.end_s <= stale_s]
+    loads = [
+        (pod, load if load.pending is not None else _with_inferred_growth(load, memory.last_loads.get(pod.uid)))
+        for pod, load in loads
+        if now_s - load.end_s <= stale_s
+    ]
     first_start_s = max(min((load.start_s for _, load in loads), default=now_s), now_s - stale_s - sample_s)
     samples = tuple(
         Sample(pod, load, _is_new(memory, pod, load), _ready_by(pod, first_start_s), memory.last_loads.get(pod.uid))
@@ -79,6 +87,7 @@ def read_fleet(memory: FleetMemory, observation: Observation, now_s: float) -> t
         departures_s=departures_s,
         doubt=observation.doubt or _find_doubt(ready, samples, lapsed, now_s - stale_s - sample_s),
         ready_uids=ready_uids,
+        rolled_at_s=_last_roll_s(observation.pods),
     )
     last_loads = {pod.uid: memory.last_loads[pod.uid] for pod in ready if pod.uid in memory.last_loads}
     return fleet, FleetMemory(
@@ -89,6 +98,23 @@ def read_fleet(memory: FleetMemory, observation: Observation, now_s: float) -> t
         last_tick_s=now_s,
         departures_s=departures_s,
     )
+
+
+def _with_inferred_growth(load: PodLoad, previous: PodLoad | None) -> PodLoad:
+    """In a backlog, the wait grows by 1 - completions / arrivals each second."""
+    if previous is not None and previous.end_s == load.end_s:
+        return replace(load, pending_growth=previous.pending_growth)
+    if previous is None or previous.end_s > load.end_s or not previous.requests or not load.is_backlogged:
+        return load
+    slope = (load.mean_queue_s - previous.mean_queue_s) / max(load.end_s - previous.end_s, load.duration_s)
+    overload = 1 / max(1 - slope, 1 / _MOST_INFERRED_OVERLOAD)
+    return replace(load, pending_growth=(overload - 1) * load.requests)
+
+
+def _last_roll_s(pods: tuple[Pod, ...]) -> float | None:
+    if len({pod.template for pod in pods}) < 2:
+        return None
+    return max(pod.start.created_s for pod in pods)
 
 
 def _is_new(memory: FleetMemory, pod: Pod, load: PodLoad) -> bool:

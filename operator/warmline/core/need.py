@@ -26,6 +26,8 @@ class Need:
     # Fewer than this is too few; more than `enough` is too many. Between them the count stays as it is.
     required: int
     enough: int
+    # Wedged and slow pods, which are counted on top of the load's replicas.
+    sick_pods: int
 
     @property
     def demand_replicas(self) -> float | None:
@@ -39,8 +41,15 @@ class Need:
 
 
 def add_up(
-    fleet: Fleet, demand: Demand, capacity: Capacity | None, headroom: Headroom, pressure: QueuePressure | None
+    fleet: Fleet,
+    demand: Demand,
+    capacity: Capacity | None,
+    headroom: Headroom,
+    pressure: QueuePressure | None,
+    sick_pods: int,
+    most_items_per_s: float | None,
 ) -> Need:
+    """`most_items_per_s` is what a capped queue lets a replica serve."""
     for_queue = pressure.replicas if pressure else 0
     items_per_s = headroom.base_items_per_s + headroom.items_per_s
     if capacity is None:
@@ -48,15 +57,21 @@ def add_up(
         bound = _round_up(busy / _SURELY_ENOUGH_BUSY_SHARE + demand.other_replicas)
         # A declared spike cannot be sized yet, so it keeps what there is.
         kept = fleet.ready if pressure or headroom.source == "DeclaredSpike" else 0
-        return Need(demand, headroom, pressure, None, for_queue, max(1, bound, for_queue, kept))
+        sick_pods = min(sick_pods, max(1, for_queue))
+        required, enough = for_queue + sick_pods, max(1, bound, for_queue) + sick_pods
+        return Need(demand, headroom, pressure, None, required, max(enough, kept), sick_pods)
     noise_margin = _RELEASE_MARGIN_DEVIATIONS * demand.noise_items_per_s
     rate = capacity.working_items_per_s(items_per_s, noise_margin / max(items_per_s, 1e-9))
+    rate = min(rate, most_items_per_s or rate)
     margin = _RELEASE_MARGIN_SHARE * items_per_s + noise_margin
     # A neighbour that batches is always busy, on any number of pods. It can hold a fleet, but not grow it for ever.
     other_replicas = min(demand.other_replicas, fleet.ready / 2)
     required = max(1, for_queue, _round_up(items_per_s / rate + other_replicas))
     enough = max(required, _round_up((items_per_s + margin) / rate + demand.other_replicas))
-    return Need(demand, headroom, pressure, rate, required, max(enough, fleet.ready if pressure else 0))
+    # A fault that takes each new pod in turn must not run the count to the maximum.
+    sick_pods = min(sick_pods, required)
+    enough = max(enough + sick_pods, fleet.ready if pressure else 0)
+    return Need(demand, headroom, pressure, rate, required + sick_pods, enough, sick_pods)
 
 
 def _round_up(replicas: float) -> int:

@@ -1,9 +1,10 @@
 """What the decision is told. Times are seconds on one clock, the same as `now_s`."""
 
-import math
 from dataclasses import dataclass
 
 from warmline.api.reasons import Reason
+
+_LONGEST_SAMPLE_S = 86_400.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +68,9 @@ class PodLoad:
         counts = (self.requests, self.items, self.failures, self.batches, self.pending or 0.0, self.other_busy_share)
         values = (*counts, self.mean_latency_s, self.mean_queue_s, self.mean_compute_s, abs(self.pending_growth))
         # A NaN anywhere makes the sum fail its test.
-        return 1e-3 <= self.end_s - self.start_s < math.inf and sum(values) < 1e12 and min(values) >= 0
+        is_in_range = sum(values) < 1e12 and min(values) >= 0 and abs(self.end_s) < 1e12
+        has_whole_requests = self.requests == 0 or self.items < 1e9 * self.requests
+        return 1e-3 <= self.end_s - self.start_s <= _LONGEST_SAMPLE_S and is_in_range and has_whole_requests
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,6 +15,8 @@ _FEWEST_REQUESTS = 5
 # A pod with a queue is serving all that it can. It holds the SLO at somewhat less.
 _HELD_SHARE_OF_THROUGHPUT = 0.85
 _LARGEST_BACKLOG_SHARE = 0.25
+# Refusals are inferred, not counted, so they may about double the fleet and no more.
+_MOST_REFUSED_SHARE = 0.4
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +27,8 @@ class QueuePressure:
     held_items_per_s: float
     demand_replicas: float
     backlog_replicas: float
+    # The share of arrivals that a capped queue is taken to refuse. `demand_replicas` allows for it.
+    refused_share: float
 
     @property
     def replicas(self) -> int:
@@ -33,17 +37,22 @@ class QueuePressure:
 
 
 def find_pressure(
-    fleet: Fleet, demand: Demand, latency_s: float, known_items_per_s: float, timing: Timing
+    fleet: Fleet, demand: Demand, latency_s: float, known_items_per_s: float, refused_share: float, timing: Timing
 ) -> QueuePressure | None:
     """`known_items_per_s` is the learned capacity, or 0."""
-    loads = [sample.load for sample in fleet.samples if _is_threatening(sample.load, latency_s)]
+    loads = [
+        load
+        for load in (sample.load for sample in fleet.samples)
+        if _is_working(load) and (refused_share or _is_threatening(load, latency_s))
+    ]
     # A queue on a minority of the pods is a sick pod or uneven balancing, and more replicas cure neither.
     if 2 * len(loads) <= len(fleet.samples):
         return None
     held_items_per_s = _HELD_SHARE_OF_THROUGHPUT * fmean(load.items / load.duration_s for load in loads)
     # Pods that complete far less than they are known to may only have paused. That at most doubles them.
     held_items_per_s = max(held_items_per_s, min(known_items_per_s, demand.items_per_s / fleet.ready) / 2)
-    demand_replicas = demand.items_per_s / held_items_per_s
+    refused_share = min(refused_share, _MOST_REFUSED_SHARE)
+    demand_replicas = demand.items_per_s / (1 - refused_share) / held_items_per_s
     # New pods take none of the old pods' queues. They only leave the old pods time to work them off.
     backlog_requests = sum(
         load.waiting + max(0.0, load.pending_growth) / load.duration_s * timing.cold_start_s for load in loads
@@ -56,6 +65,7 @@ def find_pressure(
         held_items_per_s=held_items_per_s,
         demand_replicas=demand_replicas,
         backlog_replicas=min(backlog_replicas, _LARGEST_BACKLOG_SHARE * demand_replicas),
+        refused_share=refused_share,
     )
 
 
@@ -64,10 +74,12 @@ def find_swamped_pod(fleet: Fleet, latency_s: float) -> str | None:
     return next((sample.pod.name for sample in fleet.samples if sample.load.mean_queue_s > 2 * latency_s), None)
 
 
-def _is_threatening(load: PodLoad, latency_s: float) -> bool:
+def _is_working(load: PodLoad) -> bool:
     # A wait on a pod with time to spare is the batcher's delay, which more replicas do not shorten.
-    if min(load.items, load.batches, load.requests) < 1 or load.busy_share < 0.5:
-        return False
+    return min(load.items, load.batches, load.requests) >= 1 and load.busy_share >= 0.5
+
+
+def _is_threatening(load: PodLoad, latency_s: float) -> bool:
     slack_s = latency_s - load.mean_compute_s
     if slack_s <= 0:
         # Batches that outlast the SLO get shorter with more replicas; a lone request does not.

@@ -21,6 +21,11 @@ class Timing:
         return max(self.lead_s, 4 * self.sample_s)
 
     @property
+    def calm_s(self) -> float:
+        """How long a finding outlasts its last sign, so that noise does not make it come and go."""
+        return 20 * self.sample_s
+
+    @property
     def scale_down_step_s(self) -> float:
         # Long enough to see how the remaining replicas take the load.
         return max(self.lead_s / 4, 4 * self.sample_s)

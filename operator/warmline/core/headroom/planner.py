@@ -4,10 +4,12 @@ import math
 from dataclasses import dataclass, field, replace
 from statistics import median
 
+import numpy as np
+
 from warmline.api.spec import Mode, Spec, Spike
 from warmline.core.capacity.estimate import MissCurve
 from warmline.core.headroom.choice import FIRST_CHOICE, Standing, choose
-from warmline.core.headroom.forecasts import METHODS, Forecaster
+from warmline.core.headroom.forecasts import METHODS, Floats, Forecaster
 from warmline.core.headroom.history import MINUTES_A_DAY
 from warmline.core.headroom.trials import MARGINS, Orders, Scores, Step
 from warmline.core.timing import Timing
@@ -32,6 +34,8 @@ class Planner:
     # (time, items a second) of the latest samples.
     recent: tuple[tuple[float, float], ...] = ()
     updated_at_s: float | None = None
+    # By method, as of that update, with their allowances for surprise.
+    forecasts: Floats = field(default_factory=lambda: np.zeros(len(METHODS)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +57,8 @@ class Measured:
     noise_items_per_s: float
     miss_share_now: float
     miss_share_in_window: float
-    has_rival: bool = False
+    # A rival or a shortage sets the count, not these plans.
+    is_overruled: bool = False
 
 
 def update_planner(
@@ -61,8 +66,8 @@ def update_planner(
 ) -> Planner:
     elapsed_s = timing.tick_s if planner.updated_at_s is None else now_s - planner.updated_at_s
     slo = policy.slo
-    # A shadow's fleet is someone else's, as is one that is paused or has a rival. It says nothing of these plans.
-    is_in_charge = policy.mode is Mode.ACTIVE and not measured.has_rival
+    # The fleet of a shadow or a paused policy is someone else's, and says nothing of these plans.
+    is_in_charge = policy.mode is Mode.ACTIVE and not measured.is_overruled
     forecaster, orders, recent = planner.forecaster, planner.orders, planner.recent
     if not 0 < elapsed_s <= max(timing.lead_s, 4 * timing.sample_s):
         # A difference across a gap is neither a trend nor a surprise.
@@ -77,7 +82,8 @@ def update_planner(
         items_per_s, measured.noise_items_per_s, orders.forecast_for_now, timing.lead_s, elapsed_s, now_s
     )
     plain = forecaster.plain_forecasts()
-    orders, ordered, ready = orders.with_forecasts(plain, forecaster.with_surprises(plain), timing, now_s)
+    forecasts = forecaster.with_surprises(plain)
+    orders, ordered, ready = orders.with_forecasts(plain, forecasts, timing, now_s)
     scores, choice, replayed_s = planner.scores, planner.choice, planner.replayed_s
     expected_missed, really_missed = planner.expected_missed, planner.really_missed
     # Until a lead time has passed, what is Ready owes nothing to the methods.
@@ -91,7 +97,9 @@ def update_planner(
             items, most = items_per_s * elapsed_s, _INCIDENT_BUDGETS * slo.miss_budget
             expected_missed = expected_missed * kept_share + min(float(missed[choice]), most * items)
             really_missed = really_missed * kept_share + min(measured.miss_share_now, most) * items
-    planner = Planner(forecaster, orders, scores, choice, replayed_s, expected_missed, really_missed, recent, now_s)
+    planner = Planner(
+        forecaster, orders, scores, choice, replayed_s, expected_missed, really_missed, recent, now_s, forecasts
+    )
     # Once a block is enough: the scores move slowly.
     if orders.open_highest is None and replayed_s > _LEADS_BEFORE_CHOOSING * timing.lead_s and scores.items > 0:
         standing = Standing(
@@ -108,7 +116,7 @@ def update_planner(
 def plan_headroom(planner: Planner, items_per_s: float, spike: Spike | None, timing: Timing) -> Headroom:
     forecaster, (method_index, margin_index) = planner.forecaster, planner.choice
     method = METHODS[method_index]
-    planned = float(MARGINS[margin_index] * forecaster.with_surprises(forecaster.plain_forecasts())[method_index])
+    planned = float(MARGINS[margin_index] * planner.forecasts[method_index])
     # A forecast may ride out a small, passing rise. A large or a lasting one is real, whatever the forecast says.
     lasting = min(items_per_s, forecaster.quick_items_per_s, forecaster.slow_items_per_s)
     on_a_ramp = forecaster.quick_items_per_s + forecaster.ramp_items_per_s if forecaster.ramp_items_per_s else 0.0

@@ -1,0 +1,46 @@
+"""Keeps the reason for a hold from following the load's noise. Each change is an API write, and often an Event."""
+
+import math
+from dataclasses import dataclass
+
+from warmline.api.reasons import Reason
+from warmline.core.pace import Situation, Verdict
+
+_LINGERING = {Reason.MAX_REPLICAS, Reason.WARM_MINIMUM, Reason.QUEUE_PRESSURE, Reason.UNEVEN_LOAD}
+# A load that fills this share of one replica fewer may well call for the present count again.
+_MARGINAL_SHARE = 0.8
+
+
+@dataclass(frozen=True, slots=True)
+class Calm:
+    # The last limit that held the count, when it did, and the Ready pods then.
+    limit: Verdict | None = None
+    limited_at_s: float = -math.inf
+    ready: int = 0
+    # When the load last called for all of the replicas.
+    needed_at_s: float = -math.inf
+
+
+def calm_reason(last: Calm, verdict: Verdict, situation: Situation) -> tuple[Verdict, Calm]:
+    """Never changes the count."""
+    current, need, now_s, ready = situation.current, situation.need, situation.now_s, situation.fleet.ready
+    if verdict.replicas != current or need is None:
+        return verdict, Calm()
+    needed_at_s = now_s if need.enough >= current else last.needed_at_s
+    if verdict.reason in _LINGERING:
+        return verdict, Calm(verdict, now_s, ready, needed_at_s)
+
+    planned = (need.demand_replicas or 0.0) + (need.headroom_replicas or 0.0)
+    is_marginal = planned + need.sick_pods > _MARGINAL_SHARE * (current - 1) > 0
+    # A dip that ends before a replica has gone was no scale-down in waiting.
+    if (
+        verdict.reason is Reason.SCALE_DOWN_DELAYED
+        and is_marginal
+        and 0 <= now_s - needed_at_s < situation.timing.calm_s
+    ):
+        verdict = Verdict(current, Reason.STEADY, verdict.note)
+    limit = last.limit
+    is_recent = 0 <= now_s - last.limited_at_s < situation.timing.calm_s
+    if verdict.reason is Reason.STEADY and limit and is_recent and (limit.replicas, last.ready) == (current, ready):
+        verdict = Verdict(current, limit.reason, f"lately, {limit.note}")
+    return verdict, Calm(limit, last.limited_at_s, last.ready, needed_at_s)

@@ -1,0 +1,98 @@
+"""What the limits are given, and what they remember from tick to tick."""
+
+import math
+from dataclasses import dataclass, replace
+
+from warmline.api.reasons import Reason
+from warmline.api.spec import Spec
+from warmline.core.engine import EngineReading
+from warmline.core.fleet import Fleet
+from warmline.core.need import Need
+from warmline.core.supply import Supply
+from warmline.core.timing import Timing
+
+
+@dataclass(frozen=True, slots=True)
+class Surge:
+    """The sample that last asked for more replicas: when it ended, what it asked for, and what it may have."""
+
+    sampled_at_s: float
+    required: int
+    allowed: int
+
+
+@dataclass(frozen=True, slots=True)
+class Pace:
+    # (until when, count) of the counts that must still be kept: each later and lower than the one before.
+    wanted: tuple[tuple[float, int], ...] = ()
+    last_step_down_s: float = -math.inf
+    surge: Surge | None = None
+    doubt_since_s: float | None = None
+    last_tick: tuple[float, int] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Situation:
+    policy: Spec
+    current: int
+    fleet: Fleet
+    need: Need | None
+    swamped_pod: str | None
+    engine: EngineReading | None
+    timing: Timing
+    now_s: float
+    rival: str | None
+    awaits_history: bool
+    supply: Supply
+    new_pods_stay_idle: bool
+
+    @property
+    def is_rolling_out(self) -> bool:
+        """Templates are mixed and pods are still being replaced. A canary that has come to rest is no rollout."""
+        at_s = self.fleet.rolled_at_s
+        return at_s is not None and abs(self.now_s - at_s) < self.timing.doubt_hold_s
+
+    @property
+    def hold_s(self) -> float:
+        """How long a count is kept after the load last called for it."""
+        return self._unless_declared(self.need.headroom.hold_s) if self.need else self.doubt_hold_s
+
+    @property
+    def doubt_hold_s(self) -> float:
+        return self._unless_declared(self.timing.doubt_hold_s)
+
+    def _unless_declared(self, hold_s: float) -> float:
+        declared = self.policy.scale_down
+        return declared.delay_s if declared and declared.delay_s is not None else hold_s
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    replicas: int
+    reason: Reason
+    # What limited the count, in words. Empty where the arithmetic says it all.
+    note: str = ""
+
+
+def note_tick(pace: Pace, situation: Situation) -> Pace:
+    now_s, current = situation.now_s, situation.current
+    last_s, last_replicas = pace.last_tick or (-math.inf, current)
+    # What happened while we were not looking is unknown, so the wait for a scale-down starts again.
+    if not 0 <= now_s - last_s <= 4 * situation.timing.sample_s:
+        pace = want(Pace(doubt_since_s=pace.doubt_since_s), situation, current, situation.doubt_hold_s)
+    blind = situation.fleet.doubt is not None and situation.need is None
+    return replace(
+        pace,
+        last_tick=(now_s, current),
+        # Read from the target, so that a step whose write failed is tried again at once.
+        last_step_down_s=last_s if current < last_replicas else pace.last_step_down_s,
+        doubt_since_s=min(now_s, now_s if pace.doubt_since_s is None else pace.doubt_since_s) if blind else None,
+    )
+
+
+def want(pace: Pace, situation: Situation, replicas: int, hold_s: float) -> Pace:
+    now_s, until_s = situation.now_s, situation.now_s + hold_s
+    kept = [(end_s, count) for end_s, count in pace.wanted if end_s > now_s and (end_s > until_s or count > replicas)]
+    if not any(end_s >= until_s and count >= replicas for end_s, count in kept):
+        kept.append((until_s, replicas))
+    return replace(pace, wanted=tuple(sorted(kept)))

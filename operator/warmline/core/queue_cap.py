@@ -1,0 +1,81 @@
+"""Finds a capped queue, whose refusals show in no counter, by its gauge coming back to one highest value.
+
+Arrivals find the queue full as often as scrapes do, so the share of scrapes at the cap is the share that is refused.
+"""
+
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import NamedTuple
+
+from warmline.core.fleet import Fleet
+from warmline.core.observation import PodLoad
+
+_SMALLEST_CAP = 2
+# The window takes in at least this many ticks, and this many scrapes.
+_WINDOW_TICKS, _WINDOW_SCRAPES = 4, 20
+_FEWEST_HITS = 5
+_LEAST_REFUSED_SHARE = 0.25
+# Evenly spaced arrivals also reach one highest value again and again, but their queue is half empty on average.
+_LEAST_MEAN_FILL = 0.55
+_LEAST_BUSY_SHARE = 0.85
+# The share of its throughput at the cap that a replica serves with few refusals.
+_SAFE_SHARE = 0.7
+_UNPROVEN_KEPT_S, _PROVEN_KEPT_S = 3600.0, 86_400.0
+
+
+class Scrapes(NamedTuple):
+    """One tick's."""
+
+    total: int
+    full_uids: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class QueueCap:
+    template: str = ""
+    # The most that was pending on one pod, and when that was first seen or last proved to be the cap.
+    highest: float = 0.0
+    seen_at_s: float = 0.0
+    is_proven: bool = False
+    window: tuple[Scrapes, ...] = ()
+    ready: int = 0
+    refused_share: float = 0.0
+    # Set where the cap, and not the SLO, limits what a replica can serve.
+    safe_items_per_s: float | None = None
+
+
+def read_queue_cap(last: QueueCap, fleet: Fleet, template: str, latency_s: float, now_s: float) -> QueueCap:
+    if template != last.template or abs(now_s - last.seen_at_s) > (
+        _PROVEN_KEPT_S if last.is_proven else _UNPROVEN_KEPT_S
+    ):
+        last = QueueCap(template, seen_at_s=now_s)
+    loads = {each.pod.uid: each.load for each in fleet.samples if each.is_new and each.load.requests >= 1}
+    highest = max((load.pending or 0.0 for load in loads.values()), default=0.0)
+    if highest > last.highest:
+        return QueueCap(template, highest, now_s)
+    if not loads or (highest < last.highest and not last.window):
+        return last
+
+    latest = Scrapes(len(loads), tuple(uid for uid, load in loads.items() if _is_full(load, last.highest)))
+    # What was refused by another number of pods says nothing of these.
+    window = (*last.window, latest) if fleet.ready == last.ready else (latest,)
+    while len(window) > _WINDOW_TICKS and sum(each.total for each in window[1:]) >= _WINDOW_SCRAPES:
+        window = window[1:]
+    hits = [uid for each in window for uid in each.full_uids]
+    share = len(hits) / sum(each.total for each in window)
+    last = replace(last, window=window if hits else (), ready=fleet.ready, refused_share=0.0)
+    is_widespread = 2 * len(set(hits)) > len(fleet.samples)
+    if len(window) < _WINDOW_TICKS or len(hits) < _FEWEST_HITS or share < _LEAST_REFUSED_SHARE or not is_widespread:
+        return last
+    full = [loads[uid] for uid in latest.full_uids]
+    safe_items_per_s = last.safe_items_per_s
+    # Long waits are seen by the SLO's own arithmetic, and may come from a slow spell that will pass.
+    if full and fmean(load.mean_latency_s for load in full) <= latency_s:
+        safe_items_per_s = _SAFE_SHARE * fmean(max(1.0, load.items) / load.duration_s for load in full)
+    return replace(last, seen_at_s=now_s, is_proven=True, refused_share=share, safe_items_per_s=safe_items_per_s)
+
+
+def _is_full(load: PodLoad, cap: float) -> bool:
+    mean_waiting = load.mean_queue_s * load.requests / load.duration_s
+    is_busy = load.busy_share >= _LEAST_BUSY_SHARE
+    return load.pending == cap >= _SMALLEST_CAP and is_busy and mean_waiting >= _LEAST_MEAN_FILL * cap

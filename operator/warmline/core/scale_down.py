@@ -1,0 +1,70 @@
+"""When the load calls for no more replicas: what holds the count, or how far it falls."""
+
+import math
+
+from warmline.api.duration import format_duration
+from warmline.api.reasons import Reason
+from warmline.api.spec import Mode
+from warmline.core.need import Need
+from warmline.core.pace import Pace, Situation, Verdict
+
+_SCALE_DOWN_SHARE = 0.25
+
+
+def hold_or_scale_down(pace: Pace, situation: Situation) -> Verdict:
+    current, need, policy = situation.current, situation.need, situation.policy
+    if situation.fleet.doubt is not None:
+        return Verdict(current, situation.fleet.doubt.reason, situation.fleet.doubt.message)
+    if need is None:
+        return Verdict(current, Reason.LEARNING, "waiting for the first samples")
+    if need.enough >= current:
+        if need.pressure:
+            starting = current - situation.fleet.ready
+            note = f"{starting} starting" if starting > 0 else "a queue threatens the SLO"
+            return Verdict(current, Reason.QUEUE_PRESSURE, note)
+        if need.replica_items_per_s is None:
+            return Verdict(current, Reason.LEARNING, "too few batches seen to know what a replica can serve")
+        return Verdict(current, Reason.STEADY)
+    if current <= policy.min_warm_replicas:
+        return Verdict(current, Reason.WARM_MINIMUM, f"minWarmReplicas is {policy.min_warm_replicas}")
+    veto = _find_veto(situation)
+    # What keeps the pods that serve is no cause to keep those that never came.
+    if veto is not None and not situation.supply.lacking:
+        return veto
+    if situation.awaits_history:
+        note = "fewer would do, but the workload's history is still being read"
+        return Verdict(current, Reason.LOADING_HISTORY, note)
+    return _step_down(pace, situation, need)
+
+
+def _find_veto(situation: Situation) -> Verdict | None:
+    current, engine = situation.current, situation.engine
+    if situation.swamped_pod is not None:
+        note = f"requests queue far past the SLO on {situation.swamped_pod}; check it, and the load balancing"
+        return Verdict(current, Reason.QUEUE_PRESSURE, note)
+    if engine is not None and engine.is_unexplained:
+        note = f"the GPUs are {engine.activity:.0%} active, but requests explain only {engine.busy_share:.0%}"
+        return Verdict(current, Reason.UNEXPLAINED_GPU_ACTIVITY, note)
+    return None
+
+
+def _step_down(pace: Pace, situation: Situation, need: Need) -> Verdict:
+    current, policy = situation.current, situation.policy
+    if situation.is_rolling_out:
+        return Verdict(current, Reason.SCALE_DOWN_DELAYED, "fewer would do, but a rollout is replacing the pods")
+    held_until_s = max((end_s for end_s, count in pace.wanted if count >= current), default=-math.inf)
+    next_step_s = pace.last_step_down_s + situation.timing.scale_down_step_s
+    wait_s = max(held_until_s, next_step_s) - situation.now_s
+    if wait_s > 0:
+        enough = max(need.enough, policy.min_warm_replicas)
+        note = f"{enough} would do; the next step down is in {format_duration(math.ceil(wait_s))}"
+        return Verdict(current, Reason.SCALE_DOWN_DELAYED, note)
+    target = max(pace.wanted[0][1], policy.min_warm_replicas)
+    max_step = (policy.scale_down and policy.scale_down.max_step) or max(1, int(_SCALE_DOWN_SHARE * current))
+    # Replicas that never came serve nothing, so they go at once, and in a step of their own.
+    max_step = situation.supply.lacking or max_step
+    # A shadow never takes its first step, so it reports where the steps would lead.
+    if current - target > max_step and policy.mode is Mode.ACTIVE:
+        return Verdict(current - max_step, Reason.EXCESS_CAPACITY, f"a step toward {target}")
+    note = f"{target} were needed within the last {format_duration(situation.hold_s)}"
+    return Verdict(target, Reason.EXCESS_CAPACITY, note if target > max(need.enough, policy.min_warm_replicas) else "")

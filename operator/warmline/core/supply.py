@@ -1,0 +1,71 @@
+"""Notices when the cluster does not supply the pods that were ordered, and says how many are still worth asking for."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from warmline.core.cold_start import NODE_WAIT_CAP_S, StartLog
+from warmline.core.observation import Observation
+
+# A controller creates a pod, and the scheduler finds it a free GPU, well within this.
+_PROMPT_S = 60.0
+# A node autoscaler gets this long to bring a first node, before the order is cut.
+_LEAST_PATIENCE_S = 600.0
+_NODE_WAIT_MARGIN = 1.5
+_FEWEST_WAITING, _WAITING_SHARE = 2, 0.25
+
+Cause = Literal["PodsUnschedulable", "PodsNotCreated"]
+
+
+@dataclass(frozen=True, slots=True)
+class Shortage:
+    cause: Cause
+    # Replicas whose pod has a node, and those that were ordered beyond them.
+    placed: int
+    lacking: int
+    # The most replicas to ask for. None while the whole order may yet be filled.
+    most_replicas: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Supply:
+    # Replicas without a pod on a node. A rollout's surge pods are not among them.
+    lacking: int = 0
+    lacking_since_s: float | None = None
+    limited_since_s: float | None = None
+    shortage: Shortage | None = None
+
+
+def read_supply(last: Supply, observation: Observation, starts: StartLog, now_s: float) -> Supply:
+    pods = observation.pods
+    waiting_s = [pod.start.created_s for pod in pods if pod.start.scheduled_s is None and not pod.is_ready]
+    placed = len(pods) - len(waiting_s)
+    lacking = max(0, observation.replicas - placed)
+    # When the few that waited have been placed, one more tick shows whether the next ones are too.
+    if not lacking and (last.limited_since_s is None or not last.lacking):
+        return Supply()
+
+    since_s = min(now_s, *waiting_s, now_s if last.lacking_since_s is None else last.lacking_since_s)
+    # A StatefulSet creates each pod only once the one before it is Ready.
+    if not waiting_s and sum(not pod.is_ready for pod in pods) == 1:
+        since_s = now_s
+    node_wait_s = _NODE_WAIT_MARGIN * max((each.node_s for each in starts.starts), default=0.0)
+    patience_s = min(NODE_WAIT_CAP_S, max(_LEAST_PATIENCE_S, node_wait_s))
+    placements_s = [at_s for pod in pods if (at_s := pod.start.scheduled_s) is not None and at_s <= now_s]
+    stuck_s = now_s - max([since_s, *placements_s])
+
+    cause = last.shortage.cause if last.shortage else None
+    if waiting_s and now_s - min(waiting_s) >= min(patience_s, max(_PROMPT_S, node_wait_s)):
+        cause = "PodsUnschedulable"
+    elif lacking and not waiting_s and stuck_s >= _PROMPT_S:
+        cause = "PodsNotCreated"
+    if cause is None:
+        return Supply(lacking, since_s)
+
+    limited_since_s, most_replicas = last.limited_since_s, None
+    if limited_since_s is not None or stuck_s >= patience_s:
+        limited_since_s = now_s if limited_since_s is None else min(now_s, limited_since_s)
+        # Each pod that is placed earns one more, so the order doubles for as long as it is filled.
+        earned = sum(at_s > max(limited_since_s, now_s - patience_s) for at_s in placements_s)
+        most_replicas = placed + max(_FEWEST_WAITING, math.ceil(_WAITING_SHARE * placed)) + earned
+    return Supply(lacking, since_s, limited_since_s, Shortage(cause, placed, lacking, most_replicas))

@@ -1,0 +1,120 @@
+from dataclasses import replace
+
+from tests.core.builders import KNOWN, Story, counts, pod, policy
+from tests.core.faulty_fleet import FaultyFleet, condition, reasons
+from tests.core.plain_fleet import Model
+from warmline.api.reasons import Reason
+from warmline.core.observation import Doubt, Pod, PodStart
+
+SHORTAGE = "ReplicaShortage"
+
+
+def short_fleet(**limits):
+    """Two replicas, about to get a load that needs twenty."""
+    fleet = FaultyFleet(Model(), 2, policy(profile=KNOWN))
+    vars(fleet).update(limits)
+    fleet.run(300, 20)
+    return fleet
+
+
+def pending(name, created_s=0.0):
+    return Pod(str(name), f"pod-{name}", "first", PodStart(created_s))
+
+
+def test_two_gpus_under_a_load_for_twenty_are_named_at_once_and_keep_few_pods_pending():
+    fleet = short_fleet(gpus=2)
+    decisions = fleet.run(1200, 270)
+    assert decisions[2].desired_replicas >= 20
+    assert "Add GPU nodes" in condition(decisions[5], SHORTAGE).message
+    assert reasons(decisions, SHORTAGE) == ["PodsPlaced", "PodsUnschedulable"]
+    assert {(d.desired_replicas, d.reason) for d in decisions[42:]} == {(4, Reason.REPLICA_SHORTAGE)}
+    assert fleet.pending() == 2
+    assert decisions[-1].cold_start.duration_s == 120
+
+
+def test_the_order_grows_again_as_pods_are_placed():
+    fleet = short_fleet(gpus=2)
+    fleet.run(900, 270)
+    fleet.gpus = 4
+    assert max(counts(fleet.run(120, 270))) == 8
+    fleet.gpus = 100
+    decisions = fleet.run(90, 270)
+    assert decisions[-1].desired_replicas >= 20
+    assert reasons(decisions, SHORTAGE) == ["PodsUnschedulable", "PodsPlaced"]
+
+
+def test_pending_pods_are_withdrawn_when_the_load_falls():
+    fleet = short_fleet(gpus=2)
+    fleet.model.max_queue = 600
+    fleet.run(900, 270)
+    decisions = fleet.run(1800, 5)
+    assert (fleet.pending(), decisions[-1].desired_replicas) == (0, 1)
+    assert reasons(decisions, SHORTAGE) == ["PodsUnschedulable", "PodsPlaced"]
+
+
+def test_an_order_that_waits_for_new_nodes_is_made_in_full_and_the_next_such_wait_is_no_shortage():
+    fleet = FaultyFleet(Model(), 2, policy(profile=KNOWN))
+    fleet.node_wait_s = 420
+    ordered = counts(fleet.run(540, 120))
+    assert ordered[1] >= 9
+    assert ordered == sorted(ordered)
+    fleet.run(1500, 120)
+    decisions = fleet.run(600, 400)
+    assert decisions[-1].ready_replicas > 25
+    assert reasons(decisions, SHORTAGE) == ["PodsPlaced"]
+
+
+def test_a_slow_start_is_no_shortage():
+    decisions = FaultyFleet(Model(), 2, policy(profile=KNOWN), cold_start_s=1500).run(1400, 60)
+    assert reasons(decisions, SHORTAGE) == ["PodsPlaced"]
+
+
+def test_pods_that_are_created_one_after_the_other_are_no_shortage():
+    story = Story(6)
+    decisions = [story.see([*story.pods(80, count=2), pod("next", ready=False)]) for _ in range(60)]
+    assert reasons(decisions, SHORTAGE) == ["PodsPlaced"]
+
+
+def test_a_quota_that_refuses_the_pods_is_named_and_does_not_run_to_the_maximum():
+    fleet = short_fleet(quota=2)
+    decisions = fleet.run(1200, 270)
+    assert fleet.pending() == 0
+    assert reasons(decisions, SHORTAGE) == ["PodsPlaced", "PodsNotCreated"]
+    assert "ResourceQuota" in condition(decisions[6], SHORTAGE).message
+    assert max(counts(decisions)) <= 30
+    assert decisions[-1].desired_replicas == 4
+    fleet.quota = 100
+    assert fleet.run(90, 270)[-1].desired_replicas >= 20
+
+
+def test_a_pod_pending_for_ever_goes_when_load_falls_and_its_wait_is_no_cold_start():
+    fleet = FaultyFleet(Model(), 3, policy(profile=KNOWN))
+    fleet.gpus = 3
+    assert fleet.run(600, 50)[-1].desired_replicas == 4
+    decisions = fleet.run(1200, 5)
+    assert (decisions[-1].desired_replicas, fleet.pending()) == (1, 0)
+    assert {decision.cold_start.duration_s for decision in decisions} == {120}
+
+
+def test_pods_without_a_node_go_in_one_step_that_takes_no_ready_pod():
+    for waiting in (1, 20):
+        story = Story(8 + waiting)
+        decisions = [story.see([*story.pods(10, count=8), *map(pending, range(8, 8 + waiting))]) for _ in range(11)]
+        assert counts(decisions)[-2:] == [8 + waiting, 8]
+
+
+def test_busy_gpus_keep_the_ready_pods_but_not_the_pending_ones():
+    story = Story(6)
+    for _ in range(30):
+        story.see([*story.pods(1, count=4, activity=0.9), *map(pending, range(4, story.replicas))])
+    assert story.replicas == 4
+
+
+def test_doubt_keeps_the_order_but_timeouts_on_too_few_pods_are_no_doubt():
+    overloaded = {"failures": 1800, "mean_queue_s": 29, "mean_latency_s": 30, "pending": 4000}
+    for doubt, expected in ((None, 4), (Doubt(Reason.PROMETHEUS_UNAVAILABLE, "away"), 22)):
+        story = Story(22)
+        for _ in range(60):
+            pods = [each if not doubt else replace(each, load=None) for each in story.pods(40, count=2, **overloaded)]
+            story.see([*pods, *map(pending, range(2, story.replicas))], doubt)
+        assert story.replicas == expected
