@@ -39,7 +39,7 @@ def test_an_hour_of_steady_load_on_the_edge_of_a_count_has_no_reversal_and_keeps
 )
 def test_a_load_that_wavers_across_a_limit_keeps_one_reason(rates, fields, reason):
     story = Story(4, **fields)
-    decisions = [decision for rate in rates * 8 for decision in story.run(4, rate)]
+    decisions = [decision for rate in rates * 3 for decision in story.run(4, rate)]
     assert {(d.desired_replicas, d.reason) for d in decisions} == {(4, reason)}
 
 

@@ -19,10 +19,10 @@ def test_more_items_a_request_are_more_demand():
     model = Model()
     fleet = PlainFleet(model, 2)
     before = fleet.run(600, 15)[-1]
-    model.items = 4
+    model.items = 8
     after = fleet.run(600, 15)[-1]
-    assert after.need.demand.items_per_s == pytest.approx(60, rel=0.15)
-    assert after.desired_replicas >= before.desired_replicas + 4
+    assert after.need.demand.items_per_s == pytest.approx(120, rel=0.15)
+    assert after.desired_replicas >= before.desired_replicas + 6
     assert "items/s" in after.explain()
 
 
@@ -83,3 +83,13 @@ def test_a_few_pods_that_join_a_large_fleet_do_not_change_its_demand():
 def test_a_neighbour_that_is_always_busy_neither_grows_the_fleet_for_ever_nor_shrinks_it():
     assert counts(Story(2).run(60, 20, other_busy_share=1.0))[-1] == 3
     assert counts(Story(6).run(60, 0, other_busy_share=1.0))[-1] == 6
+
+
+def test_completions_that_freeze_while_the_queue_grows_are_not_idleness():
+    story = Story(4)
+    story.run(20, 48)
+    frozen = {"requests": 0, "items": 0, "batches": 0, "pending_growth": 180}
+    decisions = [story.run(1, 48, pending=180 * tick, **frozen)[0] for tick in range(1, 40)]
+    assert set(counts(decisions)) == {4}
+    assert decisions[-1].need.demand.items_per_s == pytest.approx(48)
+    assert decisions[-1].reason == "RequestsStalled"

@@ -17,7 +17,7 @@ class Calm:
     limit: Verdict | None = None
     limited_at_s: float = -math.inf
     ready: int = 0
-    # When the load last called for all of the replicas.
+    # When the load last called for all of the replicas, unless a scale-down has been announced since.
     needed_at_s: float = -math.inf
 
 
@@ -25,7 +25,7 @@ def calm_reason(last: Calm, verdict: Verdict, situation: Situation) -> tuple[Ver
     """Never changes the count."""
     current, need, now_s, ready = situation.current, situation.need, situation.now_s, situation.fleet.ready
     if verdict.replicas != current or need is None:
-        return verdict, Calm()
+        return verdict, Calm(needed_at_s=now_s if verdict.replicas > current else -math.inf)
     needed_at_s = now_s if need.enough >= current else last.needed_at_s
     if verdict.reason in _LINGERING:
         return verdict, Calm(verdict, now_s, ready, needed_at_s)
@@ -39,6 +39,8 @@ def calm_reason(last: Calm, verdict: Verdict, situation: Situation) -> tuple[Ver
         and 0 <= now_s - needed_at_s < situation.timing.calm_s
     ):
         verdict = Verdict(current, Reason.STEADY, verdict.note)
+    if verdict.reason is Reason.SCALE_DOWN_DELAYED:
+        needed_at_s = -math.inf
     limit = last.limit
     is_recent = 0 <= now_s - last.limited_at_s < situation.timing.calm_s
     if verdict.reason is Reason.STEADY and limit and is_recent and (limit.replicas, last.ready) == (current, ready):

@@ -72,7 +72,8 @@ def decide(policy: Spec, state: State, observation: Observation, now_s: float) -
             demand.noise_items_per_s,
             attainment_log.miss_share_now,
             1 - held.share if held else 0.0,
-            is_overruled=observation.rival is not None or supply.shortage is not None,
+            has_rival=observation.rival is not None,
+            has_shortage=supply.shortage is not None,
         )
         # An SLO that is out of reach has no budget to steer by.
         curve = capacity.curve if capacity and capacity.is_attainable else None

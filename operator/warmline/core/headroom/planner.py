@@ -57,8 +57,9 @@ class Measured:
     noise_items_per_s: float
     miss_share_now: float
     miss_share_in_window: float
-    # A rival or a shortage sets the count, not these plans.
-    is_overruled: bool = False
+    # With either, these plans do not set the count.
+    has_rival: bool = False
+    has_shortage: bool = False
 
 
 def update_planner(
@@ -67,7 +68,7 @@ def update_planner(
     elapsed_s = timing.tick_s if planner.updated_at_s is None else now_s - planner.updated_at_s
     slo = policy.slo
     # The fleet of a shadow or a paused policy is someone else's, and says nothing of these plans.
-    is_in_charge = policy.mode is Mode.ACTIVE and not measured.is_overruled
+    is_in_charge = policy.mode is Mode.ACTIVE and not (measured.has_rival or measured.has_shortage)
     forecaster, orders, recent = planner.forecaster, planner.orders, planner.recent
     if not 0 < elapsed_s <= max(timing.lead_s, 4 * timing.sample_s):
         # A difference across a gap is neither a trend nor a surprise.
