@@ -1,0 +1,85 @@
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.core.builders import Story
+from warmline.controller.drain import OWN_DELETION_COST, check_drain, steer_scale_down
+from warmline.kube.client import PolicyRef
+from warmline.kube.pods import DELETION_COST, read_pod
+from warmline.kube.transport import KubeError
+
+PROBE = {"readinessProbe": {"tcpSocket": {"port": 8000}}}
+GPU = {"resources": {"limits": {"nvidia.com/gpu": 1}}}
+
+
+def record(spec=None, name="pod", cost=None, year=2026):
+    metadata = {"uid": name, "name": name, "creationTimestamp": f"{year}-01-01T00:00:00Z"}
+    annotations = {DELETION_COST: cost} if cost else None
+    return read_pod({"metadata": metadata | {"annotations": annotations}, "spec": spec or {"containers": [{}]}})
+
+
+def server(hook=None, grace_s=30):
+    return {"containers": [PROBE | {"lifecycle": {"preStop": hook}}], "terminationGracePeriodSeconds": grace_s}
+
+
+@pytest.mark.parametrize(
+    ("spec", "latency_s", "reason"),
+    [
+        ({"containers": [{}]}, 1, "NoReadinessProbe"),
+        ({"containers": [PROBE | {"name": "mesh"}, GPU]}, 1, "NoReadinessProbe"),
+        ({"containers": [PROBE | {"name": "mesh"}, {"image": "tritonserver"}]}, 1, "NoReadinessProbe"),
+        (server(), 1, "NoPreStopPause"),
+        (server({"sleep": {"seconds": 0}}), 1, "NoPreStopPause"),
+        (server({"sleep": {"seconds": 10}}), 1, "PodsDrain"),
+        (server({"sleep": {"seconds": 30}}), 1, "GracePeriodTooShort"),
+        (server({"sleep": {"seconds": 10}}), 15, "GracePeriodTooShort"),
+        (server({"exec": {"command": ["/bin/sleep", "10"]}}), 1, "PodsDrain"),
+        (server({"exec": {"command": ["sh", "-c", "touch /stop && sleep 1m"]}}), 1, "GracePeriodTooShort"),
+        (server({"httpGet": {"path": "/drain", "port": 80}}), 1, "PodsDrain"),
+        (server({"httpGet": {"path": "/drain", "port": 80}}, grace_s=0), 1, "GracePeriodTooShort"),
+    ],
+)
+def test_a_pod_that_would_fail_requests_as_it_comes_or_goes_is_named(spec, latency_s, reason):
+    assert check_drain([record(spec)], latency_s).reason == reason
+
+
+def test_the_newest_pod_counts_and_the_example_drains():
+    example = yaml.safe_load_all((Path(__file__).parents[2] / "examples/triton-deployment.yaml").read_text())
+    spec = next(each for each in example if each["kind"] == "Deployment")["spec"]["template"]["spec"]
+    assert check_drain([record(spec, year=2027), record()], 0.2).status == "True"
+
+
+class Patches(dict):
+    refusal = None
+
+    def set_deletion_cost(self, _, record, cost):
+        self[record.pod.name] = cost
+        if self.refusal:
+            raise KubeError(self.refusal, "refused")
+
+
+def steer(costs, desired, refusal=None):
+    patches, pods = Patches(), [record(name=name, cost=cost) for name, cost in costs.items()]
+    patches.refusal = refusal
+    decision = replace(Story(4).run(1, 10)[0], desired_replicas=desired, removal_order=tuple(costs))
+    steer_scale_down(patches, PolicyRef("ml", "p", "u"), pods, decision)
+    return patches
+
+
+def test_only_the_pods_that_go_are_marked_and_an_old_mark_is_taken_off():
+    costs = {"a": None, "b": None, "c": None, "d": OWN_DELETION_COST}
+    assert steer(costs, desired=2) == {"a": OWN_DELETION_COST, "b": OWN_DELETION_COST, "d": None}
+
+
+def test_a_cost_that_someone_else_set_is_left_alone():
+    assert steer({"a": "100", "b": None, "c": None, "d": "-5"}, desired=3) == {"b": OWN_DELETION_COST}
+
+
+def test_no_pod_is_marked_when_only_pods_that_are_not_ready_go():
+    assert steer(dict.fromkeys("abcd"), desired=5) == {}
+
+
+def test_a_refusal_ends_the_marking_and_raises_nothing():
+    assert list(steer(dict.fromkeys("abcd"), desired=1, refusal=403)) == ["a"]

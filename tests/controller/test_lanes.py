@@ -1,0 +1,63 @@
+from collections import Counter
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from warmline.controller.lanes import LANES, Lanes
+
+NAMESPACES = {f"team-{number}": 1 for number in range(1000)}
+
+
+def tick(lanes, goes_well, namespaces=NAMESPACES):
+    """Returns each query's lane and namespaces, and whether it went well."""
+    lanes.assign(namespaces)
+    queries = []
+    for lane in range(LANES):
+        for group in lanes.due(lane):
+            queries.append((lane, group.namespaces, goes_well(group.namespaces)))
+            lanes.note(group, went_well=queries[-1][2])
+    return queries
+
+
+def held_up(queries):
+    return {name for _, namespaces, went_well in queries if not went_well for name in namespaces}
+
+
+def test_lanes_are_balanced_by_policies_and_a_namespace_keeps_its_lane():
+    lanes, namespaces = Lanes(), {"large": 100} | {f"small-{number}": 10 for number in range(70)}
+    before = tick(lanes, bool, namespaces)
+    assert [sum(namespaces[name] for name in names) for _, names, _ in before] == [100] * LANES
+    after = tick(lanes, bool, namespaces | {"new": 500})
+    assert [names - {"new"} for _, names, _ in after] == [names for _, names, _ in before]
+
+
+def test_a_namespace_that_breaks_its_query_ends_up_alone_and_rejoins_once_it_is_well():
+    lanes = Lanes()
+    ticks = [tick(lanes, lambda names: "team-77" not in names) for _ in range(100)]
+    assert all(held_up(queries) == {"team-77"} for queries in ticks[7:])
+    assert len(ticks[-1]) == LANES + 1
+    assert len([tick(lanes, bool) for _ in range(45)][-1]) == LANES
+
+
+def test_several_such_namespaces_are_all_found():
+    lanes, broken = Lanes(), {"team-1", "team-2", "team-3", "team-500"}
+    ticks = [tick(lanes, broken.isdisjoint) for _ in range(20)]
+    assert held_up(ticks[-1]) == broken
+
+
+def test_a_prometheus_that_fails_for_all_is_not_sent_more_queries():
+    lanes = Lanes()
+    tick(lanes, bool)
+    assert {len(tick(lanes, lambda _: False)) for _ in range(20)} == {LANES}
+
+
+@settings(derandomize=True, deadline=None, max_examples=50, database=None)
+@given(st.lists(st.tuples(st.sets(st.integers(0, 199), max_size=30), st.integers(1, 200)), max_size=25))
+def test_each_namespace_is_asked_for_once_a_tick_in_at_most_twenty_queries(script):
+    lanes = Lanes()
+    for broken, count in script:
+        namespaces = {str(number): 1 for number in range(count)}
+        for _ in range(3):
+            queries = tick(lanes, set(map(str, broken)).isdisjoint, namespaces)
+            assert len(queries) <= 20
+            assert Counter(name for _, names, _ in queries for name in names) == namespaces

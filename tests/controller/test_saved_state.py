@@ -1,0 +1,156 @@
+import base64
+import json
+import zlib
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.controller.rig import NoHistory
+from tests.core.builders import KNOWN, Story, pod, policy
+from tests.core.plain_fleet import Model, PlainFleet
+from warmline.api.reasons import ConditionType
+from warmline.api.spec import Spec
+from warmline.api.status import SavedState
+from warmline.controller.learning import Learning
+from warmline.controller.policy import read_policy
+from warmline.controller.saved_state import VERSION, Content, pack, subject_of, unpack
+from warmline.core.memory import remember
+from warmline.core.observation import PodLoad
+
+# Policies as the API server held them, one for each version of the saved state. They are never edited.
+FIXTURES = sorted((Path(__file__).parent / "saved").glob("*.yaml"))
+
+
+@pytest.fixture(scope="module")
+def lived():
+    fleet = PlainFleet(Model(), 4, summaries=True)
+    fleet.run(900, 40)
+    fleet.run(900, 90)
+    fleet.run(120, 20)
+    return fleet
+
+
+def save(spec, state):
+    return pack(Content(subject=subject_of(spec), memory=remember(state)))
+
+
+def restart(fleet, saved, spec=None):
+    learning = Learning(spec or fleet.spec, saved, fleet.observation.pods, NoHistory())
+    decision, state = learning.decide(spec or fleet.spec, fleet.observation, fleet.now_s)
+    learning.keep(state)
+    return learning, decision, learning.findings[ConditionType.STATE_RESTORED][:2]
+
+
+def test_a_restart_knows_at_once_what_was_learned_and_holds_its_scale_down(lived):
+    before = lived.decisions[-1]
+    learning, after, restored = restart(lived, save(lived.spec, lived.state))
+    assert restored == ("True", "Restored")
+    assert after.capacity.source == "Learned"
+    assert after.capacity.likely_items_per_s == pytest.approx(before.capacity.likely_items_per_s, rel=0.02)
+    assert after.attainment.share == pytest.approx(before.attainment.share, abs=0.002)
+    assert learning.state.starts.starts == lived.state.starts.starts
+    assert learning.state.demand.burstiness == lived.state.demand.burstiness
+    assert after.need.enough < after.current_replicas == after.desired_replicas
+
+
+def test_a_standby_that_takes_over_holds_its_scale_downs_for_a_lead_time():
+    story = Story(8)
+    learning = Learning(story.spec, None, [], NoHistory())
+    while story.run(1, 10)[0].desired_replicas == 8:
+        learning.keep(story.state)
+    learning.take_over(None, [])
+    story.replicas, story.state, story.now_s = 8, learning.state, story.now_s - 15
+    assert {decision.desired_replicas for decision in story.run(9, 10)} == {8}
+
+
+def test_what_was_learned_of_another_model_is_not_used(lived):
+    other = policy(server={"type": "triton", "model": "other"})
+    _, decision, restored = restart(lived, save(lived.spec, lived.state), other)
+    assert (decision.capacity, restored) == (None, ("True", "NothingSaved"))
+
+
+def recoded(saved, change):
+    text = change(zlib.decompress(base64.b64decode(saved.data)))
+    return SavedState(version=1, data=base64.b64encode(zlib.compress(text)).decode())
+
+
+DAMAGE = {
+    "cut short": lambda saved: SavedState(version=1, data=saved.data[:-4]),
+    "one letter changed": lambda saved: SavedState(version=1, data=saved.data[:99] + "AAAA" + saved.data[103:]),
+    "not base64": lambda _: SavedState(version=1, data="\N{SNOWMAN}"),
+    "empty": lambda _: SavedState(version=1, data=""),
+    "no such version": lambda saved: SavedState(version=0, data=saved.data),
+    "a field missing": lambda saved: recoded(saved, lambda text: text.replace(b'"evidence"', b'"other"')),
+    "NaN": lambda saved: recoded(saved, lambda text: text.replace(b'"latency_s":1.6', b'"latency_s":NaN')),
+    "huge": lambda saved: recoded(saved, lambda text: text + b" " * 20_000_000),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_damaged_state_is_set_aside(lived, damage):
+    damaged = DAMAGE[damage](save(lived.spec, lived.state))
+    learning, decision, restored = restart(lived, damaged)
+    assert (restored, learning.set_aside, decision.capacity) == (("False", "Damaged"), damaged, None)
+
+
+def test_state_that_reads_but_cannot_be_used_is_set_aside_too(lived):
+    learner = lived.state.learner
+    fit = replace(learner.evidence.fit, mean_batch=0.0)
+    state = replace(lived.state, learner=replace(learner, evidence=replace(learner.evidence, fit=fit)))
+    learning, decision, restored = restart(lived, save(lived.spec, state))
+    assert (restored, decision.desired_replicas) == (("False", "Damaged"), decision.current_replicas)
+    assert unpack(learning.set_aside).memory.evidence.fit == fit
+
+
+def test_newer_state_is_set_aside_unread(lived):
+    newer = SavedState(version=VERSION + 1, data=save(lived.spec, lived.state).data)
+    learning, decision, restored = restart(lived, newer)
+    assert (restored, learning.set_aside, decision.capacity) == (("False", "NewerVersion"), newer, None)
+
+
+def test_there_is_a_fixture_of_each_version():
+    versions = [yaml.safe_load(path.read_text())["status"]["savedState"]["version"] for path in FIXTURES]
+    assert sorted(set(versions)) == list(range(1, VERSION + 1))
+
+
+@pytest.mark.parametrize("path", FIXTURES, ids=lambda path: path.name)
+def test_what_was_stored_opens_whole(path):
+    stored = read_policy(yaml.safe_load(path.read_text()))
+    assert isinstance(stored.spec, Spec)
+    content = unpack(stored.status.saved_state)
+    assert content.subject == subject_of(stored.spec)
+    assert content.memory.capacity.likely_items_per_s == pytest.approx(stored.status.capacity.items_per_second, rel=0.3)
+    assert len(content.memory.starts) >= stored.status.cold_start.samples > 0
+    if stored.status.saved_state.version == VERSION:
+        # A field that was renamed, dropped or added without a new version shows here.
+        text = zlib.decompress(base64.b64decode(stored.status.saved_state.data))
+        assert json.loads(content.model_dump_json()) == json.loads(text)
+
+
+ODD = [float("nan"), float("inf"), -1.0]
+amounts = st.sampled_from([0, 1, 7.5, 150, 150, 4000, 1e9])
+times = st.sampled_from([0, 1e-6, 0.4, 0.5, 3, 1e4])
+loads = st.fixed_dictionaries(
+    dict.fromkeys(("requests", "items", "failures", "batches", "pending"), amounts)
+    | dict.fromkeys(("mean_latency_s", "mean_queue_s", "mean_compute_s"), times)
+    | {"pending_growth": st.sampled_from([0, 0, 0, 0, 100, *ODD])}
+    | {"latency_quantiles": st.sampled_from([(), ((0.5, 1.0), (0.999, 9.0)), *[((0.5, 1.0), (0.999, x)) for x in ODD]])}
+)
+stretches = st.tuples(loads, st.integers(1, 12), st.sampled_from([0, 0, 0, -500, 1e6]), st.sampled_from([9, 120, *ODD]))
+
+
+@settings(derandomize=True, deadline=None, max_examples=80, database=None)
+@given(st.lists(stretches, min_size=1, max_size=5), st.sampled_from([None, KNOWN]))
+def test_any_state_fits_and_survives_a_save_and_a_load_unchanged(script, profile):
+    story = Story(3, profile=profile)
+    for number, (reading, ticks, jump_s, start_s) in enumerate(script):
+        story.now_s += jump_s
+        created_s = story.now_s - 200
+        for _ in range(ticks):
+            load = PodLoad(story.now_s, story.now_s + 15, **reading)
+            story.see([pod(3 * number + n, load, created_s=created_s, start_s=start_s) for n in range(3)])
+        assert unpack(save(story.spec, story.state)).memory == remember(story.state)
