@@ -21,7 +21,7 @@ from warmline.controller.saved_state import VERSION, Content, pack, subject_of, 
 from warmline.core.memory import remember
 from warmline.core.observation import PodLoad
 
-# Policies as the API server held them, one for each version of the saved state. They are never edited.
+# Stored policies, one for each version of the saved state. They are never edited.
 FIXTURES = sorted((Path(__file__).parent / "saved").glob("*.yaml"))
 
 
