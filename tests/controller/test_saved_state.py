@@ -6,12 +6,13 @@ from pathlib import Path
 
 import pytest
 import yaml
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.controller.rig import NoHistory
-from tests.core.builders import KNOWN, Story, pod, policy
+from tests.core.builders import Story, policy
 from tests.core.plain_fleet import Model, PlainFleet
+from tests.core.test_any_input import play, policies, seeded, stretches
 from warmline.api.reasons import ConditionType
 from warmline.api.spec import Spec
 from warmline.api.status import SavedState
@@ -19,7 +20,6 @@ from warmline.controller.learning import Learning
 from warmline.controller.policy import read_policy
 from warmline.controller.saved_state import VERSION, Content, pack, subject_of, unpack
 from warmline.core.memory import remember
-from warmline.core.observation import PodLoad
 
 # Stored policies, one for each version of the saved state. They are never edited.
 FIXTURES = sorted((Path(__file__).parent / "saved").glob("*.yaml"))
@@ -131,26 +131,8 @@ def test_what_was_stored_opens_whole(path):
         assert json.loads(content.model_dump_json()) == json.loads(text)
 
 
-ODD = [float("nan"), float("inf"), -1.0]
-amounts = st.sampled_from([0, 1, 7.5, 150, 150, 4000, 1e9])
-times = st.sampled_from([0, 1e-6, 0.4, 0.5, 3, 1e4])
-loads = st.fixed_dictionaries(
-    dict.fromkeys(("requests", "items", "failures", "batches", "pending"), amounts)
-    | dict.fromkeys(("mean_latency_s", "mean_queue_s", "mean_compute_s"), times)
-    | {"pending_growth": st.sampled_from([0, 0, 0, 0, 100, *ODD])}
-    | {"latency_quantiles": st.sampled_from([(), ((0.5, 1.0), (0.999, 9.0)), *[((0.5, 1.0), (0.999, x)) for x in ODD]])}
-)
-stretches = st.tuples(loads, st.integers(1, 12), st.sampled_from([0, 0, 0, -500, 1e6]), st.sampled_from([9, 120, *ODD]))
-
-
-@settings(derandomize=True, deadline=None, max_examples=80, database=None)
-@given(st.lists(stretches, min_size=1, max_size=5), st.sampled_from([None, KNOWN]))
-def test_any_state_fits_and_survives_a_save_and_a_load_unchanged(script, profile):
-    story = Story(3, profile=profile)
-    for number, (reading, ticks, jump_s, start_s) in enumerate(script):
-        story.now_s += jump_s
-        created_s = story.now_s - 200
-        for _ in range(ticks):
-            load = PodLoad(story.now_s, story.now_s + 15, **reading)
-            story.see([pod(3 * number + n, load, created_s=created_s, start_s=start_s) for n in range(3)])
-        assert unpack(save(story.spec, story.state)).memory == remember(story.state)
+@seeded(60)
+@given(policies, st.lists(stretches, min_size=1, max_size=5))
+def test_any_state_fits_and_survives_a_save_and_a_load_unchanged(spec, script):
+    for _, state, _ in list(play(spec, script))[::-5]:
+        assert unpack(save(spec, state)).memory == remember(state)

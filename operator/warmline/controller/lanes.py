@@ -11,6 +11,7 @@ from dataclasses import dataclass
 LANES = 8
 # With the lanes, this bounds the queries of a tick.
 MOST_GROUPS_APART = 12
+_ROOM_FOR_HALVING = 4
 _GOOD_TICKS_TO_REJOIN = 40
 
 
@@ -40,7 +41,7 @@ class Lanes:
             group.namespaces = group.namespaces.intersection(policies_by_namespace)
             policies_by_lane[group.lane] += sum(policies_by_namespace[name] for name in group.namespaces)
             new -= group.namespaces
-        self._apart = [group for group in self._apart if group.namespaces]
+        self._rejoin_the_well()
         for name in sorted(new, key=lambda name: (-policies_by_namespace[name], name)):
             lane = min(policies_by_lane, key=policies_by_lane.__getitem__)
             self._own[lane].namespaces |= {name}
@@ -52,13 +53,9 @@ class Lanes:
     def due(self, lane: int) -> list[Group]:
         """The groups to query now."""
         for group in self._groups(lane):
-            if group.is_running:
-                continue
             # If no query has gone well since, the fault is Prometheus's and not a namespace's.
-            if group.failed_after is not None and group.failed_after < self._good_queries:
+            if not group.is_running and group.failed_after is not None and group.failed_after < self._good_queries:
                 self._halve(group)
-            elif group in self._apart and group.good_ticks >= _GOOD_TICKS_TO_REJOIN:
-                self._rejoin(group)
         return [group for group in self._groups(lane) if not group.is_running]
 
     def note(self, group: Group, *, went_well: bool) -> None:
@@ -70,26 +67,18 @@ class Lanes:
         return [group for group in (self._own[lane], *self._apart) if group.lane == lane and group.namespaces]
 
     def _halve(self, group: Group) -> None:
-        names = sorted(group.namespaces)
-        if len(names) == 1:
-            halves = [] if group in self._apart else [names]
-        else:
-            halves = [names[: len(names) // 2], names[len(names) // 2 :]]
-        spare = sorted((each for each in self._apart if each.good_ticks and not each.is_running), key=_good_ticks)
-        lacking = len(self._apart) - (group in self._apart) + len(halves) - MOST_GROUPS_APART
-        if not halves or lacking > len(spare):
-            return
-        group.namespaces, group.failed_after = frozenset(), None
-        for _ in range(lacking):
-            self._rejoin(spare.pop())
-        self._apart = [each for each in self._apart if each is not group]
-        self._apart += [Group(group.lane, frozenset(half)) for half in halves]
+        names, others = sorted(group.namespaces), [each for each in self._apart if each is not group]
+        halves = [half for half in (names[: len(names) // 2], names[len(names) // 2 :]) if half]
+        if len(others) + len(halves) <= MOST_GROUPS_APART and (len(halves) == 2 or group not in self._apart):
+            group.namespaces, group.failed_after = frozenset(), None
+            self._apart = [*others, *(Group(group.lane, frozenset(half)) for half in halves)]
 
-    def _rejoin(self, group: Group) -> None:
-        self._own[group.lane].namespaces |= group.namespaces
-        group.namespaces = frozenset()
-        self._apart.remove(group)
-
-
-def _good_ticks(group: Group) -> int:
-    return group.good_ticks
+    def _rejoin_the_well(self) -> None:
+        """Not at once, since two namespaces may fail only together."""
+        self._apart = sorted((group for group in self._apart if group.namespaces), key=lambda group: group.good_ticks)
+        while self._apart and not self._apart[-1].is_running:
+            is_crowded = len(self._apart) > MOST_GROUPS_APART - _ROOM_FOR_HALVING
+            if self._apart[-1].good_ticks < (1 if is_crowded else _GOOD_TICKS_TO_REJOIN):
+                return
+            group = self._apart.pop()
+            self._own[group.lane].namespaces |= group.namespaces
