@@ -116,7 +116,7 @@ def test_a_query_that_hangs_does_not_hold_up_the_tick(loader, prometheus):
 def test_it_waits_as_long_as_prometheus_is_away(loader, prometheus):
     prometheus.fault = lambda *_: PrometheusError("cannot reach Prometheus")
     policy = Policy(loader)
-    policy.until(lambda: len(prometheus.asked) > 30)
+    policy.until(lambda: len(prometheus.asked) > 30 or not policy.task.is_pending)
     assert policy.task.is_pending
     prometheus.fault = lambda *_: None
     assert policy.settle().reason == "Loaded"
@@ -134,6 +134,12 @@ def test_a_refused_history_stops_holding_after_three_tries_and_is_tried_again_la
     policy.story.now_s += 3600
     policy.until(lambda: policy.task.is_pending or policy.task.finding.reason == "Loaded")
     assert policy.task.finding.reason == "Loaded"
+
+
+def test_a_query_that_brings_prometheus_down_is_not_asked_for_ever(loader, prometheus):
+    prometheus.fault = lambda *_: any("rate(" in query for query in prometheus.asked[-3:]) and refusal(502)
+    assert Policy(loader).settle().reason == "HistoryUnavailable"
+    assert sum("rate(" in query for query in prometheus.asked) == 3
 
 
 def test_a_store_that_limits_a_querys_span_is_read_in_smaller_chunks(loader, prometheus):

@@ -49,17 +49,14 @@ class HistoryLoader:
     def close(self) -> None:
         self.background.close()
 
-    def wait_if_away(self) -> bool:
-        """After a failed query: whether Prometheus answers nothing at all. If so, returns once it is back."""
-        was_away = False
+    def wait_while_away(self) -> None:
+        """After a failed query. An outage costs one try, so a query that brings Prometheus down runs out of them."""
         while not self.background.closed.is_set():
             try:
                 self.prometheus.query("vector(1)")
-                break
+                return
             except PrometheusError:
-                was_away = True
                 self.background.closed.wait(self.tick_s)
-        return was_away
 
 
 class HistoryTask:
@@ -71,8 +68,9 @@ class HistoryTask:
         self._tick: _Tick | None = None
         self._merges: deque[Merge] = deque()
         self._is_cancelled = False
-        # When to read each next. None while it is being read, and once it has been.
-        self._recent_due_s: float | None = 0.0
+        self._unmerged_jobs = 0
+        self._is_recent_due = True
+        # None while it is being read, and once it has been.
         self._demand_due_s: float | None = 0.0
         self._recent_tries = self._demand_tries = 0
         self._is_first_tick = True
@@ -92,6 +90,7 @@ class HistoryTask:
         self._tick = _Tick(spec, state, tuple(pods), now_s)
         try:
             while self._merges:
+                self._unmerged_jobs -= 1
                 state = self._merges.popleft()(state)
             self._tick = self._tick._replace(state=state)
             self._start_what_is_due(self._tick)
@@ -102,10 +101,10 @@ class HistoryTask:
     def _start_what_is_due(self, tick: _Tick) -> None:
         if self._is_first_tick and tick.state.learner.evidence.fit.line() is not None:
             # What was saved wins.
-            self._recent_due_s = None
+            self._is_recent_due = False
         self._is_first_tick = False
-        if _is_due(self._recent_due_s, tick.now_s) and any(pod.is_ready for pod in tick.pods):
-            self._recent_due_s = None
+        if self._is_recent_due and any(pod.is_ready for pod in tick.pods):
+            self._is_recent_due = False
             self._submit(self._read_recent, is_slow=False)
         if _is_due(self._demand_due_s, tick.now_s):
             self._demand_due_s = None
@@ -115,8 +114,9 @@ class HistoryTask:
             if curve_of(tick.state) is not None:
                 self._replay_waited = None
                 self._submit(self._replay, is_slow=True)
-            elif self._replay_waited > _TICKS_TO_WAIT_FOR_CAPACITY:
-                self.finding = self._outcome
+        awaits_capacity = self._replay_waited is not None and self._replay_waited <= _TICKS_TO_WAIT_FOR_CAPACITY
+        if not self._unmerged_jobs and not awaits_capacity:
+            self.finding = self._outcome
 
     def _submit(self, work: Callable[[_Tick], Work], *, is_slow: bool) -> None:
         def job() -> Job:
@@ -131,6 +131,7 @@ class HistoryTask:
             except Exception as error:
                 self._merges.append(partial(_raise, error))
 
+        self._unmerged_jobs += 1
         self._loader.background.submit(self._namespace, job(), is_slow=is_slow)
 
     def _read_recent(self, tick: _Tick) -> Work:
@@ -138,52 +139,47 @@ class HistoryTask:
         try:
             seen = read_recent(loader.prometheus, self._scope, tick.spec.server, tick.pods, loader.tick_s, tick.now_s)
         except PrometheusError:
-            return partial(self._retry_recent, loader.wait_if_away())
+            loader.wait_while_away()
+            return self._retry_recent
         yield
         return partial(with_learner, learner=learn_from(tick.spec, seen, loader.background.give_way))
 
-    def _retry_recent(self, was_away: bool, state: State) -> State:
-        self._recent_tries += not was_away
-        if self._recent_tries < _TRIES:
-            self._recent_due_s = 0.0
+    def _retry_recent(self, state: State) -> State:
+        self._recent_tries += 1
+        self._is_recent_due = self._recent_tries < _TRIES
         return state
 
     def _read_demand(self, tick: _Tick) -> Work:
-        demand = self._tick.state.demand if self._tick else None
+        demand = tick.state.demand
         items_per_request = demand.items_per_request if demand else 1.0
         attempt = min(_TRIES, self._demand_tries + 1)
         recalled = yield from DemandReader(
             self._loader.prometheus, self._scope, tick.spec, tick.pods, items_per_request, tick.now_s, attempt
         ).read()
-        return partial(self._take_demand, recalled, recalled.error is not None and self._loader.wait_if_away())
+        if recalled.error is not None:
+            self._loader.wait_while_away()
+        return partial(self._take_demand, recalled)
 
-    def _take_demand(self, recalled: Recalled, was_away: bool, state: State) -> State:
+    def _take_demand(self, recalled: Recalled, state: State) -> State:
         assert self._tick is not None
         state = with_past(state, recalled.past)
         if recalled.error is not None:
-            self._demand_tries += not was_away
+            self._demand_tries += 1
             has_given_up = self._demand_tries >= _TRIES
             backoff_s = _RETRY_AFTER_GIVING_UP_S if has_given_up else self._loader.tick_s * 2**self._demand_tries
-            self._demand_due_s = 0.0 if was_away else self._tick.now_s + backoff_s
+            self._demand_due_s = self._tick.now_s + backoff_s
             if not has_given_up:
                 return state
         self._outcome = _describe(recalled)
         if recalled.past.seen_minutes:
             self._replay_waited = 0
-        else:
-            self.finding = self._outcome
         return state
 
     def _replay(self, tick: _Tick) -> Work:
         yield
         loader = self._loader
         planner = replay_planner(tick.spec, tick.state, loader.tick_s, tick.now_s, loader.background.give_way)
-
-        def merge(state: State) -> State:
-            self.finding = self._outcome
-            return with_replay(state, planner)
-
-        return merge
+        return partial(with_replay, replayed=planner)
 
     def _report_bug(self, error: Exception) -> None:
         _log.error("cannot use the history of a policy in %s", self._namespace, exc_info=error)

@@ -16,6 +16,7 @@ from warmline.core.capacity.estimate import MissCurve
 from warmline.core.capacity.learner import Learner
 from warmline.core.cold_start import Start, StartLog, estimate_cold_start, record_starts
 from warmline.core.decide import State, decide
+from warmline.core.headroom.choice import Standing, choose
 from warmline.core.headroom.history import MINUTES_A_DAY, History
 from warmline.core.headroom.planner import Measured, Planner, update_planner
 from warmline.core.observation import Observation, Pod
@@ -28,6 +29,8 @@ _MEDIAN_MINUTES = 7
 _MOST_REPLAY_STEPS, _SHORT_STRIDE_MINUTES = 480, 3
 # Minutes hide the swings within them, so a replay misses less than a life. It gets only this share of the error budget.
 _BUDGET_SHARE = 0.6
+_FEWEST_LEADS = 2
+_YEAR_S = 365 * 86_400.0
 
 Minutes = NDArray[np.float32]
 # Called often during heavy work, so that the caller can let others run.
@@ -88,7 +91,8 @@ def replay_planner(policy: Spec, state: State, tick_s: float, now_s: float, paus
     slack_s = max(0.0, 15.0 * stride - sample_s)
     timing = Timing(max(0.0, timing.cold_start_s - slack_s), sample_s + slack_s, tick_s)
 
-    planner, first_minute = Planner(), history.minute - len(history.items_per_s)
+    # A planner chooses only once it has replayed enough. This one never has, as only the last choice matters.
+    planner, first_minute = Planner(replayed_s=-_YEAR_S), history.minute - len(history.items_per_s)
     items_per_request = state.demand.items_per_request if state.demand else 1.0
     for index in steps.tolist():
         items_per_s, minute = float(history.items_per_s[index]), first_minute + index
@@ -96,13 +100,16 @@ def replay_planner(policy: Spec, state: State, tick_s: float, now_s: float, paus
         last = max(0, index - 1)
         known = History(history.items_per_s[:last], minute - 1, float(history.items_per_s[last]), min(1, index))
         planner = replace(planner, forecaster=replace(planner.forecaster, history=known))
-        if index == steps[-1]:
-            planner = replace(planner, scores=replace(planner.scores, items=planner.scores.items * _BUDGET_SHARE))
         # The fleet of that time did not follow these plans, as if it had been a rival's.
         measured = Measured(items_per_s, math.sqrt(items_per_s * items_per_request / 60), 0.0, 0.0, has_rival=True)
         planner = update_planner(planner, measured, curve, policy, timing, 60.0 * minute + 30)
         pause()
-    return planner
+    scores = replace(planner.scores, items=planner.scores.items * _BUDGET_SHARE)
+    planner = replace(planner, scores=scores, replayed_s=planner.replayed_s + _YEAR_S)
+    standing = Standing(planner.replayed_s / timing.lead_s, 0.0, 0.0, None, len(history.items_per_s) >= MINUTES_A_DAY)
+    if standing.leads_replayed <= _FEWEST_LEADS or scores.items <= 0:
+        return planner
+    return replace(planner, choice=choose(scores, standing, planner.choice[0], policy.slo, timing.lead_s))
 
 
 def with_past(state: State, past: Past) -> State:
