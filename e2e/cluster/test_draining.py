@@ -3,7 +3,6 @@
 import yaml
 
 from e2e.cluster.watching import (
-    all_scalings,
     eventually,
     hold_steady,
     next_requests,
@@ -46,7 +45,7 @@ def test_the_least_useful_pod_goes(scene):
 
     requests = load.report().since(start_s)
     drained = [sent for sent in requests if sent.due_s + sent.latency_s > seen_going_s.get(sent.pod, float("inf"))]
-    scene.record(f"{path(all_scalings(policy))}; {len(drained)} of {len(requests)} requests ended on a leaving pod")
+    scene.record(f"{path(policy.scalings())}; {len(drained)} of {len(requests)} requests ended on a leaving pod")
     assert next(iter(seen_going_s)) == oldest
     assert all(cost < 0 for cost in costs.values()), costs
     assert drained, "there was no request to lose"
