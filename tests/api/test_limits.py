@@ -22,7 +22,7 @@ def is_bounded(node):
     return node["type"] not in LIMITS or LIMITS[node["type"]] in node or "enum" in node
 
 
-@pytest.mark.parametrize("part", ["spec"])
+@pytest.mark.parametrize("part", ["spec", "status"])
 def test_every_list_and_string_has_a_limit(part):
     nodes = dict(fields(part, resource_schema()["properties"][part]))
     assert {node["type"] for node in nodes.values()} >= set(LIMITS)
