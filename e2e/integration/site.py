@@ -29,13 +29,27 @@ _CLUSTER_RESOURCES = {
 PROFILE = {"alpha": "25ms", "beta": "100ms", "maxBatchSize": 4, "instances": 1, "fixed": True}
 
 
-class Site:
-    """`port` is where the operator that serves it listens."""
+class Endpoints:
+    """What an operator serves on `self.port`."""
 
-    def __init__(self, api, namespace="default", port=None):
+    def http(self, path):
+        return requests.get(f"http://127.0.0.1:{self.port}{path}", timeout=10)
+
+    def metric(self, name):
+        return next(
+            float(line.split()[-1]) for line in self.http("/metrics").text.splitlines() if line.startswith(name)
+        )
+
+    def await_ticks(self, count):
+        until = self.metric("warmline_ticks_total") + count
+        wait_for(lambda: self.metric("warmline_ticks_total") >= until, f"{count} ticks", timeout_s=60)
+
+
+class Site(Endpoints):
+    def __init__(self, api, namespace="default"):
         self.api = api
         self.namespace = namespace
-        self.port = port or free_port()
+        self.port = free_port()
 
     def path(self, kind, *rest):
         version, plural = (_RESOURCES | _CLUSTER_RESOURCES)[kind.lower()]
@@ -107,18 +121,6 @@ class Site:
 
     def events(self, name):
         return [event for event in self.get("event")["items"] if event["involvedObject"]["name"] == name]
-
-    def http(self, path):
-        return requests.get(f"http://127.0.0.1:{self.port}{path}", timeout=10)
-
-    def metric(self, name):
-        return next(
-            float(line.split()[-1]) for line in self.http("/metrics").text.splitlines() if line.startswith(name)
-        )
-
-    def await_ticks(self, count):
-        until = self.metric("warmline_ticks_total") + count
-        wait_for(lambda: self.metric("warmline_ticks_total") >= until, f"{count} ticks", timeout_s=60)
 
 
 def api_version(kind):

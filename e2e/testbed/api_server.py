@@ -68,12 +68,13 @@ class ApiServer:
         options = ["--kubeconfig", self.kubeconfig, "--cache-dir", self.directory / "kubectl-cache"]
         return run([*self._enter, tool("kubectl"), *options, *args], stdin=stdin, check=check)
 
-    def write_kubeconfig(self, path: Path, token: str) -> Path:
+    def write_kubeconfig(self, path: Path, token: str, proxy_url: str | None = None) -> Path:
         """A kubeconfig for another identity, such as the one from `kubectl create token SERVICE_ACCOUNT`."""
+        cluster = {"server": proxy_url or self.url, "certificate-authority": str(self.ca_file)}
         config = {
             "apiVersion": "v1",
             "kind": "Config",
-            "clusters": [{"name": "test", "cluster": {"server": self.url, "certificate-authority": str(self.ca_file)}}],
+            "clusters": [{"name": "test", "cluster": cluster}],
             "users": [{"name": "test", "user": {"token": token}}],
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
             "current-context": "test",

@@ -34,7 +34,9 @@ class Prometheus:
         *,
         web_config: Mapping[str, Any] | None = None,
         scrape_interval_s: int = 1,
+        flags: Sequence[str] = (),
     ) -> None:
+        self._flags = flags
         self.directory = directory
         self.port = free_port()
         self.url = f"{'https' if web_config and 'tls_server_config' in web_config else 'http'}://127.0.0.1:{self.port}"
@@ -50,6 +52,7 @@ class Prometheus:
             f"--web.config.file={self.directory / 'web.yaml'}",
             f"--storage.tsdb.path={self.directory / 'data'}",
             f"--web.listen-address=127.0.0.1:{self.port}",
+            *self._flags,
         ]
         log = self.directory / "prometheus.log"
         log.touch()
