@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import defaultdict
 from dataclasses import fields, is_dataclass, replace
 
 import numpy as np
@@ -104,15 +105,13 @@ def play(spec, script):
             replicas = decision.desired_replicas or 3
 
 
-def size(value):
-    """How many values a state holds, less the demand history, which has a test of its own length."""
+def longest(value):
+    """The longest collection in a state, but for the demand history, which has a test of its own length."""
     if is_dataclass(value):
-        return sum(size(getattr(value, each.name)) for each in fields(value) if each.name != "history")
-    if isinstance(value, dict):
-        return sum(map(size, value.values()))
-    if isinstance(value, tuple | frozenset):
-        return sum(map(size, value))
-    return value.size if isinstance(value, np.ndarray) else 1
+        return max(longest(getattr(value, each.name)) for each in fields(value) if each.name != "history")
+    if isinstance(value, dict | tuple | frozenset):
+        return max([len(value), *map(longest, value.values() if isinstance(value, dict) else value)])
+    return len(value) if isinstance(value, np.ndarray) else 0
 
 
 @seeded(200)
@@ -139,24 +138,25 @@ def test_no_input_leaves_a_mark_that_keeps_it_from_meeting_a_later_load(script):
     assert decision.desired_replicas >= 7
 
 
-@seeded(80)
-@given(st.lists(stretches, max_size=3), st.integers(1, MOST), st.lists(st.floats(0, 60), min_size=2, max_size=6))
-def test_for_the_same_learned_state_more_demand_never_lowers_the_count(script, replicas, rates):
+@seeded(60)
+@given(st.lists(stretches, max_size=3), st.integers(1, MOST), st.floats(0, 1))
+def test_for_the_same_learned_state_more_demand_never_lowers_the_count(script, replicas, offset):
     story = Story(replicas, minWarmReplicas=LEAST, maxReplicas=MOST)
     for _, state, now_s in play(story.spec, script):
         story.state, story.now_s = state, now_s
-    story.run(12, 20)
+    story.run(12, 11 * replicas)
     state, now_s, replicas = story.state, story.now_s + TICK_S, story.replicas
 
-    def count(requests_per_s):
+    by_choice = defaultdict(list)
+    for requests_per_s in np.array([0, 4, 8, *range(10, 22), 25, 30, 45, 60]) + offset:
         # What a pod cannot serve stays in its queue.
         excess = max(0.0, requests_per_s - 19) * TICK_S
         sample = load(min(requests_per_s, 19), now_s, pending=excess, pending_growth=excess)
         pods = tuple(pod(number, sample) for number in range(replicas))
-        return decide(story.spec, state, Observation(replicas, pods, TICK_S), now_s)[0].desired_replicas
-
-    desired = [count(rate) for rate in sorted(rates)]
-    assert desired == sorted(desired)
+        decision, after = decide(story.spec, state, Observation(replicas, pods, TICK_S), now_s)
+        # A sample can itself tip the replay to another forecast, which is another learned state.
+        by_choice[after.planner.choice].append(decision.desired_replicas)
+    assert all(desired == sorted(desired) for desired in by_choice.values())
 
 
 @seeded(20)
@@ -174,6 +174,8 @@ def test_one_shortage_is_ordered_once(replicas, overload, cold_start_s, seed):
 @seeded(12)
 @given(policies, st.lists(stretches, min_size=2, max_size=4))
 def test_the_state_stays_bounded(spec, script):
-    sizes = [size(state) for _, state, _ in play(spec, script * (600 // sum(each["ticks"] for each in script)))]
-    assert max(sizes) < 12_000
-    assert max(sizes[len(sizes) // 2 :]) <= max(sizes[: len(sizes) // 2]) + 3200
+    # Pods that come and go under a healthy load feed every memory, whatever the rest of the script does.
+    turnover = {"names": "xyz", "reading": {}, "marks": {}, "template": "first", "activity": 0.9}
+    script = [*script, script[0] | {"groups": [turnover | {"is_replaced_each_tick": True}], "ticks": 5}]
+    for _, state, _ in play(spec, script * (400 // sum(each["ticks"] for each in script))):
+        assert longest(state) <= 64

@@ -5,6 +5,7 @@ import pytest
 
 from tests.core.builders import Story, counts
 from tests.core.plain_fleet import Model, PlainFleet
+from warmline.core.headroom.forecasts import Forecaster
 from warmline.core.headroom.history import History
 
 
@@ -92,3 +93,7 @@ def test_history_keeps_two_weeks_in_bounded_space_and_marks_gaps():
     assert len(history.items_per_s) == 14 * 1440 + 60
     assert np.count_nonzero(~np.isnan(history.items_per_s)) == 14 * 24 + 1
     assert len(pickle.dumps(history)) < 100 * 1024
+
+
+def test_a_level_that_has_all_but_faded_to_zero_does_not_overflow():
+    assert Forecaster(slow_items_per_s=1e-200, seen_s=600).denoised(0.0, 0.1) == 1e-200

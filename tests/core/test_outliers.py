@@ -47,9 +47,9 @@ def test_a_pod_that_recovers_is_cleared():
 def test_a_fault_that_wedges_each_new_pod_does_not_run_to_the_maximum():
     story = Story(4)
     for _ in range(80):
-        wedged = [pod(n, load(0, story.now_s + 15, **WEDGED)) for n in range(3, story.replicas)]
-        story.see([*story.pods(36, count=3), *wedged])
-    assert story.replicas <= 6
+        wedged = [pod(n, load(0, story.now_s + 15, **WEDGED)) for n in range(2, story.replicas)]
+        story.see([*story.pods(34, count=2), *wedged])
+    assert story.replicas == 6
 
 
 def test_clients_stuck_to_one_pod_are_reported_and_get_no_more_idle_pods():
@@ -72,7 +72,8 @@ def test_pods_that_clients_pass_over_do_not_spoil_the_learned_capacity():
         fleet = FaultyFleet(Model(), len(weights), policy(mode="Shadow"))
         for member, weight in zip(fleet.replicas, weights, strict=True):
             member.weight = weight
-        return fleet.run(1800, 26)[-1].capacity.likely_items_per_s
+        learned = fleet.run(1800, 26)[-1].capacity
+        return learned.low_items_per_s, learned.likely_items_per_s
 
     assert capacity([1, 1, 0, 0, 0, 0]) == pytest.approx(capacity([1, 1]), rel=0.05)
 
@@ -86,7 +87,7 @@ def test_one_idle_pod_does_not_keep_a_loaded_fleet_from_growing():
 
 @pytest.mark.parametrize(
     ("model", "requests_per_s", "latency", "tick_s"),
-    [(Model(), 1, "1.6s", 15), (Model(burst=8), 10, "1.6s", 15), (Model(0, 10, 1), 0.3, "40s", 2)],
+    [(Model(), 0.2, "1.6s", 15), (Model(burst=8), 10, "1.6s", 15), (Model(0, 10, 1), 0.3, "40s", 2)],
 )
 def test_chance_makes_no_outlier(model, requests_per_s, latency, tick_s):
     fleet = PlainFleet(model, 4, policy(latency, mode="Shadow"), tick_s=tick_s)

@@ -92,9 +92,11 @@ class Forecaster:
     def denoised(self, items_per_s: float, noise_items_per_s: float) -> float:
         """The queueing model already allows for random arrivals, so their noise must not count as demand's own."""
         off = items_per_s - self.slow_items_per_s
-        if self.seen_s == 0 or off == 0:
+        if self.seen_s == 0:
             return items_per_s
-        return self.slow_items_per_s + off * max(0.0, 1 - (_NOISE_DEVIATIONS * noise_items_per_s / off) ** 2)
+        if abs(off) <= _NOISE_DEVIATIONS * noise_items_per_s:
+            return self.slow_items_per_s
+        return self.slow_items_per_s + off * (1 - (_NOISE_DEVIATIONS * noise_items_per_s / off) ** 2)
 
     def with_sample(
         self,
