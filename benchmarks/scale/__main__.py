@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import shutil
 import signal
 import sys
@@ -48,6 +49,8 @@ def main() -> int:
     plans = read_plans()
     if why := why_no_api_server():
         sys.exit(why)
+    # The servers share the operator's cores, so they collect their garbage less often.
+    os.environ.setdefault("GOGC", "300")
     runs = []
     for plan in plans:
         artifacts = artifacts_dir() / f"scale-{plan.policies}"

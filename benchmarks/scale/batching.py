@@ -25,12 +25,12 @@ class Service(NamedTuple):
 
 
 def service_at(requests_per_s: np.ndarray) -> Service:
-    mean_batch, compute_s, queue_s, *quantiles_s = (np.interp(requests_per_s, _LOADS, row) for row in _table())
+    mean_batch, compute_s, queue_s, *quantiles_s = (np.interp(requests_per_s, _LOADS, row) for row in table())
     return Service(mean_batch, compute_s, queue_s, np.array(quantiles_s))
 
 
 @cache
-def _table() -> np.ndarray:
+def table() -> np.ndarray:
     return np.array([_play(load) for load in _LOADS]).T
 
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
+from benchmarks.scale import batching
 from benchmarks.scale.series import PodSeries
 
 # Prometheus gives each target its own phase. A workload's pods share a target, so they are scraped at one instant.
@@ -17,6 +18,8 @@ _TARGETS = 100
 def exporting(series: Sequence[PodSeries]) -> Iterator[dict[str, Any]]:
     """Yields the scrape job."""
     targets = min(_TARGETS, len(series))
+    # Now, or each of the first scrapes would work it out for itself, and time out.
+    batching.table()
 
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"

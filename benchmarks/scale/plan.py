@@ -31,7 +31,7 @@ class Plan:
     policies_per_namespace: int = 10
     window_s: float = 320
     history_days: float = 14
-    settle_s: float = 60
+    settle_s: float = 30
 
 
 @dataclass(frozen=True)

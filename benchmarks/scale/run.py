@@ -25,9 +25,9 @@ from e2e.testbed.wait import wait_for
 
 _CRDS = Path(__file__).parents[2] / "crds"
 _ACCOUNT = "warmline"
-_LONGEST_START_S = 900
+_LONGEST_START_S = 1800
 # Each reading costs the operator a whole /metrics page.
-_START_POLL_S = 10
+_START_POLL_S = 20
 
 Progress = Callable[[str], object]
 
