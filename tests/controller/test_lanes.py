@@ -24,7 +24,7 @@ def held_up(queries):
 
 
 def test_lanes_are_balanced_by_policies_and_a_namespace_keeps_its_lane():
-    lanes, namespaces = Lanes(), {"large": 100} | {f"small-{number}": 10 for number in range(70)}
+    lanes, namespaces = Lanes(), {"large": 100} | {f"small-{number}": 10 for number in range(90)}
     before = tick(lanes, bool, namespaces)
     assert [sum(namespaces[name] for name in names) for _, names, _ in before] == [100] * LANES
     after = tick(lanes, bool, namespaces | {"new": 500})

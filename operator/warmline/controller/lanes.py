@@ -8,9 +8,9 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-LANES = 8
+LANES = 10
 # With the lanes, this bounds the queries of a tick.
-MOST_GROUPS_APART = 12
+MOST_GROUPS_APART = 10
 _ROOM_FOR_HALVING = 4
 _GOOD_TICKS_TO_REJOIN = 40
 

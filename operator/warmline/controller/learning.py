@@ -12,9 +12,9 @@ from warmline.controller.outcome import Finding
 from warmline.controller.saved_state import Content, UnreadableStateError, pack, subject_of, unpack
 from warmline.core.decide import State, decide
 from warmline.core.decision import Decision
-from warmline.core.limits import Pace
 from warmline.core.memory import remember, resume, with_burstiness
 from warmline.core.observation import Observation, Pod
+from warmline.core.pace import Pace
 
 _log = logging.getLogger(__name__)
 

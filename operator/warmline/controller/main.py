@@ -21,6 +21,7 @@ from warmline.controller.leadership import Leadership
 from warmline.controller.logs import configure_logging
 from warmline.controller.loop import Loop
 from warmline.controller.metrics import Calls, OperatorMetrics
+from warmline.controller.process import tune_memory
 from warmline.controller.rivals import Rivals
 from warmline.controller.scaler import Services
 from warmline.controller.settings import Settings
@@ -51,6 +52,7 @@ class StartError(Exception):
 
 def run_operator(settings: Settings) -> None:
     configure_logging(settings.log_format, settings.log_level)
+    tune_memory()
     # Until Kopf takes the signal over. As a container's first process, it would otherwise be ignored.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     asyncio.run(_run(settings))

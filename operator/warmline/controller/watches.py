@@ -14,6 +14,19 @@ from warmline.kube.connection import load_configuration
 _RETRY_S = 3.0
 
 
+class _NoDiffs(kopf.DiffBaseStorage):
+    """Kopf would copy each object several times over, for change handlers that Warmline does not have."""
+
+    def build(self, **_: Any) -> kopf.BodyEssence:
+        return {}
+
+    def fetch(self, **_: Any) -> None:
+        return None
+
+    def store(self, **_: Any) -> None:
+        return None
+
+
 async def run_watches(settings: Settings, index: Index) -> None:
     """Returns on SIGTERM or SIGINT, and raises if a watch dies."""
     registry = kopf.OperatorRegistry()
@@ -64,6 +77,9 @@ def _kopf_settings() -> kopf.OperatorSettings:
     # Scanning would need the right to watch all CRDs and namespaces.
     settings.scanning.disabled = True
     settings.posting.enabled = False
+    settings.persistence.diffbase_storage = _NoDiffs()
+    # Each object's worker holds its whole body until then.
+    settings.queueing.idle_timeout = 0.1
     settings.watching.server_timeout = 600
     settings.watching.client_timeout = 630
     settings.watching.connect_timeout = 10

@@ -1,0 +1,15 @@
+"""Fits the interpreter to a process that holds many objects, and parses large answers on many threads."""
+
+import ctypes
+import gc
+import platform
+
+_M_ARENA_MAX = -8
+
+
+def tune_memory() -> None:
+    # By default, each answer's objects would have the collector walk all that is held, to find no garbage.
+    gc.set_threshold(20_000, 10, 10)
+    # glibc would keep the peak of each thread in a heap of its own. Under the GIL, one heap is no slower.
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
