@@ -45,6 +45,7 @@ class Rig:
         self.on_get_scale, self.statuses, self.autoscalers = {}, {}, {}
         self.writes, self.events, self.calls = [], [], Counter()
         self.generation, self.replicas, self.live_pods, self.is_away = 1, 1, 0, False
+        self.loses_answers = False
         for name in names:
             self.add(name, **fields)
 
@@ -81,6 +82,8 @@ class Rig:
 
     def set_replicas(self, scale, replicas):
         self.writes.append((scale.path, replicas))
+        if self.loses_answers:
+            raise KubeError(None, "timed out")
         return True
 
     def patch_status(self, ref, version, status):

@@ -86,6 +86,16 @@ def test_an_hpa_that_came_since_the_last_listing_stops_the_very_next_write():
     assert (rig.writes, rig.condition("fine", "SoleWriter")) == ([], ("False", "HorizontalPodAutoscaler"))
 
 
+def test_its_own_writes_whose_answers_were_lost_are_not_taken_for_a_rivals():
+    rig = Rig("fine")
+    for rig.loses_answers, replicas in zip([False, True] * 3, range(2, 8), strict=True):
+        rig.add("fine", minWarmReplicas=replicas)
+        rig.tick()
+        rig.replicas = replicas
+    rig.tick()
+    assert (len(rig.writes), rig.condition("fine", "SoleWriter")[0]) == (6, "True")
+
+
 def test_a_standby_writes_and_serves_nothing_until_it_leads():
     rig = Rig("fine", minWarmReplicas=3)
     rig.leadership.is_leader = False

@@ -73,6 +73,14 @@ def test_what_was_learned_of_another_model_is_not_used(lived):
     assert (decision.capacity, restored) == (None, ("True", "NothingSaved"))
 
 
+def test_a_mistyped_model_leaves_the_saved_state_in_place(lived):
+    mistyped = policy(server={"type": "triton", "model": "detectr"})
+    learning = Learning(mistyped, save(lived.spec, lived.state), [], NoHistory())
+    assert learning.save() is None
+    learning.keep(lived.state)
+    assert unpack(learning.save()).subject == subject_of(mistyped)
+
+
 def recoded(saved, change):
     text = change(zlib.decompress(base64.b64decode(saved.data)))
     return SavedState(version=1, data=base64.b64encode(zlib.compress(text)).decode())

@@ -32,7 +32,7 @@ def test_it_scales_down_after_one_lead_time_and_in_steps():
 
 
 def test_the_policy_can_set_the_pace_down():
-    assert steps(Story(12, scaleDown={"delay": "30s", "maxStep": 6}).run(10, 10)) == [(12, 2), (6, 4), (1, 4)]
+    assert steps(Story(12, scaleDown={"delay": "30s", "maxStep": 6}).run(10, 10)) == [(12, 4), (6, 4), (1, 2)]
 
 
 def test_a_moment_of_need_restarts_the_wait():
@@ -207,3 +207,9 @@ def test_while_history_loads_it_scales_up_and_holds_scale_downs_but_for_the_maxi
     assert story.run(1, 10)[0].desired_replicas == 8
     story.told = {"awaits_history": True}
     assert story.run(1, 200)[0].desired_replicas == 10
+
+
+def test_no_declared_delay_lets_the_first_samples_after_doubt_scale_down():
+    story = Story(8, scaleDown={"delay": "0s"})
+    story.see(story.pods(10), Doubt(Reason.PROMETHEUS_UNAVAILABLE, "away"))
+    assert counts(story.run(4, 10)) == [8, 8, 8, 6]

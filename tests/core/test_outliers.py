@@ -85,6 +85,23 @@ def test_one_idle_pod_does_not_keep_a_loaded_fleet_from_growing():
     assert fleet.run(60, 150)[-1].desired_replicas >= 10
 
 
+@pytest.mark.parametrize(("second_created_s", "grows"), [(-900, True), (-500, False)])
+def test_idle_pods_of_one_order_do_not_keep_a_loaded_fleet_from_growing_but_those_of_two_do(second_created_s, grows):
+    story = Story(12, minWarmReplicas=12)
+    for requests_per_s in [130] * 8 + [260] * 2:
+        idle = [
+            pod(at_s + n, load(0, story.now_s + 15), created_s=at_s) for n, at_s in enumerate((-900, second_created_s))
+        ]
+        story.see([*story.pods(requests_per_s, count=10), *idle])
+    assert (story.replicas > 12) == grows
+
+
+def test_a_slow_pod_keeps_no_replica_once_the_load_has_gone():
+    fleet = fleet_with_a_sick_pod(Model(0.05, 0.8))
+    assert condition(fleet.run(300, 48)[-1], EVEN).reason == "PodSlow"
+    assert fleet.run(3600, 0)[-1].desired_replicas == 1
+
+
 @pytest.mark.parametrize(
     ("model", "requests_per_s", "latency", "tick_s"),
     [(Model(), 0.2, "1.6s", 15), (Model(burst=8), 10, "1.6s", 15), (Model(0, 10, 1), 0.3, "40s", 2)],

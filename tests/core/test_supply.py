@@ -1,6 +1,8 @@
 from dataclasses import replace
 
-from tests.core.builders import KNOWN, Story, counts, pod, policy
+import pytest
+
+from tests.core.builders import KNOWN, Story, counts, load, pod, policy
 from tests.core.faulty_fleet import FaultyFleet, condition, reasons
 from tests.core.plain_fleet import Model
 from warmline.api.reasons import Reason
@@ -82,9 +84,46 @@ def test_a_quota_that_refuses_the_pods_is_named_and_does_not_run_to_the_maximum(
     assert reasons(decisions, SHORTAGE) == ["PodsPlaced", "PodsNotCreated"]
     assert "ResourceQuota" in condition(decisions[6], SHORTAGE).message
     assert max(counts(decisions)) <= 30
-    assert decisions[-1].desired_replicas == 4
+    assert set(counts(fleet.run(600, 900))) == {decisions[-1].desired_replicas}
     fleet.quota = 100
-    assert fleet.run(90, 270)[-1].desired_replicas >= 20
+    assert fleet.run(90, 900)[-1].desired_replicas >= 60
+
+
+@pytest.mark.parametrize("are_created", [True, False])
+def test_a_rollout_whose_new_pods_never_come_loses_no_serving_pod_to_the_shortage(are_created):
+    story = Story(20, maxReplicas=20)
+    for _ in range(100):
+        new = [replace(pending(f"new-{number}"), template="second") for number in range(15 * are_created)]
+        decision = story.see([*story.pods(150, count=10), *new])
+    assert (story.replicas, decision.shortage.placed) == (20, 10)
+
+
+@pytest.mark.parametrize(("placed", "left"), [(range(5, 10), 10), (range(5), 7)])
+def test_a_cut_takes_no_ordinal_that_is_placed(placed, left):
+    story = Story(10, maxReplicas=10, scaleTargetRef={"kind": "StatefulSet", "name": "detector"})
+    for _ in range(100):
+        sample = load(19, story.now_s + 15, pending=200, pending_growth=100)
+        story.see([pod(n, sample) if n in placed else pending(n) for n in range(story.replicas)])
+    assert story.replicas == left
+
+
+def test_one_pod_that_stays_pending_does_not_slow_a_later_order():
+    story = Story(9, minWarmReplicas=9)
+    for requests_per_s in [100] * 100 + [400] * 3:
+        ordered = [pending(number, story.now_s) for number in range(9, story.replicas)]
+        story.see([*story.pods(requests_per_s, count=8), pending("stuck"), *ordered])
+    assert story.replicas >= 26
+
+
+def test_a_limit_ends_once_later_pods_find_nodes_past_one_that_is_stuck():
+    story = Story(12, maxReplicas=12)
+    for _ in range(60):
+        story.see([*story.pods(170, count=4), *map(pending, range(4, story.replicas))])
+    assert story.replicas == 6
+    later = pod("later", created_s=story.now_s, ready=False)
+    for _ in range(2):
+        story.see([*story.pods(170, count=4), pending(4), later])
+    assert story.replicas == 12
 
 
 def test_a_pod_pending_for_ever_goes_when_load_falls_and_its_wait_is_no_cold_start():

@@ -67,7 +67,11 @@ class Leadership:
         """Blocks until `stop`, and then hands the Lease on."""
         while self._leases and not self._stopping.is_set():
             was_leader = self.is_leader
-            self.step()
+            try:
+                self.step()
+            except Exception:
+                # A standby whose thread had ended would look healthy, and never lead.
+                _log.exception("the election failed")
             if self.is_leader and not was_leader:
                 on_winning()
             self._stopping.wait(_RENEW_EVERY_S if self.is_leader and not self._last_fault else _LOOK_EVERY_S)

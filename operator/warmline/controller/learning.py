@@ -29,6 +29,7 @@ class Learning:
         self.set_aside: SavedState | None = None
         self._burstiness: tuple[float, float] | None = None
         self._restored = Finding("True", "NothingSaved", "nothing had been learned of this target and model")
+        self._saved_is_anothers = False
         self._restore(saved, pods)
 
     @property
@@ -62,6 +63,9 @@ class Learning:
         self.state = state
 
     def save(self) -> SavedState | None:
+        """A mistyped name gives no samples, and must not wipe out what was saved under the right one."""
+        if self._saved_is_anothers and self.state.demand is None:
+            return None
         memory = remember(self.state)
         memory = replace(memory, burstiness=self._burstiness or memory.burstiness)
         return pack(Content.model_construct(subject=self.subject, memory=memory))
@@ -72,7 +76,8 @@ class Learning:
         except UnreadableStateError as error:
             self._put_aside(saved, error.reason, str(error))
             return
-        if content is None or content.subject != self.subject or self.state.learner.capacity is not None:
+        self._saved_is_anothers = content is not None and content.subject != self.subject
+        if content is None or self._saved_is_anothers or self.state.learner.capacity is not None:
             return
         resumed = resume(content.memory, pods)
         self.state = replace(self.state, learner=resumed.learner, starts=resumed.starts, attainment=resumed.attainment)

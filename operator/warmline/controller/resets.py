@@ -23,6 +23,10 @@ class Resets:
     def note_write(self, replicas: int, templates: Set[str]) -> None:
         self._written = replicas, templates
 
+    def forget_write(self) -> None:
+        """Before another: one that gets no answer may have been stored, and must not pass for someone else's."""
+        self._written = None
+
     def note_count(self, replicas: int, templates: Set[str], now_s: float) -> None:
         if self._written is None or replicas == self._written[0]:
             return

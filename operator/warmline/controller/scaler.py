@@ -127,6 +127,7 @@ class Scaler:
         if self._services.settings.steer_scale_down and is_deployment and decision.removal_order:
             steer_scale_down(kube, policy.ref, target.pods, decision)
         self._target.forget()
+        self._resets.forget_write()
         if not kube.set_replicas(target.scale, decision.desired_replicas):
             return None
         self._resets.note_write(decision.desired_replicas, _templates(target))

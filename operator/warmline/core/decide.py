@@ -48,7 +48,7 @@ def decide(policy: Spec, state: State, observation: Observation, now_s: float) -
     fleet, fleet_memory = read_fleet(state.fleet, observation, now_s)
     starts = record_starts(state.starts, observation.pods, now_s)
     cold_start = estimate_cold_start(starts, policy, now_s)
-    supply = read_supply(state.supply, observation, starts, now_s)
+    supply = read_supply(state.supply, observation, starts, policy.scale_target_ref.kind, now_s)
     timing = Timing(cold_start.duration_s, fleet.sample_s, observation.tick_s)
     demand = measure_demand(state.demand, fleet, timing, now_s)
     burstiness = demand.burstiness if demand else 1.0

@@ -66,7 +66,7 @@ def _within_supply(verdict: Verdict, situation: Situation) -> Verdict:
     shortage = situation.supply.shortage
     if shortage is None or shortage.most_replicas is None:
         return verdict
-    most = shortage.most_replicas
+    most = max(shortage.most_replicas, situation.current - shortage.withdrawable)
     if situation.fleet.doubt or situation.awaits_history:
         most = max(most, situation.current)
     # With all of the order made, the reason stays the shortage's while the load wavers above what was supplied.

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from statistics import median_low
 from typing import Literal, NamedTuple
 
@@ -59,11 +60,15 @@ def find_outliers(
             continue
         load, suspect = sample.load, suspects.get(sample.pod.uid)
         named = suspect.named if suspect else None
+        # Too few batches to tell leave it as it was, unless the load has gone.
+        is_slow = named == "slow" and busy_rate * load.duration_s >= _FEWEST_ARRIVALS[True]
+        if slowness is not None:
+            is_slow = slowness > _SLOW_RATIO[named == "slow"]
         seen: Trouble | None = None
         if load.is_stalled or (load.failures > 0 and load.requests == 0):
             # What ails every pod is the fleet's doubt, not one pod's fault.
             seen = "wedged" if is_anyone_serving or named == "wedged" else None
-        elif named == "slow" if slowness is None else slowness > _SLOW_RATIO[named == "slow"]:
+        elif is_slow:
             seen = "slow"
         elif rate < _IDLE_SHARE[named == "idle"] * busy_rate:
             is_past_chance = busy_rate * load.duration_s >= _FEWEST_ARRIVALS[named == "idle"] * max(1.0, burstiness)
@@ -82,12 +87,13 @@ def without_outliers(fleet: Fleet, outliers: Outliers) -> Fleet:
 
 
 def new_pods_stay_idle(fleet: Fleet, outliers: Outliers) -> bool:
-    """One idle pod may be broken, and an old one unlucky. Neither is a cause to refuse a loaded fleet more."""
-    idle = len(outliers.names("idle"))
-    if idle < 2:
+    """One order's pods may sit on a broken node, and old ones be unlucky. Neither is a cause to refuse more."""
+    if not outliers.suspects:
         return False
-    by_age = sorted(fleet.samples, key=lambda sample: sample.pod.start.created_s)
-    return 2 * idle >= fleet.ready or all(outliers.trouble(sample.pod) == "idle" for sample in by_age[-2:])
+    by_age = sorted((sample.pod for sample in fleet.samples), key=lambda pod: -pod.start.created_s)
+    newest = list(takewhile(lambda pod: outliers.trouble(pod) == "idle", by_age))
+    are_two_orders = bool(newest) and newest[0].start.created_s - newest[-1].start.created_s > 4 * fleet.sample_s
+    return are_two_orders or 2 * len(outliers.names("idle")) >= max(4, fleet.ready)
 
 
 def order_for_removal(pods: tuple[Pod, ...], fleet: Fleet, outliers: Outliers) -> tuple[str, ...]:

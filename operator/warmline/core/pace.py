@@ -59,7 +59,8 @@ class Situation:
 
     @property
     def doubt_hold_s(self) -> float:
-        return self._unless_declared(self.timing.doubt_hold_s)
+        # However short a declared delay, a few sound samples must be seen.
+        return max(self._unless_declared(self.timing.doubt_hold_s), 4 * self.timing.sample_s)
 
     def _unless_declared(self, hold_s: float) -> float:
         declared = self.policy.scale_down

@@ -18,6 +18,8 @@ _LEAST_REFUSED_SHARE = 0.25
 # Evenly spaced arrivals also reach one highest value again and again, but their queue is half empty on average.
 _LEAST_MEAN_FILL = 0.55
 _LEAST_BUSY_SHARE = 0.85
+# Triton's batcher rests on a full queue that is shorter than a batch. A batching delay leaves the queue emptier.
+_LEAST_MEAN_FILL_AT_REST = 0.7
 # The share of its throughput at the cap that a replica serves with few refusals.
 _SAFE_SHARE = 0.7
 _UNPROVEN_KEPT_S, _PROVEN_KEPT_S = 3600.0, 86_400.0
@@ -77,5 +79,5 @@ def read_queue_cap(last: QueueCap, fleet: Fleet, template: str, latency_s: float
 
 def _is_full(load: PodLoad, cap: float) -> bool:
     mean_waiting = load.mean_queue_s * load.requests / load.duration_s
-    is_busy = load.busy_share >= _LEAST_BUSY_SHARE
-    return load.pending == cap >= _SMALLEST_CAP and is_busy and mean_waiting >= _LEAST_MEAN_FILL * cap
+    least_fill = _LEAST_MEAN_FILL if load.busy_share >= _LEAST_BUSY_SHARE else _LEAST_MEAN_FILL_AT_REST
+    return load.pending == cap >= _SMALLEST_CAP and mean_waiting >= least_fill * cap

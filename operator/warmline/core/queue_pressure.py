@@ -43,7 +43,7 @@ def find_pressure(
     loads = [
         load
         for load in (sample.load for sample in fleet.samples)
-        if _is_working(load) and (refused_share or _is_threatening(load, latency_s))
+        if min(load.items, load.batches, load.requests) >= 1 and (refused_share or _is_threatening(load, latency_s))
     ]
     # A queue on a minority of the pods is a sick pod or uneven balancing, and more replicas cure neither.
     if 2 * len(loads) <= len(fleet.samples):
@@ -74,12 +74,10 @@ def find_swamped_pod(fleet: Fleet, latency_s: float) -> str | None:
     return next((sample.pod.name for sample in fleet.samples if sample.load.mean_queue_s > 2 * latency_s), None)
 
 
-def _is_working(load: PodLoad) -> bool:
-    # A wait on a pod with time to spare is the batcher's delay, which more replicas do not shorten.
-    return min(load.items, load.batches, load.requests) >= 1 and load.busy_share >= 0.5
-
-
 def _is_threatening(load: PodLoad, latency_s: float) -> bool:
+    # A wait on a pod with time to spare is the batcher's delay, which more replicas do not shorten.
+    if load.busy_share < 0.5:
+        return False
     slack_s = latency_s - load.mean_compute_s
     if slack_s <= 0:
         # Batches that outlast the SLO get shorter with more replicas; a lone request does not.

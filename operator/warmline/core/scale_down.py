@@ -52,6 +52,11 @@ def _step_down(pace: Pace, situation: Situation, need: Need) -> Verdict:
     current, policy = situation.current, situation.policy
     if situation.is_rolling_out:
         return Verdict(current, Reason.SCALE_DOWN_DELAYED, "fewer would do, but a rollout is replacing the pods")
+    shortage = situation.supply.shortage
+    may_take_placed = shortage is not None and not shortage.withdrawable
+    if shortage is not None and may_take_placed and shortage.placed < need.enough:
+        note = f"{need.enough} would do, but only {shortage.placed} are placed, and a lower count might take those"
+        return Verdict(current, Reason.REPLICA_SHORTAGE, note)
     held_until_s = max((end_s for end_s, count in pace.wanted if count >= current), default=-math.inf)
     next_step_s = pace.last_step_down_s + situation.timing.scale_down_step_s
     wait_s = max(held_until_s, next_step_s) - situation.now_s
@@ -62,7 +67,8 @@ def _step_down(pace: Pace, situation: Situation, need: Need) -> Verdict:
     target = max(pace.wanted[0][1], policy.min_warm_replicas)
     max_step = (policy.scale_down and policy.scale_down.max_step) or max(1, int(_SCALE_DOWN_SHARE * current))
     # Replicas that never came serve nothing, so they go at once, and in a step of their own.
-    max_step = situation.supply.lacking or max_step
+    if situation.supply.lacking and not may_take_placed:
+        max_step = situation.supply.lacking
     # A shadow never takes its first step, so it reports where the steps would lead.
     if current - target > max_step and policy.mode is Mode.ACTIVE:
         return Verdict(current - max_step, Reason.EXCESS_CAPACITY, f"a step toward {target}")

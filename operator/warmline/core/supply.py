@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from warmline.core.cold_start import NODE_WAIT_CAP_S, StartLog
-from warmline.core.observation import Observation
+from warmline.core.observation import Observation, Pod
 
 # A controller creates a pod, and the scheduler finds it a free GPU, well within this.
 _PROMPT_S = 60.0
@@ -25,6 +25,8 @@ class Shortage:
     lacking: int
     # The most replicas to ask for. None while the whole order may yet be filled.
     most_replicas: int | None
+    # How far the count can fall without a placed pod being the one that goes.
+    withdrawable: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,13 +34,15 @@ class Supply:
     # Replicas without a pod on a node. A rollout's surge pods are not among them.
     lacking: int = 0
     lacking_since_s: float | None = None
+    # Since when more than a few have been lacking.
+    many_since_s: float | None = None
     limited_since_s: float | None = None
     shortage: Shortage | None = None
 
 
-def read_supply(last: Supply, observation: Observation, starts: StartLog, now_s: float) -> Supply:
+def read_supply(last: Supply, observation: Observation, starts: StartLog, kind: str, now_s: float) -> Supply:
     pods = observation.pods
-    waiting_s = [pod.start.created_s for pod in pods if pod.start.scheduled_s is None and not pod.is_ready]
+    waiting_s = [pod.start.created_s for pod in pods if _waits(pod)]
     placed = len(pods) - len(waiting_s)
     lacking = max(0, observation.replicas - placed)
     # When the few that waited have been placed, one more tick shows whether the next ones are too.
@@ -59,13 +63,40 @@ def read_supply(last: Supply, observation: Observation, starts: StartLog, now_s:
         cause = "PodsUnschedulable"
     elif lacking and not waiting_s and stuck_s >= _PROMPT_S:
         cause = "PodsNotCreated"
+    few = max(_FEWEST_WAITING, math.ceil(_WAITING_SHARE * placed))
+    # A few that wait are what a cut would leave. They say nothing of how the next order will fare.
+    many_since_s = None if lacking <= few else min(now_s, now_s if last.many_since_s is None else last.many_since_s)
     if cause is None:
-        return Supply(lacking, since_s)
+        return Supply(lacking, since_s, many_since_s)
 
     limited_since_s, most_replicas = last.limited_since_s, None
-    if limited_since_s is not None or stuck_s >= patience_s:
+    if limited_since_s is not None and _was_overtaken(pods, waiting_s, limited_since_s):
+        limited_since_s = None
+    elif limited_since_s is not None or (many_since_s is not None and min(stuck_s, now_s - many_since_s) >= patience_s):
         limited_since_s = now_s if limited_since_s is None else min(now_s, limited_since_s)
         # Each pod that is placed earns one more, so the order doubles for as long as it is filled.
         earned = sum(at_s > max(limited_since_s, now_s - patience_s) for at_s in placements_s)
-        most_replicas = placed + max(_FEWEST_WAITING, math.ceil(_WAITING_SHARE * placed)) + earned
-    return Supply(lacking, since_s, limited_since_s, Shortage(cause, placed, lacking, most_replicas))
+        most_replicas = placed + few + earned
+    shortage = Shortage(cause, placed, lacking, most_replicas, _withdrawable(observation, kind, lacking))
+    return Supply(lacking, since_s, many_since_s, limited_since_s, shortage)
+
+
+def _waits(pod: Pod) -> bool:
+    return pod.start.scheduled_s is None and not pod.is_ready
+
+
+def _was_overtaken(pods: tuple[Pod, ...], waiting_s: list[float], since_s: float) -> bool:
+    """If later pods have found nodes, what holds the waiting ones is their own trouble and not the cluster's."""
+    after_s = max([since_s, *waiting_s])
+    return bool(waiting_s) and any(pod.start.created_s > after_s and not _waits(pod) for pod in pods)
+
+
+def _withdrawable(observation: Observation, kind: str, lacking: int) -> int:
+    pods = observation.pods
+    if kind == "StatefulSet":
+        ordinals = [pod.name.rpartition("-")[2] for pod in pods if not _waits(pod)]
+        highest = max((int(ordinal) if ordinal.isdecimal() else math.inf for ordinal in ordinals), default=-1)
+        return int(max(0, min(lacking, observation.replicas - 1 - highest)))
+    # A rollout shares a cut among its templates. One whose new pods are all refused does not even show.
+    is_plain = len({pod.template for pod in pods}) == 1 and any(map(_waits, pods))
+    return lacking if kind in ("Deployment", "ReplicaSet") and is_plain else 0

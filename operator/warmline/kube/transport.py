@@ -56,6 +56,8 @@ class Transport:
         self.requests_by_result["success" if succeeded else "error"] += 1
         try:
             answer: Body = json.loads(content)
+            if not isinstance(answer, dict):
+                raise ValueError
         except ValueError:
             raise KubeError(response.status, f"the API server answered HTTP {response.status} for {path}") from None
         if not succeeded:
