@@ -224,7 +224,7 @@ def test_a_new_policys_quick_part_goes_before_everybodys_slow_parts():
     assert bench.run().index("new") == 10
 
 
-@pytest.mark.parametrize(("others_share", "rests_s"), [(0.0, []), (1.0, [0.04])])
+@pytest.mark.parametrize(("others_share", "rests_s"), [(0.0, []), (1.0, [0.02])])
 def test_it_rests_only_while_other_threads_work(monkeypatch, others_share, rests_s):
     background, rested_s = Background(), []
     background.close()

@@ -14,7 +14,7 @@ _TURN_S = 1.0
 _HEAD_START_S = 1.0
 _BURST_S, _LONGEST_REST_S = 0.004, 0.25
 # While other threads are busy, it rests this many times as long as it works.
-_REST_RATIO = 4
+_REST_RATIO = 2
 
 # It yields wherever it can be interrupted.
 Job = Iterator[None]

@@ -18,7 +18,7 @@ _LEAST_REFUSED_SHARE = 0.25
 # Evenly spaced arrivals also reach one highest value again and again, but their queue is half empty on average.
 _LEAST_MEAN_FILL = 0.55
 _LEAST_BUSY_SHARE = 0.85
-# Triton's batcher rests on a full queue that is shorter than a batch. A batching delay leaves the queue emptier.
+# A real batcher rests on a full queue that is shorter than a batch. A batching delay leaves the queue emptier.
 _LEAST_MEAN_FILL_AT_REST = 0.7
 # The share of its throughput at the cap that a replica serves with few refusals.
 _SAFE_SHARE = 0.7
