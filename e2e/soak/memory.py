@@ -26,8 +26,10 @@ class Growth:
 def growths(record: Record) -> list[Growth]:
     """For each pod's last process, the medians of the second and the last quarter of its life. The first is warm-up."""
     found = []
-    for pod, last in {reading.pod: reading for reading in record.readings}.items():
-        life = [reading for reading in record.readings if (reading.pod, reading.started_s) == (pod, last.started_s)]
+    # A process that still waits for the API server has not begun to warm up.
+    readings = [reading for reading in record.readings if reading.last_tick_s is not None]
+    for pod, last in {reading.pod: reading for reading in readings}.items():
+        life = [reading for reading in readings if (reading.pod, reading.started_s) == (pod, last.started_s)]
         resident_mib, quarter = [reading.resident_mib for reading in life], len(life) // 4
         if quarter:
             early_mib, late_mib = median(resident_mib[quarter : 2 * quarter]), median(resident_mib[-quarter:])

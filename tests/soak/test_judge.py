@@ -115,6 +115,12 @@ def test_only_lasting_growth_of_memory_fails(record, extra_mib, grows):
     assert ["Memory grew" in found for found in judge(record).failures] == [True] * grows
 
 
+def test_a_life_counts_from_the_first_tick(record):
+    record.readings += [Reading(310 + count / 10, "b", 310, None, 70) for count in range(1000)]
+    record.readings.sort(key=lambda found: found.time_s)
+    assert [(growth.life_s, growth.mib) for growth in judge(record).growths if growth.is_leader] == [(1370, 0)]
+
+
 @pytest.mark.parametrize(
     ("field", "spoil", "why"),
     [
