@@ -14,6 +14,7 @@ from warmline.api.spec import Spec
 from warmline.controller.lanes import LANES, MOST_GROUPS_APART, Group, Lanes
 from warmline.controller.leadership import Leadership
 from warmline.controller.policy import Policy
+from warmline.controller.process import collect_garbage
 from warmline.controller.scaler import Services
 from warmline.controller.workers import Workers
 from warmline.signals.collector import Collector, Signals
@@ -79,6 +80,7 @@ class Loop:
                 started_s, is_hurried = self._index.now_s(), self._hurry.is_set()
                 self._hurry.clear()
                 await self.tick(0.0 if is_hurried else self._settings.tick_s)
+                collect_garbage(self.ticks)
                 await self._sleep_until(started_s + self._settings.tick_s)
         finally:
             self._readers.shutdown(wait=False, cancel_futures=True)

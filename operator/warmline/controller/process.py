@@ -5,6 +5,7 @@ import gc
 import platform
 
 _M_ARENA_MAX = -8
+_TICKS_A_FULL_COLLECTION = 40
 
 
 def tune_memory() -> None:
@@ -13,3 +14,8 @@ def tune_memory() -> None:
     # glibc would keep the peak of each thread in a heap of its own. Under the GIL, one heap is no slower.
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
+def collect_garbage(ticks: int) -> None:
+    """Between ticks. With few policies, garbage would take hours to reach the raised threshold."""
+    gc.collect(1 if ticks % _TICKS_A_FULL_COLLECTION else 2)
