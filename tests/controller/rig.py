@@ -26,6 +26,9 @@ class NoHistory:
     def advance(self, spec, state, pods, now_s):
         return state
 
+    def follow(self, state):
+        pass
+
     def cancel(self):
         pass
 

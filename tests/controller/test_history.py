@@ -2,6 +2,7 @@
 
 import threading
 import time
+import weakref
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from e2e.testbed.wait import wait_for
 from tests.core.builders import TICK_S, Story, pod
 from warmline.controller.background import Background
 from warmline.controller.history import HistoryLoader
+from warmline.controller.learning import Learning
 from warmline.signals.prometheus import PrometheusError, Samples
 from warmline.signals.settings import SignalSettings
 
@@ -233,3 +235,13 @@ def test_it_rests_only_while_other_threads_work(monkeypatch, others_share, rests
     monkeypatch.setattr(background.closed, "wait", rested_s.append)
     background.give_way()
     assert rested_s == pytest.approx(rests_s)
+
+
+def test_no_earlier_state_is_held_once_a_decision_is_kept(loader):
+    story = Story(1)
+    learning = Learning(story.spec, None, [], loader.open("team"))
+    learning.history.cancel()
+    learning.take_in_history(story.spec, [], NOW_S)
+    earlier = weakref.ref(learning.state.planner.scores.missed)
+    learning.keep(story.state)
+    assert earlier() is None

@@ -98,6 +98,11 @@ class HistoryTask:
             self._report_bug(error)
         return state
 
+    def follow(self, state: State) -> None:
+        """After the tick's decision. To hold the state from before it would double what every policy keeps."""
+        if self._tick is not None:
+            self._tick = self._tick._replace(state=state)
+
     def _start_what_is_due(self, tick: _Tick) -> None:
         if self._is_first_tick and tick.state.learner.evidence.fit.line() is not None:
             # What was saved wins.

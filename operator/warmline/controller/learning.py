@@ -61,6 +61,7 @@ class Learning:
         if self._burstiness is not None and state.demand is not None:
             state, self._burstiness = with_burstiness(state, self._burstiness), None
         self.state = state
+        self.history.follow(state)
 
     def save(self) -> SavedState | None:
         """A mistyped name gives no samples, and must not wipe out what was saved under the right one."""
