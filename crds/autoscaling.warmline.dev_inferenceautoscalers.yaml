@@ -90,6 +90,14 @@ spec:
             - slo
             - maxReplicas
             x-kubernetes-validations:
+            - message: 'minWarmReplicas 0 needs a way to wake: set wake or schedules'
+              rule: self.minWarmReplicas > 0 || has(self.wake) || has(self.schedules) && size(self.schedules) > 0
+            - message: a schedule's minReplicas must not be above maxReplicas
+              rule: '!has(self.schedules) || self.schedules.all(each, each.minReplicas <= self.maxReplicas)'
+            - message: timeToFirstToken and timePerOutputToken need server.type vllm or tensorrt-llm
+              rule: self.server.type != 'triton' || !has(self.slo.timeToFirstToken) && !has(self.slo.timePerOutputToken)
+            - message: 'profile is only for server.type triton: a language model''s speed is always learned'
+              rule: self.server.type == 'triton' || !has(self.profile)
             - message: minWarmReplicas must not be above maxReplicas
               rule: self.minWarmReplicas <= self.maxReplicas
             - message: fallbackReplicas must not be above maxReplicas
@@ -125,16 +133,21 @@ spec:
                 - type
                 - model
                 x-kubernetes-validations:
+                - message: steps is only for type triton
+                  rule: self.type == 'triton' || !has(self.steps) || size(self.steps) == 0
                 - message: steps must not repeat a name
                   rule: '!has(self.steps) || self.steps.all(step, self.steps.exists_one(other, other == step))'
                 - message: 'steps must not contain model: list only the models that the ensemble calls'
                   rule: '!has(self.steps) || !(self.model in self.steps)'
                 properties:
                   type:
-                    description: The inference server that the pods run.
+                    description: The inference server that the pods run. `vllm` and `tensorrt-llm`, which is behind Triton,
+                      are experimental.
                     type: string
                     enum:
                     - triton
+                    - vllm
+                    - tensorrt-llm
                   model:
                     description: The model that clients call, as the server's metrics name it.
                     type: string
@@ -152,14 +165,32 @@ spec:
               slo:
                 description: The latency objective.
                 type: object
-                required:
-                - latency
                 x-kubernetes-validations:
+                - message: set latency, or for a language model any of latency, timeToFirstToken and timePerOutputToken
+                  rule: has(self.latency) || has(self.timeToFirstToken) || has(self.timePerOutputToken)
                 - message: percentile must be from 50 to 99.99
                   rule: self.percentile >= 50.0 && self.percentile <= 99.99
                 properties:
                   latency:
-                    description: The longest that a request may take inside the server. A failed request is a miss.
+                    description: The longest that a request may take inside the server, end to end. A failed request is a
+                      miss.
+                    type: string
+                    maxLength: 48
+                    x-kubernetes-validations:
+                    - message: must be a duration from 1ms to 1h, in the units us, ms, s, m and h
+                      rule: self.matches(r'^([0-9]{1,6}(\.[0-9]{1,6})?(us|ms|s|m|h)){1,3}$') && duration(self) >= duration('1ms')
+                        && duration(self) <= duration('1h')
+                  timeToFirstToken:
+                    description: For a language model, the longest from a request's arrival to its first token.
+                    type: string
+                    maxLength: 48
+                    x-kubernetes-validations:
+                    - message: must be a duration from 1ms to 1h, in the units us, ms, s, m and h
+                      rule: self.matches(r'^([0-9]{1,6}(\.[0-9]{1,6})?(us|ms|s|m|h)){1,3}$') && duration(self) >= duration('1ms')
+                        && duration(self) <= duration('1h')
+                  timePerOutputToken:
+                    description: For a language model, the longest that a request's later tokens may take, on average over
+                      that request.
                     type: string
                     maxLength: 48
                     x-kubernetes-validations:
@@ -167,7 +198,7 @@ spec:
                       rule: self.matches(r'^([0-9]{1,6}(\.[0-9]{1,6})?(us|ms|s|m|h)){1,3}$') && duration(self) >= duration('1ms')
                         && duration(self) <= duration('1h')
                   percentile:
-                    description: The share of requests, in percent, that must be within `latency`.
+                    description: The share of requests, in percent, that must be within each of those times.
                     type: number
                     default: 99
                   window:
@@ -180,11 +211,11 @@ spec:
                       rule: self.matches(r'^([0-9]{1,6}(\.[0-9]{1,6})?(us|ms|s|m|h)){1,3}$') && duration(self) >= duration('1m')
                         && duration(self) <= duration('720h')
               minWarmReplicas:
-                description: Replicas kept at any load.
+                description: Replicas kept at any load. With 0 an idle target goes to zero, which takes `wake` or `schedules`.
                 type: integer
                 default: 1
                 maximum: 10000
-                minimum: 1
+                minimum: 0
               maxReplicas:
                 description: The most replicas that Warmline will ask for.
                 type: integer
@@ -332,6 +363,58 @@ spec:
                     type: integer
                     maximum: 10000
                     minimum: 1
+              schedules:
+                description: Minimums that hold at set times. The pods are ordered a cold start early.
+                type: array
+                maxItems: 16
+                items:
+                  type: object
+                  required:
+                  - cron
+                  - timeZone
+                  - duration
+                  - minReplicas
+                  properties:
+                    cron:
+                      description: When the pods must be Ready, in cron's five fields.
+                      type: string
+                      maxLength: 128
+                      minLength: 1
+                    timeZone:
+                      description: The zone that `cron` is read in, such as `Europe/Berlin` or `UTC`.
+                      type: string
+                      maxLength: 64
+                      minLength: 1
+                    duration:
+                      description: How long the minimum holds.
+                      type: string
+                      maxLength: 48
+                      x-kubernetes-validations:
+                      - message: must be a duration from 1s to 168h, in the units us, ms, s, m and h
+                        rule: self.matches(r'^([0-9]{1,6}(\.[0-9]{1,6})?(us|ms|s|m|h)){1,3}$') && duration(self) >= duration('1s')
+                          && duration(self) <= duration('168h')
+                    minReplicas:
+                      description: Replicas kept at any load during that time.
+                      type: integer
+                      maximum: 10000
+                      minimum: 1
+              wake:
+                description: What tells of a request while the target is at zero.
+                type: object
+                required:
+                - source
+                - service
+                properties:
+                  source:
+                    description: One of the wake sources in the operator's settings.
+                    type: string
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                  service:
+                    description: The Service, in the policy's own namespace, that the source counts requests for.
+                    type: string
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
           status:
             description: What Warmline has measured and decided.
             type: object

@@ -55,7 +55,7 @@ class Case:
             trace,
             self.server,
             ClusterModel(cold_start_s, scrape_interval_s=scrape_interval_s),
-            slo_s=policy(self.latency).slo.latency_s,
+            slo_s=policy(self.latency).slo.longest_s,
             initial_replicas=math.ceil(rates_by_minute(trace)[0] / (12 * size)),
             scored_from_s=self.unscored_s,
             seed=seed,

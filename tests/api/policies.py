@@ -16,7 +16,17 @@ def _steps(*steps: str) -> dict[str, Any]:
     return spec(server={"type": "triton", "model": "detector", "steps": list(steps)})
 
 
+def _llm(**slo: str) -> dict[str, Any]:
+    return spec(server={"type": "vllm", "model": "meta-llama/Llama-2-70b"}, slo=slo)
+
+
+_WEEKDAYS = {"cron": "0 9 * * 1-5", "timeZone": "Europe/Berlin", "duration": "8h", "minReplicas": 4}
+
 GOOD = {
+    "first token alone": _llm(timeToFirstToken="1s"),
+    "all three objectives": _llm(timeToFirstToken="1s", timePerOutputToken="100ms", latency="1m"),
+    "zero with a wake source": spec(minWarmReplicas=0, wake={"source": "gateway", "service": "detector"}),
+    "zero with a schedule": spec(minWarmReplicas=0, schedules=[_WEEKDAYS]),
     "only what is required": spec(),
     "minimum equal to maximum": spec(minWarmReplicas=20),
     "fallback equal to maximum": spec(fallbackReplicas=20),
@@ -42,7 +52,17 @@ GOOD = {
 BAD = {
     "minimum above maximum": (spec(minWarmReplicas=21), "", "minWarmReplicas must not be above maxReplicas"),
     "fallback above maximum": (spec(fallbackReplicas=21), "", "fallbackReplicas must not be above maxReplicas"),
-    "minimum of zero": (spec(minWarmReplicas=0), "minWarmReplicas", "greater than or equal to 1"),
+    "zero with no way to wake": (spec(minWarmReplicas=0, schedules=[]), "", "needs a way to wake"),
+    "minimum below zero": (spec(minWarmReplicas=-1), "minWarmReplicas", "greater than or equal to 0"),
+    "schedule above maximum": (spec(maxReplicas=3, schedules=[_WEEKDAYS]), "", "must not be above maxReplicas"),
+    "no objective": (_llm(window="1h"), "slo", "set latency"),
+    "tokens without a language model": (spec(slo={"timeToFirstToken": "1s"}), "", "need server.type vllm"),
+    "profile for a language model": (_llm(latency="1m") | {"profile": {"instances": 1}}, "", "profile is only for"),
+    "steps for a language model": (
+        spec(server={"type": "vllm", "model": "m", "steps": ["a"]}),
+        "server",
+        "steps is only for type triton",
+    ),
     "no maximum": (spec(maxReplicas=None), "maxReplicas", "required"),
     "maximum as text": (spec(maxReplicas="20"), "maxReplicas", "integer"),
     "maximum as a boolean": (spec(maxReplicas=True), "maxReplicas", "integer"),

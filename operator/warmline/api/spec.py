@@ -7,11 +7,14 @@ from pydantic import Field, StrictBool, StrictFloat, StrictInt
 
 from warmline.api.duration import Duration
 from warmline.api.rules import Between, PolicyModel, Rule
+from warmline.api.schedule import Schedule
+from warmline.api.wake import Wake
 
 ModelName = Annotated[str, Field(min_length=1, max_length=253)]
 Replicas = Annotated[StrictInt, Field(ge=1, le=10_000)]
 StartTime = Annotated[Duration, Between("1s", "6h")]
 ServiceTime = Annotated[Duration, Between("0s", "1h")]
+Objective = Annotated[Duration, Between("1ms", "1h")]
 Period = Annotated[Duration, Between("0s", "24h")]
 
 
@@ -33,14 +36,23 @@ class ScaleTargetRef(PolicyModel):
 
 
 class Server(PolicyModel):
-    type: Literal["triton"]
-    """The inference server that the pods run."""
+    type: Literal["triton", "vllm", "tensorrt-llm"]
+    """The inference server that the pods run. `vllm` and `tensorrt-llm`, which is behind Triton, are experimental."""
     model: ModelName
     """The model that clients call, as the server's metrics name it."""
     steps: tuple[ModelName, ...] = Field(default=(), max_length=16)
     """For an ensemble, the models that it calls. Demand is read from `model`, and queueing from these."""
 
+    @property
+    def generates_tokens(self) -> bool:
+        return self.type != "triton"
+
     rules = (
+        Rule(
+            "steps is only for type triton",
+            cel="self.type == 'triton' || !has(self.steps) || size(self.steps) == 0",
+            holds=lambda server: server.type == "triton" or not server.steps,
+        ),
         Rule(
             "steps must not repeat a name",
             cel="!has(self.steps) || self.steps.all(step, self.steps.exists_one(other, other == step))",
@@ -55,10 +67,14 @@ class Server(PolicyModel):
 
 
 class Slo(PolicyModel):
-    latency_s: Annotated[Duration, Between("1ms", "1h")]
-    """The longest that a request may take inside the server. A failed request is a miss."""
+    latency_s: Objective | None = None
+    """The longest that a request may take inside the server, end to end. A failed request is a miss."""
+    time_to_first_token_s: Objective | None = None
+    """For a language model, the longest from a request's arrival to its first token."""
+    time_per_output_token_s: Objective | None = None
+    """For a language model, the longest that a request's later tokens may take, on average over that request."""
     percentile: StrictFloat = 99
-    """The share of requests, in percent, that must be within `latency`."""
+    """The share of requests, in percent, that must be within each of those times."""
     window_s: Annotated[Duration, Between("1m", "720h")] = Field(default="24h")  # type: ignore[assignment]
     """The period over which attainment is reported."""
 
@@ -66,7 +82,17 @@ class Slo(PolicyModel):
     def miss_budget(self) -> float:
         return 1 - self.percentile / 100
 
+    @property
+    def longest_s(self) -> float:
+        """The longest time that the SLO names. For a server without tokens, that is `latency`."""
+        return max(self.latency_s or 0.0, self.time_to_first_token_s or 0.0, self.time_per_output_token_s or 0.0)
+
     rules = (
+        Rule(
+            "set latency, or for a language model any of latency, timeToFirstToken and timePerOutputToken",
+            cel="has(self.latency) || has(self.timeToFirstToken) || has(self.timePerOutputToken)",
+            holds=lambda slo: slo.longest_s > 0,
+        ),
         # Not a schema bound: the API server would tell someone who wrote 100 that the limit is 99.
         Rule(
             "percentile must be from 50 to 99.99",
@@ -161,8 +187,8 @@ class Spec(PolicyModel):
     """What runs in the workload's pods."""
     slo: Slo
     """The latency objective."""
-    min_warm_replicas: Replicas = 1
-    """Replicas kept at any load."""
+    min_warm_replicas: StrictInt = Field(default=1, ge=0, le=10_000)
+    """Replicas kept at any load. With 0 an idle target goes to zero, which takes `wake` or `schedules`."""
     max_replicas: Replicas
     """The most replicas that Warmline will ask for."""
     mode: Mode = Mode.ACTIVE
@@ -179,8 +205,34 @@ class Spec(PolicyModel):
     """The pace upward."""
     scale_down: ScaleDown | None = None
     """The pace downward."""
+    schedules: tuple[Schedule, ...] = Field(default=(), max_length=16)
+    """Minimums that hold at set times. The pods are ordered a cold start early."""
+    wake: Wake | None = None
+    """What tells of a request while the target is at zero."""
 
     rules = (
+        Rule(
+            "minWarmReplicas 0 needs a way to wake: set wake or schedules",
+            cel="self.minWarmReplicas > 0 || has(self.wake) || has(self.schedules) && size(self.schedules) > 0",
+            holds=lambda spec: spec.min_warm_replicas > 0 or spec.wake is not None or bool(spec.schedules),
+        ),
+        Rule(
+            "a schedule's minReplicas must not be above maxReplicas",
+            cel="!has(self.schedules) || self.schedules.all(each, each.minReplicas <= self.maxReplicas)",
+            holds=lambda spec: all(each.min_replicas <= spec.max_replicas for each in spec.schedules),
+        ),
+        Rule(
+            "timeToFirstToken and timePerOutputToken need server.type vllm or tensorrt-llm",
+            cel="self.server.type != 'triton' || !has(self.slo.timeToFirstToken) && !has(self.slo.timePerOutputToken)",
+            holds=lambda spec: (
+                spec.server.generates_tokens or not (spec.slo.time_to_first_token_s or spec.slo.time_per_output_token_s)
+            ),
+        ),
+        Rule(
+            "profile is only for server.type triton: a language model's speed is always learned",
+            cel="self.server.type == 'triton' || !has(self.profile)",
+            holds=lambda spec: not spec.server.generates_tokens or spec.profile is None,
+        ),
         Rule(
             "minWarmReplicas must not be above maxReplicas",
             cel="self.minWarmReplicas <= self.maxReplicas",

@@ -29,7 +29,7 @@ def build_scenario(flags: ReplayFlags, spec: Spec, recorded: Trace) -> Scenario:
         trace,
         flags.server,
         flags.cluster,
-        slo_s=spec.slo.latency_s,
+        slo_s=spec.slo.longest_s,
         initial_replicas=flags.initial_replicas or _enough_for_the_first_minute(flags, spec, trace),
         min_replicas=spec.min_warm_replicas,
         max_replicas=spec.max_replicas,

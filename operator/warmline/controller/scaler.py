@@ -1,10 +1,11 @@
 """One policy's way from signals to a scale write."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from warmline.api.reasons import ConditionType, Reason
 from warmline.api.spec import Mode, Spec
 from warmline.controller.drain import check_drain, steer_scale_down
+from warmline.controller.gpu_findings import gpu_findings
 from warmline.controller.history import HistoryLoader
 from warmline.controller.index import Index
 from warmline.controller.learning import Learning
@@ -15,6 +16,7 @@ from warmline.controller.rivals import Rivals
 from warmline.controller.saved_state import subject_of
 from warmline.controller.settings import Settings
 from warmline.controller.target import Target, TargetReader, with_rights_hint
+from warmline.controller.waking import Waking
 from warmline.core.decide import State
 from warmline.core.observation import Observation
 from warmline.kube.client import KubeClient, PolicyRef, Workload
@@ -31,6 +33,7 @@ class Services:
     index: Index
     rivals: Rivals
     history: HistoryLoader
+    waking: Waking = field(default_factory=Waking)
 
 
 class Scaler:
@@ -99,11 +102,21 @@ class Scaler:
         sole_writer = self._find_rival(policy, spec, target, afresh)
         rival = sole_writer.message if sole_writer.status == "False" and spec.mode is Mode.ACTIVE else None
         pods, doubt = signals.observe(policy.ref.namespace, spec.server, [record.pod for record in target.pods])
-        observation = Observation(target.scale.replicas, pods, self._services.settings.tick_s, doubt, rival)
+        observation = Observation(
+            target.scale.replicas,
+            pods,
+            self._services.settings.tick_s,
+            doubt,
+            rival,
+            gpus_per_replica=target.gpus_per_replica,
+            wake=self._services.waking.reading(policy.ref.namespace, spec),
+        )
         decision, state = learning.decide(spec, observation, now_s)
         findings = {
             ConditionType.SOLE_WRITER: sole_writer,
-            ConditionType.DRAINS_CLEANLY: check_drain(target.pods, spec.slo.latency_s),
+            ConditionType.DRAINS_CLEANLY: check_drain(target.pods, spec.slo.longest_s),
+            **gpu_findings(spec, decision),
+            **self._services.waking.findings(spec, decision),
         }
         return Decided(decision, findings=findings | learning.findings), state
 

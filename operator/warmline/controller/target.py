@@ -22,6 +22,10 @@ class Target:
     pods: list[PodRecord]
     # Whether `scale` was read just now. Only such a one is written against.
     is_fresh: bool
+    # None is unknown.
+    gpus_per_replica: float | None = None
+    # What the target's placed pods hold now, with workers and terminating pods.
+    held_gpus: float = 0.0
 
 
 class TargetReader:

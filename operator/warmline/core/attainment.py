@@ -37,7 +37,7 @@ class Attainment:
 def record_attainment(log: AttainmentLog, fleet: Fleet, slo: Slo, modelled_miss: float, now_s: float) -> AttainmentLog:
     """`modelled_miss` is the queueing model's miss share at the present load, for pods that give only means."""
     # Misses counted against another latency say nothing of this one.
-    kept = log.buckets if log.latency_s == slo.latency_s else ()
+    kept = log.buckets if log.latency_s == slo.longest_s else ()
     buckets = [bucket for bucket in kept if now_s - slo.window_s < bucket.start_s <= now_s]
     if not buckets or now_s - buckets[-1].start_s >= slo.window_s / _BUCKETS:
         buckets.append(Bucket(now_s))
@@ -46,12 +46,12 @@ def record_attainment(log: AttainmentLog, fleet: Fleet, slo: Slo, modelled_miss:
     for load in (sample.load for sample in fleet.samples if sample.is_new):
         requests += load.requests + load.failures
         if load.latency_quantiles:
-            misses += load.failures + load.requests * miss_share_at(load.latency_quantiles, slo.latency_s)
+            misses += load.failures + load.requests * miss_share_at(load.latency_quantiles, slo.longest_s)
         else:
-            misses += load.failures + load.requests * _estimate_miss(load, slo.latency_s, modelled_miss)
+            misses += load.failures + load.requests * _estimate_miss(load, slo.longest_s, modelled_miss)
             estimated += load.requests
     share_now = (misses - last.misses) / (requests - last.requests) if requests > last.requests else log.miss_share_now
-    return AttainmentLog(slo.latency_s, (*buckets, Bucket(last.start_s, requests, misses, estimated)), share_now)
+    return AttainmentLog(slo.longest_s, (*buckets, Bucket(last.start_s, requests, misses, estimated)), share_now)
 
 
 def attainment(log: AttainmentLog) -> Attainment | None:

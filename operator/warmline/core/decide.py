@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from warmline.api.reasons import Reason
 from warmline.api.spec import Spec
 from warmline.core.attainment import AttainmentLog, attainment, record_attainment
+from warmline.core.budget.limit import within_budget
 from warmline.core.calm import Calm, calm_reason
 from warmline.core.capacity.learner import Learner, learn_capacity
 from warmline.core.cold_start import StartLog, estimate_cold_start, record_starts
@@ -12,6 +13,7 @@ from warmline.core.decision import Decision
 from warmline.core.demand import Demand, measure_demand
 from warmline.core.engine import EngineReading, busy_share, read_engine
 from warmline.core.fleet import Fleet, FleetMemory, read_fleet
+from warmline.core.floor import find_floor
 from warmline.core.headroom.planner import Measured, Planner, plan_headroom, update_planner
 from warmline.core.limits import apply_limits
 from warmline.core.need import add_up
@@ -52,17 +54,17 @@ def decide(policy: Spec, state: State, observation: Observation, now_s: float) -
     timing = Timing(cold_start.duration_s, fleet.sample_s, observation.tick_s)
     demand = measure_demand(state.demand, fleet, timing, now_s)
     burstiness = demand.burstiness if demand else 1.0
-    outliers = find_outliers(state.outliers, fleet, state.learner.capacity, burstiness, slo.latency_s)
+    outliers = find_outliers(state.outliers, fleet, state.learner.capacity, burstiness, slo.longest_s)
     typical = without_outliers(fleet, outliers)
 
     learner, modelled_miss = state.learner, 0.0
     if demand is not None and fleet.samples:
         learner = learn_capacity(learner, policy, typical, demand, now_s)
         if learner.capacity is not None:
-            modelled_miss = learner.capacity.miss_share(demand.items_per_s / fleet.ready, slo.latency_s)
+            modelled_miss = learner.capacity.miss_share(demand.items_per_s / fleet.ready, slo.longest_s)
     attainment_log = record_attainment(state.attainment, fleet, slo, modelled_miss, now_s)
     held, capacity = attainment(attainment_log), learner.capacity
-    latency_s = capacity.sized_for_latency_s if capacity else slo.latency_s
+    latency_s = capacity.sized_for_latency_s if capacity else slo.longest_s
     cap = read_queue_cap(state.queue_cap, typical, learner.evidence.template, latency_s, now_s)
 
     planner, need = state.planner, None
@@ -102,8 +104,11 @@ def decide(policy: Spec, state: State, observation: Observation, now_s: float) -
         awaits_history=observation.awaits_history,
         supply=supply,
         new_pods_stay_idle=new_pods_stay_idle(fleet, outliers),
+        floor=find_floor(policy, timing, now_s),
+        wake=observation.wake,
     )
     verdict, pace = apply_limits(state.pace, situation)
+    verdict, claim = within_budget(verdict, situation, observation.grant)
     verdict, calm = calm_reason(state.calm, verdict, situation)
     is_down = verdict.replicas < observation.replicas
     decision = Decision(
@@ -125,6 +130,11 @@ def decide(policy: Spec, state: State, observation: Observation, now_s: float) -
         outliers=outliers,
         queue_cap=cap.highest if cap.is_proven else None,
         lacks_pending_gauge=any(load.pending is None for load in fleet_memory.last_loads.values()),
+        floor=situation.floor,
+        wake=observation.wake,
+        claim=claim,
+        grant=observation.grant,
+        gpus_per_replica=observation.gpus_per_replica,
         removal_order=order_for_removal(observation.pods, fleet, outliers) if is_down else (),
     )
     return decision, State(

@@ -5,14 +5,18 @@ from dataclasses import dataclass
 from warmline.api.duration import format_duration
 from warmline.api.reasons import Reason
 from warmline.core.attainment import Attainment
+from warmline.core.budget.terms import Claim, Grant
 from warmline.core.capacity.estimate import Capacity
 from warmline.core.cold_start import ColdStart
 from warmline.core.engine import EngineReading
+from warmline.core.floor import Floor
 from warmline.core.need import Need
 from warmline.core.observation import Doubt
 from warmline.core.outliers import Outliers
 from warmline.core.queue_pressure import QueuePressure
 from warmline.core.supply import Shortage
+from warmline.core.tokens.report import TokenReport
+from warmline.core.wake_reading import WakeReading
 
 _SOURCE_WORDING = {
     "DeclaredSpike": "the declared spike and ",
@@ -48,6 +52,13 @@ class Decision:
     # The pending count at which the server has been seen to refuse requests.
     queue_cap: float | None
     lacks_pending_gauge: bool
+    floor: Floor
+    wake: WakeReading | None
+    claim: Claim
+    grant: Grant | None
+    gpus_per_replica: float | None
+    # For a server that generates tokens, in place of `capacity`.
+    tokens: TokenReport | None = None
     # On a scale-down, the UIDs of the Ready pods, least useful first.
     removal_order: tuple[str, ...] = ()
 

@@ -3,6 +3,10 @@
 from dataclasses import dataclass
 
 from warmline.api.reasons import Reason
+from warmline.core.budget.terms import Grant
+from warmline.core.gpu_reading import GpuReading
+from warmline.core.tokens.load import TokenLoad
+from warmline.core.wake_reading import WakeReading
 
 _LONGEST_SAMPLE_S = 86_400.0
 
@@ -29,6 +33,8 @@ class PodLoad:
     other_busy_share: float = 0.0
     # Rising (quantile, seconds) pairs over about the last minute. Empty if the server gives only means.
     latency_quantiles: tuple[tuple[float, float], ...] = ()
+    # Set by a server that generates tokens. `requests` then counts first tokens, and `items` all tokens.
+    tokens: TokenLoad | None = None
 
     @property
     def duration_s(self) -> float:
@@ -87,7 +93,7 @@ class PodStart:
 
 @dataclass(frozen=True, slots=True)
 class Pod:
-    """A pod of the target that is neither terminating nor finished."""
+    """A pod of the target that is neither terminating nor finished. A group's leader stands for the whole group."""
 
     uid: str
     name: str
@@ -97,6 +103,9 @@ class Pod:
     load: PodLoad | None = None
     # The mean over the pod's GPUs, 0 to 1. None is unknown, never idle.
     engine_activity: float | None = None
+    gpus: tuple[GpuReading, ...] = ()
+    # The names of the other pods of its group.
+    workers: tuple[str, ...] = ()
 
     @property
     def is_ready(self) -> bool:
@@ -124,3 +133,8 @@ class Observation:
     rival: str | None = None
     # The workload's past is still being read, so the headroom may be too small.
     awaits_history: bool = False
+    # None is unknown.
+    gpus_per_replica: float | None = None
+    # None for a policy without a wake source, or outside any budget.
+    wake: WakeReading | None = None
+    grant: Grant | None = None

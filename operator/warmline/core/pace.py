@@ -7,9 +7,11 @@ from warmline.api.reasons import Reason
 from warmline.api.spec import Spec
 from warmline.core.engine import EngineReading
 from warmline.core.fleet import Fleet
+from warmline.core.floor import Floor
 from warmline.core.need import Need
 from warmline.core.supply import Supply
 from warmline.core.timing import Timing
+from warmline.core.wake_reading import WakeReading
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +47,8 @@ class Situation:
     awaits_history: bool
     supply: Supply
     new_pods_stay_idle: bool
+    floor: Floor
+    wake: WakeReading | None
 
     @property
     def is_rolling_out(self) -> bool:

@@ -76,7 +76,7 @@ def estimate_capacity(
     burst, budget = reading.requests_per_burst, slo.miss_budget
     reading = reading.changed(lambda old: replace(old, items_per_arrival=burst * items_per_request))
     least_latency_s = reading.likely.least_latency_s
-    latency_s = slo.latency_s
+    latency_s = slo.longest_s
     modelled = capacity_items_per_s(reading.likely, latency_s, budget)
     busy_share = modelled / reading.likely.items_per_arrival * least_latency_s / reading.likely.instances
     is_attainable = least_latency_s < latency_s and busy_share > _LEAST_BUSY_SHARE * (1 if was_attainable else 1.5)

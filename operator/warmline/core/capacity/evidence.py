@@ -100,7 +100,7 @@ def gather(evidence: Evidence, fleet: Fleet, demand: Demand, instances: int, slo
     steady = [
         load
         for load in loads
-        if not load.is_backlogged and load.mean_queue_s <= max(slo.latency_s, load.mean_compute_s)
+        if not load.is_backlogged and load.mean_queue_s <= max(slo.longest_s, load.mean_compute_s)
     ]
     # Nor does a sample in which the load changed, but a policy that starts on a ramp has no others to learn from.
     if not is_steady and sum(level.batches for level in evidence.levels.bands.values()) >= 2 * ENOUGH_BATCHES:

@@ -1,0 +1,1 @@
+"""Sizing for servers that generate tokens."""
