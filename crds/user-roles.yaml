@@ -21,7 +21,7 @@ rules:
     resources: [inferenceautoscalers]
     verbs: [create, update, patch, delete, deletecollection]
 ---
-# A namespace's admin can install the operator only by granting it this right, and so must hold it.
+# A namespace's admin can install the operator only by granting it these rights, and so must hold them.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -32,3 +32,9 @@ rules:
   - apiGroups: [autoscaling.warmline.dev]
     resources: [inferenceautoscalers/status]
     verbs: [patch]
+  - apiGroups: [leaderworkerset.x-k8s.io]
+    resources: [leaderworkersets]
+    verbs: [get]
+  - apiGroups: [leaderworkerset.x-k8s.io]
+    resources: [leaderworkersets/scale]
+    verbs: [get, patch]

@@ -77,14 +77,14 @@ log:
   level: info
 
 crds:
-  # Install and upgrade the CRD with the chart. An uninstall keeps it, and so keeps your policies.
+  # Install and upgrade the CRDs with the chart. An uninstall keeps them, and so keeps your policies and budgets.
   install: true
 
 rbac:
   # Create the operator's roles and bindings, and those of aggregateToDefaultRoles.
   create: true
-  # Kinds to scale besides Deployments and StatefulSets. Warmline gets rights on their /scale and nothing else:
-  # [{apiGroup: argoproj.io, resource: rollouts}]
+  # Kinds to scale besides Deployments, StatefulSets and LeaderWorkerSets. Warmline may get them, and write only their
+  # /scale: [{apiGroup: argoproj.io, resource: rollouts}]
   extraScaleTargets: []
   # Let holders of the built-in view role read policies, and holders of edit and admin write them. A namespaced
   # release leaves these roles to crds/.

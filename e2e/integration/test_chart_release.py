@@ -17,14 +17,24 @@ from warmline.api.crd import CRD_NAME
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "charts/warmline"
 NAMESPACE = "warmline"
+CRD_NAMES = sorted(yaml.safe_load(path.read_text())["metadata"]["name"] for path in ROOT.glob(f"crds/{GROUP}_*.yaml"))
 OPERATOR_RIGHTS = {
     (GROUP, "inferenceautoscalers"): {"get", "list", "watch"},
     (GROUP, "inferenceautoscalers/status"): {"patch"},
     ("", "pods"): {"list", "watch"},
     ("autoscaling", "horizontalpodautoscalers"): {"list"},
     ("", "events"): {"create"},
+    ("apps", "deployments"): {"get"},
     ("apps", "deployments/scale"): {"get", "patch"},
+    ("apps", "statefulsets"): {"get"},
     ("apps", "statefulsets/scale"): {"get", "patch"},
+    ("leaderworkerset.x-k8s.io", "leaderworkersets"): {"get"},
+    ("leaderworkerset.x-k8s.io", "leaderworkersets/scale"): {"get", "patch"},
+}
+BUDGET_RIGHTS = {
+    (GROUP, "gpubudgets"): {"get", "list", "watch"},
+    (GROUP, "gpubudgets/status"): {"patch"},
+    ("", "namespaces"): {"get", "list", "watch"},
 }
 LEASE_RIGHTS = {
     ("coordination.k8s.io", "leases"): {"create"},
@@ -46,7 +56,7 @@ def server(tmp_path_factory):
 def _no_release_is_left(server):
     yield
     helm(server, "uninstall", "warmline", "--ignore-not-found")
-    server.kubectl("delete", "crd", CRD_NAME, "--ignore-not-found")
+    server.kubectl("delete", "crd", *CRD_NAMES, "--ignore-not-found")
 
 
 def helm(server, *args):
@@ -93,15 +103,19 @@ def test_the_policy_in_the_notes_is_the_example(server):
 
 def test_the_operator_has_the_listed_rights_and_no_others(server):
     install(server)
-    assert_granted(server, "vision", OPERATOR_RIGHTS)
-    assert_granted(server, NAMESPACE, OPERATOR_RIGHTS | LEASE_RIGHTS)
+    assert_granted(server, "vision", OPERATOR_RIGHTS | BUDGET_RIGHTS)
+    assert_granted(server, NAMESPACE, OPERATOR_RIGHTS | BUDGET_RIGHTS | LEASE_RIGHTS)
 
 
 def test_rights_follow_watched_namespaces_extra_kinds_and_steering(server):
     install(server)
     install(server, "--set=serviceMonitor.enabled=false", values="full-values.yaml")
 
-    added = {("argoproj.io", "rollouts/scale"): {"get", "patch"}, ("", "pods"): {"list", "watch", "patch"}}
+    added = {
+        ("argoproj.io", "rollouts"): {"get"},
+        ("argoproj.io", "rollouts/scale"): {"get", "patch"},
+        ("", "pods"): {"list", "watch", "patch"},
+    }
     for namespace in ("vision", "speech"):
         assert_granted(server, namespace, OPERATOR_RIGHTS | added)
     assert_granted(server, "default", {})
@@ -150,7 +164,7 @@ def test_policies_outlive_an_uninstall_and_a_new_install(server):
     helm(server, "uninstall", "warmline")
     kinds = "deployments,services,serviceaccounts,pdb,roles,rolebindings,clusterroles,clusterrolebindings,crds"
     left = server.kubectl("get", kinds, "-A", "-l", "app.kubernetes.io/name=warmline", "-o", "name").stdout.split()
-    assert left == [f"customresourcedefinition.apiextensions.k8s.io/{CRD_NAME}"]
+    assert left == [f"customresourcedefinition.apiextensions.k8s.io/{name}" for name in CRD_NAMES]
     assert policy_uid() == before
 
     install(server)

@@ -10,7 +10,7 @@ import yaml
 
 from e2e.testbed.process import run
 from e2e.testbed.tools import tool
-from warmline.api.generate import CRD_PATH
+from warmline.api.base import GROUP
 
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "charts/warmline"
@@ -185,9 +185,18 @@ def test_the_charts_crd_and_user_roles_are_the_ones_in_crds():
             if "aggregate-to" in label
         }
 
-    assert render()["CustomResourceDefinition"]["spec"] == yaml.safe_load((ROOT / CRD_PATH).read_text())["spec"]
+    def definitions(documents):
+        return {each["metadata"]["name"]: each["spec"] for each in documents if each["kind"].startswith("Custom")}
+
+    rendered = template().stdout
+    files = [yaml.safe_load(path.read_text()) for path in ROOT.glob(f"crds/{GROUP}_*.yaml")]
+    assert definitions(filter(None, yaml.safe_load_all(rendered))) == definitions(files) != {}
     in_crds = user_roles((ROOT / "crds/user-roles.yaml").read_text())
-    assert (user_roles(template().stdout), len(in_crds)) == (in_crds, 3)
+    assert (user_roles(rendered), len(in_crds)) == (in_crds, 3)
+    ours = {
+        name for rules in in_crds.values() for rule in rules for name in rule["resources"] if GROUP in rule["apiGroups"]
+    }
+    assert ours == {"inferenceautoscalers", "inferenceautoscalers/status"}
 
 
 def test_the_crd_roles_and_account_can_be_left_to_others():
@@ -220,6 +229,10 @@ def test_the_crd_roles_and_account_can_be_left_to_others():
         (
             "rbac.create=false,rbac.extraScaleTargets[0].apiGroup=a.io,rbac.extraScaleTargets[0].resource=b",
             "rbac.extraScaleTargets has no effect",
+        ),
+        (
+            "rbac.extraScaleTargets[0].apiGroup=,rbac.extraScaleTargets[0].resource=secrets",
+            "secrets needs its apiGroup",
         ),
         (r"podLabels.app\.kubernetes\.io/name=other", "podLabels must not set app.kubernetes.io/name"),
         ("tick=15", "/tick"),

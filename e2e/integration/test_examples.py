@@ -7,37 +7,62 @@ import pytest
 import requests
 import yaml
 
+from e2e.testbed.process import run
 from e2e.testbed.prometheus import Prometheus
+from e2e.testbed.tools import tool
 from e2e.testbed.wait import wait_for
-from warmline.api.crd import CRD_NAME
 from warmline.api.spec import Spec
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"
-POLICIES = sorted(EXAMPLES.glob("policy*.yaml"))
+# Files that are not for an API server, or whose CRD no test has. Each has a test of its own.
+TESTED_APART = {"podmonitor.yaml", "prometheus-scrape-job.yaml", "generate_trace.py", "trace.csv"}
+CHART_VALUES = sorted(EXAMPLES.glob("values-*.yaml"))
+MANIFESTS = sorted({path for path in EXAMPLES.glob("*.yaml") if path.name not in TESTED_APART} - {*CHART_VALUES})
+# Other projects' CRDs, as the testbed has them.
+OTHER_CRDS = sorted(ROOT.glob("e2e/testbed/**/*crd.yaml"))
+
+
+def documents(path):
+    return [document for document in yaml.safe_load_all(path.read_text()) if document]
 
 
 def load(name):
-    return next(yaml.safe_load_all((EXAMPLES / name).read_text()))
+    return documents(EXAMPLES / name)[0]
 
 
 @pytest.fixture(scope="module")
 def apply(api_server):
-    api_server.kubectl("apply", "--filename", ROOT / "crds")
-    api_server.kubectl("wait", "--for=condition=Established", f"crd/{CRD_NAME}")
+    for path in (ROOT / "crds", *OTHER_CRDS):
+        api_server.kubectl("apply", "--server-side", "--force-conflicts", "--filename", path)
+    api_server.kubectl("wait", "--for=condition=Established", "crd", "--all")
+    for namespace in {each["metadata"].get("namespace") for path in MANIFESTS for each in documents(path)} - {None}:
+        manifest = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}
+        api_server.kubectl("apply", "--filename=-", stdin=json.dumps(manifest))
     options = ["--dry-run=server", "--validate=strict", "--warnings-as-errors", "--output=name"]
     return lambda path: api_server.kubectl("apply", *options, "--filename", path).stdout.split()
 
 
 def test_no_example_goes_untested():
-    others = {path.name for path in EXAMPLES.glob("*.yaml") if path not in POLICIES}
-    assert others == {"triton-deployment.yaml", "podmonitor.yaml", "prometheus-scrape-job.yaml"}
+    files = {path for path in EXAMPLES.rglob("*") if path.is_file() and "__pycache__" not in path.parts}
+    assert {str(path.relative_to(EXAMPLES)) for path in files - {*MANIFESTS, *CHART_VALUES}} == TESTED_APART
 
 
-@pytest.mark.parametrize("path", POLICIES, ids=lambda path: path.name)
-def test_a_policy_applies(apply, path):
-    name = Spec.model_validate(load(path.name)["spec"]).scale_target_ref.name
-    assert apply(path) == [f"inferenceautoscaler.autoscaling.warmline.dev/{name}"]
+@pytest.mark.parametrize("path", MANIFESTS, ids=lambda path: path.name)
+def test_a_manifest_applies(apply, path):
+    objects = documents(path)
+    accepted = [(name.split("/")[0].split(".")[0], name.split("/")[1]) for name in apply(path)]
+    assert accepted == [(each["kind"].lower(), each["metadata"]["name"]) for each in objects]
+    for policy in (each for each in objects if each["kind"] == "InferenceAutoscaler"):
+        Spec.model_validate(policy["spec"])
+
+
+@pytest.mark.parametrize("path", CHART_VALUES, ids=lambda path: path.name)
+def test_the_chart_takes_the_values(path):
+    chart = ROOT / "charts/warmline"
+    options = ["--values", chart / "ci/minimal-values.yaml"]
+    plain, changed = (run([tool("helm"), "template", chart, *options, *more]) for more in ([], ["--values", path]))
+    assert changed.stdout != plain.stdout
 
 
 def test_the_workload_applies_and_is_the_policys_target(apply):

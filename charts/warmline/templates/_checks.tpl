@@ -49,6 +49,11 @@
 {{- if and .Values.rbac.extraScaleTargets (not .Values.rbac.create) -}}
   {{- $faults = append $faults "rbac.extraScaleTargets has no effect when rbac.create is false: grant those rights in your own role" -}}
 {{- end -}}
+{{- range .Values.rbac.extraScaleTargets -}}
+  {{- if and (not .apiGroup) (ne .resource "replicationcontrollers") -}}
+    {{- $faults = append $faults (printf "rbac.extraScaleTargets: %s needs its apiGroup, since only replicationcontrollers can be scaled in the core group" .resource) -}}
+  {{- end -}}
+{{- end -}}
 {{- range .Values.extraEnv -}}
   {{- if eq (toString .name) "WARMLINE_LEASE" -}}
     {{- $faults = append $faults "extraEnv must not set WARMLINE_LEASE: the chart does, so that only one of its pods writes" -}}

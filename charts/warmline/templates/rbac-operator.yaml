@@ -1,4 +1,9 @@
 {{- if .Values.rbac.create }}
+{{- /* The workload itself is read for its pod template, which says how many GPUs a replica takes. */}}
+{{- $scaleTargets := list
+  (dict "apiGroup" "apps" "resource" "deployments")
+  (dict "apiGroup" "apps" "resource" "statefulsets")
+  (dict "apiGroup" "leaderworkerset.x-k8s.io" "resource" "leaderworkersets") }}
 {{- /* A Role in each watched namespace, or one ClusterRole for all of them. */}}
 {{- range $namespace := .Values.watchNamespaces | default (list "") }}
 {{- $kind := ternary "ClusterRole" "Role" (empty $namespace) }}
@@ -28,13 +33,25 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
-  - apiGroups: [apps]
-    resources: [deployments/scale, statefulsets/scale]
-    verbs: [get, patch]
-  {{- range $.Values.rbac.extraScaleTargets }}
+  {{- range concat $scaleTargets ($.Values.rbac.extraScaleTargets | default list) }}
+  - apiGroups: [{{ quote .apiGroup }}]
+    resources: [{{ .resource }}]
+    verbs: [get]
   - apiGroups: [{{ quote .apiGroup }}]
     resources: [{{ .resource }}/scale]
     verbs: [get, patch]
+  {{- end }}
+  {{- if not $namespace }}
+  - apiGroups: [autoscaling.warmline.dev]
+    resources: [gpubudgets]
+    verbs: [get, list, watch]
+  - apiGroups: [autoscaling.warmline.dev]
+    resources: [gpubudgets/status]
+    verbs: [patch]
+  # A budget selects policies by the labels of their namespace.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
