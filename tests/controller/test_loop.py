@@ -5,7 +5,7 @@ import threading
 from pathlib import Path
 
 from tests.controller.rig import Rig
-from warmline.controller.metrics import POLICY_GAUGES
+from warmline.controller.readings import POLICY_GAUGES
 from warmline.kube.client import Workload
 
 

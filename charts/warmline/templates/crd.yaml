@@ -437,6 +437,23 @@ spec:
               desiredReplicas:
                 description: The count that Warmline decided on. In `Shadow`, the count that it would set.
                 type: integer
+              gpus:
+                description: Those counts in GPUs. Unset while a replica's GPUs are unknown.
+                type: object
+                required:
+                - perReplica
+                - current
+                - desired
+                properties:
+                  perReplica:
+                    description: The GPUs of one replica, its workers' too.
+                    type: number
+                  current:
+                    description: The GPUs of `currentReplicas`.
+                    type: number
+                  desired:
+                    description: The GPUs of `desiredReplicas`.
+                    type: number
               lastScaleTime:
                 description: When Warmline last changed the target's replicas.
                 type: string
@@ -465,7 +482,8 @@ spec:
                     type: string
                     maxLength: 2048
                   demandItemsPerSecond:
-                    description: 'Offered load: completions, failures and growth of the queue.'
+                    description: 'Offered load: completions, failures and growth of the queue. A language model''s items are
+                      tokens.'
                     type: number
                   demandReplicas:
                     description: Demand divided by capacity, plus the time that other models take on the same pods.
@@ -488,22 +506,30 @@ spec:
                     description: The share of time, 0 to 1, that the request counters show the replicas to be executing.
                     type: number
                   engineActivity:
-                    description: The GPUs' mean engine activity, 0 to 1. Unset without DCGM.
+                    description: The GPUs' mean engine activity, 0 to 1. Unset without DCGM or the agent.
+                    type: number
+                  promptTokensPerRequest:
+                    description: For a language model, the mean prompt, without the tokens that a cache made free.
+                    type: number
+                  outputTokensPerRequest:
+                    description: For a language model, the mean answer.
+                    type: number
+                  kvCacheShare:
+                    description: For a language model, the share of the KV cache in use, 0 to 1, as a mean over the pods.
+                    type: number
+                  preemptionsPerSecond:
+                    description: For a language model, running requests that are set back for want of KV cache.
                     type: number
               capacity:
                 description: What one replica can serve.
                 type: object
                 required:
                 - itemsPerSecond
-                - lowItemsPerSecond
-                - highItemsPerSecond
                 - source
-                - alpha
-                - beta
-                - instances
                 properties:
                   itemsPerSecond:
-                    description: The rate that one replica is taken to hold within the SLO.
+                    description: The rate that one replica is taken to hold within the SLO. For a language model, tokens at
+                      the present mix.
                     type: number
                   lowItemsPerSecond:
                     description: That rate under the most cautious reading of what has been seen.
@@ -532,6 +558,16 @@ spec:
                   maxBatchSize:
                     description: The batch limit, once it has been reached or declared.
                     type: integer
+                  prefillTokensPerSecond:
+                    description: For a language model, the prompt tokens that a replica could read if it did nothing else.
+                    type: number
+                  decodeTokensPerSecond:
+                    description: For a language model, the output tokens that a replica could write if it did nothing else.
+                    type: number
+                  leastTokenGap:
+                    description: For a language model, the time between two tokens on an otherwise idle replica.
+                    type: string
+                    maxLength: 64
               coldStart:
                 description: How long a replica takes to start.
                 type: object
@@ -586,9 +622,6 @@ spec:
               slo:
                 description: How well the SLO has been held.
                 type: object
-                required:
-                - attainmentPercent
-                - estimated
                 properties:
                   attainmentPercent:
                     description: The share of requests within the SLO, over its window or for as long as it has been watched.
@@ -597,6 +630,53 @@ spec:
                     description: True when it comes from mean times and a queueing model, because the server's latency summaries
                       are off.
                     type: boolean
+                  binding:
+                    description: For a language model, what a replica runs out of first, and so what sets its capacity.
+                    type: string
+                    enum:
+                    - timeToFirstToken
+                    - timePerOutputToken
+                    - latency
+                    - kvCache
+                    - throughput
+                  objectives:
+                    description: For a language model, each time that the SLO names.
+                    type: array
+                    maxItems: 8
+                    items:
+                      type: object
+                      required:
+                      - name
+                      - target
+                      properties:
+                        name:
+                          description: The field of `spec.slo`.
+                          type: string
+                          enum:
+                          - timeToFirstToken
+                          - timePerOutputToken
+                          - latency
+                        target:
+                          description: Its value.
+                          type: string
+                          maxLength: 64
+                        attainmentPercent:
+                          description: The share of requests within the target. Unset until one has been timed.
+                          type: number
+                        leastAttainmentPercent:
+                          description: 'The least that it can be: requests in the histogram''s bucket that holds the target
+                            all count as misses.'
+                          type: number
+                        mostAttainmentPercent:
+                          description: The most that it can be. The two are equal if the target is a bound of the server's
+                            buckets.
+                          type: number
+                        estimated:
+                          description: True when the attainment is not a plain count of requests.
+                          type: boolean
+                        capacityItemsPerSecond:
+                          description: The rate up to which one replica holds this objective.
+                          type: number
               conditions:
                 description: Warmline's findings on the policy, the target and the signals.
                 type: array

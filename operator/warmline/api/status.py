@@ -36,7 +36,7 @@ class LastDecision(ApiModel):
     message: Message
     """The decision with its arithmetic."""
     demand_items_per_second: float | None = None
-    """Offered load: completions, failures and growth of the queue."""
+    """Offered load: completions, failures and growth of the queue. A language model's items are tokens."""
     demand_replicas: float | None = None
     """Demand divided by capacity, plus the time that other models take on the same pods."""
     headroom_replicas: float | None = None
@@ -50,26 +50,49 @@ class LastDecision(ApiModel):
     busy_share: float | None = None
     """The share of time, 0 to 1, that the request counters show the replicas to be executing."""
     engine_activity: float | None = None
-    """The GPUs' mean engine activity, 0 to 1. Unset without DCGM."""
+    """The GPUs' mean engine activity, 0 to 1. Unset without DCGM or the agent."""
+    prompt_tokens_per_request: float | None = None
+    """For a language model, the mean prompt, without the tokens that a cache made free."""
+    output_tokens_per_request: float | None = None
+    """For a language model, the mean answer."""
+    kv_cache_share: float | None = None
+    """For a language model, the share of the KV cache in use, 0 to 1, as a mean over the pods."""
+    preemptions_per_second: float | None = None
+    """For a language model, running requests that are set back for want of KV cache."""
+
+
+class GpuStatus(ApiModel):
+    per_replica: float
+    """The GPUs of one replica, its workers' too."""
+    current: float
+    """The GPUs of `currentReplicas`."""
+    desired: float
+    """The GPUs of `desiredReplicas`."""
 
 
 class CapacityStatus(ApiModel):
     items_per_second: float
-    """The rate that one replica is taken to hold within the SLO."""
-    low_items_per_second: float
+    """The rate that one replica is taken to hold within the SLO. For a language model, tokens at the present mix."""
+    low_items_per_second: float | None = None
     """That rate under the most cautious reading of what has been seen."""
-    high_items_per_second: float
+    high_items_per_second: float | None = None
     """That rate under the most generous reading."""
     source: Literal["Learned", "Policy", "PreviousFit"]
     """`PreviousFit` stands in after a rollout or a change of speed, until there is a new fit."""
-    alpha: Word
+    alpha: Word | None = None
     """The time that each item adds to a batch."""
-    beta: Word
+    beta: Word | None = None
     """The time that a batch takes whatever its size."""
-    instances: int
+    instances: int | None = None
     """How many batches a replica runs at once."""
     max_batch_size: int | None = None
     """The batch limit, once it has been reached or declared."""
+    prefill_tokens_per_second: float | None = None
+    """For a language model, the prompt tokens that a replica could read if it did nothing else."""
+    decode_tokens_per_second: float | None = None
+    """For a language model, the output tokens that a replica could write if it did nothing else."""
+    least_token_gap: Word | None = None
+    """For a language model, the time between two tokens on an otherwise idle replica."""
 
 
 class ColdStartStages(ApiModel):
@@ -94,11 +117,32 @@ class ColdStartStatus(ApiModel):
     """The stages of the start that set `duration`."""
 
 
+class ObjectiveStatus(ApiModel):
+    name: Literal["timeToFirstToken", "timePerOutputToken", "latency"]
+    """The field of `spec.slo`."""
+    target: Word
+    """Its value."""
+    attainment_percent: float | None = None
+    """The share of requests within the target. Unset until one has been timed."""
+    least_attainment_percent: float | None = None
+    """The least that it can be: requests in the histogram's bucket that holds the target all count as misses."""
+    most_attainment_percent: float | None = None
+    """The most that it can be. The two are equal if the target is a bound of the server's buckets."""
+    estimated: bool | None = None
+    """True when the attainment is not a plain count of requests."""
+    capacity_items_per_second: float | None = None
+    """The rate up to which one replica holds this objective."""
+
+
 class SloStatus(ApiModel):
-    attainment_percent: float
+    attainment_percent: float | None = None
     """The share of requests within the SLO, over its window or for as long as it has been watched."""
-    estimated: bool
+    estimated: bool | None = None
     """True when it comes from mean times and a queueing model, because the server's latency summaries are off."""
+    binding: Literal["timeToFirstToken", "timePerOutputToken", "latency", "kvCache", "throughput"] | None = None
+    """For a language model, what a replica runs out of first, and so what sets its capacity."""
+    objectives: tuple[ObjectiveStatus, ...] | None = Field(default=None, max_length=8)
+    """For a language model, each time that the SLO names."""
 
 
 class SavedState(ApiModel):
@@ -117,6 +161,8 @@ class Status(ApiModel):
     """The target's Ready pods."""
     desired_replicas: int | None = None
     """The count that Warmline decided on. In `Shadow`, the count that it would set."""
+    gpus: GpuStatus | None = None
+    """Those counts in GPUs. Unset while a replica's GPUs are unknown."""
     last_scale_time: Word | None = Field(default=None, json_schema_extra={"format": "date-time"})
     """When Warmline last changed the target's replicas."""
     last_decision: LastDecision | None = None

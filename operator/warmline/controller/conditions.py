@@ -1,11 +1,13 @@
 """An outcome as conditions. Where HPA has a name for the same thing, that name is used."""
 
+from collections.abc import Collection
 from typing import Literal
 
 from warmline.api.duration import format_duration
 from warmline.api.reasons import ConditionType, Reason
 from warmline.api.spec import Mode, Spec
 from warmline.controller.outcome import Decided, Fault, Finding, Outcome
+from warmline.controller.token_status import objectives_attainable, unmeasured_objectives
 from warmline.core.decision import Decision
 from warmline.core.outliers import Trouble
 
@@ -15,7 +17,12 @@ _LIMITS = {
     Reason.WARM_MINIMUM: "TooFewReplicas",
     Reason.SCALE_UP_LIMITED: "ScaleUpLimit",
     Reason.UNEXPLAINED_GPU_ACTIVITY: Reason.UNEXPLAINED_GPU_ACTIVITY.value,
+    Reason.SCHEDULE: "TooFewReplicas",
+    Reason.NO_WAKE_SIGNAL: Reason.NO_WAKE_SIGNAL.value,
+    Reason.GPU_BUDGET: Reason.GPU_BUDGET.value,
 }
+# A policy carries these only where they apply.
+OPTIONAL = frozenset({ConditionType.GPUS_HEALTHY, ConditionType.WITHIN_BUDGET, ConditionType.ABLE_TO_WAKE})
 _TRUE_IS_GOOD = {
     ConditionType.READY,
     ConditionType.ABLE_TO_SCALE,
@@ -27,6 +34,7 @@ _TRUE_IS_GOOD = {
     ConditionType.DRAINS_CLEANLY,
     ConditionType.STATE_RESTORED,
     ConditionType.HISTORY_LOADED,
+    *OPTIONAL,
 }
 _SHORTAGES = {
     "PodsUnschedulable": "the rest wait for a node. Add GPU nodes, or see the Pending pods' events",
@@ -43,15 +51,21 @@ _OUTLIERS: dict[Trouble, tuple[str, str]] = {
 }
 # States that someone asked for.
 _INTENDED = {Reason.PAUSED.value, "TooFewReplicas", "ScaleUpLimit"}
+# The doubts that follow from having no pod, or none that has been Ready for long.
+_DOUBTS_AT_ZERO = (Reason.PODS_NOT_READY, Reason.LEARNING)
+# A target that stays at zero for one of these cannot answer a request.
+_KEPT_AT_ZERO = (Reason.NO_WAKE_SIGNAL, Reason.GPU_BUDGET)
+_WORST_FIRST = {"False": 0, "Unknown": 1, "True": 2}
 
 
 def is_warning(condition_type: str, status: str, reason: str) -> bool:
     return status == ("False" if condition_type in _TRUE_IS_GOOD else "True") and reason not in _INTENDED
 
 
-def find_conditions(spec: Spec | str, outcome: Outcome) -> dict[ConditionType, Finding]:
+def find_conditions(spec: Spec | str, outcome: Outcome, carried: Collection[str] = ()) -> dict[ConditionType, Finding]:
+    """`carried` is the types that the policy has had so far. A fault hides which of the optional ones apply."""
     if isinstance(outcome, Fault):
-        findings = _after_fault(outcome)
+        findings = _after_fault(outcome, carried)
     else:
         assert isinstance(spec, Spec)
         findings = _after_decision(spec, outcome)
@@ -59,17 +73,22 @@ def find_conditions(spec: Spec | str, outcome: Outcome) -> dict[ConditionType, F
         findings[ConditionType.STUCK] = Finding("True", outcome.reason.value, outcome.message)
     else:
         findings[ConditionType.STUCK] = Finding("False", "Ticking", "the operator handles this policy on each tick")
-    parts = [findings[ConditionType.ABLE_TO_SCALE], findings[ConditionType.SCALING_ACTIVE]]
+    able, active = findings[ConditionType.ABLE_TO_SCALE], findings[ConditionType.SCALING_ACTIVE]
     # Ready takes the worse of the two. A paused policy is doing what it was told to.
-    ready = min(reversed(parts), key=lambda part: ("False", "Unknown", "True").index(part.status))
+    ready = able if _WORST_FIRST[able.status] < _WORST_FIRST[active.status] else active
     if ready.reason == Reason.PAUSED:
         ready = ready._replace(status="True")
+    # The API server cannot know the operator's wake sources, so this is how such a policy is refused.
+    wake = findings.get(ConditionType.ABLE_TO_WAKE)
+    if wake is not None and wake.reason == "UnknownSource" and ready.status != "False":
+        ready = wake
     return {ConditionType.READY: ready} | findings
 
 
-def _after_fault(fault: Fault) -> dict[ConditionType, Finding]:
+def _after_fault(fault: Fault, carried: Collection[str]) -> dict[ConditionType, Finding]:
     failed = Finding("False", fault.reason.value, fault.message)
-    findings = dict.fromkeys(ConditionType, Finding("Unknown", NO_DECISION, "no decision could be made"))
+    kinds = [kind for kind in ConditionType if kind not in OPTIONAL or kind in carried]
+    findings = dict.fromkeys(kinds, Finding("Unknown", NO_DECISION, "no decision could be made"))
     del findings[ConditionType.READY]
     if fault.reason in (Reason.TARGET_NOT_FOUND, Reason.FAILED_GET_SCALE):
         return findings | {ConditionType.ABLE_TO_SCALE: failed}
@@ -100,6 +119,13 @@ def _after_decision(spec: Spec, outcome: Decided) -> dict[ConditionType, Finding
 def _scaling_active(spec: Spec, decision: Decision) -> Finding:
     if decision.reason in (Reason.PAUSED, Reason.SCALED_TO_ZERO, Reason.STANDING_DOWN):
         return Finding("False", decision.reason.value, decision.note)
+    if decision.current_replicas == decision.desired_replicas == 0 and decision.reason in _KEPT_AT_ZERO:
+        return Finding("False", decision.reason.value, decision.note)
+    is_from_zero = decision.reason is Reason.SCHEDULE and decision.current_replicas == 0
+    if (is_from_zero or decision.reason in (Reason.IDLE, Reason.WOKEN)) and (
+        decision.doubt is None or decision.doubt.reason in _DOUBTS_AT_ZERO
+    ):
+        return Finding("True", decision.reason.value, decision.note)
     if decision.doubt is not None:
         status: Literal["False", "Unknown"] = "Unknown" if decision.doubt.reason is Reason.LEARNING else "False"
         return Finding(status, decision.doubt.reason.value, decision.doubt.message)
@@ -109,6 +135,8 @@ def _scaling_active(spec: Spec, decision: Decision) -> Finding:
 
 
 def _slo_attainable(decision: Decision) -> Finding:
+    if decision.tokens is not None and (finding := objectives_attainable(decision.tokens)):
+        return finding
     if decision.capacity is None:
         return Finding("Unknown", "CapacityUnknown", "the model's speed is not known yet")
     if decision.capacity.is_attainable:
@@ -124,7 +152,9 @@ def _slo_attainable(decision: Decision) -> Finding:
 
 def _bottleneck(decision: Decision) -> Finding:
     if decision.engine is None:
-        return Finding("Unknown", "NoEngineActivity", "DCGM reports nothing for these pods; the other signals decide")
+        return Finding(
+            "Unknown", "NoEngineActivity", "no GPU activity is known for these pods; the other signals decide"
+        )
     if not decision.has_bottleneck_outside_gpu:
         return Finding("False", "NoQueueOnIdleGPUs", "no queue is waiting on idle GPUs")
     return Finding(
@@ -157,6 +187,8 @@ def _signals_complete(decision: Decision) -> Finding:
             "demand is estimated and attainment reads too high; raise max_queue_size, or use a timeout instead"
         )
         return Finding("False", "QueueCapped", message)
+    if decision.tokens is not None and (finding := unmeasured_objectives(decision.tokens)):
+        return finding
     if decision.lacks_pending_gauge:
         message = "the server gives no pending count, so the queue is read from its time, and later; upgrade the server"
         return Finding("False", "NoPendingGauge", message)

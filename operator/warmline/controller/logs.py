@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 # What a caller may attach through `extra`.
 _FIELDS = ("namespace", "policy", "reason")
+_NUMBERS = ("current_gpus", "desired_gpus")
 
 
 class _JsonFormatter(logging.Formatter):
@@ -17,6 +18,7 @@ class _JsonFormatter(logging.Formatter):
             "message": record.getMessage(),
         }
         entry |= {field: str(getattr(record, field)) for field in _FIELDS if hasattr(record, field)}
+        entry |= {field: getattr(record, field) for field in _NUMBERS if hasattr(record, field)}
         if record.exc_info:
             entry["exception"] = self.formatException(record.exc_info)
         return json.dumps(entry)

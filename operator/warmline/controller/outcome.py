@@ -14,6 +14,20 @@ class Finding(NamedTuple):
     message: str
 
 
+class Gpus(NamedTuple):
+    per_replica: float
+    current: float
+    desired: float
+
+
+def count_gpus(decision: Decision) -> Gpus | None:
+    each = decision.gpus_per_replica
+    if each is None:
+        return None
+    # A MIG slice is a fraction of a GPU, such as a seventh.
+    return Gpus(round(each, 3), round(each * decision.current_replicas, 3), round(each * decision.desired_replicas, 3))
+
+
 @dataclass(frozen=True, slots=True)
 class Fault:
     """Why no decision could be made. The replicas stay as they are."""
@@ -31,12 +45,18 @@ class Decided:
     write_error: str | None = None
     # The conditions that do not follow from the decision.
     findings: Mapping[ConditionType, Finding] = field(default_factory=dict)
+    # What the target's placed pods hold, with workers and terminating pods.
+    held_gpus: float | None = None
 
     @property
     def message(self) -> str:
-        if self.write_error is not None:
-            return self.decision.explain("Could not scale")
-        return self.decision.explain("Scaled" if self.scaled else "Would scale")
+        verb = "Could not scale" if self.write_error is not None else "Scaled" if self.scaled else "Would scale"
+        text, gpus = self.decision.explain(verb), count_gpus(self.decision)
+        # With one GPU a replica, the counts say it already.
+        if gpus is None or gpus.per_replica in (0, 1):
+            return text
+        change = f"{gpus.current:g}" if gpus.current == gpus.desired else f"{gpus.current:g} -> {gpus.desired:g}"
+        return f"{text}; {change} GPUs, at {gpus.per_replica:g} a replica"
 
 
 Outcome = Decided | Fault

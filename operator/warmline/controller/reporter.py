@@ -6,12 +6,13 @@ import threading
 from collections import Counter, deque
 
 from warmline.api.status import Status
+from warmline.controller.binding import BindingNews
 from warmline.controller.events import Event, events_for
 from warmline.controller.index import Index
 from warmline.controller.learning import Learning
-from warmline.controller.outcome import Decided, Outcome
+from warmline.controller.outcome import Decided, Outcome, count_gpus
 from warmline.controller.policy import Policy
-from warmline.controller.status import build_status, is_news, timestamp
+from warmline.controller.status import build_status, gist, is_news, timestamp
 from warmline.kube.client import KubeClient
 from warmline.kube.transport import Body, KubeError
 
@@ -35,29 +36,59 @@ class Reporter:
         # The policy's version before our last write and after it, for as long as the watch lags.
         self._versions = ("", "")
         self._unsent: deque[tuple[Event, str]] = deque()
-        # For /metrics, which is current even while the status in the cluster is not.
+        self._gist: object = None
+        self._binding = BindingNews()
+        self._counted_at_s = index.now_s()
+        # For /metrics, which is current even while the status in the cluster is not. Of `status`, that holds only
+        # for what `is_news` compares: its figures are made anew when it is written.
         self.status = policy.status
         self.outcome: Outcome | None = None
         self.reported_at_s: float | None = None
         self.scales: Counter[tuple[str, str]] = Counter()
+        self.gpu_seconds: float | None = None
 
     def report(self, policy: Policy, outcome: Outcome, now_s: float) -> None:
+        decided, new_gist = outcome if isinstance(outcome, Decided) else None, gist(policy, outcome)
         with self._lock:
-            status = build_status(policy, outcome, self.status, now_s)
-            for event in events_for(policy.spec, outcome, status, self.status):
-                level = logging.WARNING if event.warning else logging.INFO
-                _log.log(level, "%s", event.message, extra=self._log_fields | {"reason": event.reason})
-                self._unsent.append((event, timestamp(now_s)))
-            while len(self._unsent) > _MOST_UNSENT_EVENTS:
-                self._unsent.popleft()
-            if isinstance(outcome, Decided):
-                decision = outcome.decision
+            if new_gist != self._gist or (decided and decided.scaled):
+                status = build_status(policy, outcome, self.status, now_s)
+                self._note_events(events_for(policy.spec, outcome, status, self.status), outcome, now_s)
+                self.status, self._gist = status, new_gist
+            self._count_gpu_seconds(decided)
+            if decided:
+                decision = decided.decision
                 if _log.isEnabledFor(logging.DEBUG):
-                    _log.debug("%s", outcome.message, extra=self._log_fields | {"reason": decision.reason.value})
-                if outcome.scaled:
+                    _log.debug("%s", decided.message, extra=self._fields(decision.reason.value, outcome))
+                if decided.scaled:
                     direction = "up" if decision.desired_replicas > decision.current_replicas else "down"
                     self.scales[direction, decision.reason.value] += 1
-            self._policy, self.status, self.outcome, self.reported_at_s = policy, status, outcome, now_s
+                if decision.tokens is not None:
+                    self._binding.note(decision.tokens.binding)
+            self._policy, self.outcome, self.reported_at_s = policy, outcome, now_s
+
+    def _note_events(self, events: list[Event], outcome: Outcome, now_s: float) -> None:
+        for event in events:
+            level = logging.WARNING if event.warning else logging.INFO
+            _log.log(level, "%s", event.message, extra=self._fields(event.reason, outcome))
+            self._unsent.append((event, timestamp(now_s)))
+        while len(self._unsent) > _MOST_UNSENT_EVENTS:
+            self._unsent.popleft()
+
+    def _fields(self, reason: str, outcome: Outcome) -> dict[str, object]:
+        fields: dict[str, object] = {**self._log_fields, "reason": reason}
+        if isinstance(outcome, Decided) and (gpus := count_gpus(outcome.decision)):
+            fields |= {"current_gpus": gpus.current, "desired_gpus": gpus.desired}
+        return fields
+
+    def _count_gpu_seconds(self, decided: Decided | None) -> None:
+        """What was held at one tick is taken to be held until the next."""
+        now_s, last = self._index.now_s(), self.outcome
+        if self.gpu_seconds is not None:
+            held = last.held_gpus if isinstance(last, Decided) else None
+            self.gpu_seconds += (held or 0.0) * (now_s - self._counted_at_s)
+        elif decided and decided.held_gpus is not None and decided.decision.gpus_per_replica is not None:
+            self.gpu_seconds = 0.0
+        self._counted_at_s = now_s
 
     def due_in_s(self) -> float:
         return 0.0 if self._unsent else self._status_due_in_s()
@@ -72,12 +103,16 @@ class Reporter:
     def _status_due_in_s(self) -> float:
         if self.outcome is None:
             return math.inf
-        if is_news(self.status, self._written):
+        if (self.status is not self._written and is_news(self.status, self._written)) or self._binding.is_due:
             return 0.0
         return max(0.0, self._written_at_s + self._refresh_s - self._index.now_s())
 
     def _write_status(self, learning: Learning | None) -> None:
-        started_s, status, policy = self._index.now_s(), self.status, self._index.latest(self._policy)
+        with self._lock:
+            assert self.outcome is not None
+            assert self.reported_at_s is not None
+            self.status = build_status(self._policy, self.outcome, self.status, self.reported_at_s)
+            started_s, status, policy = self._index.now_s(), self.status, self._index.latest(self._policy)
         if policy.generation != status.observed_generation:
             return
         seen, ours = self._versions
@@ -97,6 +132,7 @@ class Reporter:
             self._expect_newer(policy, started_s)
         self._versions = policy.resource_version, version
         self._written, self._written_at_s = status, self._index.now_s()
+        self._binding.note_write(status.slo.binding if status.slo else None)
 
     def _expect_newer(self, policy: Policy, since_s: float) -> None:
         if self._index.latest(policy).resource_version == policy.resource_version:

@@ -9,13 +9,15 @@ from warmline.api.status import (
     ColdStartStages,
     ColdStartStatus,
     Condition,
+    GpuStatus,
     LastDecision,
     SloStatus,
     Status,
 )
 from warmline.controller.conditions import find_conditions
-from warmline.controller.outcome import Decided, Fault, Outcome
+from warmline.controller.outcome import Decided, Fault, Outcome, count_gpus
 from warmline.controller.policy import Policy
+from warmline.controller.token_status import objectives, percent, significant, token_capacity
 from warmline.core.decision import Decision
 
 
@@ -35,7 +37,7 @@ def build_status(policy: Policy, outcome: Outcome, last: Status, now_s: float) -
             last_transition_time=since.get((kind.value, finding.status), now),
             observed_generation=policy.generation,
         )
-        for kind, finding in find_conditions(policy.spec, outcome).items()
+        for kind, finding in find_conditions(policy.spec, outcome, _types(last)).items()
     )
     if isinstance(outcome, Fault):
         return Status(
@@ -46,20 +48,30 @@ def build_status(policy: Policy, outcome: Outcome, last: Status, now_s: float) -
             ),
             conditions=conditions,
         )
-    decision, attainment = outcome.decision, outcome.decision.attainment
+    decision, gpus = outcome.decision, count_gpus(outcome.decision)
     return Status(
         observed_generation=policy.generation,
         current_replicas=decision.current_replicas,
         ready_replicas=decision.ready_replicas,
         desired_replicas=decision.desired_replicas,
+        gpus=gpus and GpuStatus(**gpus._asdict()),
         last_scale_time=now if outcome.scaled else last.last_scale_time,
         last_decision=_last_decision(outcome, now),
         capacity=_capacity(decision),
         cold_start=_cold_start(decision),
-        slo=attainment
-        and SloStatus(attainment_percent=round(100 * attainment.share, 3), estimated=attainment.is_estimate),
+        slo=_slo(decision),
         conditions=conditions,
     )
+
+
+def gist(policy: Policy, outcome: Outcome) -> object:
+    """While this stays the same, a new status would hold no news and call for no event. It costs far less."""
+    conditions = [(kind, each[0], each[1]) for kind, each in find_conditions(policy.spec, outcome).items()]
+    if isinstance(outcome, Fault):
+        return policy.generation, outcome.reason, conditions
+    decision = outcome.decision
+    counts = decision.current_replicas, decision.ready_replicas, decision.desired_replicas, decision.gpus_per_replica
+    return policy.generation, decision.reason, conditions, counts
 
 
 def is_news(status: Status, written: Status) -> bool:
@@ -73,10 +85,15 @@ def _essentials(status: Status) -> tuple[object, ...]:
         status.current_replicas,
         status.ready_replicas,
         status.desired_replicas,
+        status.gpus and status.gpus.per_replica,
         status.last_scale_time,
         status.last_decision and status.last_decision.reason,
         [(condition.type, condition.status, condition.reason) for condition in status.conditions],
     )
+
+
+def _types(status: Status) -> set[str]:
+    return {condition.type for condition in status.conditions}
 
 
 def _rounded(value: float | None) -> float | None:
@@ -84,7 +101,7 @@ def _rounded(value: float | None) -> float | None:
 
 
 def _last_decision(outcome: Decided, now: str) -> LastDecision:
-    decision, need = outcome.decision, outcome.decision.need
+    decision, need, tokens = outcome.decision, outcome.decision.need, outcome.decision.tokens
     return LastDecision(
         time=now,
         reason=decision.reason.value,
@@ -97,10 +114,28 @@ def _last_decision(outcome: Decided, now: str) -> LastDecision:
         pending_requests=_rounded(decision.pending_requests),
         busy_share=_rounded(decision.busy_share),
         engine_activity=_rounded(decision.engine.activity) if decision.engine else None,
+        prompt_tokens_per_request=_rounded(tokens.prompt_tokens_per_request) if tokens else None,
+        output_tokens_per_request=_rounded(tokens.output_tokens_per_request) if tokens else None,
+        kv_cache_share=_rounded(tokens.kv_cache_share) if tokens else None,
+        preemptions_per_second=significant(tokens.preemptions_per_s) if tokens else None,
+    )
+
+
+def _slo(decision: Decision) -> SloStatus | None:
+    attainment, tokens = decision.attainment, decision.tokens
+    if attainment is None and tokens is None:
+        return None
+    return SloStatus(
+        attainment_percent=percent(attainment.share) if attainment else None,
+        estimated=attainment.is_estimate if attainment else None,
+        binding=tokens.binding if tokens else None,
+        objectives=objectives(tokens) if tokens else None,
     )
 
 
 def _capacity(decision: Decision) -> CapacityStatus | None:
+    if decision.tokens is not None:
+        return token_capacity(decision.tokens, decision.need.replica_items_per_s if decision.need else None)
     capacity = decision.capacity
     if capacity is None:
         return None

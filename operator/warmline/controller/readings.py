@@ -1,0 +1,148 @@
+"""One policy's gauges."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from warmline.controller.outcome import Decided, count_gpus
+from warmline.controller.reporter import Reporter
+from warmline.controller.token_status import capacity_source
+from warmline.controller.workers import Worker
+from warmline.core.decision import Decision
+from warmline.core.tokens.report import TokenReport
+
+# Name, without the `warmline_` prefix, and help.
+POLICY_GAUGES = {
+    "current_replicas": "The target's replica count.",
+    "ready_replicas": "The target's Ready pods.",
+    "desired_replicas": "The count decided on; in Shadow, the count that would be set.",
+    "gpus_per_replica": "The GPUs of one replica, its workers' too.",
+    "current_gpus": "The GPUs of the target's replica count.",
+    "desired_gpus": "The GPUs of the count decided on.",
+    "held_gpus": "The GPUs that the target's placed pods hold, terminating ones too.",
+    "decision_info": "1, with the latest decision's reason as a label.",
+    "decision_timestamp_seconds": "When the policy was last handled.",
+    "observed_generation": "The generation of the policy that was last handled.",
+    "condition": "1 for each condition, with its type, status and reason as labels.",
+    "policy_stuck": "1 while the operator cannot complete a tick for the policy.",
+    "demand_items_per_second": "Offered load.",
+    "demand_replicas": "Demand divided by capacity, plus other models' time.",
+    "headroom_replicas": "Replicas kept for what demand may add within one lead time, with its source as a label.",
+    "queue_replicas": "The count that the queue calls for; 0 while it does not threaten the SLO.",
+    "pending_requests": "Requests waiting in the pods' queues.",
+    "busy_ratio": "The share of time that the request counters show the replicas executing.",
+    "engine_activity_ratio": "The GPUs' mean engine activity.",
+    "capacity_items_per_second": "What one replica holds within the SLO, by estimate: working, low or high.",
+    "capacity_info": "1, with the capacity's source as a label.",
+    "batch_alpha_seconds": "The time that each item adds to a batch.",
+    "batch_beta_seconds": "The time that a batch takes whatever its size.",
+    "max_batch_size": "The batch limit, once reached or declared.",
+    "model_instances": "How many batches a replica runs at once.",
+    "cold_start_seconds": "From a pod's creation to its first Ready.",
+    "cold_start_info": "1, with the cold start's source as a label.",
+    "cold_start_samples": "How many starts the cold start was taken from.",
+    "cold_start_stage_seconds": "The cold start by stage: node, image or model_load.",
+    "lead_time_seconds": "The cold start plus the delay of scrape and tick.",
+    "history_minutes": "The minutes of the last 14 days whose demand is known.",
+    "slo_attainment_ratio": "The share of requests within the SLO, over its window.",
+    "slo_attainment_estimated": "1 if the attainment comes from a model, for want of latency summaries.",
+    "objective_target_seconds": "Each time that the SLO names.",
+    "objective_attainment_ratio": "The share of requests within it: working, and the sure bounds low and high.",
+    "objective_attainment_estimated": "1 if that share is not a plain count of requests.",
+    "objective_capacity_items_per_second": "The rate up to which one replica holds that objective.",
+    "binding_info": "1, with what a replica runs out of first as a label.",
+    "capacity_tokens_per_second": "What one replica could do of one phase alone: prefill or decode.",
+    "least_token_gap_seconds": "The time between two tokens on an otherwise idle replica.",
+    "request_tokens": "A request's mean tokens, by kind: prompt or output.",
+    "kv_cache_ratio": "The share of the KV cache in use, as a mean over the pods.",
+    "preemptions_per_second": "Running requests that are set back for want of KV cache.",
+}
+
+Reading = tuple[str, Mapping[str, str], float | None]
+
+
+def policy_readings(worker: Worker, reporter: Reporter) -> Iterator[Reading]:
+    status, outcome = reporter.status, reporter.outcome
+    if learning := worker.scaler.learning:
+        minutes = learning.state.planner.forecaster.history.items_per_s
+        yield "history_minutes", {}, int(np.count_nonzero(~np.isnan(minutes)))
+    yield "policy_stuck", {}, worker.is_stuck
+    if outcome is None or status.last_decision is None:
+        return
+    yield "decision_info", {"reason": status.last_decision.reason}, 1
+    yield "decision_timestamp_seconds", {}, reporter.reported_at_s
+    yield "observed_generation", {}, status.observed_generation
+    for condition in status.conditions:
+        yield "condition", {"type": condition.type, "status": condition.status, "reason": condition.reason}, 1
+    if isinstance(outcome, Decided):
+        yield from _decision_readings(outcome.decision)
+        yield from _learned_readings(outcome.decision)
+        yield from _gpu_readings(outcome)
+        if outcome.decision.tokens is not None:
+            yield from _token_readings(outcome.decision.tokens)
+
+
+def _decision_readings(decision: Decision) -> Iterator[Reading]:
+    yield "current_replicas", {}, decision.current_replicas
+    yield "ready_replicas", {}, decision.ready_replicas
+    yield "desired_replicas", {}, decision.desired_replicas
+    yield "pending_requests", {}, decision.pending_requests
+    yield "busy_ratio", {}, decision.busy_share
+    yield "engine_activity_ratio", {}, decision.engine.activity if decision.engine else None
+    if need := decision.need:
+        yield "demand_items_per_second", {}, need.demand.items_per_s
+        yield "demand_replicas", {}, need.demand_replicas
+        yield "headroom_replicas", {"source": need.headroom.source}, need.headroom_replicas
+        yield "queue_replicas", {}, need.pressure.replicas if need.pressure else 0
+        yield "capacity_items_per_second", {"estimate": "working"}, need.replica_items_per_s
+    if attainment := decision.attainment:
+        yield "slo_attainment_ratio", {}, attainment.share
+        yield "slo_attainment_estimated", {}, attainment.is_estimate
+
+
+def _learned_readings(decision: Decision) -> Iterator[Reading]:
+    if capacity := decision.capacity:
+        yield "capacity_items_per_second", {"estimate": "low"}, capacity.low_items_per_s
+        yield "capacity_items_per_second", {"estimate": "high"}, capacity.high_items_per_s
+        yield "capacity_info", {"source": capacity.source}, 1
+        yield "batch_alpha_seconds", {}, capacity.reading.likely.alpha_s
+        yield "batch_beta_seconds", {}, capacity.reading.likely.beta_s
+        yield "max_batch_size", {}, capacity.reading.max_batch
+        yield "model_instances", {}, capacity.reading.weakest.instances
+    yield "cold_start_seconds", {}, decision.cold_start.duration_s
+    yield "cold_start_info", {"source": decision.cold_start.source}, 1
+    yield "cold_start_samples", {}, decision.cold_start.samples
+    yield "lead_time_seconds", {}, decision.lead_s
+    if start := decision.cold_start.start:
+        for stage, seconds in (("node", start.node_s), ("image", start.image_s), ("model_load", start.model_load_s)):
+            yield "cold_start_stage_seconds", {"stage": stage}, seconds
+
+
+def _gpu_readings(decided: Decided) -> Iterator[Reading]:
+    if gpus := count_gpus(decided.decision):
+        yield "gpus_per_replica", {}, gpus.per_replica
+        yield "current_gpus", {}, gpus.current
+        yield "desired_gpus", {}, gpus.desired
+        yield "held_gpus", {}, decided.held_gpus
+
+
+def _token_readings(tokens: TokenReport) -> Iterator[Reading]:
+    for each in tokens.objectives:
+        objective = {"objective": each.name}
+        yield "objective_target_seconds", objective, each.target_s
+        for estimate, share in (("working", each.share), ("low", each.least_share), ("high", each.most_share)):
+            yield "objective_attainment_ratio", objective | {"estimate": estimate}, share
+        yield "objective_attainment_estimated", objective, None if each.share is None else each.is_estimate
+        yield "objective_capacity_items_per_second", objective, each.replica_items_per_s
+    if tokens.binding is not None:
+        yield "binding_info", {"limit": tokens.binding}, 1
+    if tokens.replica_items_per_s is not None:
+        yield "capacity_info", {"source": capacity_source(tokens)}, 1
+    if speed := tokens.speed:
+        yield "capacity_tokens_per_second", {"phase": "prefill"}, speed.prefill_tokens_per_s
+        yield "capacity_tokens_per_second", {"phase": "decode"}, speed.decode_tokens_per_s
+        yield "least_token_gap_seconds", {}, speed.least_token_gap_s
+    yield "request_tokens", {"kind": "prompt"}, tokens.prompt_tokens_per_request
+    yield "request_tokens", {"kind": "output"}, tokens.output_tokens_per_request
+    yield "kv_cache_ratio", {}, tokens.kv_cache_share
+    yield "preemptions_per_second", {}, tokens.preemptions_per_s

@@ -1,0 +1,67 @@
+"""One policy's reporter, fed with decisions that a test makes up, and what it sends and serves."""
+
+from collections import Counter
+from dataclasses import replace
+from types import SimpleNamespace
+
+from prometheus_client import CollectorRegistry
+
+from tests.core.builders import TICK_S, Story
+from warmline.api.status import Status
+from warmline.controller.index import Index
+from warmline.controller.metrics import Calls, OperatorMetrics
+from warmline.controller.outcome import Decided
+from warmline.controller.policy import Policy
+from warmline.controller.reporter import Reporter
+from warmline.controller.workers import Worker
+from warmline.kube.client import PolicyRef
+
+
+class Reported:
+    def __init__(self):
+        story = Story(4)
+        self.steady = story.run(1, 52)[0]
+        self.now_s, self.writes, self.status, self.events = 0.0, 0, {}, []
+        self.policy = Policy(PolicyRef("ml", "p", "u"), 1, story.spec, Status())
+        self.reporter = Reporter(self.policy, self, Index(lambda: self.now_s), TICK_S)
+
+    def patch_status(self, _, version, status):
+        self.writes, self.status = self.writes + 1, status
+        return version
+
+    def post_event(self, _, **event):
+        self.events.append(event)
+
+    def of(self, outcome):
+        """Returns the new events, as (warning, reason)."""
+        self.now_s += TICK_S
+        before = len(self.events)
+        self.reporter.report(self.policy, outcome, self.now_s)
+        self.reporter.send(None)
+        return [(event["warning"], event["reason"]) for event in self.events[before:]]
+
+    def tick(self, findings=None, held_gpus=None, **fields):
+        decision = replace(self.steady, **fields)
+        scaled = decision.desired_replicas != decision.current_replicas
+        return self.of(Decided(decision, scaled, findings=findings or {}, held_gpus=held_gpus))
+
+    def condition(self, kind):
+        found = [(each["status"], each["reason"]) for each in self.status["conditions"] if each["type"] == kind]
+        return found[0] if found else None
+
+    def message(self, kind):
+        return next(each["message"] for each in self.status["conditions"] if each["type"] == kind)
+
+    def metric(self, name, **labels):
+        worker = Worker(SimpleNamespace(learning=None), 0, self.reporter)
+        loop = SimpleNamespace(
+            workers=SimpleNamespace(by_policy={self.policy.ref: worker}),
+            leadership=SimpleNamespace(is_leader=True),
+            problems=list,
+            ticks=1,
+            last_tick_at_s=0,
+            last_tick_duration_s=0,
+        )
+        registry = CollectorRegistry()
+        registry.register(OperatorMetrics(loop, Calls(*[Counter()] * 3)))
+        return registry.get_sample_value(f"warmline_{name}", {"namespace": "ml", "name": "p", **labels})
