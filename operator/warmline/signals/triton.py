@@ -8,39 +8,34 @@ from warmline.api.spec import Server
 from warmline.core.observation import Doubt, PodLoad
 from warmline.signals.prometheus import Series
 from warmline.signals.promql import Scope
-from warmline.signals.server import Scrape
+from warmline.signals.server import Scrape, Values, find_unknown_model, of_newest_scrape
 
-_SUCCESS = "nv_inference_request_success"
-_FAILURE = "nv_inference_request_failure"
-_ITEMS = "nv_inference_count"
+SUCCESS = "nv_inference_request_success"
+FAILURE = "nv_inference_request_failure"
+ITEMS = "nv_inference_count"
 _BATCHES = "nv_inference_exec_count"
 _CACHE_HITS = "nv_cache_num_hits_per_model"
-_REQUEST_US = "nv_inference_request_duration_us"
-_QUEUE_US = "nv_inference_queue_duration_us"
+REQUEST_US = "nv_inference_request_duration_us"
+QUEUE_US = "nv_inference_queue_duration_us"
 _COMPUTE_US = tuple(f"nv_inference_compute_{stage}_duration_us" for stage in ("input", "infer", "output"))
-_COUNTERS = (_SUCCESS, _FAILURE, _ITEMS, _BATCHES, _CACHE_HITS, _REQUEST_US, _QUEUE_US, *_COMPUTE_US)
+_COUNTERS = (SUCCESS, FAILURE, ITEMS, _BATCHES, _CACHE_HITS, REQUEST_US, QUEUE_US, *_COMPUTE_US)
 # Without any one of these, a loaded pod would look idle.
-_NEEDED = (_ITEMS, _BATCHES, _REQUEST_US, _QUEUE_US, _COMPUTE_US[1])
-_PENDING = "nv_inference_pending_request_count"
-_SUMMARY_US = "nv_inference_request_summary_us"
-_LISTED_MODELS = 10
+_NEEDED = (ITEMS, _BATCHES, REQUEST_US, QUEUE_US, _COMPUTE_US[1])
+PENDING = "nv_inference_pending_request_count"
+SUMMARY_US = "nv_inference_request_summary_us"
 # Handing a request to an idle instance takes longer than this.
 _LEAST_REAL_QUEUE_S = 10e-6
 
-HEARTBEAT_METRIC = _SUCCESS
-
-Values = Mapping[tuple[str, str], float]
+HEARTBEAT_METRIC = SUCCESS
 
 
 def query(scope: Scope) -> str:
     pod = f"__name__,{scope.namespace_label},{scope.pod_label},model"
-    model = f"{scope.namespace_label},{scope.pod_label},model"
-    # A pod that takes over a name has a new address. Its predecessor's higher counters may linger, and would win.
-    newest = f"and on({model},instance) topk by({model})(1,timestamp({scope.select(HEARTBEAT_METRIC)}))"
+    newest = of_newest_scrape(scope, HEARTBEAT_METRIC, "model")
     # The inner max drops copies, from an HA pair or a second scrape job. The sum then joins GPUs and failure reasons.
-    distinct = f"max by({pod},version,gpu_uuid,reason)({scope.select(*_COUNTERS, _PENDING)} {newest})"
+    distinct = f"max by({pod},version,gpu_uuid,reason)({scope.select(*_COUNTERS, PENDING)} {newest})"
     # The comparison drops the NaN of an idle summary.
-    return f"sum by({pod},version)({distinct}) or max by({pod},quantile)({scope.select(_SUMMARY_US)} > 0 {newest})"
+    return f"sum by({pod},version)({distinct}) or max by({pod},quantile)({scope.select(SUMMARY_US)} > 0 {newest})"
 
 
 def file_under(series: Series) -> tuple[str, tuple[str, str]]:
@@ -49,18 +44,17 @@ def file_under(series: Series) -> tuple[str, tuple[str, str]]:
 
 
 def find_fault(server: Server, scrapes: list[Scrape]) -> Doubt | None:
-    reported = {model for scrape in scrapes for model in scrape.models}
-    if not reported:
-        return Doubt(Reason.NO_METRICS, "the pods' series hold no numbers; check what Prometheus scrapes from them")
-    for field, model in (("server.model", server.model), *(("server.steps", step) for step in server.steps)):
-        if model not in reported:
-            names = ", ".join(sorted(name[:64] for name in reported)[:_LISTED_MODELS])
-            return Doubt(Reason.UNKNOWN_MODEL, f"no pod reports a model {model!r}; check {field}. They report: {names}")
+    if doubt := find_unknown_model(server, scrapes):
+        return doubt
     for metric in _NEEDED:
         if not any(_has(scrape.models.get(server.model, {}), metric) for scrape in scrapes):
-            fix = "run Triton without counter_latencies=false, and keep its series in Prometheus"
-            return Doubt(Reason.NO_METRICS, f"{metric} is missing; {fix}")
+            return doubt_of_missing(metric)
     return None
+
+
+def doubt_of_missing(metric: str) -> Doubt:
+    fix = "run Triton without counter_latencies=false, and keep its series in Prometheus"
+    return Doubt(Reason.NO_METRICS, f"{metric} is missing; {fix}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +68,7 @@ class _Work:
     @property
     def computed(self) -> float:
         # A cache hit succeeds without any compute.
-        return max(0.0, self.growth[_SUCCESS] - self.growth[_CACHE_HITS])
+        return max(0.0, self.growth[SUCCESS] - self.growth[_CACHE_HITS])
 
     @property
     def mean_compute_s(self) -> float:
@@ -87,7 +81,7 @@ class _Work:
     @property
     def is_ensemble(self) -> bool:
         """An ensemble never batches or waits, and its compute time is its steps' over again."""
-        return self.growth[_BATCHES] == self.computed and self.mean_s(_QUEUE_US) < _LEAST_REAL_QUEUE_S
+        return self.growth[_BATCHES] == self.computed and self.mean_s(QUEUE_US) < _LEAST_REAL_QUEUE_S
 
     def mean_s(self, metric: str) -> float:
         return _mean_s(self.growth[metric], self.computed)
@@ -118,34 +112,34 @@ def load_between(server: Server, before: Scrape, after: Scrape) -> PodLoad | Non
         start_s=before.at_s,
         end_s=after.at_s,
         requests=entry.computed,
-        items=entry.growth[_ITEMS],
-        failures=entry.growth[_FAILURE],
+        items=entry.growth[ITEMS],
+        failures=entry.growth[FAILURE],
         batches=busiest.growth[_BATCHES],
-        mean_latency_s=entry.mean_s(_REQUEST_US),
-        mean_queue_s=busiest.mean_s(_QUEUE_US),
+        mean_latency_s=entry.mean_s(REQUEST_US),
+        mean_queue_s=busiest.mean_s(QUEUE_US),
         mean_compute_s=busiest.mean_compute_s,
         pending=sum(pending) if pending else None,
         pending_growth=sum(in_requests(step, step.pending_growth) for step in queues),
         other_busy_share=sum(done.busy_s for model, done in work.items() if model not in own and not done.is_ensemble)
         / (after.at_s - before.at_s),
-        latency_quantiles=_quantiles(after.models[server.model]),
+        latency_quantiles=latency_quantiles(after.models[server.model]),
     )
 
 
 def _work_between(before: Values, after: Values) -> _Work | None:
-    growth = dict.fromkeys((*_COUNTERS, _PENDING), 0.0)
+    growth = dict.fromkeys((*_COUNTERS, PENDING), 0.0)
     pending: float | None = None
     for key, value in after.items():
         metric = key[0]
-        if metric == _PENDING:
+        if metric == PENDING:
             pending = (pending or 0.0) + value
         # A version that has just appeared has no start to count from.
         if metric in growth and key in before:
-            if value < before[key] and metric != _PENDING:
+            if value < before[key] and metric != PENDING:
                 return None
             growth[metric] += value - before[key]
-    is_comparable = any(key[0] == _SUCCESS and key in before for key in after)
-    return _Work(growth, pending, growth[_PENDING]) if is_comparable else None
+    is_comparable = any(key[0] == SUCCESS and key in before for key in after)
+    return _Work(growth, pending, growth[PENDING]) if is_comparable else None
 
 
 def _has(values: Values, metric: str) -> bool:
@@ -160,13 +154,13 @@ def _lifetime_busy_us(values: Values) -> float:
     def total(*metrics: str) -> float:
         return sum(value for (name, _), value in values.items() if name in metrics)
 
-    return total(*_COMPUTE_US) * total(_BATCHES) / max(1.0, total(_SUCCESS))
+    return total(*_COMPUTE_US) * total(_BATCHES) / max(1.0, total(SUCCESS))
 
 
-def _quantiles(values: Values) -> tuple[tuple[float, float], ...]:
+def latency_quantiles(values: Values) -> tuple[tuple[float, float], ...]:
     quantiles: list[tuple[float, float]] = []
     try:
-        found = sorted((float(label), value / 1e6) for (name, label), value in values.items() if name == _SUMMARY_US)
+        found = sorted((float(label), value / 1e6) for (name, label), value in values.items() if name == SUMMARY_US)
     except ValueError:
         return ()
     for quantile, latency_s in found:

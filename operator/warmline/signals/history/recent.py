@@ -14,14 +14,13 @@ from warmline.signals.history.scope import NarrowScope
 from warmline.signals.history.servers import SERVER_PASTS
 from warmline.signals.prometheus import Prometheus, Series
 from warmline.signals.promql import any_of
-from warmline.signals.server import Scrape
+from warmline.signals.server import LONGEST_INTERVAL_S, SHORTEST_INTERVAL_S, Scrape
 
 _STEPS = 32
 # Twice what a fit takes.
 _ENOUGH_SCRAPES = 16
 _MOST_PODS = 6
 _LONGEST_SCRAPE_INTERVAL_S = 60
-_SHORTEST_INTERVAL_S, _LONGEST_INTERVAL_S = 0.5, 300.0
 
 # By pod name, then by the time of the step that saw it.
 Scrapes = Mapping[str, Mapping[float, Scrape]]
@@ -84,9 +83,9 @@ def _loads(server: Server, pod: Pod, scrapes: Mapping[float, Scrape]) -> dict[fl
         # A StatefulSet reuses names, so an earlier scrape may be another pod's.
         if scrape.at_s < (pod.start.ready_s or 0.0):
             continue
-        if before is None or scrape.at_s - before.at_s > _LONGEST_INTERVAL_S:
+        if before is None or scrape.at_s - before.at_s > LONGEST_INTERVAL_S:
             before, load = scrape, None
-        elif scrape.at_s - before.at_s >= _SHORTEST_INTERVAL_S:
+        elif scrape.at_s - before.at_s >= SHORTEST_INTERVAL_S:
             before, load = scrape, SERVER_TYPES[server.type].load_between(server, before, scrape)
         if load is not None:
             loads[at_s] = load

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Protocol
 
 from warmline.api.spec import Server
-from warmline.signals.history import triton
+from warmline.signals.history import tensorrt_llm, triton, vllm
 from warmline.signals.history.scope import NarrowScope
 
 
@@ -21,4 +21,4 @@ class ServerPast(Protocol):
         """One series: the items a second that all of the scope's pods were asked for, over the window."""
 
 
-SERVER_PASTS: Mapping[str, ServerPast] = {"triton": triton}
+SERVER_PASTS: Mapping[str, ServerPast] = {"triton": triton, "vllm": vllm, "tensorrt-llm": tensorrt_llm}

@@ -3,7 +3,7 @@
 from warmline.api.spec import Server
 from warmline.signals.history.scope import NarrowScope
 from warmline.signals.promql import any_of
-from warmline.signals.triton import _FAILURE, _ITEMS
+from warmline.signals.triton import FAILURE, ITEMS
 
 
 def own_models(scope: NarrowScope, server: Server) -> NarrowScope:
@@ -11,7 +11,7 @@ def own_models(scope: NarrowScope, server: Server) -> NarrowScope:
 
 
 def presence_query(scope: NarrowScope, server: Server) -> str:
-    return f"count({scope.where('model', '=', server.model).select(_ITEMS)})"
+    return f"count({scope.where('model', '=', server.model).select(ITEMS)})"
 
 
 def demand_query(scope: NarrowScope, server: Server, window_s: int, items_per_request: float) -> str:
@@ -21,4 +21,4 @@ def demand_query(scope: NarrowScope, server: Server, window_s: int, items_per_re
         return f"sum(max by({scope.pod_label},version,gpu_uuid,reason)(rate({selector}[{window_s}s])))"
 
     # A minute without the items' series has no value, whether or not it has failures.
-    return f"{rate(_ITEMS)} + ({items_per_request:.3f} * {rate(_FAILURE)} or vector(0))"
+    return f"{rate(ITEMS)} + ({items_per_request:.3f} * {rate(FAILURE)} or vector(0))"
