@@ -43,6 +43,19 @@ prometheus:
     gpuNamespace: ""
     gpuPod: ""
 
+# The gateways' request counters that can wake a workload from zero replicas, by the name that policies use for them
+# (docs/zero.md). At most 10, and each costs one query a tick.
+#   ingress:
+#     metric: nginx_ingress_controller_requests
+#     # The labels that hold the backend's namespace and Service.
+#     namespaceLabel: exported_namespace
+#     serviceLabel: exported_service
+#     # Optional: exact label values that a series must have.
+#     matchers: {controller_class: k8s.io/ingress-nginx}
+#     # Optional: a metric that exists whenever the gateway is scraped.
+#     heartbeatMetric: nginx_ingress_controller_build_info
+wakeSources: {}
+
 # How often Warmline decides, from 500ms to 2m. There is little to gain below Prometheus's scrape interval.
 tick: 15s
 

@@ -16,13 +16,19 @@ from e2e.testbed.tiers import require_tier
 _OUTCOME = pytest.StashKey[Future[None]]()
 _SCENE = pytest.StashKey[Scene]()
 _FIGURES = pytest.StashKey[list[str]]()
+_GATEWAY = {
+    "metric": "gateway_requests_total",
+    "namespaceLabel": "backend_namespace",
+    "serviceLabel": "backend_service",
+    "heartbeatMetric": "gateway_build_info",
+}
 
 
 @pytest.fixture(scope="session")
 def bed() -> Iterator[Bed]:
     require_tier("cluster", why_no_cluster())
     with open_testbed() as opened:
-        opened.release.install(values={"steerScaleDown": True})
+        opened.release.install(values={"steerScaleDown": True, "wakeSources": {"gateway": _GATEWAY}})
         yield opened
 
 

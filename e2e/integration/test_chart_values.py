@@ -95,6 +95,7 @@ def test_values_reach_the_pod():
     for name in ("imagePullSecrets", "nodeSelector", "tolerations", "affinity", "priorityClassName"):
         assert pod[name] == values[name]
     assert pod["topologySpreadConstraints"] == values["topologySpreadConstraints"]
+    assert json.loads(settings["WAKE_SOURCES"]) == values["wakeSources"]
     assert settings["STEER_SCALE_DOWN"] == "true"
 
 
@@ -235,6 +236,8 @@ def test_the_crd_roles_and_account_can_be_left_to_others():
             "secrets needs its apiGroup",
         ),
         (r"podLabels.app\.kubernetes\.io/name=other", "podLabels must not set app.kubernetes.io/name"),
+        ("wakeSources.gateway.metric=requests_total", "wakeSources/gateway.*namespaceLabel"),
+        ("wakeSources.a.metric=sum(x),wakeSources.a.namespaceLabel=b,wakeSources.a.serviceLabel=c", "a/metric"),
         ("tick=15", "/tick"),
         ("replicas=-1", "/replicas"),
         ("replicaCount=2", "'replicaCount' not allowed"),

@@ -18,6 +18,13 @@ prometheus:
     pod: kubernetes_pod_name
     gpuNamespace: pod_namespace
     gpuPod: pod_name
+wakeSources:
+  ingress:
+    metric: nginx_ingress_controller_requests
+    namespaceLabel: exported_namespace
+    serviceLabel: exported_service
+    matchers: {controller_class: k8s.io/ingress-nginx}
+    heartbeatMetric: nginx_ingress_controller_build_info
 tick: 10s
 log: {format: json, level: debug}
 watchNamespaces: [vision, speech]

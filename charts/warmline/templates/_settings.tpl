@@ -6,6 +6,9 @@ LEASE: {{ .Release.Namespace }}/{{ include "warmline.fullname" . }}
 {{- if .Values.steerScaleDown }}
 STEER_SCALE_DOWN: "true"
 {{- end }}
+{{- with .Values.wakeSources }}
+WAKE_SOURCES: {{ toJson . | quote }}
+{{- end }}
 LOG_FORMAT: {{ .Values.log.format | quote }}
 LOG_LEVEL: {{ .Values.log.level | quote }}
 {{- with .Values.prometheus }}
