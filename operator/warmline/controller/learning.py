@@ -78,10 +78,16 @@ class Learning:
             self._put_aside(saved, error.reason, str(error))
             return
         self._saved_is_anothers = content is not None and content.subject != self.subject
-        if content is None or self._saved_is_anothers or self.state.learner.capacity is not None:
+        if content is None or self._saved_is_anothers or self.state.knows_capacity:
             return
         resumed = resume(content.memory, pods)
-        self.state = replace(self.state, learner=resumed.learner, starts=resumed.starts, attainment=resumed.attainment)
+        self.state = replace(
+            self.state,
+            learner=resumed.learner,
+            starts=resumed.starts,
+            attainment=resumed.attainment,
+            tokens=resumed.tokens,
+        )
         self._burstiness = content.memory.burstiness
         self._restored = Finding("True", "Restored", "capacity, cold starts and attainment go on from the saved state")
 

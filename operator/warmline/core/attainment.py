@@ -8,7 +8,9 @@ from warmline.core.fleet import Fleet
 from warmline.core.observation import PodLoad
 from warmline.core.quantiles import miss_share_at
 
-_BUCKETS = 24
+WINDOW_BUCKETS = 24
+# A few scrapes without summaries, as when a pod wakes from idle, do not make the whole an estimate.
+ESTIMATED_SHARE = 0.05
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +41,7 @@ def record_attainment(log: AttainmentLog, fleet: Fleet, slo: Slo, modelled_miss:
     # Misses counted against another latency say nothing of this one.
     kept = log.buckets if log.latency_s == slo.longest_s else ()
     buckets = [bucket for bucket in kept if now_s - slo.window_s < bucket.start_s <= now_s]
-    if not buckets or now_s - buckets[-1].start_s >= slo.window_s / _BUCKETS:
+    if not buckets or now_s - buckets[-1].start_s >= slo.window_s / WINDOW_BUCKETS:
         buckets.append(Bucket(now_s))
     last = buckets.pop()
     requests, misses, estimated = last.requests, last.misses, last.estimated
@@ -59,8 +61,8 @@ def attainment(log: AttainmentLog) -> Attainment | None:
     if requests <= 0:
         return None
     misses = sum(bucket.misses for bucket in log.buckets)
-    # A few scrapes without summaries, as when a pod wakes from idle, do not make the whole an estimate.
-    return Attainment(1 - misses / requests, sum(bucket.estimated for bucket in log.buckets) > 0.05 * requests)
+    estimated = sum(bucket.estimated for bucket in log.buckets)
+    return Attainment(1 - misses / requests, estimated > ESTIMATED_SHARE * requests)
 
 
 def _estimate_miss(load: PodLoad, latency_s: float, modelled_miss: float) -> float:

@@ -4,10 +4,11 @@ from dataclasses import dataclass, field, replace
 
 from warmline.api.reasons import Reason
 from warmline.api.spec import Spec
-from warmline.core.attainment import AttainmentLog, attainment, record_attainment
+from warmline.core.attainment import AttainmentLog
 from warmline.core.budget.limit import within_budget
 from warmline.core.calm import Calm, calm_reason
-from warmline.core.capacity.learner import Learner, learn_capacity
+from warmline.core.capacity.assess import assess_batches
+from warmline.core.capacity.learner import Learner
 from warmline.core.cold_start import StartLog, estimate_cold_start, record_starts
 from warmline.core.decision import Decision
 from warmline.core.demand import Demand, measure_demand
@@ -20,11 +21,11 @@ from warmline.core.need import add_up
 from warmline.core.observation import Observation
 from warmline.core.outliers import Outliers, find_outliers, new_pods_stay_idle, order_for_removal, without_outliers
 from warmline.core.pace import Pace, Situation
-from warmline.core.queue_cap import QueueCap, read_queue_cap
-from warmline.core.queue_pressure import find_pressure, find_swamped_pod
+from warmline.core.queue_cap import QueueCap
 from warmline.core.sane import make_sane
 from warmline.core.supply import Supply, read_supply
 from warmline.core.timing import Timing
+from warmline.core.tokens.assess import TokenState, assess_tokens
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +44,12 @@ class State:
     supply: Supply = field(default_factory=Supply)
     queue_cap: QueueCap = field(default_factory=QueueCap)
     calm: Calm = field(default_factory=Calm)
+    # For a server that generates tokens, in place of the learner, the attainment and the queue's cap.
+    tokens: TokenState | None = None
+
+    @property
+    def knows_capacity(self) -> bool:
+        return (self.tokens.learner if self.tokens else self.learner).capacity is not None
 
 
 def decide(policy: Spec, state: State, observation: Observation, now_s: float) -> tuple[Decision, State]:
@@ -52,39 +59,31 @@ def decide(policy: Spec, state: State, observation: Observation, now_s: float) -
     cold_start = estimate_cold_start(starts, policy, now_s)
     supply = read_supply(state.supply, observation, starts, policy.scale_target_ref.kind, now_s)
     timing = Timing(cold_start.duration_s, fleet.sample_s, observation.tick_s)
-    demand = measure_demand(state.demand, fleet, timing, now_s)
+    shape = state.tokens.learner.shape if state.tokens else None
+    demand = measure_demand(state.demand, fleet, timing, now_s, shape.spread if shape else 1.0)
     burstiness = demand.burstiness if demand else 1.0
     outliers = find_outliers(state.outliers, fleet, state.learner.capacity, burstiness, slo.longest_s)
     typical = without_outliers(fleet, outliers)
 
-    learner, modelled_miss = state.learner, 0.0
-    if demand is not None and fleet.samples:
-        learner = learn_capacity(learner, policy, typical, demand, now_s)
-        if learner.capacity is not None:
-            modelled_miss = learner.capacity.miss_share(demand.items_per_s / fleet.ready, slo.longest_s)
-    attainment_log = record_attainment(state.attainment, fleet, slo, modelled_miss, now_s)
-    held, capacity = attainment(attainment_log), learner.capacity
-    latency_s = capacity.sized_for_latency_s if capacity else slo.longest_s
-    cap = read_queue_cap(state.queue_cap, typical, learner.evidence.template, latency_s, now_s)
+    learner, log, cap, tokens, report = state.learner, state.attainment, state.queue_cap, state.tokens, None
+    if policy.server.generates_tokens:
+        assessed, report, tokens = assess_tokens(tokens or TokenState(), slo, fleet, typical, demand, timing, now_s)
+    else:
+        assessed, learner, log, cap = assess_batches(learner, log, cap, policy, fleet, typical, demand, timing, now_s)
 
     planner, need = state.planner, None
     if demand is not None and fleet.samples:
         measured = Measured(
             demand.items_per_s,
             demand.noise_items_per_s,
-            attainment_log.miss_share_now,
-            1 - held.share if held else 0.0,
+            assessed.miss_share_now,
+            assessed.miss_share_in_window,
             has_rival=observation.rival is not None,
             has_shortage=supply.shortage is not None,
         )
-        # An SLO that is out of reach has no budget to steer by.
-        curve = capacity.curve if capacity and capacity.is_attainable else None
-        planner = update_planner(planner, measured, curve, policy, timing, now_s)
+        planner = update_planner(planner, measured, assessed.curve, policy, timing, now_s)
         headroom = plan_headroom(planner, demand.items_per_s, policy.spike, timing)
-        known_items_per_s = capacity.low_items_per_s if capacity else 0.0
-        pressure = find_pressure(typical, demand, latency_s, known_items_per_s, cap.refused_share, timing)
-        sick_pods = len(outliers.names("wedged", "slow"))
-        need = add_up(fleet, demand, capacity, headroom, pressure, sick_pods, cap.safe_items_per_s)
+        need = add_up(fleet, demand, assessed, headroom, sick_pods=len(outliers.names("wedged", "slow")))
 
     has_queue = need is not None and need.pressure is not None
     if has_queue and supply.shortage and fleet.doubt and fleet.doubt.reason is Reason.REQUESTS_FAILING:
@@ -96,7 +95,7 @@ def decide(policy: Spec, state: State, observation: Observation, now_s: float) -
         current=observation.replicas,
         fleet=fleet,
         need=need,
-        swamped_pod=find_swamped_pod(typical, latency_s),
+        swamped_pod=assessed.swamped_pod,
         engine=engine,
         timing=timing,
         now_s=now_s,
@@ -119,13 +118,13 @@ def decide(policy: Spec, state: State, observation: Observation, now_s: float) -
         note=verdict.note,
         doubt=fleet.doubt,
         need=need,
-        capacity=capacity,
+        capacity=learner.capacity,
         cold_start=cold_start,
         lead_s=timing.lead_s,
         pending_requests=_pending_requests(fleet),
         busy_share=busy_share(fleet),
         engine=engine,
-        attainment=held,
+        attainment=assessed.attainment,
         shortage=supply.shortage,
         outliers=outliers,
         queue_cap=cap.highest if cap.is_proven else None,
@@ -135,10 +134,11 @@ def decide(policy: Spec, state: State, observation: Observation, now_s: float) -
         claim=claim,
         grant=observation.grant,
         gpus_per_replica=observation.gpus_per_replica,
+        tokens=report,
         removal_order=order_for_removal(observation.pods, fleet, outliers) if is_down else (),
     )
     return decision, State(
-        fleet_memory, demand, learner, starts, planner, engine, attainment_log, pace, outliers, supply, cap, calm
+        fleet_memory, demand, learner, starts, planner, engine, log, pace, outliers, supply, cap, calm, tokens
     )
 
 

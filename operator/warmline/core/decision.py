@@ -15,6 +15,7 @@ from warmline.core.observation import Doubt
 from warmline.core.outliers import Outliers
 from warmline.core.queue_pressure import QueuePressure
 from warmline.core.supply import Shortage
+from warmline.core.tokens.objectives import WORDING
 from warmline.core.tokens.report import TokenReport
 from warmline.core.wake_reading import WakeReading
 
@@ -73,20 +74,22 @@ class Decision:
             head = f"{verb} {self.current_replicas} -> {self.desired_replicas}"
         parts = []
         if self.need is not None:
-            parts = [_explain_queue(self.need), _explain_demand(self.need, self.cold_start)]
+            unit = "req/s" if self.need.demand.items_per_request < 1.005 else "tokens/s" if self.tokens else "items/s"
+            parts = [_explain_queue(self.need, unit), _explain_demand(self.need, self.cold_start, unit, self.tokens)]
         # A hold is explained by what holds it, and a change by its arithmetic.
         parts.insert(0 if self.desired_replicas == self.current_replicas else len(parts), self.note)
         return f"{head}: {'; '.join(filter(None, parts))}"
 
 
-def _explain_demand(need: Need, cold_start: ColdStart) -> str:
+def _explain_demand(need: Need, cold_start: ColdStart, unit: str, tokens: TokenReport | None) -> str:
     demand, rate = need.demand, need.replica_items_per_s
     if rate is None:
-        return "" if need.pressure else f"demand is {_rate(need)}"
+        return "" if need.pressure else f"demand is {_figure(demand.items_per_s)} {unit}"
     base = need.headroom.base_items_per_s
-    text = f"{_rate(need, base)} / {_figure(rate)} a replica = {base / rate:.1f}"
+    limit = f" (set by {WORDING[tokens.binding]})" if tokens and tokens.binding else ""
+    text = f"{_figure(base)} {unit} / {_figure(rate)} a replica{limit} = {base / rate:.1f}"
     if base < 0.995 * demand.items_per_s:
-        text = f"the error budget covers {_rate(need)} for now; {text}"
+        text = f"the error budget covers {_figure(demand.items_per_s)} {unit} for now; {text}"
     if demand.other_replicas >= 0.05:
         text += f", + {demand.other_replicas:.1f} for other models"
     if need.sick_pods:
@@ -100,24 +103,20 @@ def _explain_demand(need: Need, cold_start: ColdStart) -> str:
     )
 
 
-def _explain_queue(need: Need) -> str:
+def _explain_queue(need: Need, unit: str) -> str:
     pressure: QueuePressure | None = need.pressure
     if pressure is None:
         return ""
     pending = "no pending gauge" if pressure.pending is None else f"{pressure.pending:.0f} pending"
     if pressure.refused_share:
         pending += f", at the cap, which is taken to refuse {pressure.refused_share:.0%}"
-    offered = _rate(need, need.demand.items_per_s / (1 - pressure.refused_share))
+    offered = f"{_figure(need.demand.items_per_s / (1 - pressure.refused_share))} {unit}"
+    cause = pressure.cause or f"requests queue for {format_duration(pressure.mean_queue_s)}"
     return (
-        f"requests queue for {format_duration(pressure.mean_queue_s)} ({pending}), so {offered} / "
+        f"{cause} ({pending}), so {offered} / "
         f"{_figure(pressure.held_items_per_s)} a queueing replica = {pressure.demand_replicas:.1f}, "
         f"+ {pressure.backlog_replicas:.1f} for the backlog"
     )
-
-
-def _rate(need: Need, items_per_s: float | None = None) -> str:
-    unit = "req/s" if need.demand.items_per_request < 1.005 else "items/s"
-    return f"{_figure(need.demand.items_per_s if items_per_s is None else items_per_s)} {unit}"
 
 
 def _figure(value: float) -> str:

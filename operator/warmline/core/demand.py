@@ -39,8 +39,13 @@ def is_settled(fleet: Fleet) -> bool:
     return len(fleet.joins_s) + len(fleet.departures_s) <= _SETTLED_CHURN * fleet.ready
 
 
-def measure_demand(last: Demand | None, fleet: Fleet, timing: Timing, now_s: float) -> Demand | None:
-    """Carries the last figure forward when the fleet has nothing to say."""
+def measure_demand(
+    last: Demand | None, fleet: Fleet, timing: Timing, now_s: float, size_spread: float = 1.0
+) -> Demand | None:
+    """Carries the last figure forward when the fleet has nothing to say.
+
+    Requests of unlike sizes multiply the variance of their sum by `size_spread`.
+    """
     loads = [sample.load for sample in fleet.samples if sample.is_established]
     if not loads:
         return last
@@ -64,16 +69,17 @@ def measure_demand(last: Demand | None, fleet: Fleet, timing: Timing, now_s: flo
         return replace(sampled, noise_items_per_s=_noise(sampled.items_per_s, items_per_request, timing.sample_s))
     if not is_settled(fleet) and sampled.items_per_s <= last.items_per_s:
         return replace(last, measured_at_s=now_s)
-    return _with_burstiness(_blend(last, sampled, timing), fleet)
+    return _with_burstiness(_blend(last, sampled, timing, size_spread), fleet)
 
 
 def _noise(items_per_s: float, items_per_burst: float, window_s: float) -> float:
     return math.sqrt(items_per_s * items_per_burst / window_s)
 
 
-def _blend(last: Demand, sampled: Demand, timing: Timing) -> Demand:
+def _blend(last: Demand, sampled: Demand, timing: Timing, size_spread: float) -> Demand:
     level = max(last.items_per_s, sampled.items_per_s)
-    sample_noise = _noise(level, sampled.items_per_request * max(1.0, last.burstiness), timing.sample_s)
+    items_per_burst = sampled.items_per_request * max(1.0, last.burstiness) * size_spread
+    sample_noise = _noise(level, items_per_burst, timing.sample_s)
     longest_s = max(4 * timing.sample_s, timing.lead_s / 4)
     smoothing_s = min(longest_s, _REQUESTS_TO_SMOOTH * sampled.items_per_request / max(level, 1e-9))
     weight = 1 - math.exp(-max(0.0, sampled.measured_at_s - last.measured_at_s) / smoothing_s)
@@ -88,7 +94,7 @@ def _blend(last: Demand, sampled: Demand, timing: Timing) -> Demand:
     return replace(
         last,
         items_per_s=items_per_s,
-        noise_items_per_s=_noise(items_per_s, sampled.items_per_request * max(1.0, last.burstiness), window_s),
+        noise_items_per_s=_noise(items_per_s, items_per_burst, window_s),
         items_per_request=blend(last.items_per_request, sampled.items_per_request),
         other_replicas=blend(last.other_replicas, sampled.other_replicas),
         measured_at_s=sampled.measured_at_s,

@@ -14,6 +14,7 @@ from warmline.core.capacity.reading import Reading
 from warmline.core.cold_start import Start, StartLog
 from warmline.core.decide import State
 from warmline.core.observation import Pod
+from warmline.core.tokens.assess import TokenState
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,10 +28,11 @@ class Memory:
     attainment: AttainmentLog
     # The figure, and the samples behind it.
     burstiness: tuple[float, float] | None
+    tokens: TokenState | None
 
 
 def remember(state: State) -> Memory:
-    learner, starts, demand = state.learner, state.starts, state.demand
+    learner, starts, demand, tokens = state.learner, state.starts, state.demand, state.tokens
     burstiness = (demand.burstiness, demand.burstiness_samples) if demand else None
     return Memory(
         learner.evidence,
@@ -40,6 +42,7 @@ def remember(state: State) -> Memory:
         starts.updated_at_s,
         state.attainment,
         burstiness,
+        tokens and replace(tokens, learner=replace(tokens.learner, estimated_for=None)),
     )
 
 
@@ -57,6 +60,7 @@ def resume(memory: Memory, pods: Sequence[Pod]) -> State:
         # A load that was steady before the gap need not have been during it.
         learner=Learner(replace(memory.evidence, steady_items_per_s=0.0), memory.previous_reading, memory.capacity),
         attainment=memory.attainment,
+        tokens=memory.tokens,
     )
 
 

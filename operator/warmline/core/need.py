@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from warmline.core.capacity.estimate import Capacity
+from warmline.core.assessment import Assessment
 from warmline.core.demand import Demand
 from warmline.core.fleet import Fleet
 from warmline.core.headroom.planner import Headroom
@@ -40,16 +40,8 @@ class Need:
         return None if self.replica_items_per_s is None else self.headroom.items_per_s / self.replica_items_per_s
 
 
-def add_up(
-    fleet: Fleet,
-    demand: Demand,
-    capacity: Capacity | None,
-    headroom: Headroom,
-    pressure: QueuePressure | None,
-    sick_pods: int,
-    most_items_per_s: float | None,
-) -> Need:
-    """`most_items_per_s` is what a capped queue lets a replica serve."""
+def add_up(fleet: Fleet, demand: Demand, assessed: Assessment, headroom: Headroom, sick_pods: int) -> Need:
+    capacity, pressure = assessed.capacity, assessed.pressure
     for_queue = pressure.replicas if pressure else 0
     items_per_s = headroom.base_items_per_s + headroom.items_per_s
     if capacity is None:
@@ -62,7 +54,7 @@ def add_up(
         return Need(demand, headroom, pressure, None, required, max(enough, kept), sick_pods)
     noise_margin = _RELEASE_MARGIN_DEVIATIONS * demand.noise_items_per_s
     rate = capacity.working_items_per_s(items_per_s, noise_margin / max(items_per_s, 1e-9))
-    rate = min(rate, most_items_per_s or rate)
+    rate = min(rate, assessed.most_items_per_s or rate)
     margin = _RELEASE_MARGIN_SHARE * items_per_s + noise_margin
     # A neighbour that batches is always busy, on any number of pods. It can hold a fleet, but not grow it for ever.
     other_replicas = min(demand.other_replicas, fleet.ready / 2)

@@ -52,6 +52,10 @@ class PodLoad:
     @property
     def busy_instances(self) -> float:
         """Batches running at once, on average. It reads a little high when batch sizes vary."""
+        if self.tokens is not None:
+            # An engine has one batch, which runs while any request does.
+            generating_s = (self.tokens.output_tokens or 0.0) * (self.tokens.mean_token_gap_s or 0.0)
+            return min(1.0, max(generating_s, self.requests * self.mean_compute_s) / self.duration_s)
         return self.batches * self.mean_compute_s / self.duration_s
 
     @property
@@ -67,7 +71,9 @@ class PodLoad:
     @property
     def is_stalled(self) -> bool:
         """Requests waited at both scrapes, and none completed between them."""
-        return self.requests == 0 and self.pending is not None and self.pending > max(0.0, self.pending_growth)
+        if self.requests or (self.tokens is not None and self.items):
+            return False
+        return self.pending is not None and self.pending > max(0.0, self.pending_growth)
 
     @property
     def is_plausible(self) -> bool:

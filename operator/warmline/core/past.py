@@ -21,6 +21,8 @@ from warmline.core.headroom.history import MINUTES_A_DAY, History
 from warmline.core.headroom.planner import Measured, Planner, update_planner
 from warmline.core.observation import Observation, Pod
 from warmline.core.timing import Timing
+from warmline.core.tokens.assess import TokenState
+from warmline.core.tokens.learner import TokenLearner
 
 PAST_MINUTES = 14 * MINUTES_A_DAY + 60
 _MOST_ITEMS_PER_S = 1e9
@@ -63,16 +65,20 @@ def past_from(items_per_s: NDArray[np.float64], first_minute: int, pods: Iterabl
     return Past(_without_lone_leaps(kept), int(minutes[last]) + 1, starts)
 
 
-def learn_from(policy: Spec, observations: Iterable[tuple[float, Observation]], pause: Pause) -> Learner:
+def learn_from(policy: Spec, observations: Iterable[tuple[float, Observation]], pause: Pause) -> Learner | TokenLearner:
     state = State()
     for at_s, observation in observations:
         _, state = decide(policy, state, observation, at_s)
         pause()
-    return state.learner
+    return state.tokens.learner if state.tokens else state.learner
+
+
+def has_own_fit(state: State) -> bool:
+    return state.knows_capacity if state.tokens else state.learner.evidence.fit.line() is not None
 
 
 def curve_of(state: State) -> MissCurve | None:
-    capacity = state.learner.capacity
+    capacity = (state.tokens.learner if state.tokens else state.learner).capacity
     return capacity.curve if capacity and capacity.is_attainable else None
 
 
@@ -119,8 +125,13 @@ def with_past(state: State, past: Past) -> State:
     return replace(state, planner=replace(state.planner, forecaster=forecaster), starts=starts)
 
 
-def with_learner(state: State, learner: Learner) -> State:
+def with_learner(state: State, learner: Learner | TokenLearner) -> State:
     """The past's samples include those seen live since, so the fuller learner takes the place of the other."""
+    if isinstance(learner, TokenLearner):
+        tokens = state.tokens or TokenState()
+        seen = tokens.learner.evidence
+        is_fuller = learner.evidence.requests > seen.requests and seen.template in ("", learner.evidence.template)
+        return replace(state, tokens=replace(tokens, learner=learner)) if is_fuller else state
     own, past = state.learner.evidence, learner.evidence
     if past.fit.samples + past.backlog.batches <= own.fit.samples + own.backlog.batches:
         return state

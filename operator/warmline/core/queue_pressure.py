@@ -29,6 +29,8 @@ class QueuePressure:
     backlog_replicas: float
     # The share of arrivals that a capped queue is taken to refuse. `demand_replicas` allows for it.
     refused_share: float
+    # In words, where it is more than the length of the queue.
+    cause: str = ""
 
     @property
     def replicas(self) -> int:
@@ -45,6 +47,13 @@ def find_pressure(
         for load in (sample.load for sample in fleet.samples)
         if min(load.items, load.batches, load.requests) >= 1 and (refused_share or _is_threatening(load, latency_s))
     ]
+    return size_for_queues(loads, fleet, demand, known_items_per_s, refused_share, timing)
+
+
+def size_for_queues(
+    loads: list[PodLoad], fleet: Fleet, demand: Demand, known_items_per_s: float, refused_share: float, timing: Timing
+) -> QueuePressure | None:
+    """`loads` are those of the pods whose queues threaten the SLO."""
     # A queue on a minority of the pods is a sick pod or uneven balancing, and more replicas cure neither.
     if 2 * len(loads) <= len(fleet.samples):
         return None

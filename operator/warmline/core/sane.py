@@ -21,7 +21,10 @@ def make_sane(observation: Observation) -> Observation:
 
 
 def _is_sane(pod: Pod) -> bool:
-    return _has_sane_marks(pod.start) and (pod.load is None or _are_sane(pod.load.latency_quantiles))
+    load = pod.load
+    return _has_sane_marks(pod.start) and (
+        load is None or (_are_sane(load.latency_quantiles) and (load.tokens is None or load.tokens.is_plausible))
+    )
 
 
 def _has_sane_marks(start: PodStart) -> bool:
@@ -49,4 +52,6 @@ def _repaired(pod: Pod) -> Pod:
         start = PodStart(_LONG_AGO_S, scheduled_s, running_s, ready_s, restarted=True)
     if load is not None and not _are_sane(load.latency_quantiles):
         load = replace(load, latency_quantiles=())
+    if load is not None and load.tokens is not None and not load.tokens.is_plausible:
+        load = None
     return replace(pod, start=start, load=load)

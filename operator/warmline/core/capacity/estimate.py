@@ -24,7 +24,7 @@ _MUCH_TO_GAIN = 1.3
 _LONGEST_BLIND_STEP = 1.3
 _MOST_NOISE_SHARE = 0.15
 _WIDEST_RANGE = 20.0
-_CURVE_LOADS = (0.4, 0.7, 0.9, 1.0, 1.1, 1.3, 2.0)
+CURVE_LOADS = (0.4, 0.7, 0.9, 1.0, 1.1, 1.3, 2.0)
 
 Source = Literal["Learned", "Policy", "PreviousFit"]
 
@@ -106,17 +106,23 @@ def estimate_capacity(
             likely = max(likely, low, min(high, _SHORTEST_REACH * low))
     # With no sign of alpha or of a limit the model has no bound, and a figure in the millions would tell nobody more.
     high = max(likely, min(high, _WIDEST_RANGE * likely))
-    curve = _miss_curve(reading.likely, rates[reading.likely], likely, corrected_s, latency_s, budget)
+    curve = _modelled_curve(reading.likely, rates[reading.likely], likely, corrected_s, latency_s, budget)
     return Capacity(low, likely, high, source, reading, items_per_request, is_attainable, latency_s, curve)
 
 
-def _miss_curve(
+def _modelled_curve(
     replica: Replica, modelled: float, capacity: float, corrected_s: float, latency_s: float, budget: float
 ) -> MissCurve:
     """The model's curve around its own capacity, to be laid around the capacity that is used."""
     most_load = replica.max_items_per_s / modelled
-    loads = [load for load in _CURVE_LOADS if load < most_load]
+    loads = [load for load in CURVE_LOADS if load < most_load]
     shares = [miss_share(replica, load * modelled, corrected_s) for load in loads]
+    return miss_curve(capacity, loads, shares, most_load, latency_s, budget)
+
+
+def miss_curve(
+    capacity: float, loads: list[float], shares: list[float], most_load: float, latency_s: float, budget: float
+) -> MissCurve:
     # Past the capacity the model's own error counts too, so the budget is taken as spent there and overspent soon.
     shares = [
         min(1.0, max(share, budget * load**8 if load >= 1 else 1e-9)) for load, share in zip(loads, shares, strict=True)

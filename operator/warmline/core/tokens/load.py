@@ -1,7 +1,10 @@
 """What a pod that generates tokens did between two scrapes, beyond what `PodLoad` says of any pod."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
+
+_LARGEST = 1e12
 
 
 class Histogram(NamedTuple):
@@ -12,6 +15,15 @@ class Histogram(NamedTuple):
     # Rising and finite, and how many times were at most each. Empty if the server gives only the mean.
     bounds_s: tuple[float, ...] = ()
     within: tuple[float, ...] = ()
+
+    @property
+    def is_plausible(self) -> bool:
+        return (
+            0 <= self.total_s < _LARGEST
+            and len(self.bounds_s) == len(self.within)
+            and all(low < high for low, high in pairwise((0.0, *self.bounds_s, _LARGEST)))
+            and all(low <= high for low, high in pairwise((0.0, *self.within, self.requests, _LARGEST)))
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,3 +46,14 @@ class TokenLoad:
     first_token: Histogram | None = None
     per_output_token: Histogram | None = None
     end_to_end: Histogram | None = None
+
+    @property
+    def is_plausible(self) -> bool:
+        values = (self.prompt_tokens, self.output_tokens, self.mean_token_gap_s, self.mean_prefill_s, self.running)
+        histograms = (self.first_token, self.per_output_token, self.end_to_end)
+        return (
+            all(value is None or 0 <= value < _LARGEST for value in (*values, self.preemptions))
+            and 0 <= (self.kv_cache_share or 0.0) <= 1
+            and self.engines >= 1
+            and all(histogram is None or histogram.is_plausible for histogram in histograms)
+        )

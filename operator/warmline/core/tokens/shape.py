@@ -1,0 +1,89 @@
+"""The size of a typical request. The same rate of requests is more work when they are longer."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from warmline.core.observation import PodLoad
+
+_REQUESTS_TO_SMOOTH = 1000
+_MOST_SAMPLES_TO_SMOOTH = 40
+# Prompts this many standard deviations from the usual are a real change, and are taken at once.
+_JUMP_DEVIATIONS = 4.5
+_SPREAD_MEMORY_SAMPLES = 200
+_WIDEST_SPREAD = 10.0
+
+
+@dataclass(frozen=True, slots=True)
+class Shape:
+    """Where the server counts no tokens, a request is one item of output."""
+
+    prompt_tokens: float
+    output_tokens: float
+    # The mean square of a prompt's length over the square of its mean: 1 if all are alike.
+    spread: float = 2.0
+    # What is behind those figures.
+    requests: float = 0.0
+    spread_samples: float = 4.0
+
+    @property
+    def tokens(self) -> float:
+        return self.prompt_tokens + self.output_tokens
+
+    @property
+    def context_tokens(self) -> float:
+        """What a request holds in the KV cache, halfway through its answer."""
+        return self.prompt_tokens + self.output_tokens / 2
+
+    def distance(self, other: "Shape") -> float:
+        """As the logarithm of a ratio."""
+        pairs = ((self.prompt_tokens, other.prompt_tokens), (self.output_tokens, other.output_tokens))
+        return max(abs(math.log((1 + own) / (1 + others))) for own, others in pairs)
+
+
+def counts_tokens(load: PodLoad) -> bool:
+    return load.tokens is not None and None not in (load.tokens.prompt_tokens, load.tokens.output_tokens)
+
+
+def tokens_of(load: PodLoad) -> tuple[float, float]:
+    """Of prompts, and of output."""
+    tokens = load.tokens
+    if tokens is None or tokens.prompt_tokens is None or tokens.output_tokens is None:
+        return 0.0, load.items
+    return tokens.prompt_tokens, tokens.output_tokens
+
+
+def measure_shape(last: Shape | None, loads: Sequence[PodLoad]) -> Shape | None:
+    requests = sum(load.requests for load in loads)
+    if requests < 1:
+        return last
+    prompt, output = (sum(tokens) / requests for tokens in zip(*map(tokens_of, loads), strict=True))
+    output = max(1.0, output)
+    if last is None:
+        return Shape(prompt, output, requests=requests)
+    kept = min(last.requests, _REQUESTS_TO_SMOOTH, _MOST_SAMPLES_TO_SMOOTH * requests)
+    noise = math.sqrt(max(0.1, last.spread - 1) * (1 / requests + 1 / max(1.0, kept)))
+    has_jumped = abs(math.log((1 + prompt) / (1 + last.prompt_tokens))) > _JUMP_DEVIATIONS * noise
+    weight = requests / (requests + kept)
+    spread, spread_samples = (last.spread, last.spread_samples) if has_jumped else _spread(last, loads)
+    return Shape(
+        prompt if has_jumped else last.prompt_tokens + weight * (prompt - last.prompt_tokens),
+        last.output_tokens + weight * (output - last.output_tokens),
+        spread,
+        requests + (0.0 if has_jumped else kept),
+        spread_samples,
+    )
+
+
+def _spread(last: Shape, loads: Sequence[PodLoad]) -> tuple[float, float]:
+    """A sum of n prompts strays from n times their mean by the root of n times their deviation."""
+    if last.prompt_tokens < 1:
+        return 1.0, last.spread_samples
+    seen = [
+        min(3 * _WIDEST_SPREAD, (tokens_of(load)[0] / last.prompt_tokens - load.requests) ** 2 / load.requests)
+        for load in loads
+        if load.requests >= 1
+    ]
+    samples = last.spread_samples + len(seen)
+    variance = ((last.spread - 1) * last.spread_samples + sum(seen)) / samples
+    return min(_WIDEST_SPREAD, 1 + variance), min(samples, _SPREAD_MEMORY_SAMPLES)

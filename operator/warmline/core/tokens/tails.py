@@ -1,0 +1,61 @@
+"""Carries the histograms that were seen over to another load, or to requests of another size.
+
+A model says how much longer a typical time gets, and every time is stretched by that. The levels nearest to the load
+in question count most, so the model matters less and less as a fleet settles at its capacity.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from warmline.core.headroom.forecasts import Floats
+from warmline.core.tokens.levels import Level
+from warmline.core.tokens.objectives import LAST_BUCKET_FALL, Times
+from warmline.core.tokens.report import ObjectiveName
+from warmline.core.tokens.shape import Shape
+from warmline.core.tokens.speed import Speed
+
+MOST_WORK_SHARE = 0.95
+# A level whose typical time is off by this logarithm counts a quarter.
+_NEARNESS = 0.08
+_NO_MISSES = 1e-9
+
+
+def typical_s(name: ObjectiveName, speed: Speed, shape: Shape, work_shares: Floats | float) -> Floats:
+    work = np.minimum(work_shares, MOST_WORK_SHARE)
+    gap_s: Floats = speed.step_s / (1 - work)
+    if name == "timePerOutputToken":
+        return gap_s
+    # As in any queue, the tail of the wait grows faster than the mean.
+    first_s: Floats = (speed.prompt_token_s * shape.prompt_tokens + speed.step_s) * (1 + work) / (1 - work)
+    return first_s if name == "timeToFirstToken" else first_s + shape.output_tokens * gap_s
+
+
+def miss_shares(
+    name: ObjectiveName,
+    target_s: float,
+    levels: Sequence[Level],
+    speed: Speed,
+    shape: Shape,
+    work_shares: Floats,
+    around_work_share: float,
+) -> Floats | None:
+    """At each work share, for requests of this shape. None if no level has timed this objective."""
+    wanted_s = typical_s(name, speed, shape, work_shares)
+    around_s = float(typical_s(name, speed, shape, around_work_share))
+    misses, requests = np.zeros(len(work_shares)), 0.0
+    for level in levels:
+        if (times := level.times.get(name)) is not None and times.requests > 1e-9:
+            seen_s = float(typical_s(name, speed, level.shape, level.items_per_s * speed.item_s(level.shape)))
+            weight = times.requests * level.freshness / (1 + (np.log(seen_s / around_s) / _NEARNESS) ** 2) ** 2
+            misses += weight * _shares_above(times, target_s * seen_s / wanted_s)
+            requests += weight
+    return misses / requests if requests > 0 else None
+
+
+def _shares_above(times: Times, times_s: Floats) -> Floats:
+    shares = [1.0]
+    for count in times.above:
+        shares.append(max(min(shares[-1], count / times.requests), shares[-1] / LAST_BUCKET_FALL, _NO_MISSES))
+    above: Floats = np.exp(np.interp(times_s, (0.0, *times.bounds_s), np.log(shares)))
+    return above
