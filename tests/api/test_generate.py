@@ -7,12 +7,12 @@ import yaml
 from warmline import __version__
 from warmline.api import generate
 from warmline.api.base import ApiModel
-from warmline.api.crd import COLUMNS, resource_schema
+from warmline.api.crd import BUDGET, POLICY, resource_schema
 from warmline.api.reference import reference_markdown
 from warmline.api.schema import structural_schema
 
 ROOT = Path(__file__).parents[2]
-PATHS = [generate.CRD_PATH, generate.CHART_CRD_PATH, generate.REFERENCE_PATH]
+PATHS = list(generate.generated_files())
 
 
 @pytest.fixture
@@ -52,10 +52,13 @@ def test_nothing_is_written_outside_a_checkout(tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("column", COLUMNS, ids=lambda column: column.name)
-def test_a_column_shows_a_field_of_its_type(column):
+@pytest.mark.parametrize(
+    ("resource", "column"),
+    [pytest.param(each, column, id=column.path) for each in (POLICY, BUDGET) for column in each.columns],
+)
+def test_a_column_shows_a_field_of_its_type(resource, column):
     # The API server checks neither, and prints an empty cell.
-    node = resource_schema()
+    node = resource_schema(resource)
     node["properties"]["metadata"] = {"properties": {"creationTimestamp": {"type": "date"}}}
     for name in column.path.split(".")[1:]:
         node = node["properties"][name]
@@ -77,10 +80,11 @@ def test_a_field_with_two_types_is_refused():
         structural_schema(Loose)
 
 
-def test_the_reference_links_to_each_of_its_sections():
-    text = reference_markdown()
+@pytest.mark.parametrize(("resource", "heading"), [(POLICY, "specslo"), (BUDGET, "spectenants")])
+def test_the_reference_links_to_each_of_its_sections(resource, heading):
+    text = reference_markdown(resource)
     headings = {heading.replace(".", "").lower() for heading in re.findall(r"^### (.+)$", text, re.MULTILINE)}
-    assert "specslo" in headings
+    assert heading in headings
     assert set(re.findall(r"\]\(#(\w+)\)", text)) == headings
 
 

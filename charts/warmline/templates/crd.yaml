@@ -7,7 +7,7 @@ metadata:
   labels:
     {{- include "warmline.labels" . | nindent 4 }}
   annotations:
-    # Deleting a CRD deletes every policy with it.
+    # Deleting a CRD deletes every object of its kind with it.
     helm.sh/resource-policy: keep
 spec:
   group: autoscaling.warmline.dev

@@ -1,4 +1,4 @@
-"""The resource's names, and what all of its models share."""
+"""The resources' names, and what all of their models share."""
 
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
@@ -8,11 +8,13 @@ VERSION = "v1alpha1"
 KIND = "InferenceAutoscaler"
 PLURAL = "inferenceautoscalers"
 SHORT_NAME = "ias"
+BUDGET_KIND = "GPUBudget"
+BUDGET_PLURAL = "gpubudgets"
 
 
 def _field_name(attribute: str) -> str:
     # A duration's attribute carries its unit (`latency_s`); in the resource the value does (`latency: 200ms`).
-    return to_camel(attribute.removesuffix("_s"))
+    return to_camel(attribute.removesuffix("_s")).replace("Gpu", "GPU")
 
 
 class ApiModel(BaseModel):

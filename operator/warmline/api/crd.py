@@ -1,16 +1,14 @@
-"""The CustomResourceDefinition."""
+"""The CustomResourceDefinitions."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
-from warmline.api.base import GROUP, KIND, PLURAL, SHORT_NAME, VERSION
+from warmline.api.base import BUDGET_KIND, BUDGET_PLURAL, GROUP, KIND, PLURAL, SHORT_NAME, VERSION, ApiModel
+from warmline.api.budget import BudgetSpec, BudgetStatus
 from warmline.api.rules import DURATION_RANGE_KEY
 from warmline.api.schema import Schema, structural_schema
 from warmline.api.spec import Spec
 from warmline.api.status import Status
-
-CRD_NAME = f"{PLURAL}.{GROUP}"
-DESCRIPTION = f"An {KIND} keeps an inference workload inside its latency SLO on as few replicas as it can."
 
 
 @dataclass(frozen=True)
@@ -39,36 +37,85 @@ COLUMNS = (
 )
 
 
-def resource_schema() -> Schema:
+BUDGET_COLUMNS = (
+    Column("GPUs", ".spec.gpus", "integer", "The budget's size."),
+    Column("Held", ".status.heldGPUs", "number", "GPUs that the members hold or have ordered."),
+    Column("Wanted", ".status.wantedGPUs", "number", "GPUs that they would have without a budget."),
+    Column("Members", ".status.memberCount", "integer", "The policies that share it."),
+    Column("Cut", ".status.cutCount", "integer", "Those that do not have just what they want."),
+    Column("Age", ".metadata.creationTimestamp", "date", "The budget's age."),
+)
+
+
+@dataclass(frozen=True)
+class Resource:
+    kind: str
+    plural: str
+    scope: Literal["Namespaced", "Cluster"]
+    description: str
+    # Each part's model and description.
+    spec: tuple[type[ApiModel], str]
+    status: tuple[type[ApiModel], str]
+    columns: tuple[Column, ...]
+    short_names: tuple[str, ...] = ()
+
+    @property
+    def crd_name(self) -> str:
+        return f"{self.plural}.{GROUP}"
+
+
+POLICY = Resource(
+    KIND,
+    PLURAL,
+    "Namespaced",
+    f"An {KIND} keeps an inference workload inside its latency SLO on as few replicas as it can.",
+    (Spec, "What to scale, and the objective to hold."),
+    (Status, "What Warmline has measured and decided."),
+    COLUMNS,
+    (SHORT_NAME,),
+)
+BUDGET = Resource(
+    BUDGET_KIND,
+    BUDGET_PLURAL,
+    "Cluster",
+    f"A {BUDGET_KIND} is a number of GPUs that the policies of some namespaces share.",
+    (BudgetSpec, "How many GPUs there are, and who comes first."),
+    (BudgetStatus, "What the members claim, and what they are given."),
+    BUDGET_COLUMNS,
+)
+CRD_NAME, BUDGET_CRD_NAME = POLICY.crd_name, BUDGET.crd_name
+
+
+def resource_schema(resource: Resource = POLICY) -> Schema:
+    parts = {"spec": resource.spec, "status": resource.status}
     return {
-        "description": DESCRIPTION,
+        "description": resource.description,
         "type": "object",
         "required": ["spec"],
         "properties": {
             "apiVersion": {"type": "string"},
             "kind": {"type": "string"},
             "metadata": {"type": "object"},
-            "spec": {"description": "What to scale, and the objective to hold."} | structural_schema(Spec),
-            "status": {"description": "What Warmline has measured and decided."} | structural_schema(Status),
+            **{name: {"description": text} | structural_schema(model) for name, (model, text) in parts.items()},
         },
     }
 
 
-def crd_spec() -> dict[str, Any]:
+def crd_spec(resource: Resource = POLICY) -> dict[str, Any]:
     columns = [
         {"name": column.name, "jsonPath": column.path, "type": column.type, "description": column.description}
         | ({"priority": 1} if column.wide else {})
-        for column in COLUMNS
+        for column in resource.columns
     ]
     return {
         "group": GROUP,
-        "scope": "Namespaced",
+        "scope": resource.scope,
         "names": {
-            "kind": KIND,
-            "listKind": f"{KIND}List",
-            "plural": PLURAL,
-            "singular": KIND.lower(),
-            "shortNames": [SHORT_NAME],
+            "kind": resource.kind,
+            "listKind": f"{resource.kind}List",
+            "plural": resource.plural,
+            "singular": resource.kind.lower(),
+            **({"shortNames": list(resource.short_names)} if resource.short_names else {}),
         },
         "versions": [
             {
@@ -77,7 +124,7 @@ def crd_spec() -> dict[str, Any]:
                 "storage": True,
                 "subresources": {"status": {}},
                 "additionalPrinterColumns": columns,
-                "schema": {"openAPIV3Schema": _without_reference_keywords(resource_schema())},
+                "schema": {"openAPIV3Schema": _without_reference_keywords(resource_schema(resource))},
             }
         ],
     }

@@ -1,4 +1,4 @@
-"""Write the CRD, the chart's copy of it and the API reference. Run from the repository's root."""
+"""Write the CRDs, the chart's copies of them and the API reference. Run from the repository's root."""
 
 import argparse
 import sys
@@ -7,40 +7,48 @@ from pathlib import Path
 
 import yaml
 
-from warmline.api.base import GROUP, PLURAL
-from warmline.api.crd import CRD_NAME, crd_spec
+from warmline.api.base import BUDGET_PLURAL, GROUP, PLURAL
+from warmline.api.crd import BUDGET, POLICY, Resource, crd_spec
 from warmline.api.reference import reference_markdown
 
 CRD_PATH = Path("crds") / f"{GROUP}_{PLURAL}.yaml"
 CHART_CRD_PATH = Path("charts/warmline/templates/crd.yaml")
 REFERENCE_PATH = Path("docs/api.md")
+BUDGET_CRD_PATH = Path("crds") / f"{GROUP}_{BUDGET_PLURAL}.yaml"
+CHART_BUDGET_CRD_PATH = Path(f"charts/warmline/templates/crd-{BUDGET_PLURAL}.yaml")
+BUDGET_REFERENCE_PATH = Path("docs/api-budget.md")
 
 _COMMAND = "python -m warmline.api.generate"
 _NOTICE = f"Generated from operator/warmline/api by `{_COMMAND}`. Do not edit."
-_HEAD = f"""\
+_HEAD = """\
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
-  name: {CRD_NAME}
 """
 _CHART_METADATA = """\
   labels:
     {{- include "warmline.labels" . | nindent 4 }}
   annotations:
-    # Deleting a CRD deletes every policy with it.
+    # Deleting a CRD deletes every object of its kind with it.
     helm.sh/resource-policy: keep
 """
 
 
 def generated_files() -> dict[Path, str]:
-    spec = yaml.safe_dump({"spec": crd_spec()}, sort_keys=False, width=120)
-    # The copy is a template because Helm never upgrades what is in a chart's own crds/ folder.
-    template = _HEAD + _CHART_METADATA + spec.replace("{{", '{{ "{{" }}')
     return {
-        CRD_PATH: f"# {_NOTICE}\n{_HEAD}{spec}",
-        CHART_CRD_PATH: "{{- if .Values.crds.install }}\n" + f"# {_NOTICE}\n{template}" + "{{- end }}\n",
+        **_crd_files(POLICY, CRD_PATH, CHART_CRD_PATH),
+        **_crd_files(BUDGET, BUDGET_CRD_PATH, CHART_BUDGET_CRD_PATH),
         REFERENCE_PATH: f"<!-- {_NOTICE} -->\n\n{reference_markdown()}",
+        BUDGET_REFERENCE_PATH: f"<!-- {_NOTICE} -->\n\n{reference_markdown(BUDGET)}",
     }
+
+
+def _crd_files(resource: Resource, path: Path, chart_path: Path) -> dict[Path, str]:
+    head = f"# {_NOTICE}\n{_HEAD}  name: {resource.crd_name}\n"
+    spec = yaml.safe_dump({"spec": crd_spec(resource)}, sort_keys=False, width=120)
+    # The copy is a template because Helm never upgrades what is in a chart's own crds/ folder.
+    template = head + _CHART_METADATA + spec.replace("{{", '{{ "{{" }}')
+    return {path: head + spec, chart_path: "{{- if .Values.crds.install }}\n" + template + "{{- end }}\n"}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

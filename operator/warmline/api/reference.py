@@ -3,35 +3,42 @@
 import json
 from collections.abc import Iterable, Iterator
 
-from warmline.api.base import GROUP, KIND, SHORT_NAME, VERSION
-from warmline.api.crd import COLUMNS, DESCRIPTION, resource_schema
+from warmline.api.base import GROUP, SHORT_NAME, VERSION
+from warmline.api.crd import BUDGET, POLICY, Resource, resource_schema
 from warmline.api.rules import DURATION_RANGE_KEY, VALIDATIONS_KEY
 from warmline.api.schema import Schema
 
 _INTRODUCTION = f"""\
 # API
 
-{DESCRIPTION}
+{POLICY.description}
 Its API version is `{GROUP}/{VERSION}` and its short name is `{SHORT_NAME}`. It reaches only its own namespace.
 [examples/](../examples) has whole policies, and `kubectl explain {SHORT_NAME}.spec` prints this reference.
+A `{BUDGET.kind}` has [its own](api-budget.md).
 
 A duration is a number and a unit (`us`, `ms`, `s`, `m`, `h`), or up to three of them: `200ms`, `1.6s`, `4m10s`.
 It is at most 48 characters long, and there is no unit for days.
 The API server refuses a policy that breaks a limit or a rule on this page."""
+_BUDGET_INTRODUCTION = f"""\
+# {BUDGET.kind} API
+
+{BUDGET.description}
+Its API version is `{GROUP}/{VERSION}`, and it is cluster-scoped. [Budgets](budgets.md) says how it is shared out.
+The API server refuses a budget that breaks a limit or a rule on this page."""
 
 
-def reference_markdown() -> str:
-    fields = resource_schema()["properties"]
+def reference_markdown(resource: Resource = POLICY) -> str:
+    fields = resource_schema(resource)["properties"]
     columns = (
         (f"`{column.name.upper()}`", "with `-o wide`" if column.wide else "always", column.description)
-        for column in COLUMNS
+        for column in resource.columns
     )
     blocks = [
-        _INTRODUCTION,
+        _BUDGET_INTRODUCTION if resource is BUDGET else _INTRODUCTION,
         *_sections("spec", fields["spec"]),
         *_sections("status", fields["status"]),
-        f"## kubectl get {SHORT_NAME}",
-        f"A column is empty until Warmline has that figure for the {KIND}.",
+        f"## kubectl get {(*resource.short_names, resource.plural)[0]}",
+        f"A column is empty until Warmline has that figure for the {resource.kind}.",
         _table(("Column", "Shown", "Meaning"), columns),
     ]
     return "\n\n".join(blocks) + "\n"
@@ -68,6 +75,8 @@ def _type(path: str, field: Schema) -> str:
     if "items" in field:
         limit = f" of at most {field['maxItems']:,}" if "maxItems" in field else ""
         return f"list{limit}, each: {_type(path, field['items'])}"
+    if "additionalProperties" in field:
+        return f"map of at most {field['maxProperties']:,}, each: {_type(path, field['additionalProperties'])}"
     if "enum" in field:
         return ", ".join(f"`{choice}`" for choice in field["enum"])
     if DURATION_RANGE_KEY in field:

@@ -6,7 +6,8 @@ from warmline.api.base import ApiModel
 
 Schema = dict[str, Any]
 
-_DROPPED = {"title", "additionalProperties", "$defs"}
+_DROPPED = {"title", "$defs"}
+_CLOSED = ("additionalProperties", False)
 _EXCLUSIVE_BOUNDS = {"exclusiveMinimum": "minimum", "exclusiveMaximum": "maximum"}
 
 
@@ -18,11 +19,11 @@ def structural_schema(model: type[ApiModel]) -> Schema:
 def _rewrite(node: Schema, definitions: dict[str, Schema]) -> Schema:
     result: Schema = {}
     for key, value in _inline(node, definitions).items():
-        if key in _DROPPED or (key == "default" and value in (None, [])):
+        if key in _DROPPED or (key == "default" and value in (None, [])) or (key, value) == _CLOSED:
             continue
         if key == "properties":
             result[key] = {name: _rewrite(child, definitions) for name, child in value.items()}
-        elif key == "items":
+        elif key in ("items", "additionalProperties"):
             result[key] = _rewrite(value, definitions)
         elif key == "const":
             result["enum"] = [value]

@@ -1,0 +1,273 @@
+{{- if .Values.crds.install }}
+# Generated from operator/warmline/api by `python -m warmline.api.generate`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: gpubudgets.autoscaling.warmline.dev
+  labels:
+    {{- include "warmline.labels" . | nindent 4 }}
+  annotations:
+    # Deleting a CRD deletes every object of its kind with it.
+    helm.sh/resource-policy: keep
+spec:
+  group: autoscaling.warmline.dev
+  scope: Cluster
+  names:
+    kind: GPUBudget
+    listKind: GPUBudgetList
+    plural: gpubudgets
+    singular: gpubudget
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: GPUs
+      jsonPath: .spec.gpus
+      type: integer
+      description: The budget's size.
+    - name: Held
+      jsonPath: .status.heldGPUs
+      type: number
+      description: GPUs that the members hold or have ordered.
+    - name: Wanted
+      jsonPath: .status.wantedGPUs
+      type: number
+      description: GPUs that they would have without a budget.
+    - name: Members
+      jsonPath: .status.memberCount
+      type: integer
+      description: The policies that share it.
+    - name: Cut
+      jsonPath: .status.cutCount
+      type: integer
+      description: Those that do not have just what they want.
+    - name: Age
+      jsonPath: .metadata.creationTimestamp
+      type: date
+      description: The budget's age.
+    schema:
+      openAPIV3Schema:
+        description: A GPUBudget is a number of GPUs that the policies of some namespaces share.
+        type: object
+        required:
+        - spec
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: How many GPUs there are, and who comes first.
+            type: object
+            required:
+            - gpus
+            - tenants
+            properties:
+              gpus:
+                description: How many GPUs the members share. A MIG slice counts as its part of one.
+                type: integer
+                maximum: 100000
+                minimum: 0
+              tenants:
+                description: Every policy in these namespaces is a member. The first entry that selects a namespace gives
+                  its terms.
+                type: array
+                maxItems: 64
+                minItems: 1
+                items:
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set exactly one of namespaces and namespaceSelector
+                    rule: (has(self.namespaces) && size(self.namespaces) > 0) != has(self.namespaceSelector)
+                  properties:
+                    namespaces:
+                      description: Namespaces by name.
+                      type: array
+                      maxItems: 256
+                      items:
+                        type: string
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    namespaceSelector:
+                      description: Namespaces by their labels, which their users must not be able to edit. `{}` selects all.
+                      type: object
+                      properties:
+                        matchLabels:
+                          description: Labels that the namespace must have.
+                          type: object
+                          additionalProperties:
+                            type: string
+                            maxLength: 63
+                          maxProperties: 16
+                        matchExpressions:
+                          description: Requirements that its labels must all meet.
+                          type: array
+                          maxItems: 16
+                          items:
+                            type: object
+                            required:
+                            - key
+                            - operator
+                            x-kubernetes-validations:
+                            - message: In and NotIn need values, and Exists and DoesNotExist take none
+                              rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                            properties:
+                              key:
+                                description: The label's key.
+                                type: string
+                                maxLength: 317
+                                minLength: 1
+                              operator:
+                                description: How the label must relate to `values`.
+                                type: string
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                              values:
+                                description: The values for `In` and `NotIn`.
+                                type: array
+                                maxItems: 64
+                                items:
+                                  type: string
+                                  maxLength: 63
+                    priority:
+                      description: The higher is served first. Namespaces of the same priority share evenly.
+                      type: integer
+                      default: 0
+                      maximum: 1000000
+                      minimum: -1000000
+                    maxWarmGPUs:
+                      description: 'The most GPUs that each namespace gets first, for warm minimums and schedules. What they
+                        ask beyond it ranks as
+
+                        demand. By default, the budget divided by the number of its namespaces that have a policy.'
+                      type: integer
+                      maximum: 100000
+                      minimum: 0
+          status:
+            description: What the members claim, and what they are given.
+            type: object
+            properties:
+              observedGeneration:
+                description: The generation of the budget that this status describes.
+                type: integer
+              heldGPUs:
+                description: What all members hold or have ordered.
+                type: number
+              wantedGPUs:
+                description: What they would have without a budget.
+                type: number
+              memberCount:
+                description: The members. Policies with the same target count as one.
+                type: integer
+              cutCount:
+                description: Those whose reason is not `Granted`.
+                type: integer
+              members:
+                description: 'Each member''s claim and grant: those that are cut first, then the largest.'
+                type: array
+                maxItems: 256
+                items:
+                  type: object
+                  required:
+                  - namespace
+                  - name
+                  - priority
+                  - gpusPerReplica
+                  - warmReplicas
+                  - demandReplicas
+                  - wantedReplicas
+                  - grantedReplicas
+                  - heldGPUs
+                  - reason
+                  properties:
+                    namespace:
+                      description: The policy's namespace.
+                      type: string
+                      maxLength: 64
+                    name:
+                      description: The policy's name.
+                      type: string
+                      maxLength: 253
+                    priority:
+                      description: The priority of its namespace.
+                      type: integer
+                    gpusPerReplica:
+                      description: What one replica is charged.
+                      type: number
+                    warmReplicas:
+                      description: Its claim for the warm minimum, with schedules.
+                      type: integer
+                    demandReplicas:
+                      description: Its claim with present demand as well.
+                      type: integer
+                    wantedReplicas:
+                      description: 'Its claim with headroom as well: the count that it would have without a budget.'
+                      type: integer
+                    grantedReplicas:
+                      description: The most that it may have now.
+                      type: integer
+                    heldGPUs:
+                      description: What its pods hold, terminating ones too, and what it has ordered.
+                      type: number
+                    reason:
+                      description: '`Granted`, or why not: the reason of the policy''s `WithinBudget` condition.'
+                      type: string
+                      maxLength: 64
+                    message:
+                      description: For a member that is cut, the cause in words.
+                      type: string
+                      maxLength: 2048
+              conditions:
+                description: '`Ready`: whether the budget is in force as written. `Sufficient`: whether it covers all present
+                  demand.'
+                type: array
+                maxItems: 8
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+                items:
+                  type: object
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  - observedGeneration
+                  properties:
+                    type:
+                      description: Which question the condition answers.
+                      type: string
+                      maxLength: 64
+                    status:
+                      description: The answer.
+                      type: string
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                      maxLength: 64
+                    message:
+                      description: The cause and, for a fault, the fix.
+                      type: string
+                      maxLength: 2048
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      type: string
+                      format: date-time
+                      maxLength: 64
+                    observedGeneration:
+                      description: The generation of the policy that this was found for.
+                      type: integer
+{{- end }}

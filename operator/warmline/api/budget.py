@@ -1,0 +1,132 @@
+"""A GPUBudget: what a cluster's administrator declares, and what Warmline reports of it."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+from pydantic import Field, StrictInt
+
+from warmline.api.base import ApiModel
+from warmline.api.rules import PolicyModel, Rule
+from warmline.api.status import Condition, Message, Word
+
+MOST_LISTED_MEMBERS = 256
+
+Gpus = Annotated[StrictInt, Field(ge=0, le=100_000)]
+LabelValue = Annotated[str, Field(max_length=63)]
+NamespaceName = Annotated[str, Field(max_length=63, pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$")]
+
+
+class LabelRequirement(PolicyModel):
+    key: str = Field(min_length=1, max_length=317)
+    """The label's key."""
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    """How the label must relate to `values`."""
+    values: tuple[LabelValue, ...] = Field(default=(), max_length=64)
+    """The values for `In` and `NotIn`."""
+
+    def holds(self, labels: Mapping[str, str]) -> bool:
+        found = labels.get(self.key) in self.values if self.values else self.key in labels
+        return found == (self.operator in ("In", "Exists"))
+
+    rules = (
+        Rule(
+            "In and NotIn need values, and Exists and DoesNotExist take none",
+            cel="(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",
+            holds=lambda each: (each.operator in ("In", "NotIn")) == bool(each.values),
+        ),
+    )
+
+
+class NamespaceSelector(PolicyModel):
+    match_labels: dict[str, LabelValue] | None = Field(default=None, max_length=16)
+    """Labels that the namespace must have."""
+    match_expressions: tuple[LabelRequirement, ...] = Field(default=(), max_length=16)
+    """Requirements that its labels must all meet."""
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        has_labels = (self.match_labels or {}).items() <= labels.items()
+        return has_labels and all(each.holds(labels) for each in self.match_expressions)
+
+
+class Tenant(PolicyModel):
+    namespaces: tuple[NamespaceName, ...] = Field(default=(), max_length=256)
+    """Namespaces by name."""
+    namespace_selector: NamespaceSelector | None = None
+    """Namespaces by their labels, which their users must not be able to edit. `{}` selects all."""
+    priority: StrictInt = Field(default=0, ge=-1_000_000, le=1_000_000)
+    """The higher is served first. Namespaces of the same priority share evenly."""
+    max_warm_gpus: Gpus | None = None
+    """The most GPUs that each namespace gets first, for warm minimums and schedules. What they ask beyond it ranks as
+    demand. By default, the budget divided by the number of its namespaces that have a policy."""
+
+    rules = (
+        Rule(
+            "set exactly one of namespaces and namespaceSelector",
+            cel="(has(self.namespaces) && size(self.namespaces) > 0) != has(self.namespaceSelector)",
+            holds=lambda tenant: bool(tenant.namespaces) != (tenant.namespace_selector is not None),
+        ),
+    )
+
+
+class BudgetSpec(PolicyModel):
+    gpus: Gpus
+    """How many GPUs the members share. A MIG slice counts as its part of one."""
+    tenants: tuple[Tenant, ...] = Field(min_length=1, max_length=64)
+    """Every policy in these namespaces is a member. The first entry that selects a namespace gives its terms."""
+
+    @property
+    def reads_labels(self) -> bool:
+        return any(tenant.namespace_selector is not None for tenant in self.tenants)
+
+    def tenant_of(self, namespace: str, labels: Mapping[str, str]) -> Tenant | None:
+        for tenant in self.tenants:
+            selector = tenant.namespace_selector
+            if namespace in tenant.namespaces or (selector is not None and selector.matches(labels)):
+                return tenant
+        return None
+
+
+class MemberStatus(ApiModel):
+    namespace: Word
+    """The policy's namespace."""
+    name: str = Field(max_length=253)
+    """The policy's name."""
+    priority: int
+    """The priority of its namespace."""
+    gpus_per_replica: float
+    """What one replica is charged."""
+    warm_replicas: int
+    """Its claim for the warm minimum, with schedules."""
+    demand_replicas: int
+    """Its claim with present demand as well."""
+    wanted_replicas: int
+    """Its claim with headroom as well: the count that it would have without a budget."""
+    granted_replicas: int
+    """The most that it may have now."""
+    held_gpus: float
+    """What its pods hold, terminating ones too, and what it has ordered."""
+    reason: Word
+    """`Granted`, or why not: the reason of the policy's `WithinBudget` condition."""
+    message: Message | None = None
+    """For a member that is cut, the cause in words."""
+
+
+class BudgetStatus(ApiModel):
+    observed_generation: int | None = None
+    """The generation of the budget that this status describes."""
+    held_gpus: float | None = None
+    """What all members hold or have ordered."""
+    wanted_gpus: float | None = None
+    """What they would have without a budget."""
+    member_count: int | None = None
+    """The members. Policies with the same target count as one."""
+    cut_count: int | None = None
+    """Those whose reason is not `Granted`."""
+    members: tuple[MemberStatus, ...] = Field(default=(), max_length=MOST_LISTED_MEMBERS)
+    """Each member's claim and grant: those that are cut first, then the largest."""
+    conditions: tuple[Condition, ...] = Field(
+        default=(),
+        max_length=8,
+        json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
+    )
+    """`Ready`: whether the budget is in force as written. `Sufficient`: whether it covers all present demand."""

@@ -1,0 +1,142 @@
+"""One budget's accounts. Members report one at a time, in any order, and each sees the others' latest word."""
+
+import math
+from collections.abc import Collection, Hashable
+from dataclasses import dataclass, field, replace
+
+from warmline.core.budget.allocation import Share, allocate
+from warmline.core.budget.bids import Bid, Recent, make_bid
+from warmline.core.budget.terms import Claim, Cut, Grant, Holding, Member, Terms
+
+# Mildest first. Each outlasts its last sign, so that a load that wavers is not news on every tick.
+_LINGERING = (None, Cut.HEADROOM, Cut.DEMAND, Cut.WARM_MINIMUM)
+
+
+@dataclass(slots=True)
+class Account:
+    bid: Bid
+    claim: Claim
+    grant: Grant
+    # Policies with the same target are charged for it once.
+    target: Hashable
+    heard_at_s: float
+    # Set for a member whose holding is only hearsay, from before this ledger.
+    is_awaited: bool = False
+    recent: Recent = field(default_factory=Recent)
+    cut_at_s: float = -math.inf
+    held_down_at_s: float = -math.inf
+
+
+class Ledger:
+    """Not safe for threads."""
+
+    def __init__(self, budget: str, gpus: float) -> None:
+        self.budget = budget
+        self.accounts: dict[Member, Account] = {}
+        self._gpus = gpus
+        self._shares: dict[Member, Share] | None = None
+        self._awaits_claims = False
+
+    def resize(self, gpus: float) -> None:
+        if gpus != self._gpus:
+            self._gpus, self._shares = gpus, None
+
+    def expect(self, member: Member, terms: Terms, target: Hashable, holding: Holding, now_s: float) -> None:
+        """Nobody grows or is cut until this member claims, or is frozen with `holding`."""
+        if member not in self.accounts:
+            self.claim(member, terms, target, holding, Claim(holding.replicas, is_frozen=True), now_s)
+            self.accounts[member].is_awaited, self._shares = True, None
+
+    def claim(
+        self, member: Member, terms: Terms, target: Hashable, holding: Holding, claim: Claim, now_s: float
+    ) -> None:
+        last = self.accounts.get(member)
+        bid, recent = make_bid(last.recent if last else Recent(), member, terms, holding, claim, now_s)
+        if last is None:
+            self.accounts[member] = Account(
+                bid, claim, Grant(self.budget, holding.replicas), target, now_s, recent=recent
+            )
+            self._shares = None
+            return
+        if (last.bid, last.target, last.claim.is_frozen, last.is_awaited) != (bid, target, claim.is_frozen, False):
+            self._shares = None
+        last.bid, last.claim, last.target, last.recent = bid, claim, target, recent
+        last.heard_at_s, last.is_awaited = now_s, False
+
+    def freeze(self, member: Member, now_s: float, holding: Holding | None = None) -> None:
+        """For a member that cannot be decided for. It is taken to hold what it last did."""
+        if last := self.accounts.get(member):
+            frozen = replace(last.claim, is_frozen=True)
+            self.claim(member, last.bid.terms, last.target, holding or last.bid.holding, frozen, now_s)
+
+    def freeze_silent(self, since_s: float, now_s: float) -> None:
+        for member, account in self.accounts.items():
+            if account.heard_at_s < since_s:
+                self.freeze(member, now_s)
+
+    def retain(self, members: Collection[Member]) -> None:
+        for member in [member for member in self.accounts if member not in members]:
+            del self.accounts[member]
+            self._shares = None
+
+    def grant(self, member: Member, now_s: float) -> Grant:
+        account = self.accounts[member]
+        bid, last, timing = account.bid, account.grant, account.claim.timing
+        replicas, cut = self._judge(account)
+        is_milder = cut in _LINGERING and last.cut in _LINGERING and _LINGERING.index(cut) < _LINGERING.index(last.cut)
+        is_lately = timing is not None and now_s - account.cut_at_s < timing.calm_s
+        if is_milder and is_lately and replicas == last.replicas:
+            cut = last.cut
+        else:
+            account.cut_at_s = now_s
+        if replicas < bid.wanted_replicas:
+            account.held_down_at_s = now_s
+        has_held_down = timing is not None and now_s - account.held_down_at_s <= timing.lead_s
+        account.grant = Grant(self.budget, replicas, cut, has_held_down)
+        return account.grant
+
+    def reserve(self, member: Member, replicas: int) -> bool:
+        """Takes the GPUs for a higher count before it is written. False if they have gone to another meanwhile."""
+        account = self.accounts.get(member)
+        if account is None:
+            return False
+        current, size, gpus = account.bid.holding
+        if replicas <= current:
+            # These are free only once a later claim shows that the pods have gone.
+            return True
+        if replicas > self._judge(account)[0]:
+            return False
+        account.bid = account.bid._replace(holding=Holding(replicas, size, gpus + (replicas - current) * size))
+        self._shares = None
+        return True
+
+    def charged(self) -> list[Account]:
+        """One account for each target: that of the policy that scales it, if any does."""
+        by_target: dict[Hashable, Account] = {}
+        for account in self.accounts.values():
+            other = by_target.get(account.target)
+            if other is None or _standing(account) > _standing(other):
+                by_target[account.target] = account
+        return list(by_target.values())
+
+    def _judge(self, account: Account) -> tuple[int, Cut | None]:
+        if self._shares is None:
+            self._awaits_claims = any(each.is_awaited for each in self.accounts.values())
+            self._shares = {} if self._awaits_claims else allocate(self._gpus, [each.bid for each in self.charged()])
+        bid = account.bid
+        share, current = self._shares.get(bid.member), bid.holding.replicas
+        if share is None:
+            return current, Cut.AWAITING_CLAIMS if bid.wanted_replicas > current else None
+        due, granted = share
+        if granted >= bid.wanted_replicas:
+            return granted, Cut.OVERDRAWN if granted > due else None
+        if granted < due:
+            return granted, Cut.WAITING
+        if granted < bid.warm_replicas:
+            return granted, Cut.WARM_MINIMUM
+        demand = max(bid.demand_replicas, account.claim.demand_replicas or 0)
+        return granted, Cut.DEMAND if granted < demand else Cut.HEADROOM
+
+
+def _standing(account: Account) -> tuple[bool, float]:
+    return not account.claim.is_frozen, account.bid.holding.gpus
