@@ -77,6 +77,9 @@ class Rig:
         self.on_get_scale.get(target.name, lambda: None)()
         return Scale(target.name, "uid", "1", self.replicas, self.live_pods, "app=x")
 
+    def get_workload(self, _):
+        return {}
+
     def list_autoscalers(self, _):
         return dict(self.autoscalers)
 
