@@ -76,6 +76,9 @@ def run(
     gpu_pod_label: Annotated[
         str | None, _option("gpu_pod_label", "LABEL", "On DCGM's series, if not exported_pod or pod.")
     ] = None,
+    wake_sources: Annotated[
+        str | None, _option("wake_sources", "JSON", "Gateways' request counters, by name, that can wake a target.")
+    ] = None,
     tick_s: Annotated[str, _option("tick_s", "DURATION", "How often to decide.")] = "15s",
     namespaces: Annotated[
         list[str] | None, _option("namespaces", "NAME", "Handle only this namespace. Repeatable; by default all.")
@@ -116,15 +119,28 @@ def _to_settings(given: dict[str, Any]) -> "Settings":
     for setting in ("prometheus_headers", "prometheus_matchers"):
         given[setting] = _read_pairs(setting, given[setting] or [])
     try:
+        given["wake_sources"] = json.loads(given["wake_sources"] or "{}")
+    except ValueError:
+        example = {"ingress": {"metric": "requests_total", "namespaceLabel": "namespace", "serviceLabel": "service"}}
+        refuse(f"{_name('wake_sources')}: give a JSON object, such as {json.dumps(example)}")
+    try:
         return Settings(**{setting: value for setting, value in given.items() if value is not None})
     except ValidationError as error:
         refuse(
             *(
-                (f"{_name(str(fault['loc'][0]))}: " if fault["loc"] else "")
+                _place(fault["loc"])
                 + ("must be set" if fault["type"] == "missing" else fault["msg"].removeprefix("Value error, "))
                 for fault in error.errors()
             )
         )
+
+
+def _place(location: tuple[int | str, ...]) -> str:
+    if not location:
+        return ""
+    setting, *inner = map(str, location)
+    path = ".".join(part for part in inner if part != "[key]") if setting == "wake_sources" else ""
+    return f"{_name(setting)}: {path}: " if path else f"{_name(setting)}: "
 
 
 def _read_pairs(setting: str, flags: list[str]) -> dict[str, str]:

@@ -6,7 +6,14 @@ from dataclasses import dataclass
 from warmline.api.reasons import Reason
 from warmline.core.pace import Situation, Verdict
 
-_LINGERING = {Reason.MAX_REPLICAS, Reason.WARM_MINIMUM, Reason.QUEUE_PRESSURE, Reason.UNEVEN_LOAD}
+_LINGERING = {
+    Reason.MAX_REPLICAS,
+    Reason.WARM_MINIMUM,
+    Reason.SCHEDULE,
+    Reason.GPU_BUDGET,
+    Reason.QUEUE_PRESSURE,
+    Reason.UNEVEN_LOAD,
+}
 # A load that fills this share of one replica fewer may well call for the present count again.
 _MARGINAL_SHARE = 0.8
 

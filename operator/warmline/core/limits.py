@@ -9,13 +9,14 @@ from warmline.api.spec import Mode
 from warmline.core.need import Need
 from warmline.core.pace import Pace, Situation, Surge, Verdict, note_tick, want
 from warmline.core.scale_down import hold_or_scale_down
+from warmline.core.zero import note_use, sleep_if_idle, wake_if_called
 
 # One sample may double the fleet, or add this many. More takes a second sample that agrees.
 _UNCONFIRMED_REPLICAS = 4
 
 
 def apply_limits(pace: Pace, situation: Situation) -> tuple[Verdict, Pace]:
-    pace = note_tick(pace, situation)
+    pace = note_use(note_tick(pace, situation), situation)
     current, need = situation.current, situation.need
     if situation.policy.mode is Mode.PAUSED:
         pace = want(pace, situation, current, situation.doubt_hold_s)
@@ -23,11 +24,14 @@ def apply_limits(pace: Pace, situation: Situation) -> tuple[Verdict, Pace]:
     if situation.policy.mode is Mode.ACTIVE and situation.rival is not None:
         pace = want(pace, situation, current, situation.doubt_hold_s)
         return Verdict(current, Reason.STANDING_DOWN, situation.rival), pace
-    if current == 0:
+    # A target that was asleep when its minimum was raised is not one that someone set to zero.
+    if current == 0 and pace.sleep.asleep_at_s is None:
         note = "someone set the target to zero; scale it to one or more to resume"
         return Verdict(0, Reason.SCALED_TO_ZERO, note), pace
 
-    if need is not None and need.required > current:
+    if (verdict := wake_if_called(pace.sleep, situation)) is not None:
+        pace = want(pace, situation, min(verdict.replicas, situation.policy.max_replicas), situation.doubt_hold_s)
+    elif need is not None and need.required > current:
         verdict, pace = _scale_up(pace, situation, need)
         pace = want(pace, situation, min(verdict.replicas, situation.policy.max_replicas), situation.hold_s)
     else:
@@ -36,7 +40,7 @@ def apply_limits(pace: Pace, situation: Situation) -> tuple[Verdict, Pace]:
             pace = want(pace, situation, current, situation.doubt_hold_s)
         else:
             pace = want(pace, situation, min(need.enough, current), situation.hold_s)
-        verdict = hold_or_scale_down(pace, situation)
+        verdict = sleep_if_idle(hold_or_scale_down(pace, situation), pace.sleep, situation)
     verdict = _within_supply(verdict, situation)
     return _within_bounds(_with_fallback(verdict, pace, situation), situation), pace
 
@@ -92,6 +96,6 @@ def _within_bounds(verdict: Verdict, situation: Situation) -> Verdict:
     policy = situation.policy
     if verdict.replicas > policy.max_replicas:
         return Verdict(policy.max_replicas, Reason.MAX_REPLICAS, f"maxReplicas is {policy.max_replicas}")
-    if verdict.replicas < policy.min_warm_replicas:
-        return Verdict(policy.min_warm_replicas, Reason.WARM_MINIMUM, f"minWarmReplicas is {policy.min_warm_replicas}")
+    if verdict.replicas < situation.floor.replicas:
+        return situation.at_floor(situation.floor.replicas)
     return verdict

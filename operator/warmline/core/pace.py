@@ -1,7 +1,7 @@
 """What the limits are given, and what they remember from tick to tick."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from warmline.api.reasons import Reason
 from warmline.api.spec import Spec
@@ -9,6 +9,7 @@ from warmline.core.engine import EngineReading
 from warmline.core.fleet import Fleet
 from warmline.core.floor import Floor
 from warmline.core.need import Need
+from warmline.core.sleep import Sleep
 from warmline.core.supply import Supply
 from warmline.core.timing import Timing
 from warmline.core.wake_reading import WakeReading
@@ -31,6 +32,8 @@ class Pace:
     surge: Surge | None = None
     doubt_since_s: float | None = None
     last_tick: tuple[float, int] | None = None
+    floor: Floor | None = None
+    sleep: Sleep = field(default_factory=Sleep)
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +69,9 @@ class Situation:
         # However short a declared delay, a few sound samples must be seen.
         return max(self._unless_declared(self.timing.doubt_hold_s), 4 * self.timing.sample_s)
 
+    def at_floor(self, replicas: int) -> "Verdict":
+        return Verdict(replicas, self.floor.reason, self.floor.note)
+
     def _unless_declared(self, hold_s: float) -> float:
         declared = self.policy.scale_down
         return declared.delay_s if declared and declared.delay_s is not None else hold_s
@@ -84,11 +90,17 @@ def note_tick(pace: Pace, situation: Situation) -> Pace:
     last_s, last_replicas = pace.last_tick or (-math.inf, current)
     # What happened while we were not looking is unknown, so the wait for a scale-down starts again.
     if not 0 <= now_s - last_s <= 4 * situation.timing.sample_s:
-        pace = want(Pace(doubt_since_s=pace.doubt_since_s), situation, current, situation.doubt_hold_s)
-    blind = situation.fleet.doubt is not None and situation.need is None
+        anew = Pace(doubt_since_s=pace.doubt_since_s, sleep=replace(pace.sleep, busy_at_s=now_s))
+        pace = want(anew, situation, current, situation.doubt_hold_s)
+    doubt = situation.fleet.doubt
+    blind = doubt is not None and situation.need is None
+    # A first pod that is on its way has no signals to miss.
+    if doubt is not None and doubt.reason is Reason.LEARNING and pace.sleep.is_waking(situation.timing, now_s):
+        blind = False
     return replace(
         pace,
         last_tick=(now_s, current),
+        floor=situation.floor,
         # Read from the target, so that a step whose write failed is tried again at once.
         last_step_down_s=last_s if current < last_replicas else pace.last_step_down_s,
         doubt_since_s=min(now_s, now_s if pace.doubt_since_s is None else pace.doubt_since_s) if blind else None,

@@ -12,7 +12,7 @@ _SCALE_DOWN_SHARE = 0.25
 
 
 def hold_or_scale_down(pace: Pace, situation: Situation) -> Verdict:
-    current, need, policy = situation.current, situation.need, situation.policy
+    current, need = situation.current, situation.need
     if situation.fleet.doubt is not None:
         return Verdict(current, situation.fleet.doubt.reason, situation.fleet.doubt.message)
     if need is None:
@@ -25,8 +25,8 @@ def hold_or_scale_down(pace: Pace, situation: Situation) -> Verdict:
         if need.replica_items_per_s is None:
             return Verdict(current, Reason.LEARNING, "too few batches seen to know what a replica can serve")
         return Verdict(current, Reason.STEADY)
-    if current <= policy.min_warm_replicas:
-        return Verdict(current, Reason.WARM_MINIMUM, f"minWarmReplicas is {policy.min_warm_replicas}")
+    if current <= situation.floor.replicas:
+        return situation.at_floor(current)
     veto = _find_veto(situation)
     # What keeps the pods that serve is no cause to keep those that never came.
     if veto is not None and not situation.supply.lacking:
@@ -60,11 +60,11 @@ def _step_down(pace: Pace, situation: Situation, need: Need) -> Verdict:
     held_until_s = max((end_s for end_s, count in pace.wanted if count >= current), default=-math.inf)
     next_step_s = pace.last_step_down_s + situation.timing.scale_down_step_s
     wait_s = max(held_until_s, next_step_s) - situation.now_s
+    enough = max(need.enough, situation.floor.replicas)
     if wait_s > 0:
-        enough = max(need.enough, policy.min_warm_replicas)
         note = f"{enough} would do; the next step down is in {format_duration(math.ceil(wait_s))}"
         return Verdict(current, Reason.SCALE_DOWN_DELAYED, note)
-    target = max(pace.wanted[0][1], policy.min_warm_replicas)
+    target = max(pace.wanted[0][1], situation.floor.replicas)
     max_step = (policy.scale_down and policy.scale_down.max_step) or max(1, int(_SCALE_DOWN_SHARE * current))
     # Replicas that never came serve nothing, so they go at once, and in a step of their own.
     if situation.supply.lacking and not may_take_placed:
@@ -73,4 +73,4 @@ def _step_down(pace: Pace, situation: Situation, need: Need) -> Verdict:
     if current - target > max_step and policy.mode is Mode.ACTIVE:
         return Verdict(current - max_step, Reason.EXCESS_CAPACITY, f"a step toward {target}")
     note = f"{target} were needed within the last {format_duration(situation.hold_s)}"
-    return Verdict(target, Reason.EXCESS_CAPACITY, note if target > max(need.enough, policy.min_warm_replicas) else "")
+    return Verdict(target, Reason.EXCESS_CAPACITY, note if target > enough else "")

@@ -1,14 +1,20 @@
 """Where Prometheus is and how its series are labelled. These belong to the operator, never to a policy."""
 
+import re
 import ssl
 from pathlib import Path
 from typing import Annotated, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic.alias_generators import to_camel
 
 from warmline.api.duration import Duration
+from warmline.api.wake import SourceName
 from warmline.signals.promql import check_label_name
+
+# Each may cost a query a tick.
+MOST_WAKE_SOURCES = 10
 
 LabelName = Annotated[str, AfterValidator(check_label_name)]
 
@@ -38,6 +44,34 @@ def _check_readable(path: Path) -> Path:
 ReadableFile = Annotated[Path, AfterValidator(_check_readable)]
 
 
+def _check_metric_name(name: str) -> str:
+    if not re.fullmatch(r"[a-zA-Z_:][a-zA-Z0-9_:]*", name):
+        raise ValueError(f"{name!r} is not a metric's name; give the name alone, and put labels under matchers")
+    return name
+
+
+MetricName = Annotated[str, AfterValidator(_check_metric_name)]
+
+
+class WakeSource(BaseModel):
+    """A gateway's request counter, and the labels that hold the backend's namespace and service."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", alias_generator=to_camel)
+
+    metric: MetricName
+    namespace_label: LabelName
+    service_label: LabelName
+    matchers: dict[LabelName, str] = Field(default_factory=dict)
+    # There whenever the gateway is scraped, as the counter is only after a request.
+    heartbeat_metric: MetricName | None = None
+
+    @model_validator(mode="after")
+    def _check_labels(self) -> Self:
+        if self.namespace_label == self.service_label:
+            raise ValueError("namespaceLabel and serviceLabel must differ")
+        return self
+
+
 class SignalSettings(BaseModel):
     """Each field is named after its flag, so that an error can name the flag."""
 
@@ -57,6 +91,7 @@ class SignalSettings(BaseModel):
     pod_label: LabelName = "pod"
     gpu_namespace_label: LabelName | None = None
     gpu_pod_label: LabelName | None = None
+    wake_sources: dict[SourceName, WakeSource] = Field(default_factory=dict, max_length=MOST_WAKE_SOURCES)
 
     @field_validator("prometheus_url")
     @classmethod

@@ -1,0 +1,117 @@
+"""The step from one replica to none, and back."""
+
+import math
+from dataclasses import replace
+
+from warmline.api.duration import format_duration
+from warmline.api.reasons import Reason
+from warmline.api.spec import Mode
+from warmline.core.observation import PodLoad
+from warmline.core.pace import Pace, Situation, Verdict
+from warmline.core.sleep import Sleep, idle_s
+
+# Whoever asked longer ago than this has given up.
+FORGOTTEN_AFTER_S = 900.0
+# Refused callers retry, so a gateway's rate may order only this many, or what served requests once called for.
+_UNPROVEN_REPLICAS = 4
+_NEVER_ASLEEP = Sleep()
+
+
+def note_use(pace: Pace, situation: Situation) -> Pace:
+    sleep, need, now_s = pace.sleep, situation.need, situation.now_s
+    if situation.policy.min_warm_replicas > 0:
+        is_over = situation.current > 0 and sleep is not _NEVER_ASLEEP
+        return replace(pace, sleep=_NEVER_ASLEEP) if is_over else pace
+    if situation.current == 0:
+        return replace(pace, sleep=replace(sleep, busy_at_s=now_s, asleep_at_s=now_s))
+    is_busy = sleep.busy_at_s is None or not _is_surely_idle(situation)
+    sleep = replace(sleep, awake_at_s=now_s, busy_at_s=now_s if is_busy else sleep.busy_at_s)
+    if need is not None:
+        sleep = replace(sleep, asleep_at_s=None, most_required=max(sleep.most_required, need.required))
+    if need is not None and any(sample.load.requests for sample in situation.fleet.samples):
+        rate = need.replica_items_per_s
+        sleep = replace(
+            sleep,
+            first_served_s=now_s if sleep.first_served_s is None else sleep.first_served_s,
+            replica_requests_per_s=rate / need.demand.items_per_request if rate else sleep.replica_requests_per_s,
+        )
+    return replace(pace, sleep=sleep)
+
+
+def sleep_if_idle(verdict: Verdict, sleep: Sleep, situation: Situation) -> Verdict:
+    """Given what the load alone calls for, which is never less than one."""
+    policy, wake, now_s = situation.policy, situation.wake, situation.now_s
+    if policy.min_warm_replicas > 0 or sleep.busy_at_s is None or verdict.replicas != 1:
+        return verdict
+    # A shadow never takes a step, so it reports where the steps would lead.
+    if (situation.current != 1 and policy.mode is Mode.ACTIVE) or (policy.spike and policy.spike.items_per_second):
+        return verdict
+    asked_at_s = -math.inf if wake is None or wake.last_request_s is None else wake.last_request_s
+    quiet_s, wait_s = now_s - max(sleep.busy_at_s, asked_at_s), idle_s(policy, situation.timing)
+    # Any sooner, and each pause of a thin load would change the reason.
+    if quiet_s < wait_s / 2:
+        return verdict
+    if situation.floor.replicas:
+        return situation.at_floor(1) if situation.floor.replicas == 1 else verdict
+    if wake is not None and wake.fault is not None:
+        return Verdict(1, Reason.NO_WAKE_SIGNAL, f"idle, but one replica stays: {wake.fault.message}")
+    if quiet_s < wait_s:
+        note = f"idle; the last replica goes in {format_duration(math.ceil(wait_s - quiet_s))} unless a request comes"
+        return Verdict(1, Reason.SCALE_DOWN_DELAYED, note) if situation.current == 1 else verdict
+    return Verdict(0, Reason.IDLE, f"no request for {format_duration(math.floor(quiet_s))}")
+
+
+def wake_if_called(sleep: Sleep, situation: Situation) -> Verdict | None:
+    """The count from zero until the first pod is Ready. None at any other time."""
+    current, wake, doubt = situation.current, situation.wake, situation.fleet.doubt
+    is_starting = not situation.fleet.ready and sleep.is_waking(situation.timing, situation.now_s)
+    if current > 0 and not (is_starting and doubt is not None and doubt.reason is Reason.LEARNING):
+        return None
+    if wake is not None and wake.fault is not None and wake.fault.is_lasting:
+        return Verdict(max(1, current), Reason.NO_WAKE_SIGNAL, f"one replica is kept: {wake.fault.message}")
+    if current == 0 and not _was_called(sleep, situation):
+        if doubt is not None:
+            return Verdict(0, doubt.reason, doubt.message)
+        return Verdict(0, Reason.IDLE, f"idle until {'a request comes' if wake else 'the next schedule'}")
+    replicas = _replicas_for_callers(sleep, situation)
+    if replicas > current:
+        note = "a request came while the target was at zero"
+        if replicas > 1 and wake is not None and sleep.replica_requests_per_s:
+            note = f"{wake.requests_per_s:.3g} req/s at the gateway / {sleep.replica_requests_per_s:.3g} a replica"
+        return Verdict(replicas, Reason.WOKEN, note)
+    if current <= situation.floor.replicas:
+        return situation.at_floor(current)
+    return Verdict(current, Reason.WOKEN, "waiting for the first pod to be Ready")
+
+
+def _is_surely_idle(situation: Situation) -> bool:
+    fleet, engine = situation.fleet, situation.engine
+    if situation.need is None or fleet.doubt or situation.is_rolling_out or situation.awaits_history:
+        return False
+    if len(fleet.samples) < fleet.ready or (engine is not None and engine.is_unexplained):
+        return False
+    return not any(_has_work(sample.load) for sample in fleet.samples)
+
+
+def _has_work(load: PodLoad) -> bool:
+    is_generating = load.tokens is not None and bool(load.tokens.running or load.tokens.output_tokens)
+    return is_generating or any((load.requests, load.items, load.failures, load.pending, load.other_busy_share))
+
+
+def _was_called(sleep: Sleep, situation: Situation) -> bool:
+    wake, now_s = situation.wake, situation.now_s
+    if wake is None or wake.last_request_s is None:
+        return False
+    awake_at_s = wake.scaled_at_s if sleep.awake_at_s is None else sleep.awake_at_s
+    # A request may have been read between the decision to go to zero and its write.
+    since_s = -math.inf if awake_at_s is None else min(now_s, awake_at_s) - 2 * situation.timing.sample_s
+    return wake.last_request_s > max(since_s, now_s - FORGOTTEN_AFTER_S)
+
+
+def _replicas_for_callers(sleep: Sleep, situation: Situation) -> int:
+    wake, scale_up = situation.wake, situation.policy.scale_up
+    if wake is None or not sleep.replica_requests_per_s or not wake.requests_per_s > 0:
+        return 1
+    most = max(_UNPROVEN_REPLICAS, sleep.most_required)
+    most = min(most, (scale_up and scale_up.max_step) or most)
+    return math.ceil(min(most, wake.requests_per_s / sleep.replica_requests_per_s))
