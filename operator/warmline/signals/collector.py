@@ -13,17 +13,13 @@ from dataclasses import dataclass, field, replace
 from warmline.api.reasons import Reason
 from warmline.api.spec import Server
 from warmline.core.observation import Doubt, Pod
-from warmline.signals import dcgm, triton
+from warmline.signals import dcgm, tensorrt_llm, triton, vllm
 from warmline.signals.prometheus import Prometheus, PrometheusError, Series
 from warmline.signals.promql import Scope
-from warmline.signals.server import Scrape, ServerType
+from warmline.signals.server import LONGEST_INTERVAL_S, SHORTEST_INTERVAL_S, Scrape, ServerType
 from warmline.signals.settings import SignalSettings
 
-SERVER_TYPES: Mapping[str, ServerType] = {"triton": triton}
-# Prometheus itself forgets a series after this long.
-_LONGEST_INTERVAL_S = 300.0
-# Two copies of one scrape, as an HA pair makes, can be so close that their difference is all noise.
-_SHORTEST_INTERVAL_S = 0.5
+SERVER_TYPES: Mapping[str, ServerType] = {"triton": triton, "vllm": vllm, "tensorrt-llm": tensorrt_llm}
 # A label that tells the GPUs' series from the others in one answer.
 _GPU_MARK = "warmline_gpu"
 
@@ -150,9 +146,9 @@ def _query(server_type: ServerType, scope: Scope, pairs: list[tuple[str, str]]) 
 
 
 def _advance(track: _Track | None, scrape: Scrape, stamp_s: float) -> _Track:
-    if track is None or abs(stamp_s - track.stamp_s) > _LONGEST_INTERVAL_S:
+    if track is None or abs(stamp_s - track.stamp_s) > LONGEST_INTERVAL_S:
         return _Track(None, scrape, stamp_s)
-    if stamp_s - track.stamp_s < _SHORTEST_INTERVAL_S:
+    if stamp_s - track.stamp_s < SHORTEST_INTERVAL_S:
         return track
     # The interval's length comes from Prometheus's clock alone, and only its age from ours.
     return _Track(replace(track.latest, at_s=scrape.at_s - (stamp_s - track.stamp_s)), scrape, stamp_s)
