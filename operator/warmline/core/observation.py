@@ -112,6 +112,8 @@ class Pod:
     gpus: tuple[GpuReading, ...] = ()
     # The names of the other pods of its group.
     workers: tuple[str, ...] = ()
+    # Its group's controller should have created more pods by now.
+    lacks_workers: bool = False
 
     @property
     def is_ready(self) -> bool:
