@@ -12,7 +12,7 @@ from warmline.controller.background import Background, Job
 from warmline.controller.outcome import Finding
 from warmline.core.decide import State
 from warmline.core.observation import Pod
-from warmline.core.past import curve_of, learn_from, replay_planner, with_learner, with_past, with_replay
+from warmline.core.past import curve_of, has_own_fit, learn_from, replay_planner, with_learner, with_past, with_replay
 from warmline.signals.history.demand import DemandReader, Recalled
 from warmline.signals.history.recent import read_recent
 from warmline.signals.history.scope import NarrowScope
@@ -104,7 +104,7 @@ class HistoryTask:
             self._tick = self._tick._replace(state=state)
 
     def _start_what_is_due(self, tick: _Tick) -> None:
-        if self._is_first_tick and tick.state.learner.evidence.fit.line() is not None:
+        if self._is_first_tick and has_own_fit(tick.state):
             # What was saved wins.
             self._is_recent_due = False
         self._is_first_tick = False

@@ -1,0 +1,173 @@
+"""The LLM servers' queries, against a real Prometheus: the recorded scrapes, synthetic series, and the stand-in."""
+
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import pytest
+import requests
+
+from e2e.integration.exporter import Exporter, triton_lines
+from e2e.integration.llm_series import placed, tensorrt_llm_lines, vllm_lines
+from e2e.testbed.cluster import CHECKOUT
+from e2e.testbed.llm.pods import LanguageModel
+from e2e.testbed.process import Daemon, free_port
+from e2e.testbed.prometheus import Prometheus as PrometheusServer
+from e2e.testbed.wait import wait_for
+from tests.core.builders import pod
+from tests.signals.scrapes import RECORDED, RECORDED_MODEL, needs_recorded, recorded
+from warmline.api.reasons import Reason
+from warmline.api.spec import Server
+from warmline.signals import tensorrt_llm, vllm
+from warmline.signals.collector import Collector
+from warmline.signals.prometheus import Prometheus
+from warmline.signals.promql import Scope
+from warmline.signals.settings import SignalSettings
+
+ODD_TEXT = 'a"} or up{x=~".*\\ \N{SNOWMAN}\n'
+STAND_INS = ("vllm", "tensorrt-llm")
+
+
+def lines(age_s):
+    for release in ("new", "old", "both"):
+        yield from placed(release, vllm_lines(age_s, release))
+    for engine in ("0", "1"):
+        yield from placed("engines", vllm_lines(age_s, engine=engine))
+    yield from placed("reborn", vllm_lines(age_s))
+    yield from placed("odd", vllm_lines(age_s, model=ODD_TEXT))
+    yield from placed("trt", tensorrt_llm_lines(age_s))
+    yield from placed("plain-triton", triton_lines({"model": "chat"}, 10, age_s))
+
+
+def lingering_lines(_):
+    """A deleted pod, with far higher counters than the one that took its name."""
+    yield from placed("reborn", vllm_lines(86_400))
+
+
+def recorded_lines():
+    if RECORDED.exists():
+        yield from placed("recorded-vllm", recorded("vllm_idle.prom"))
+        yield from placed("recorded-trt", recorded("triton_trtllm.prom"))
+
+
+@pytest.fixture(scope="module")
+def ports():
+    return {names: free_port() for names in STAND_INS}
+
+
+@pytest.fixture(scope="module")
+def url(tmp_path_factory, ports):
+    directory, real = tmp_path_factory.mktemp("llm"), list(recorded_lines())
+    with ExitStack() as stack:
+        exporter = stack.enter_context(Exporter(lines))
+        lingering = stack.enter_context(Exporter(lingering_lines, frozen=True))
+        jobs = [exporter.job("first"), exporter.job("second"), lingering.job("lingering")]
+        jobs.append(stack.enter_context(Exporter(lambda _: real)).job("recorded"))
+        for names, port in ports.items():
+            flags = LanguageModel(names=names).flags("127.0.0.1", port)
+            environment = os.environ | {"NUMBA_DISABLE_JIT": "1", "PYTHONPATH": str(CHECKOUT)}
+            command = [sys.executable, "-m", "e2e.testbed.llm.stand_in", *flags]
+            stack.callback(Daemon(command, directory / f"{names}.log", env=environment).stop)
+            target = {"targets": [f"127.0.0.1:{port}"], "labels": {"namespace": f"served-{names}", "pod": "pod-0"}}
+            jobs.append({"job_name": names, "static_configs": [target]})
+        server = stack.enter_context(PrometheusServer(directory / "prometheus", jobs))
+        client = Prometheus(SignalSettings(prometheus_url=server.url))
+        wait_for(lambda: len(client.query("up == 1")) == len(jobs), "the jobs' first scrapes", timeout_s=120)
+        yield server.url
+
+
+def watcher(url, namespace, kind="vllm", model="chat"):
+    """Each call reads Prometheus, and gives the pod's load or the doubt that stands in the way."""
+    settings = SignalSettings(prometheus_url=url)
+    collector = Collector(settings, Prometheus(settings))
+
+    def attempt():
+        signals = collector.collect({namespace}, {kind})
+        (seen,), doubt = signals.observe(namespace, Server(type=kind, model=model), [pod(0)])
+        return seen.load or (doubt and doubt.reason is not Reason.LEARNING and doubt)
+
+    return attempt
+
+
+def observe(url, *namespace_kind_model):
+    return wait_for(watcher(url, *namespace_kind_model), "a sample")
+
+
+def per_s(load, *counts):
+    return pytest.approx([count / load.duration_s for count in counts], rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("namespace", "engines"), [("new", 1), ("old", 1), ("both", 1), ("reborn", 1), ("engines", 2), ("odd", 1)]
+)
+def test_vllm_counts_once_whatever_its_names_copies_and_predecessors(url, namespace, engines):
+    load = observe(url, namespace, "vllm", ODD_TEXT if namespace == "odd" else "chat")
+    tokens, first = load.tokens, load.tokens.first_token
+    counts = (load.requests, load.failures, tokens.prompt_tokens, tokens.output_tokens, *first.within)
+    assert per_s(load, *counts) == [engines * each for each in (9, 1, 3000, 510, 6, 9)]
+    assert (tokens.engines, tokens.running, load.pending) == (engines, 7 * engines, 2 * engines)
+    assert (tokens.kv_cache_share, tokens.mean_token_gap_s) == pytest.approx((0.4, 0.03))
+    assert first.bounds_s == (0.25, 1)
+
+
+def test_tensorrt_llm_is_read_behind_its_ensemble(url):
+    load = observe(url, "trt", "tensorrt-llm", "ensemble")
+    tokens = load.tokens
+    assert per_s(load, load.requests, load.failures, load.items, *tokens.first_token.within) == [10, 2, 3510, 6]
+    assert (load.pending, tokens.running, tokens.kv_cache_share, tokens.preemptions) == (1, 7, 0.4, 1)
+    assert (load.mean_latency_s, tokens.mean_token_gap_s, *tokens.first_token.bounds_s) == pytest.approx(
+        (1.8, 0.03, 0.5)
+    )
+    assert load.latency_quantiles == ((0.99, 4),)
+
+
+def answer(url, server_type, namespace):
+    scope = Scope(frozenset([namespace]), "namespace", "pod", {})
+    return Prometheus(SignalSettings(prometheus_url=url)).query(server_type.query(scope))
+
+
+def test_another_backends_pod_is_not_read_twice_and_its_policy_is_told_the_type(url):
+    assert answer(url, tensorrt_llm, "plain-triton") == []
+    assert "set server.type to triton" in observe(url, "plain-triton", "tensorrt-llm").message
+
+
+@needs_recorded
+def test_the_recorded_vllm_is_idle_and_a_quarter_of_its_series_are_read(url):
+    load = observe(url, "recorded-vllm", "vllm", RECORDED_MODEL)
+    tokens = load.tokens
+    assert (load.items, load.pending, tokens.running, tokens.kv_cache_share, tokens.engines) == (0, 0, 0, 0, 1)
+    assert [len(h.bounds_s) for h in (tokens.first_token, tokens.per_output_token, tokens.end_to_end)] == [22, 19, 21]
+    assert len(answer(url, vllm, "recorded-vllm")) <= 90
+    assert RECORDED_MODEL in observe(url, "recorded-vllm").message
+
+
+@needs_recorded
+def test_the_recorded_tensorrt_llm_is_told_what_it_lacks(url):
+    assert (
+        "nv_trt_llm_request_metrics is missing" in observe(url, "recorded-trt", "tensorrt-llm", "tensorrt_llm").message
+    )
+
+
+@pytest.mark.parametrize("names", STAND_INS)
+def test_the_tokens_sent_to_the_stand_in_come_back_as_its_load(url, ports, names):
+    def complete(_):
+        body = {"prompt": "a " * 120, "max_tokens": 5}
+        return requests.post(f"http://127.0.0.1:{ports[names]}/v1/completions", json=body, timeout=30).json()["usage"]
+
+    look, loads = watcher(url, f"served-{names}", names), set()
+
+    def all_have_ended():
+        if load := look():
+            loads.add(load)
+        return sum(each.tokens.end_to_end.requests for each in loads) >= 8
+
+    # Requests are sized by those that have ended.
+    complete(None)
+    ended = f'{{__name__=~"nv_inference_request_success|vllm:request_success_total",namespace="served-{names}"}} > 0'
+    wait_for(lambda: Prometheus(SignalSettings(prometheus_url=url)).query(ended), "the first request to be scraped")
+    wait_for(look, "a first sample")
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(complete, range(8))) == [{"prompt_tokens": 120, "completion_tokens": 5}] * 8
+    wait_for(all_have_ended, "the requests to be counted")
+    assert (sum(each.requests for each in loads), sum(each.items for each in loads)) == (8, 8 * 125)
