@@ -18,6 +18,7 @@ from warmline.controller.process import collect_garbage
 from warmline.controller.scaler import Services
 from warmline.controller.workers import Workers
 from warmline.signals.collector import Collector, Signals
+from warmline.signals.settings import MOST_WAKE_SOURCES
 
 _log = logging.getLogger(__name__)
 # By then it has two scrapes of each pod, and so could act if it had to lead.
@@ -32,9 +33,10 @@ class Loop:
         self._settings = settings = services.settings
         self._index = services.index
         self._rivals = services.rivals
+        self._waking = services.waking
         self._collector = collector
         self._lanes = Lanes()
-        self._readers = ThreadPoolExecutor(LANES + MOST_GROUPS_APART, "prometheus")
+        self._readers = ThreadPoolExecutor(LANES + MOST_GROUPS_APART + MOST_WAKE_SOURCES, "prometheus")
         self._running: set[asyncio.Task[None]] = set()
         self._hurry = asyncio.Event()
         self._last_tick_monotonic_s = self._index.now_s()
@@ -96,6 +98,9 @@ class Loop:
         self._lanes.assign({namespace: len(own) for namespace, own in by_namespace.items()})
         self._collector.retain(by_namespace)
         self._rivals.retain(by_namespace)
+        if reads := [asyncio.wrap_future(self._readers.submit(read)) for read in self._waking.due_reads(policies)]:
+            # A source that is slower than this holds up no lane. Its answer serves the later ones.
+            await asyncio.wait(reads, timeout=self._settings.tick_s / LANES)
         started = []
         for lane in range(LANES):
             if not self._lanes.is_used(lane):

@@ -26,6 +26,7 @@ from warmline.controller.rivals import Rivals
 from warmline.controller.scaler import Services
 from warmline.controller.settings import Settings
 from warmline.controller.target import REREAD_TICKS
+from warmline.controller.waking import Waking
 from warmline.controller.watches import run_watches
 from warmline.kube.client import KubeClient
 from warmline.kube.connection import NoClusterError, load_configuration
@@ -70,7 +71,14 @@ async def _run(settings: Settings) -> None:
     prometheus = Prometheus(settings)
     history_prometheus = Prometheus(settings, largest_answer_bytes=_LARGEST_HISTORY_ANSWER_BYTES)
     history = HistoryLoader(settings, history_prometheus, settings.tick_s)
-    services = Services(settings, kube, index, Rivals(kube, index, REREAD_TICKS * settings.tick_s), history)
+    services = Services(
+        settings,
+        kube,
+        index,
+        Rivals(kube, index, REREAD_TICKS * settings.tick_s),
+        history,
+        waking=Waking(settings, prometheus),
+    )
     loop = Loop(services, Collector(settings, prometheus), leadership)
     calls = Calls(prometheus.queries_by_result, history_prometheus.queries_by_result, transport.requests_by_result)
 

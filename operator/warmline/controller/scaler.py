@@ -109,7 +109,7 @@ class Scaler:
             doubt,
             rival,
             gpus_per_replica=target.gpus_per_replica,
-            wake=self._services.waking.reading(policy.ref.namespace, spec),
+            wake=self._services.waking.reading(policy, spec),
         )
         decision, state = learning.decide(spec, observation, now_s)
         findings = {

@@ -1,15 +1,122 @@
 """The wake sources, and the condition on whether a policy can wake."""
 
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
+
 from warmline.api.reasons import ConditionType
 from warmline.api.spec import Spec
 from warmline.controller.outcome import Finding
+from warmline.controller.policy import Policy
+from warmline.controller.settings import Settings
 from warmline.core.decision import Decision
-from warmline.core.wake_reading import WakeReading
+from warmline.core.sleep import not_counted
+from warmline.core.wake_reading import WakeFault, WakeReading
+from warmline.signals.prometheus import Prometheus
+from warmline.signals.wake import Calls, SourceView, WakeReader
+
+_log = logging.getLogger(__name__)
+_STALE_AFTER_TICKS = 3
+_SERVICES_NAMED = 5
 
 
 class Waking:
-    def reading(self, namespace: str, spec: Spec) -> WakeReading | None:
-        return None
+    """`Waking()` has no sources."""
+
+    def __init__(
+        self,
+        settings: Settings | None = None,
+        prometheus: Prometheus | None = None,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self._readers: dict[str, WakeReader] = {}
+        self._reading: set[str] = set()
+        self._clock = clock
+        self._stale_s = _STALE_AFTER_TICKS * settings.tick_s if settings else 0.0
+        if settings is not None and prometheus is not None:
+            for name, source in settings.wake_sources.items():
+                self._readers[name] = WakeReader(
+                    source, settings.prometheus_matchers, settings.tick_s, prometheus, clock
+                )
+
+    def due_reads(self, policies: Sequence[Policy]) -> list[Callable[[], None]]:
+        """A job for each source in use whose last one has ended. All must be run."""
+        services: defaultdict[str, defaultdict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+        for policy in policies if self._readers else ():
+            spec = policy.spec
+            if isinstance(spec, Spec) and spec.wake is not None and spec.min_warm_replicas == 0:
+                services[spec.wake.source][policy.ref.namespace].add(spec.wake.service)
+        due = (services.keys() & self._readers.keys()) - self._reading
+        self._reading |= due
+        return [partial(self._read, name, services[name]) for name in sorted(due)]
+
+    def reading(self, policy: Policy, spec: Spec) -> WakeReading | None:
+        if spec.wake is None or spec.min_warm_replicas > 0:
+            return None
+        source, service = spec.wake.source, spec.wake.service
+        if source not in self._readers:
+            known = f"use one of {', '.join(sorted(self._readers))}, or " if self._readers else ""
+            message = f"the operator has no wake source called {source}; {known}have it added to wakeSources"
+            return WakeReading(fault=WakeFault("UnknownSource", message))
+        view = self._readers[source].view
+        by_service = view.calls.get(policy.ref.namespace, {})
+        calls = by_service.get(service, Calls())
+        fault = self._find_fault(source, view, policy.ref.namespace)
+        if calls.last_s is not None:
+            return WakeReading(calls.last_s, 0.0 if fault else calls.per_s, fault, _scaled_at_s(policy))
+        others = tuple(sorted(by_service.keys() - {service})[:_SERVICES_NAMED])
+        if _was_not_counted(policy):
+            fault = not_counted(source, service, others)
+        return WakeReading(fault=fault, other_services=others)
 
     def findings(self, spec: Spec, decision: Decision) -> dict[ConditionType, Finding]:
-        return {}
+        return {} if spec.min_warm_replicas > 0 else {ConditionType.ABLE_TO_WAKE: _able_to_wake(spec, decision.wake)}
+
+    def _read(self, name: str, services: Mapping[str, Collection[str]]) -> None:
+        reader = self._readers[name]
+        try:
+            reader.read(services)
+        except Exception:
+            _log.exception("cannot read the wake source %s", name)
+            reader.view = replace(reader.view, error="Prometheus's answer could not be read; see the operator's log")
+        finally:
+            self._reading.discard(name)
+
+    def _find_fault(self, source: str, view: SourceView, namespace: str) -> WakeFault | None:
+        error = view.error
+        if error is None and namespace not in view.calls:
+            return WakeFault("NotReadYet", f"waiting for the first reading of the wake source {source}")
+        if error is None and self._clock() - view.read_at_s > self._stale_s:
+            error = "Prometheus is answering too slowly"
+        return WakeFault("SourceUnreadable", f"the wake source {source} cannot be read: {error}") if error else None
+
+
+def _able_to_wake(spec: Spec, wake: WakeReading | None) -> Finding:
+    if spec.wake is None or wake is None:
+        return Finding("True", "Scheduled", "only the schedules wake the target; a request does not")
+    if wake.fault is not None:
+        return Finding("Unknown" if wake.fault.cause == "NotReadYet" else "False", *wake.fault)
+    source, service = spec.wake.source, spec.wake.service
+    if wake.last_request_s is None:
+        message = f"{source} has not been seen to count a request for the service {service}; send one to be sure"
+        return Finding("Unknown", "NoRequestYet", message)
+    return Finding("True", "RequestsCounted", f"{source} counts the requests for the service {service}")
+
+
+def _was_not_counted(policy: Policy) -> bool:
+    """Read back from status, since after a restart the pods no longer show that they once had requests."""
+    return policy.status.observed_generation == policy.generation and any(
+        (each.type, each.reason) == (ConditionType.ABLE_TO_WAKE, "RequestsNotCounted")
+        for each in policy.status.conditions
+    )
+
+
+def _scaled_at_s(policy: Policy) -> float | None:
+    try:
+        return datetime.fromisoformat(policy.status.last_scale_time or "").timestamp()
+    except ValueError:
+        return None
