@@ -71,6 +71,7 @@ def decide(policy: Spec, state: State, observation: Observation, now_s: float) -
     else:
         assessed, learner, log, cap = assess_batches(learner, log, cap, policy, fleet, typical, demand, timing, now_s)
 
+    is_short = supply.shortage is not None or (observation.grant is not None and observation.grant.has_held_down)
     planner, need = state.planner, None
     if demand is not None and fleet.samples:
         measured = Measured(
@@ -79,14 +80,14 @@ def decide(policy: Spec, state: State, observation: Observation, now_s: float) -
             assessed.miss_share_now,
             assessed.miss_share_in_window,
             has_rival=observation.rival is not None,
-            has_shortage=supply.shortage is not None,
+            has_shortage=is_short,
         )
         planner = update_planner(planner, measured, assessed.curve, policy, timing, now_s)
         headroom = plan_headroom(planner, demand.items_per_s, policy.spike, timing)
         need = add_up(fleet, demand, assessed, headroom, sick_pods=len(outliers.names("wedged", "slow")))
 
     has_queue = need is not None and need.pressure is not None
-    if has_queue and supply.shortage and fleet.doubt and fleet.doubt.reason is Reason.REQUESTS_FAILING:
+    if has_queue and is_short and fleet.doubt and fleet.doubt.reason is Reason.REQUESTS_FAILING:
         # Requests that time out in the queues of too few pods are no mystery.
         fleet = replace(fleet, doubt=None)
     engine = read_engine(state.engine, fleet, has_queue, timing, now_s)
