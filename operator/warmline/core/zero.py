@@ -1,11 +1,10 @@
-"""The step from one replica to none, and back."""
+"""The step down to no replicas, and back."""
 
 import math
 from dataclasses import replace
 
 from warmline.api.duration import format_duration
 from warmline.api.reasons import Reason
-from warmline.api.spec import Mode
 from warmline.core.observation import PodLoad
 from warmline.core.pace import Pace, Situation, Verdict
 from warmline.core.sleep import Sleep, idle_s
@@ -39,26 +38,24 @@ def note_use(pace: Pace, situation: Situation) -> Pace:
 
 
 def sleep_if_idle(verdict: Verdict, sleep: Sleep, situation: Situation) -> Verdict:
-    """Given what the load alone calls for, which is never less than one."""
+    """Given what the load alone calls for, which is never less than one. Headroom does not outlast the idle time."""
     policy, wake, now_s = situation.policy, situation.wake, situation.now_s
-    if policy.min_warm_replicas > 0 or sleep.busy_at_s is None or verdict.replicas != 1:
-        return verdict
-    # A shadow never takes a step, so it reports where the steps would lead.
-    if (situation.current != 1 and policy.mode is Mode.ACTIVE) or (policy.spike and policy.spike.items_per_second):
+    if policy.min_warm_replicas > 0 or sleep.busy_at_s is None or (policy.spike and policy.spike.items_per_second):
         return verdict
     asked_at_s = -math.inf if wake is None or wake.last_request_s is None else wake.last_request_s
     quiet_s, wait_s = now_s - max(sleep.busy_at_s, asked_at_s), idle_s(policy, situation.timing)
+    fault = wake.fault if wake else None
+    if quiet_s >= wait_s and fault is None and not situation.floor.replicas:
+        return Verdict(0, Reason.IDLE, f"no request for {format_duration(math.floor(quiet_s))}")
     # Any sooner, and each pause of a thin load would change the reason.
-    if quiet_s < wait_s / 2:
+    if not (quiet_s >= wait_s / 2 and verdict.replicas == situation.current == 1):
         return verdict
     if situation.floor.replicas:
         return situation.at_floor(1) if situation.floor.replicas == 1 else verdict
-    if wake is not None and wake.fault is not None:
-        return Verdict(1, Reason.NO_WAKE_SIGNAL, f"idle, but one replica stays: {wake.fault.message}")
-    if quiet_s < wait_s:
-        note = f"idle; the last replica goes in {format_duration(math.ceil(wait_s - quiet_s))} unless a request comes"
-        return Verdict(1, Reason.SCALE_DOWN_DELAYED, note) if situation.current == 1 else verdict
-    return Verdict(0, Reason.IDLE, f"no request for {format_duration(math.floor(quiet_s))}")
+    if fault is not None:
+        return Verdict(1, Reason.NO_WAKE_SIGNAL, f"idle, but one replica stays: {fault.message}")
+    note = f"idle; the last replica goes in {format_duration(math.ceil(wait_s - quiet_s))} unless a request comes"
+    return Verdict(1, Reason.SCALE_DOWN_DELAYED, note)
 
 
 def wake_if_called(sleep: Sleep, situation: Situation) -> Verdict | None:
