@@ -55,6 +55,8 @@ BAD = {
     "zero with no way to wake": (spec(minWarmReplicas=0, schedules=[]), "", "needs a way to wake"),
     "minimum below zero": (spec(minWarmReplicas=-1), "minWarmReplicas", "greater than or equal to 0"),
     "schedule above maximum": (spec(maxReplicas=3, schedules=[_WEEKDAYS]), "", "must not be above maxReplicas"),
+    "six cron fields": (spec(schedules=[_WEEKDAYS | {"cron": "0 0 9 * * *"}]), "schedules[0]", "five fields"),
+    "zone as an offset": (spec(schedules=[_WEEKDAYS | {"timeZone": "+02:00"}]), "schedules[0]", "an IANA name"),
     "no objective": (_llm(window="1h"), "slo", "set latency"),
     "tokens without a language model": (spec(slo={"timeToFirstToken": "1s"}), "", "need server.type vllm"),
     "profile for a language model": (_llm(latency="1m") | {"profile": {"instances": 1}}, "", "profile is only for"),

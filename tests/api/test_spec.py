@@ -28,7 +28,7 @@ def test_a_bad_policy_is_refused_by_field(case):
     with pytest.raises(ValidationError) as refusal:
         Spec.model_validate(policy)
     [error] = refusal.value.errors()
-    assert ".".join(error["loc"]) == path
+    assert ".".join(map(str, error["loc"])).replace(".0", "[0]") == path
     assert words in error["msg"]
 
 

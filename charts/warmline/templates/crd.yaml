@@ -380,6 +380,12 @@ spec:
                   - timeZone
                   - duration
                   - minReplicas
+                  x-kubernetes-validations:
+                  - message: 'cron must have five fields: minute, hour, day of month, month and day of week, such as 0 9 *
+                      * 1-5'
+                    rule: self.cron.matches('^ *[0-9*,/-]+ +[0-9*,/-]+( +[0-9A-Za-z*,/#-]+){3} *$')
+                  - message: timeZone must be an IANA name, such as Europe/Berlin or UTC
+                    rule: self.timeZone.matches('^[A-Za-z][A-Za-z0-9_+-]*(/[A-Za-z0-9_+-]+)*$')
                   properties:
                     cron:
                       description: When the pods must be Ready, in cron's five fields.

@@ -23,6 +23,7 @@ from warmline.core.outliers import Outliers, find_outliers, new_pods_stay_idle, 
 from warmline.core.pace import Pace, Situation
 from warmline.core.queue_cap import QueueCap
 from warmline.core.sane import make_sane
+from warmline.core.sleep import is_unasked, read_absence
 from warmline.core.supply import Supply, read_supply
 from warmline.core.timing import Timing
 from warmline.core.tokens.assess import TokenState, assess_tokens
@@ -59,6 +60,7 @@ def decide(policy: Spec, state: State, observation: Observation, now_s: float) -
     cold_start = estimate_cold_start(starts, policy, now_s)
     supply = read_supply(state.supply, observation, starts, policy.scale_target_ref.kind, now_s)
     timing = Timing(cold_start.duration_s, fleet.sample_s, observation.tick_s)
+    fleet, wake = read_absence(state.pace.sleep, policy, observation, fleet, timing, now_s)
     shape = state.tokens.learner.shape if state.tokens else None
     demand = measure_demand(state.demand, fleet, timing, now_s, shape.spread if shape else 1.0)
     burstiness = demand.burstiness if demand else 1.0
@@ -85,6 +87,9 @@ def decide(policy: Spec, state: State, observation: Observation, now_s: float) -
         planner = update_planner(planner, measured, assessed.curve, policy, timing, now_s)
         headroom = plan_headroom(planner, demand.items_per_s, policy.spike, timing)
         need = add_up(fleet, demand, assessed, headroom, sick_pods=len(outliers.names("wedged", "slow")))
+    elif is_unasked(policy, observation.replicas, fleet, wake):
+        # A night at zero is part of the daily shape, not a gap in it.
+        planner = update_planner(planner, Measured(0.0, 0.0, 0.0, 0.0), None, policy, timing, now_s)
 
     has_queue = need is not None and need.pressure is not None
     if has_queue and is_short and fleet.doubt and fleet.doubt.reason is Reason.REQUESTS_FAILING:
@@ -104,8 +109,8 @@ def decide(policy: Spec, state: State, observation: Observation, now_s: float) -
         awaits_history=observation.awaits_history,
         supply=supply,
         new_pods_stay_idle=new_pods_stay_idle(fleet, outliers),
-        floor=find_floor(policy, timing, now_s),
-        wake=observation.wake,
+        floor=find_floor(policy, timing, now_s, state.pace.floor),
+        wake=wake,
     )
     verdict, pace = apply_limits(state.pace, situation)
     verdict, claim = within_budget(verdict, situation, observation.grant)
@@ -131,7 +136,7 @@ def decide(policy: Spec, state: State, observation: Observation, now_s: float) -
         queue_cap=cap.highest if cap.is_proven else None,
         lacks_pending_gauge=any(load.pending is None for load in fleet_memory.last_loads.values()),
         floor=situation.floor,
-        wake=observation.wake,
+        wake=wake,
         claim=claim,
         grant=observation.grant,
         gpus_per_replica=observation.gpus_per_replica,

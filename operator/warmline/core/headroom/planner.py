@@ -91,7 +91,7 @@ def update_planner(
     if curve is not None and forecaster.seen_s > timing.lead_s:
         kept_share = math.exp(-elapsed_s / min(_LONGEST_MEMORY_S, max(slo.window_s, 24 * timing.lead_s)))
         scores, missed = scores.with_step(
-            Step(elapsed_s, real_items_per_s, ordered, ready, policy.min_warm_replicas), curve, kept_share
+            Step(elapsed_s, real_items_per_s, ordered, ready, max(1, policy.min_warm_replicas)), curve, kept_share
         )
         replayed_s += elapsed_s
         if is_in_charge:
