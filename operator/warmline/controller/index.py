@@ -74,8 +74,13 @@ class Index:
         if record is None:
             self.forget_pods(metadata["namespace"], [metadata["uid"]])
         else:
-            with self._lock:
-                self._pods.setdefault(metadata["namespace"], _Pods()).put(record)
+            self.put_pod(metadata["namespace"], record)
+
+    def put_pod(self, namespace: str, record: PodRecord) -> None:
+        with self._lock:
+            if namespace not in self._pods:
+                self._pods[namespace] = _Pods()
+            self._pods[namespace].put(record)
 
     def forget_policy(self, ref: PolicyRef) -> None:
         with self._lock:
@@ -105,6 +110,7 @@ class Index:
             return min(claimants, key=lambda policy: (policy.created_at, policy.ref.name), default=None)
 
     def pods(self, namespace: str, selector: Selector) -> list[PodRecord]:
+        """With the terminating ones that hold GPUs."""
         with self._lock:
             candidates = self._pods[namespace].candidates(selector) if namespace in self._pods else []
         return [candidate for candidate in candidates if selector.matches(candidate.labels)]

@@ -1,13 +1,16 @@
-"""One policy's view of its target: the count, and the pods."""
+"""One policy's view of its target: the count, the pods, and their GPUs."""
 
 import zlib
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from warmline.api.reasons import Reason
 from warmline.api.spec import ScaleTargetRef
 from warmline.controller.index import Index
 from warmline.controller.outcome import Fault
+from warmline.controller.templates import TemplateReader
 from warmline.kube.client import KubeClient, PolicyRef, Scale
+from warmline.kube.groups import has_groups, is_whole, is_worker, join_groups, with_workers
 from warmline.kube.pods import PodRecord
 from warmline.kube.selector import Selector, parse_selector
 from warmline.kube.transport import KubeError
@@ -19,13 +22,27 @@ _RIGHTS_HINT = "; add the kind to the chart's rbac.extraScaleTargets, so that th
 @dataclass(frozen=True, slots=True)
 class Target:
     scale: Scale
+    # One for each replica. A group's leader stands for the whole group.
     pods: list[PodRecord]
     # Whether `scale` was read just now. Only such a one is written against.
     is_fresh: bool
-    # None is unknown.
+    # What the next replica will take. None is unknown.
     gpus_per_replica: float | None = None
     # What the target's placed pods hold now, with workers and terminating pods.
     held_gpus: float = 0.0
+
+
+class _Found(NamedTuple):
+    """A target's pods, sorted by what they are to it."""
+
+    # Those that /scale counts.
+    counted: list[PodRecord]
+    workers: list[PodRecord]
+    leaving: list[PodRecord]
+
+    @property
+    def all(self) -> list[PodRecord]:
+        return self.counted + self.workers + self.leaving
 
 
 class TargetReader:
@@ -35,19 +52,23 @@ class TargetReader:
         self._kube = kube
         self._index = index
         self._namespace = policy.namespace
+        self._templates = TemplateReader(kube, policy, REREAD_TICKS)
         # Policies take turns.
         self._reads = zlib.crc32(policy.uid.encode())
         self._known: tuple[ScaleTargetRef, Scale, Selector] | None = None
         # At first the watch may still be listing.
         self._index_was_off = True
+        # Since which read some pods have belonged to no replica, without the API server confirming that they exist.
+        self._strays_since: int | None = None
+        self._last_gpus: tuple[str, float | None] = ("", None)
 
     def read(self, ref: ScaleTargetRef) -> Target | Fault:
         self._reads += 1
         if self._known is not None and self._known[0] == ref and self._reads % REREAD_TICKS:
             _, scale, selector = self._known
-            pods = self._index.pods(self._namespace, selector)
-            if len(pods) == scale.replicas:
-                return Target(scale, pods, is_fresh=False)
+            found = _sort(self._index.pods(self._namespace, selector), scale)
+            if len(found.counted) == scale.replicas:
+                return self._describe(scale, found, is_fresh=False)
         return self.read_afresh(ref)
 
     def forget(self) -> None:
@@ -62,8 +83,8 @@ class TargetReader:
                 return Fault(Reason.TARGET_NOT_FOUND, f"{error}; check scaleTargetRef")
             return Fault(Reason.FAILED_GET_SCALE, with_rights_hint(error))
         try:
-            selector = parse_selector(scale.selector)
-            pods = self._find_pods(scale, selector)
+            selector = with_workers(parse_selector(scale.selector))
+            found = self._find_pods(scale, selector)
         except ValueError:
             message = (
                 f"the /scale of {ref.kind} {ref.name} gives no usable selector ({scale.selector[:200]!r}), so "
@@ -74,20 +95,60 @@ class TargetReader:
             return Fault(Reason.FAILED_GET_SCALE, f"cannot list the target's pods: {error}")
         if not self._index_was_off:
             self._known = ref, scale, selector
-        return Target(scale, pods, is_fresh=True)
+        return self._describe(scale, found, is_fresh=True)
 
-    def _find_pods(self, scale: Scale, selector: Selector) -> list[PodRecord]:
-        pods = self._index.pods(self._namespace, selector)
-        was_off, self._index_was_off = self._index_was_off, len(pods) != scale.live_pods
-        if not (was_off and self._index_was_off):
-            return pods
-        # The watch has disagreed with the target twice running. It misses deletions while it reconnects.
+    def _find_pods(self, scale: Scale, selector: Selector) -> _Found:
+        found = _sort(self._index.pods(self._namespace, selector), scale)
+        was_off, self._index_was_off = self._index_was_off, len(found.counted) != scale.live_pods
+        # The watch misses deletions while it reconnects. No count shows that for a terminating pod or a worker.
+        strays_linger = self._strays_since is not None and self._reads - self._strays_since >= REREAD_TICKS
+        if not ((was_off and self._index_was_off) or strays_linger):
+            return found
         asked_s = self._index.now_s()
-        listed = self._kube.list_pods(self._namespace, selector.text)
-        self._index.forget_pods(self._namespace, _uids(pods) - _uids(listed))
-        if _uids(listed) - _uids(self._index.pods(self._namespace, selector)):
+        listed = _sort(self._kube.list_pods(self._namespace, selector.text), scale)
+        self._strays_since = None
+        self._index.forget_pods(self._namespace, _uids(found.all) - _uids(listed.all))
+        for record in listed.leaving:
+            self._index.put_pod(self._namespace, record)
+        if _uids(listed.all) - _uids(self._index.pods(self._namespace, selector)):
             self._index.expect_event("pods", asked_s)
         return listed
+
+    def _describe(self, scale: Scale, found: _Found, *, is_fresh: bool) -> Target:
+        replicas = whole = found.counted
+        strays = len(found.leaving)
+        if has_groups(scale.selector):
+            replicas = join_groups(found.counted, found.workers, workers_await_leader=False)
+            whole = list(filter(is_whole, replicas))
+            if len(whole) < len(replicas) and self._templates.read(scale, self._reads).workers_await_leader:
+                replicas = join_groups(found.counted, found.workers, workers_await_leader=True)
+            strays += len(found.workers) - sum(len(replica.pod.workers) for replica in replicas)
+        if not strays or self._strays_since is None:
+            self._strays_since = self._reads if strays else None
+        gpus = self._gpus_per_replica(scale, whole)
+        held = sum(record.gpus.amount or 0.0 for record in found.all if record.pod.start.scheduled_s is not None)
+        # Pods that the watch has yet to show may well be placed.
+        unseen = max(0, scale.live_pods - len(replicas)) if is_fresh else 0
+        return Target(scale, replicas, is_fresh, gpus, held + unseen * (gpus or 0.0))
+
+    def _gpus_per_replica(self, scale: Scale, whole: list[PodRecord]) -> float | None:
+        """Live pods come first, because they show what webhooks and LimitRanges have added to the template."""
+        amounts = {replica.gpus.amount for replica in whole}
+        gpus = next(iter(amounts)) if len(amounts) == 1 else self._templates.read(scale, self._reads).gpus
+        if gpus is None and whole:
+            gpus = max(whole, key=lambda replica: replica.pod.start.created_s).gpus.amount
+        elif gpus is None and self._last_gpus[0] == scale.uid:
+            gpus = self._last_gpus[1]
+        self._last_gpus = scale.uid, gpus
+        return gpus
+
+
+def _sort(records: list[PodRecord], scale: Scale) -> _Found:
+    live = [record for record in records if not record.is_leaving]
+    leaving = [record for record in records if record.is_leaving] if len(live) < len(records) else []
+    if not has_groups(scale.selector):
+        return _Found(live, [], leaving)
+    return _Found([record for record in live if not is_worker(record)], list(filter(is_worker, live)), leaving)
 
 
 def with_rights_hint(error: KubeError) -> str:

@@ -14,6 +14,9 @@ _LEAST_PATIENCE_S = 600.0
 _NODE_WAIT_MARGIN = 1.5
 _FEWEST_WAITING, _WAITING_SHARE = 2, 0.25
 
+# These drop their highest ordinal at a scale-down.
+ORDINAL_KINDS = ("StatefulSet", "LeaderWorkerSet")
+
 Cause = Literal["PodsUnschedulable", "PodsNotCreated"]
 
 
@@ -44,6 +47,8 @@ def read_supply(last: Supply, observation: Observation, starts: StartLog, kind: 
     pods = observation.pods
     waiting_s = [pod.start.created_s for pod in pods if _waits(pod)]
     placed = len(pods) - len(waiting_s)
+    # A group whose workers were never created waits for its controller, not for a node.
+    waiting_s = [pod.start.created_s for pod in pods if _waits(pod) and not pod.lacks_workers] if waiting_s else []
     lacking = max(0, observation.replicas - placed)
     # When the few that waited have been placed, one more tick shows whether the next ones are too.
     if not lacking and (last.limited_since_s is None or not last.lacking):
@@ -51,7 +56,7 @@ def read_supply(last: Supply, observation: Observation, starts: StartLog, kind: 
 
     since_s = min(now_s, *waiting_s, now_s if last.lacking_since_s is None else last.lacking_since_s)
     # A StatefulSet creates each pod only once the one before it is Ready.
-    if not waiting_s and sum(not pod.is_ready for pod in pods) == 1:
+    if placed == len(pods) and sum(not pod.is_ready for pod in pods) == 1:
         since_s = now_s
     node_wait_s = _NODE_WAIT_MARGIN * max((each.node_s for each in starts.starts), default=0.0)
     patience_s = min(NODE_WAIT_CAP_S, max(_LEAST_PATIENCE_S, node_wait_s))
@@ -93,7 +98,7 @@ def _was_overtaken(pods: tuple[Pod, ...], waiting_s: list[float], since_s: float
 
 def _withdrawable(observation: Observation, kind: str, lacking: int) -> int:
     pods = observation.pods
-    if kind == "StatefulSet":
+    if kind in ORDINAL_KINDS:
         ordinals = [pod.name.rpartition("-")[2] for pod in pods if not _waits(pod)]
         highest = max((int(ordinal) if ordinal.isdecimal() else math.inf for ordinal in ordinals), default=-1)
         return int(max(0, min(lacking, observation.replicas - 1 - highest)))

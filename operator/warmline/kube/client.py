@@ -60,6 +60,9 @@ class KubeClient:
         root = f"/apis/{target.api_version}" if "/" in target.api_version else f"/api/{target.api_version}"
         return self._read_scale(f"{root}/namespaces/{namespace}/{self._plural(root, target)}/{target.name}/scale")
 
+    def get_workload(self, scale: Scale) -> Body:
+        return self._call("GET", scale.path.removesuffix("/scale"))
+
     def set_replicas(self, scale: Scale, replicas: int) -> bool:
         """False if someone changed the count after `scale` was read, so that the decision must be made again."""
         for _ in range(3):

@@ -4,6 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from warmline.kube.gpus import gpus_per_unit
+
+_SERVER_NAMES = ("triton", "vllm")
 _DEFAULT_GRACE_S = 30
 _SLEEP = re.compile(r"\bsleep\s+(\d{1,9}(?:\.\d+)?)([smh]?)\b")
 _SLEEP_UNITS_S = {"": 1, "s": 1, "m": 60, "h": 3600}
@@ -30,8 +33,12 @@ def read_drain(spec: Mapping[str, Any]) -> Drain:
 
 def _likeness_to_a_server(container: Mapping[str, Any]) -> tuple[bool, bool]:
     resources = container.get("resources") or {}
-    has_gpu = bool(resources.get("claims")) or any("nvidia.com/" in name for name in resources.get("limits") or ())
-    return has_gpu, any("triton" in container.get(key, "") for key in ("name", "image"))
+    has_gpu = bool(resources.get("claims")) or any(map(gpus_per_unit, resources.get("limits") or ()))
+    # Not the image's path: vLLM's routers and sidecars are published under its name too.
+    words = " ".join(
+        (container.get("name", ""), container.get("image", "").rpartition("/")[2], *(container.get("command") or ()))
+    )
+    return has_gpu, any(name in words for name in _SERVER_NAMES)
 
 
 def _pause_s(hook: Mapping[str, Any] | None) -> float | None:

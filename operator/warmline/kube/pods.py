@@ -8,11 +8,20 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from warmline.core.gpu_reading import GpuReading
 from warmline.core.observation import Pod, PodStart
 from warmline.kube.drain import Drain, read_drain
+from warmline.kube.gpus import PodGpus, read_gpus
 
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
-_TEMPLATE_LABELS = ("pod-template-hash", "controller-revision-hash", "rollouts-pod-template-hash")
+GROUP_PREFIX = "leaderworkerset.sigs.k8s.io/"
+_GROUP_SIZE = f"{GROUP_PREFIX}size"
+_TEMPLATE_LABELS = (
+    f"{GROUP_PREFIX}template-revision-hash",
+    "pod-template-hash",
+    "controller-revision-hash",
+    "rollouts-pod-template-hash",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,12 +31,20 @@ class PodRecord:
     resource_version: str
     drain: Drain
     deletion_cost: str | None
+    gpus: PodGpus
+    # The pods of its LeaderWorkerSet group, with the leader.
+    group_size: int
+    # It is terminating: it takes no new requests, even while it reports Ready, but it still holds its GPUs.
+    is_leaving: bool
 
 
 def read_pod(body: Mapping[str, Any]) -> PodRecord | None:
-    """None for a pod that is finished or terminating: it takes no new requests, even while it reports Ready."""
+    """None for a pod that is finished, or that is terminating and holds no GPU."""
     metadata, status = body["metadata"], body.get("status") or {}
-    if metadata.get("deletionTimestamp") or status.get("phase") in ("Succeeded", "Failed"):
+    if status.get("phase") in ("Succeeded", "Failed"):
+        return None
+    gpus, is_leaving = read_gpus(body["spec"]), bool(metadata.get("deletionTimestamp"))
+    if is_leaving and not (gpus.amount and body["spec"].get("nodeName")):
         return None
     created_s = _seconds(metadata["creationTimestamp"])
     true_since_s = {
@@ -46,12 +63,18 @@ def read_pod(body: Mapping[str, Any]) -> PodRecord | None:
         ready_s=true_since_s.get("Ready"),
         restarted=any(container.get("restartCount") for container in containers),
     )
+    annotations, name = metadata.get("annotations") or {}, metadata["name"]
+    size = annotations.get(_GROUP_SIZE, "")
+    known_gpus = (GpuReading(name, is_shared=True),) if gpus.is_shared else ()
     return PodRecord(
         labels,
-        Pod(metadata["uid"], metadata["name"], _template(labels, body["spec"]), start),
+        Pod(metadata["uid"], name, _template(labels, body["spec"]), start, gpus=known_gpus),
         metadata.get("resourceVersion", ""),
         read_drain(body["spec"]),
-        (metadata.get("annotations") or {}).get(DELETION_COST),
+        annotations.get(DELETION_COST),
+        gpus,
+        int(size) if size.isdecimal() and len(size) < 10 else 1,
+        is_leaving,
     )
 
 
