@@ -15,7 +15,7 @@ class GpuReading:
     is_shared: bool = False
     # Why its clock is held down, in words. A power cap is not among these: a busy GPU runs at its cap by design.
     throttles: tuple[str, ...] = ()
-    # Its clock over that of the pod's fastest GPU. None unless it is well below.
+    # Its clock over the median of its pod's GPUs. None unless it is well below.
     clock_share: float | None = None
     # A recent error of the device itself, not of the program on it.
     xid: int | None = None

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from warmline.core.capacity.estimate import Capacity
 from warmline.core.fleet import Fleet, Sample
+from warmline.core.gpu_health import GpuHealth, check_gpus
 from warmline.core.observation import Pod, PodLoad
 
 Trouble = Literal["wedged", "slow", "idle"]
@@ -35,6 +36,8 @@ class Suspect(NamedTuple):
 class Outliers:
     # By pod UID. A healthy fleet has none.
     suspects: Mapping[str, Suspect] = field(default_factory=dict)
+    # A replica with a bad GPU is only reported, and removed first. If it also serves badly, it is a suspect too.
+    gpus: GpuHealth = field(default_factory=GpuHealth)
 
     def trouble(self, pod: Pod) -> Trouble | None:
         suspect = self.suspects.get(pod.uid)
@@ -48,9 +51,10 @@ def find_outliers(
     last: Outliers, fleet: Fleet, capacity: Capacity | None, burstiness: float, latency_s: float
 ) -> Outliers:
     suspects = {uid: suspect for uid, suspect in last.suspects.items() if uid in fleet.ready_uids}
+    gpus = check_gpus(last.gpus, fleet)
     samples = [sample for sample in fleet.samples if sample.is_established]
     if len(samples) < 2:
-        return Outliers(suspects if fleet.ready > 1 else {})
+        return Outliers(suspects if fleet.ready > 1 else {}, gpus)
     rates = [sample.load.arrivals_per_s for sample in samples]
     # The rate at the pod that the average request goes to, which idle pods do not pull down.
     busy_rate = sum(rate * rate for rate in rates) / max(sum(rates), 1e-9)
@@ -75,7 +79,7 @@ def find_outliers(
             seen = "idle" if is_past_chance else None
         if seen or suspect:
             suspects[sample.pod.uid] = _with_sample(suspect, sample, seen, latency_s)
-    return Outliers({uid: suspect for uid, suspect in suspects.items() if suspect.named or suspect.seen})
+    return Outliers({uid: suspect for uid, suspect in suspects.items() if suspect.named or suspect.seen}, gpus)
 
 
 def without_outliers(fleet: Fleet, outliers: Outliers) -> Fleet:
@@ -98,11 +102,15 @@ def new_pods_stay_idle(fleet: Fleet, outliers: Outliers) -> bool:
 
 def order_for_removal(pods: tuple[Pod, ...], fleet: Fleet, outliers: Outliers) -> tuple[str, ...]:
     in_flight = {sample.pod.uid: _in_flight(sample.load) for sample in fleet.samples}
+    with_bad_gpu = outliers.gpus.named
 
-    def usefulness(pod: Pod) -> tuple[int, float, float]:
+    def usefulness(pod: Pod) -> tuple[bool, bool, int, float, float]:
         # A pod without a sample may hold any number of requests.
         requests = in_flight.get(pod.uid, float("inf"))
-        return _LEAST_USEFUL_FIRST.index(outliers.trouble(pod)), requests, -pod.start.created_s
+        trouble = outliers.trouble(pod)
+        rank = _LEAST_USEFUL_FIRST.index(trouble)
+        # A wedged pod serves nothing, which is less than one with a bad GPU does.
+        return trouble != "wedged", pod.uid not in with_bad_gpu, rank, requests, -pod.start.created_s
 
     return tuple(pod.uid for pod in sorted((pod for pod in pods if pod.is_ready), key=usefulness))
 

@@ -13,17 +13,16 @@ from dataclasses import dataclass, field, replace
 from warmline.api.reasons import Reason
 from warmline.api.spec import Server
 from warmline.core.observation import Doubt, Pod
-from warmline.signals import dcgm, tensorrt_llm, triton, vllm
+from warmline.signals import dcgm, gpu_series, gpus, tensorrt_llm, triton, vllm
+from warmline.signals.gpus import GpuSignals, PodKey
 from warmline.signals.prometheus import Prometheus, PrometheusError, Series
 from warmline.signals.promql import Scope
 from warmline.signals.server import LONGEST_INTERVAL_S, SHORTEST_INTERVAL_S, Scrape, ServerType
 from warmline.signals.settings import SignalSettings
 
 SERVER_TYPES: Mapping[str, ServerType] = {"triton": triton, "vllm": vllm, "tensorrt-llm": tensorrt_llm}
-# A label that tells the GPUs' series from the others in one answer.
-_GPU_MARK = "warmline_gpu"
-
-PodKey = tuple[str, str]
+# A label that tells the types' series apart, in an answer that has several.
+_TYPE_MARK = "warmline_server"
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,13 +40,13 @@ class Signals:
     """What one tick read. It never changes, so policies can be decided from it side by side."""
 
     tracks: Mapping[str, Mapping[PodKey, _Track]] = field(default_factory=dict)
-    engine_activity: Mapping[PodKey, float] = field(default_factory=dict)
+    gpus: GpuSignals = field(default_factory=GpuSignals)
     # When each namespace was first read.
     watched_since_s: Mapping[str, float] = field(default_factory=dict)
     error: str | None = None
 
     def observe(self, namespace: str, server: Server, pods: Sequence[Pod]) -> tuple[tuple[Pod, ...], Doubt | None]:
-        """The pods with their load and engine activity filled in, and why those cannot be trusted if they cannot."""
+        """The pods with their load and their GPUs filled in, and why those cannot be trusted if they cannot."""
         server_type, tracks = SERVER_TYPES[server.type], self.tracks.get(server.type, {})
         observed, scrapes, unmeasured = [], [], []
         for pod in pods:
@@ -62,7 +61,8 @@ class Signals:
                 unmeasured.append(pod)
             else:
                 load = server_type.load_between(server, track.before, track.latest)
-            observed.append(replace(pod, load=load, engine_activity=self.engine_activity.get((namespace, pod.name))))
+            activity, readings = self.gpus.of_replica(namespace, pod)
+            observed.append(replace(pod, load=load, engine_activity=activity, gpus=readings))
 
         doubt = None
         if self.error is not None:
@@ -95,20 +95,25 @@ class Collector:
                 by_namespace.pop(namespace, None)
 
     def collect(self, namespaces: Collection[str], server_types: Collection[str]) -> Signals:
+        """If `server_types` maps each type to its namespaces, a type's series are read only in those."""
         settings, pairs = self._settings, dcgm.labellings(self._settings)
         scope = Scope(frozenset(namespaces), settings.namespace_label, settings.pod_label, settings.prometheus_matchers)
-        tracks, gpu_series = {}, []
+        scopes = dict.fromkeys(sorted(server_types), scope)
+        if isinstance(server_types, Mapping):
+            scopes = {name: replace(scope, namespaces=frozenset(server_types[name])) for name in scopes}
+        queries = [_query(name, own, is_marked=len(scopes) > 1) for name, own in scopes.items()]
+        asked_at_s = self._clock()
         try:
-            for name in server_types:
-                asked_at_s = self._clock()
-                answer = self._prometheus.query(_query(SERVER_TYPES[name], scope, pairs))
-                tracks[name] = self._follow(name, scope, answer, asked_at_s)
-                gpu_series = [series for series in answer if _GPU_MARK in series.labels]
+            answer = self._prometheus.query(" or ".join((*queries, gpus.query(scope, pairs))))
         except PrometheusError as error:
             return Signals(error=str(error))
+        tracks = {}
+        for name, own in scopes.items():
+            part = answer if len(scopes) == 1 else [each for each in answer if each.labels.get(_TYPE_MARK) == name]
+            tracks[name] = self._follow(name, own, part, asked_at_s)
         now_s = self._clock()
         watched_since_s = {namespace: self._watched_since_s.setdefault(namespace, now_s) for namespace in namespaces}
-        return Signals(tracks, dcgm.activity_by_pod(gpu_series, pairs), watched_since_s)
+        return Signals(tracks, gpus.by_pod(answer, pairs), watched_since_s)
 
     def _follow(self, name: str, scope: Scope, answer: list[Series], asked_at_s: float) -> dict[PodKey, _Track]:
         file_under = SERVER_TYPES[name].file_under
@@ -118,7 +123,7 @@ class Collector:
         keys: dict[tuple[str, str], tuple[str, str]] = {}
         for series in answer:
             labels = series.labels
-            if _GPU_MARK in labels or not math.isfinite(series.value):
+            if gpu_series.MARK in labels or not math.isfinite(series.value):
                 continue
             pod = (labels.get(scope.namespace_label, ""), labels.get(scope.pod_label, ""))
             if "__name__" in labels:
@@ -137,12 +142,12 @@ class Collector:
         return {pod: track for tracks in new.values() for pod, track in tracks.items()}
 
 
-def _query(server_type: ServerType, scope: Scope, pairs: list[tuple[str, str]]) -> str:
+def _query(name: str, scope: Scope, *, is_marked: bool) -> str:
     # In the same query, so that the times belong to the very scrapes that the counters came from.
-    heartbeat = scope.select(server_type.HEARTBEAT_METRIC)
+    heartbeat = scope.select(SERVER_TYPES[name].HEARTBEAT_METRIC)
     stamps = f"max by({scope.namespace_label},{scope.pod_label})(timestamp({heartbeat}))"
-    gpus = f'label_replace({dcgm.query(scope, pairs)},"{_GPU_MARK}","1","","")'
-    return f"{server_type.query(scope)} or {stamps} or {gpus}"
+    query = f"{SERVER_TYPES[name].query(scope)} or {stamps}"
+    return f'label_replace({query},"{_TYPE_MARK}","{name}","","")' if is_marked else query
 
 
 def _advance(track: _Track | None, scrape: Scrape, stamp_s: float) -> _Track:

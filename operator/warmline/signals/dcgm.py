@@ -1,15 +1,15 @@
-"""dcgm-exporter's engine activity, joined to the pods that hold the GPUs."""
+"""dcgm-exporter's series: each GPU's engine activity, and the faults of those that have any."""
 
-from collections import defaultdict
-from collections.abc import Iterable
-from statistics import fmean
-
-from warmline.signals.prometheus import Series
+from warmline.signals.gpu_series import device_errors, marked, slow_clocks
 from warmline.signals.promql import Scope
 from warmline.signals.settings import SignalSettings
 
 _ENGINE_ACTIVE = "DCGM_FI_PROF_GR_ENGINE_ACTIVE"
-_GPU_LABELS = ("UUID", "uuid", "gpu", "GPU_I_ID")
+_LAST_XID = "DCGM_FI_DEV_XID_ERRORS"
+_SM_CLOCK = "DCGM_FI_DEV_SM_CLOCK"
+_THROTTLE_MASKS = ("DCGM_FI_DEV_CLOCKS_EVENT_REASONS", "DCGM_FI_DEV_CLOCK_THROTTLE_REASONS")
+_UUID = "UUID,uuid"
+_GPU_LABELS = f"{_UUID},gpu,GPU_I_ID,vgpu"
 
 
 def labellings(settings: SignalSettings) -> list[tuple[str, str]]:
@@ -26,19 +26,25 @@ def labellings(settings: SignalSettings) -> list[tuple[str, str]]:
 
 
 def query(scope: Scope, pairs: list[tuple[str, str]]) -> str:
-    labels = ",".join(dict.fromkeys((*(label for pair in pairs for label in pair), *_GPU_LABELS)))
-    selectors = " or ".join(scope.select(_ENGINE_ACTIVE, namespace_label=label) for label, _ in pairs)
-    return f"max by({labels})({selectors})"
+    pod = ",".join(dict.fromkeys(label for pair in pairs for label in pair))
 
+    def by_gpu(*metrics: str) -> str:
+        labels = dict.fromkeys(label for label, _ in pairs)
+        selectors = " or ".join(scope.select(*metrics, namespace_label=label) for label in labels)
+        return f"max by({pod},{_GPU_LABELS})({selectors})"
 
-def activity_by_pod(answer: Iterable[Series], pairs: list[tuple[str, str]]) -> dict[tuple[str, str], float]:
-    """The mean over each pod's GPUs, by (namespace, pod)."""
-    readings: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
-    for labels, value, _ in answer:
-        for namespace_label, pod_label in pairs:
-            if pod_label in labels:
-                # Some builds give a huge number for a reading that failed.
-                if 0 <= value <= 1:
-                    readings[labels.get(namespace_label, labels.get("namespace", "")), labels[pod_label]].append(value)
-                break
-    return {pod: fmean(values) for pod, values in readings.items()}
+    # The gauge keeps its last code for good, so one that it had an hour ago is old. The GPU may have been another
+    # namespace's then, or nobody's; and the second look is for a scrape that failed.
+    anywhere = scope.select_anywhere(_LAST_XID)
+    old_xids = f"max by({_UUID})({anywhere} offset 60m or {anywhere} offset 70m)"
+    xids = device_errors(by_gpu(_LAST_XID))
+    masks = by_gpu(*_THROTTLE_MASKS)
+    return " or ".join(
+        (
+            marked("activity", by_gpu(_ENGINE_ACTIVE)),
+            marked("xid", f"{xids} unless ({xids} == on({_UUID}) group_left() {old_xids})"),
+            # PromQL has no bitwise operators. These are the bits from 0x8 to 0x80, but for a lone 0x10 (sync boost).
+            marked("throttle_mask", f"floor(({masks} < 65536) % 256 / 8) * 8 > 0 != 16"),
+            marked("clock_share", slow_clocks(f"({by_gpu(_SM_CLOCK)} < 100000)", pod)),
+        )
+    )

@@ -1,5 +1,6 @@
 """Builds selectors in which every outside string stays text."""
 
+import functools
 import json
 import re
 from collections.abc import Collection, Mapping
@@ -22,6 +23,12 @@ def any_of(texts: Collection[str]) -> str:
     return "|".join(re.sub(r"([\\.+*?()|\[\]{}^$])", r"\\\1", text) for text in sorted(texts))
 
 
+# A lane's query names its namespaces many times, and they seldom change.
+@functools.lru_cache(maxsize=64)
+def _pattern(namespaces: frozenset[str]) -> str:
+    return quote(any_of(namespaces))
+
+
 @dataclass(frozen=True, slots=True)
 class Scope:
     """The series that one tick reads."""
@@ -31,11 +38,19 @@ class Scope:
     pod_label: str
     matchers: Mapping[str, str]
 
-    def select(self, *metrics: str, namespace_label: str | None = None) -> str:
-        namespaces = any_of(self.namespaces)
+    def select(self, *metrics: str, namespace_label: str | None = None, where: str = "") -> str:
+        """`where` is a matcher of the caller's own, and never holds an outside string."""
+        namespaces = f"{namespace_label or self.namespace_label}=~{_pattern(self.namespaces)}"
+        return self._select(metrics, namespaces, where)
+
+    def select_anywhere(self, metric: str) -> str:
+        """In all namespaces, so only to filter the scope's own series by."""
+        return self._select((metric,))
+
+    def _select(self, metrics: tuple[str, ...], *own_terms: str) -> str:
         terms = [
             f"__name__={quote(metrics[0])}" if len(metrics) == 1 else f"__name__=~{quote(any_of(metrics))}",
-            f"{namespace_label or self.namespace_label}=~{quote(namespaces)}",
+            *filter(None, own_terms),
             *(f"{label}={quote(value)}" for label, value in self.matchers.items()),
         ]
         return "{" + ",".join(terms) + "}"

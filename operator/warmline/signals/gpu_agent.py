@@ -1,0 +1,22 @@
+"""The series of `warmline agent`, for nodes without dcgm-exporter."""
+
+from warmline.signals.gpu_series import device_errors, marked, slow_clocks
+from warmline.signals.promql import Scope
+
+LABELLING = ("workload_namespace", "workload_pod")
+_POD = ",".join(LABELLING)
+
+
+def query(scope: Scope) -> str:
+    def by_gpu(measure: str, where: str = "") -> str:
+        selector = scope.select(f"warmline_agent_gpu_{measure}", namespace_label=LABELLING[0], where=where)
+        return f"max by({_POD},gpu,uuid,gpu_instance,shared,reason)({selector})"
+
+    return " or ".join(
+        (
+            marked("agent_activity", by_gpu("activity_ratio")),
+            marked("xid", device_errors(by_gpu("last_xid"))),
+            marked("throttled", by_gpu("throttled", 'reason!="power_cap"') + " == 1"),
+            marked("clock_share", slow_clocks(by_gpu("clock_hertz", 'clock="sm"'), _POD)),
+        )
+    )
