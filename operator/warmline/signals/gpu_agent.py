@@ -8,8 +8,8 @@ _POD = ",".join(LABELLING)
 
 
 def query(scope: Scope) -> str:
-    def by_gpu(measure: str, where: str = "") -> str:
-        selector = scope.select(f"warmline_agent_gpu_{measure}", namespace_label=LABELLING[0], where=where)
+    def by_gpu(measure: str, *terms: str) -> str:
+        selector = scope.select_where(f"warmline_agent_gpu_{measure}", LABELLING[0], *terms)
         return f"max by({_POD},gpu,uuid,gpu_instance,shared,reason)({selector})"
 
     return " or ".join(

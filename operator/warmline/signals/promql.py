@@ -38,10 +38,12 @@ class Scope:
     pod_label: str
     matchers: Mapping[str, str]
 
-    def select(self, *metrics: str, namespace_label: str | None = None, where: str = "") -> str:
-        """`where` is a matcher of the caller's own, and never holds an outside string."""
-        namespaces = f"{namespace_label or self.namespace_label}=~{_pattern(self.namespaces)}"
-        return self._select(metrics, namespaces, where)
+    def select(self, *metrics: str, namespace_label: str | None = None) -> str:
+        return self._select(metrics, f"{namespace_label or self.namespace_label}=~{_pattern(self.namespaces)}")
+
+    def select_where(self, metric: str, namespace_label: str, *terms: str) -> str:
+        """`terms` are matchers of the caller's own, and never hold an outside string."""
+        return self._select((metric,), f"{namespace_label}=~{_pattern(self.namespaces)}", *terms)
 
     def select_anywhere(self, metric: str) -> str:
         """In all namespaces, so only to filter the scope's own series by."""
@@ -50,7 +52,7 @@ class Scope:
     def _select(self, metrics: tuple[str, ...], *own_terms: str) -> str:
         terms = [
             f"__name__={quote(metrics[0])}" if len(metrics) == 1 else f"__name__=~{quote(any_of(metrics))}",
-            *filter(None, own_terms),
+            *own_terms,
             *(f"{label}={quote(value)}" for label, value in self.matchers.items()),
         ]
         return "{" + ",".join(terms) + "}"
