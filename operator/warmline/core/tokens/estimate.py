@@ -16,8 +16,9 @@ from warmline.core.tokens.shape import Shape
 from warmline.core.tokens.speed import Speed
 from warmline.core.tokens.tails import miss_shares
 
-# An objective that holds only below the first of these counts as out of reach. Past the last, steps grow too fast.
-_WORK_SHARES = np.linspace(0.04, 0.9, 44)
+_WORK_SHARES = np.linspace(0.04, 0.92, 45)
+# An objective that holds only below this is out of reach. It stays so until it would hold at the second.
+_LEAST_WORK_SHARE = (0.05, 0.15)
 # For an objective that has not been timed, or is out of reach.
 _CAUTIOUS_WORK_SHARE = 0.5
 # Before it is called out of reach, an objective must have been missed at so light a load. The way there is in steps.
@@ -83,20 +84,17 @@ def estimate_capacity(
     objectives, curves = {}, []
     for name, target_s in targets.items():
         before = last.objectives.get(name) if last else None
-        around = before.items_per_s * last.speed.item_s(last.shape) if last and before else _CAUTIOUS_WORK_SHARE
-        if before is not None and not before.is_attainable:
-            around = float(_WORK_SHARES[0])
-        shares = miss_shares(name, target_s, levels, speed, shape, _WORK_SHARES, around)
+        shares = miss_shares(name, target_s, levels, speed, shape, _WORK_SHARES)
         held = _CAUTIOUS_WORK_SHARE if shares is None else _highest_within(shares, budget)
         lightest = min((level.items_per_s * speed.item_s(level.shape) for level in levels), default=1.0)
         # A mean prompt that outlasts the target needs no trial.
         is_hopeless = name != "timePerOutputToken" and speed.prompt_token_s * shape.prompt_tokens > target_s
         is_tried = min(proven, default=1.0) <= _LIGHT_WORK_SHARE
-        least = _WORK_SHARES[0 if before is None or before.is_attainable else 1]
+        least = _LEAST_WORK_SHARE[before is not None and not before.is_attainable]
         is_attainable = held > least or not (is_hopeless or is_tried or speed.step_s > target_s)
         if is_attainable and shares is not None:
             curves.append(shares)
-        lowest = max(float(_WORK_SHARES[0]), _STEP_DOWN * min(lightest, _CAUTIOUS_WORK_SHARE))
+        lowest = max(_LEAST_WORK_SHARE[0], _STEP_DOWN * min(lightest, _CAUTIOUS_WORK_SHARE))
         limits[name] = (held if held > least else lowest) if is_attainable else _CAUTIOUS_WORK_SHARE
         objectives[name] = ObjectiveCapacity(limits[name] / item_s, is_attainable)
     limits["kvCache"] = _within_cache(speed, shape)

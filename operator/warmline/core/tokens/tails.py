@@ -32,25 +32,23 @@ def typical_s(name: ObjectiveName, speed: Speed, shape: Shape, work_shares: Floa
 
 
 def miss_shares(
-    name: ObjectiveName,
-    target_s: float,
-    levels: Sequence[Level],
-    speed: Speed,
-    shape: Shape,
-    work_shares: Floats,
-    around_work_share: float,
+    name: ObjectiveName, target_s: float, levels: Sequence[Level], speed: Speed, shape: Shape, work_shares: Floats
 ) -> Floats | None:
-    """At each work share, for requests of this shape. None if no level has timed this objective."""
+    """At each of these rising work shares, for requests of this shape. None if no level has timed this objective."""
     wanted_s = typical_s(name, speed, shape, work_shares)
-    around_s = float(typical_s(name, speed, shape, around_work_share))
-    misses, requests = np.zeros(len(work_shares)), 0.0
+    misses, requests = np.zeros(len(work_shares)), np.zeros(len(work_shares))
     for level in levels:
         if (times := level.times.get(name)) is not None and times.requests > 1e-9:
-            seen_s = float(typical_s(name, speed, level.shape, level.items_per_s * speed.item_s(level.shape)))
-            weight = times.requests * level.freshness / (1 + (np.log(seen_s / around_s) / _NEARNESS) ** 2) ** 2
-            misses += weight * _shares_above(times, target_s * seen_s / wanted_s)
-            requests += weight
-    return misses / requests if requests > 0 else None
+            shrink = typical_s(name, speed, level.shape, level.items_per_s * speed.item_s(level.shape)) / wanted_s
+            weights = times.requests * level.freshness / (1 + (np.log(shrink) / _NEARNESS) ** 2) ** 2
+            misses += weights * _shares_above(times, target_s * shrink)
+            requests += weights
+    if not requests.all():
+        return None
+    # More load never means fewer misses. Where chance has it so, neither level is believed over the other.
+    shares = misses / requests
+    rising: Floats = np.sqrt(np.maximum.accumulate(shares) * np.minimum.accumulate(shares[::-1])[::-1])
+    return rising
 
 
 def _shares_above(times: Times, times_s: Floats) -> Floats:
