@@ -6,9 +6,17 @@ from pathlib import Path
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 
+# What is judged, its target, its result, and whether the target is met.
+Verdict = tuple[str, str, str, bool]
+
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *rows))
+
+
+def verdict_table(verdicts: Iterable[Verdict]) -> str:
+    rows = ([what, target, result, "met" if is_met else "**missed**"] for what, target, result, is_met in verdicts)
+    return markdown_table(["", "target", "result", ""], rows)
 
 
 def write_tables(page: Path, tables: Mapping[str, str]) -> None:

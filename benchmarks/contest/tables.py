@@ -13,7 +13,7 @@ from benchmarks.contest.schedule import (
     SLOWER_SCRAPES,
     Results,
 )
-from benchmarks.pages import markdown_table
+from benchmarks.pages import Verdict, markdown_table, verdict_table
 from warmline.sim.peers.roster import CLAIRVOYANT
 
 
@@ -40,8 +40,7 @@ def _names(arena: Arena) -> list[str]:
     return [arena.case, f"{arena.cold_start_s} s"]
 
 
-def verdicts(results: Results) -> list[tuple[str, str, str, bool]]:
-    """(what, target, result, whether it is met)"""
+def verdicts(results: Results) -> list[Verdict]:
     least, against_best = _least_attainment(results, REAL_ARENAS), _against_best(results, REAL_ARENAS)
     mean, against_clairvoyant = (
         geometric_mean(against_best),
@@ -151,11 +150,8 @@ def _reference(results: Results) -> str:
 
 
 def all_tables(results: Results) -> dict[str, str]:
-    targets = [
-        [what, target, result, "met" if is_met else "**missed**"] for what, target, result, is_met in verdicts(results)
-    ]
     return {
-        "targets": markdown_table(["", "target", "result", ""], targets),
+        "targets": verdict_table(verdicts(results)),
         "real": _costs(results, REAL_ARENAS),
         "generated": _costs(results, GENERATED_ARENAS),
         "attainment": _attainments(results),

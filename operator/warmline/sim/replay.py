@@ -1,33 +1,42 @@
 """Plays a trace against a fleet that one contestant scales."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from warmline.sim.fleet import Fleet
-from warmline.sim.layout import latency_bin_middles_s
+from warmline.sim.pods import BaseFleet
 from warmline.sim.server import ClusterModel, ServerModel
 from warmline.sim.trace import Trace
 
 _HOUR_S = 3600.0
 
+ServerT = TypeVar("ServerT")
+SloT = TypeVar("SloT")
+FleetT = TypeVar("FleetT", bound=BaseFleet)
+Fleet_contra = TypeVar("Fleet_contra", bound=BaseFleet, contravariant=True)
 
-class Contestant(Protocol):
+
+class Scaler(Protocol[Fleet_contra]):
     tick_s: float
 
-    def decide(self, fleet: Fleet) -> tuple[int, str]:
+    def decide(self, fleet: Fleet_contra) -> tuple[int, str]:
         """The count to scale to at `fleet.now_s`, and why."""
 
 
-@dataclass(frozen=True, slots=True)
-class Scenario:
+Contestant = Scaler[Fleet]
+
+
+@dataclass(frozen=True)
+class BaseScenario(ABC, Generic[ServerT, SloT, FleetT]):
     trace: Trace
-    server: ServerModel
+    server: ServerT
     cluster: ClusterModel
-    slo_s: float
+    slo_s: SloT
     initial_replicas: int
     min_replicas: int = 1
     max_replicas: int = 100
@@ -35,6 +44,25 @@ class Scenario:
     # Requests and GPU time before this are not scored.
     scored_from_s: float = 0.0
     seed: int = 0
+
+    @abstractmethod
+    def new_fleet(self) -> FleetT: ...
+
+
+AnyScenario = BaseScenario[Any, Any, Any]
+
+
+class Scenario(BaseScenario[ServerModel, float, Fleet]):
+    def new_fleet(self) -> Fleet:
+        return Fleet(
+            self.trace,
+            self.server,
+            self.cluster,
+            slo_s=self.slo_s,
+            replicas=self.initial_replicas,
+            seed=self.seed,
+            scored_from_s=self.scored_from_s,
+        )
 
 
 class Tick(NamedTuple):
@@ -46,44 +74,46 @@ class Tick(NamedTuple):
     requests_per_s: float
     latency_s: float
     misses: int
+    # For a language model. A time that the SLO does not name is NaN.
+    first_token_s: float = math.nan
+    per_output_token_s: float = math.nan
 
 
 @dataclass(frozen=True, slots=True)
 class Result:
     requests: int
+    # Where there are several objectives, this and the attainments are of the one that is missed most.
     misses: int
     gpu_hours: float
     worst_hour_attainment: float
     replica_changes: int
     timeline: list[Tick] = field(default_factory=list, repr=False)
+    objective_misses: tuple[int, ...] = ()
 
     @property
     def attainment(self) -> float:
         return 1 - self.misses / self.requests if self.requests else 1.0
 
+    @property
+    def objective_attainments(self) -> tuple[float, ...]:
+        return tuple(1 - misses / max(1, self.requests) for misses in self.objective_misses)
+
 
 def replay(
-    scenario: Scenario,
-    contestant: Contestant,
+    scenario: BaseScenario[Any, Any, FleetT],
+    contestant: Scaler[FleetT],
     *,
     keep_timeline: bool = False,
     give_up_at_misses: float = math.inf,
+    give_up_at_gpu_hours: float = math.inf,
     on_progress: Callable[[float], object] | None = None,
 ) -> Result:
-    """`on_progress` gets the simulated seconds done. A search can save time with `give_up_at_misses`."""
-    fleet = Fleet(
-        scenario.trace,
-        scenario.server,
-        scenario.cluster,
-        slo_s=scenario.slo_s,
-        replicas=scenario.initial_replicas,
-        seed=scenario.seed,
-        scored_from_s=scenario.scored_from_s,
-    )
+    """`on_progress` gets the simulated seconds done. A search can save time by giving up early."""
+    fleet = scenario.new_fleet()
     recorder = _Recorder(fleet, scenario) if keep_timeline else None
-    totals, duration_s = fleet.totals, scenario.trace.duration_s
-    # (scored requests, misses) so far, at each whole hour of the scored time.
-    hours, next_hour_s, changes = [(0, 0)], scenario.scored_from_s + _HOUR_S, 0
+    duration_s = scenario.trace.duration_s
+    # What has been scored so far, at each whole hour of the scored time.
+    hours, next_hour_s, changes = [fleet.scored()], scenario.scored_from_s + _HOUR_S, 0
     for tick in range(math.ceil(duration_s / contestant.tick_s)):
         desired, reason = contestant.decide(fleet)
         desired = min(scenario.max_replicas, max(scenario.min_replicas, desired))
@@ -93,39 +123,43 @@ def replay(
             recorder.record(desired, reason)
         fleet.advance(min(duration_s, (tick + 1) * contestant.tick_s))
         if fleet.now_s >= next_hour_s and fleet.now_s + _HOUR_S / 2 <= duration_s:
-            hours.append((int(totals["scored"]), int(totals["scored_misses"])))
+            hours.append(fleet.scored())
             next_hour_s += _HOUR_S
-            if totals["scored_misses"] > give_up_at_misses:
+            if max(hours[-1][1:]) > give_up_at_misses or _gpu_hours(fleet) > give_up_at_gpu_hours:
                 break
         if on_progress and tick % 64 == 0:
             on_progress(fleet.now_s)
     else:
         fleet.finish()
-    hours.append((int(totals["scored"]), int(totals["scored_misses"])))
+    hours.append(fleet.scored())
     return Result(
         requests=hours[-1][0],
-        misses=hours[-1][1],
-        gpu_hours=fleet.replica_seconds / _HOUR_S,
-        worst_hour_attainment=min((1 - m / r for r, m in np.diff(hours, axis=0).tolist() if r), default=1.0),
+        misses=max(hours[-1][1:]),
+        gpu_hours=_gpu_hours(fleet),
+        worst_hour_attainment=min((1 - max(m) / r for r, *m in np.diff(hours, axis=0).tolist() if r), default=1.0),
         replica_changes=changes,
         timeline=recorder.ticks if recorder else [],
+        objective_misses=hours[-1][1:],
     )
 
 
+def _gpu_hours(fleet: BaseFleet) -> float:
+    return fleet.replica_seconds * fleet.gpus_per_replica / _HOUR_S
+
+
 class _Recorder:
-    def __init__(self, fleet: Fleet, scenario: Scenario) -> None:
+    def __init__(self, fleet: BaseFleet, scenario: AnyScenario) -> None:
         self.ticks: list[Tick] = []
         self._fleet = fleet
         self._share = scenario.percentile / 100
-        self._bin_middles_s = latency_bin_middles_s(scenario.slo_s)
         self._last = (0.0, 0, 0)
 
     def record(self, desired: int, reason: str) -> None:
         fleet, (last_s, last_arrived, last_misses) = self._fleet, self._last
         arrived, misses = int(fleet.totals["arrived"]), int(fleet.totals["misses"])
-        counts = np.cumsum(fleet.latencies)
-        latency_s = self._bin_middles_s[np.searchsorted(counts, self._share * counts[-1])] if counts[-1] else math.nan
+        *token_times_s, latency_s = fleet.take_times_s(self._share)
         rate = (arrived - last_arrived) / (fleet.now_s - last_s) if fleet.now_s > last_s else 0.0
-        self.ticks.append(Tick(fleet.now_s, desired, fleet.ready, reason, rate, float(latency_s), misses - last_misses))
-        fleet.latencies[:] = 0
+        self.ticks.append(
+            Tick(fleet.now_s, desired, fleet.ready, reason, rate, latency_s, misses - last_misses, *token_times_s)
+        )
         self._last = (fleet.now_s, arrived, misses)

@@ -1,6 +1,7 @@
 """Traffic to replay. Times are seconds from the trace's start."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,8 @@ class RateTrace:
     requests_per_s: Floats
     # Requests arrive in groups of this many, each group at one pod.
     burst: int = 1
+    # The start in seconds since 1970, if the recording tells it.
+    epoch_s: float | None = None
 
     @property
     def duration_s(self) -> float:
@@ -32,6 +35,7 @@ class RequestTrace:
     """The arrivals themselves, sorted, the first at 0."""
 
     arrivals_s: Floats
+    epoch_s: float | None = None
 
     @property
     def duration_s(self) -> float:
@@ -43,6 +47,13 @@ class RequestTrace:
 
 
 Trace = RateTrace | RequestTrace
+
+
+class Sizes(NamedTuple):
+    """Tokens, each at least 1. A RequestTrace has a pair for each request; a RateTrace's requests draw from them."""
+
+    prompts: NDArray[np.int64]
+    outputs: NDArray[np.int64]
 
 
 def rates_by_minute(trace: Trace) -> Floats:

@@ -26,7 +26,7 @@ class Metrics:
 
     prompt_tokens: int
     output_tokens: int
-    # Clients that gave up, and requests too long for the cache.
+    # Clients that gave up, and requests too long for the cache. vLLM counts neither.
     failures: int
     preemptions: int
     steps: int

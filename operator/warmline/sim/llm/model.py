@@ -2,11 +2,15 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, get_args
 
 import numpy as np
 
+from warmline.core.tokens.report import ObjectiveName
 from warmline.sim.trace import Floats
+
+if TYPE_CHECKING:
+    from warmline.api.spec import Slo
 
 
 class Curve(NamedTuple):
@@ -58,3 +62,13 @@ class Objectives(NamedTuple):
     first_token_s: float = math.inf
     per_output_token_s: float = math.inf
     latency_s: float = math.inf
+
+    @classmethod
+    def of(cls, slo: "Slo") -> "Objectives":
+        times_s = (slo.time_to_first_token_s, slo.time_per_output_token_s, slo.latency_s)
+        return cls(*(time_s or math.inf for time_s in times_s))
+
+    @property
+    def named(self) -> dict[ObjectiveName, int]:
+        """Those that the SLO names, each with its place among the three."""
+        return {name: place for place, name in enumerate(get_args(ObjectiveName)) if self[place] < math.inf}

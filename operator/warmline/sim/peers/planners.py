@@ -6,6 +6,7 @@ import numpy as np
 
 from warmline.sim.fleet import Fleet
 from warmline.sim.peers.signals import read_scrapes
+from warmline.sim.pods import BaseFleet
 from warmline.sim.trace import RateTrace, Trace, rates_by_minute
 
 
@@ -41,7 +42,7 @@ class Static:
     def __init__(self, replicas: int) -> None:
         self._replicas = replicas
 
-    def decide(self, _: Fleet) -> tuple[int, str]:
+    def decide(self, _: BaseFleet) -> tuple[int, str]:
         return self._replicas, "Fixed"
 
 

@@ -2,23 +2,31 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
 from warmline.sim.peers.concurrency import Knative, RayServe
 from warmline.sim.peers.hpa import Hpa
 from warmline.sim.peers.planners import Clairvoyant, ForecastPlanner, Static
-from warmline.sim.replay import Contestant, Scenario
+from warmline.sim.replay import AnyScenario, Scaler, Scenario
 from warmline.sim.trace import rates_by_minute
 
+ScenarioT = TypeVar("ScenarioT", bound=AnyScenario)
 
-@dataclass(frozen=True, slots=True)
-class Peer:
+
+@dataclass(frozen=True)
+class BasePeer(Generic[ScenarioT]):
     key: str
     title: str
     # What the target is, for people to read.
     unit: str
     # A higher target always asks more of each replica.
-    build: Callable[[Scenario, float], Contestant]
-    target_range: Callable[[Scenario], tuple[float, float]]
+    build: Callable[[ScenarioT, float], Scaler[Any]]
+    target_range: Callable[[ScenarioT], tuple[float, float]]
+    # Whether a lower target is sure to cost more and miss less.
+    is_monotonic: bool = False
+
+
+Peer = BasePeer[Scenario]
 
 
 def _rates(scenario: Scenario) -> tuple[float, float]:

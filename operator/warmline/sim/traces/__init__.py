@@ -3,5 +3,6 @@
 from warmline.sim.tables.errors import InputError
 from warmline.sim.traces.options import TraceOptions
 from warmline.sim.traces.read import read_trace
+from warmline.sim.traces.tokens import read_token_trace
 
-__all__ = ["InputError", "TraceOptions", "read_trace"]
+__all__ = ["InputError", "TraceOptions", "read_token_trace", "read_trace"]

@@ -18,6 +18,9 @@ class TraceOptions:
     # Names, or numbers counted from 1. Several value columns are added up.
     time_column: str | None = None
     value_columns: tuple[str, ...] = ()
+    # For a language model.
+    prompt_column: str | None = None
+    output_column: str | None = None
     # Requests a second, a minute, in the row's interval, or so far; or none, where each row is one request.
     values: Values | None = None
     # Of times that are plain numbers.

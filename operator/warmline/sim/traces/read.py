@@ -16,7 +16,7 @@ from warmline.sim.traces.columns import find_load_columns, find_time_column, is_
 from warmline.sim.traces.options import TraceOptions
 from warmline.sim.traces.prometheus import is_query_answer, read_query_answer
 from warmline.sim.traces.steps import Samples, add_up, fill_gaps, to_steps, with_zeros_as_gaps
-from warmline.sim.traces.times import read_times_s
+from warmline.sim.traces.times import as_epoch_s, read_times_s
 
 # Far above any real service, and far below where sums of rates overflow.
 _MAX_REQUESTS_PER_S = 1e15
@@ -25,21 +25,29 @@ _MAX_REQUESTS_PER_S = 1e15
 def read_trace(path: Path | str, options: TraceOptions | None = None) -> Trace:
     """Raises InputError, with a message for the user, where the file is unreadable, ambiguous or too large."""
     name, options = str(path), options or TraceOptions()
+    parts = [part for document in read_trace_documents(path, options) for part in _read_document(document, options)]
+
+    series = [part for part in parts if isinstance(part, Samples)]
+    if not series:
+        arrivals_s = np.sort(np.concatenate([part for part in parts if not isinstance(part, Samples)]))
+        return request_trace(arrivals_s)
+    if len(series) < len(parts):
+        raise InputError(f"{name}: some files have rates and others a row a request; they cannot be added up")
+    return _to_rate_trace(name, series, options)
+
+
+def read_trace_documents(path: Path | str, options: TraceOptions) -> list[Document]:
     try:
         documents = read_documents(Path(path))
     except TooLargeError as error:
         raise InputError(f"{error}; cut it to a shorter time, or count the requests by the second or minute") from error
     if len(documents) > 1 and not options.sum_series:
-        raise InputError(f"{name}: the archive has {len(documents)} files; add them up with --sum, or unpack one")
-    parts = [part for document in documents for part in _read_document(document, options)]
+        raise InputError(f"{path}: the archive has {len(documents)} files; add them up with --sum, or unpack one")
+    return documents
 
-    series = [part for part in parts if isinstance(part, Samples)]
-    if not series:
-        arrivals_s = np.sort(np.concatenate([part for part in parts if not isinstance(part, Samples)]))
-        return RequestTrace(_from_start_s(arrivals_s))
-    if len(series) < len(parts):
-        raise InputError(f"{name}: some files have rates and others a row a request; they cannot be added up")
-    return _to_rate_trace(name, series, options)
+
+def request_trace(sorted_times_s: Floats) -> RequestTrace:
+    return RequestTrace(_from_start_s(sorted_times_s), as_epoch_s(float(sorted_times_s[0])))
 
 
 def _read_document(document: Document, options: TraceOptions) -> list[Samples] | list[Floats]:
@@ -80,7 +88,8 @@ def _to_rate_trace(name: str, series: list[Samples], options: TraceOptions) -> R
     lasts = np.diff(edges_s) > 0
     if not total.requests_per_s[lasts].any():
         raise InputError(f"{name}: the load is 0 throughout; is it the right column, or the right query?")
-    return RateTrace(np.append(edges_s[:-1][lasts], edges_s[-1]), total.requests_per_s[lasts])
+    epoch_s = as_epoch_s(float(total.edges_s[0]))
+    return RateTrace(np.append(edges_s[:-1][lasts], edges_s[-1]), total.requests_per_s[lasts], epoch_s=epoch_s)
 
 
 def _from_start_s(times_s: Floats) -> Floats:

@@ -37,6 +37,11 @@ def read_times_s(column: Column, options: TraceOptions) -> Floats:
     return np.round(numbers * _UNIT_S[unit], 3) if unit == "d" else numbers * _UNIT_S[unit]
 
 
+def as_epoch_s(time_s: float) -> float | None:
+    """None for a time that is counted from some other start than 1970."""
+    return time_s if _EPOCH_RANGE_S[0] <= time_s <= _EPOCH_RANGE_S[1] else None
+
+
 def _find_unit(column: Column, numbers: Floats) -> TimeUnit:
     typical, (earliest_s, latest_s) = float(np.median(numbers)), _EPOCH_RANGE_S
     named = next((UNIT_OF_WORD[word] for word in reversed(column.words) if word in UNIT_OF_WORD), None)

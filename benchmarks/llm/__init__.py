@@ -1,0 +1,1 @@
+"""Warmline against KEDA on a language model, in simulation."""

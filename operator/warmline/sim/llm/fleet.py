@@ -1,0 +1,89 @@
+"""A simulated fleet of language-model replicas behind a balancer that picks at random."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from warmline.sim.llm import kernel, layout
+from warmline.sim.llm.model import EngineModel, Objectives
+from warmline.sim.pods import LONGEST_STEP_S, BaseFleet, kept_scrapes, time_at_share_s
+from warmline.sim.replay import BaseScenario
+from warmline.sim.trace import RateTrace, Sizes
+
+
+@dataclass(frozen=True)
+class LlmScenario(BaseScenario[EngineModel, Objectives, "LlmFleet"]):
+    sizes: Sizes = field(kw_only=True)
+
+    def new_fleet(self) -> "LlmFleet":
+        return LlmFleet(self)
+
+
+class LlmFleet(BaseFleet):
+    _POD_ARRAYS = ("states", "_queues", "_running", "_metrics", "scrapes")
+
+    def __init__(self, scenario: LlmScenario) -> None:
+        self._sizes, self._objectives = scenario.sizes, scenario.slo_s
+        self._common = layout.new_common(scenario.server, scenario.slo_s)
+        self.totals = self._common.shared[0]
+        self.totals["scrape_interval_s"] = scenario.cluster.scrape_interval_s
+        self.totals["scored_from_s"] = scenario.scored_from_s
+        self.states = np.zeros(0, layout.POD)
+        self._queues = np.zeros((0, 64), layout.REQUEST)
+        self._running = np.zeros((0, scenario.server.max_running), layout.REQUEST)
+        self._metrics = np.zeros((0, *layout.METRICS_SHAPE))
+        self.scrapes = np.zeros((0, kept_scrapes(scenario.cluster), *layout.METRICS_SHAPE))
+        super().__init__(
+            scenario.trace,
+            scenario.cluster,
+            replicas=scenario.initial_replicas,
+            seed=scenario.seed,
+            scored_from_s=scenario.scored_from_s,
+            gpus=scenario.server.gpus,
+        )
+
+    def advance(self, end_s: float) -> None:
+        while self.now_s < end_s:
+            self._step(min(end_s, self.now_s + LONGEST_STEP_S))
+
+    def scored(self) -> tuple[int, ...]:
+        return int(self.totals["scored"]), *self.totals["scored_misses"].tolist()
+
+    def take_times_s(self, share: float) -> tuple[float, ...]:
+        times_s = tuple(
+            time_at_share_s(counts, layout.time_bin_middles_s(objective_s), share)
+            for counts, objective_s in zip(self._common.times, self._objectives, strict=True)
+        )
+        # They are kept from the first call on, so that a search does not pay for them.
+        self._common.times[:], self.totals["keeps_times"] = 0, True
+        return times_s
+
+    def _step(self, end_s: float) -> None:
+        times_s = self._draw(self.now_s, end_s)
+        if isinstance(self._trace, RateTrace):
+            times_s = times_s.repeat(self._trace.burst)
+            rows = self._size_random.integers(len(self._sizes.prompts), size=len(times_s))
+        else:
+            rows = self._trace.arrivals_s.searchsorted(self.now_s) + np.arange(len(times_s))
+        arrivals = (times_s, self._sizes.prompts[rows], self._sizes.outputs[rows], self._route_random.random(len(rows)))
+        first = 0
+        while True:
+            arrays = (self.states, self._queues, self._running, self._metrics, self.scrapes)
+            first = kernel.route(arrivals, first, end_s, self._order, len(self.pods), self._common, arrays)
+            if first < 0:
+                break
+            self._queues = layout.doubled(self._queues)
+        self._end_step(end_s)
+
+    @property
+    def _requests_inside(self) -> int:
+        return int(self.totals["arrived"] - self.totals["left"])
+
+    def _start_pod(self, slot: int, ready_s: float, first_scrape_s: float) -> None:
+        self.states[slot], self._metrics[slot] = 0, 0
+        state = self.states[slot]
+        state["ready_s"], state["scrape_s"] = ready_s, first_scrape_s
+
+    def _is_serving(self, slot: int) -> bool:
+        state = self.states[slot]
+        return bool(state["tail"] > state["head"] or state["running"])
