@@ -62,6 +62,7 @@ def test_status_is_a_subresource_and_shows_in_the_columns(kubectl):
     status = {
         "readyReplicas": 6,
         "desiredReplicas": 9,
+        "gpus": {"perReplica": 2, "current": 12, "desired": 18},
         "coldStart": {"duration": "4m10s", "leadTime": "4m40s", "source": "Measured", "samples": 3},
         "lastDecision": {
             "time": "2026-01-01T00:00:00Z",
@@ -79,7 +80,7 @@ def test_status_is_a_subresource_and_shows_in_the_columns(kubectl):
     stored = json.loads(kubectl("get", "ias/shown", "-o", "json").stdout)
     assert (stored["status"], stored["metadata"]["generation"]) == (status, 1)
     header, row = (line.split() for line in kubectl("get", "ias/shown").stdout.splitlines())
-    assert header == ["NAME", "READY", "DESIRED", "HEADROOM", "COLD-START", "DEMAND", "REASON", "AGE"]
-    assert row[:-1] == ["shown", "6", "9", "2.6", "4m10s", "710", "Demand"]
+    assert header == ["NAME", "READY", "DESIRED", "GPUS", "HEADROOM", "COLD-START", "DEMAND", "REASON", "AGE"]
+    assert row[:-1] == ["shown", "6", "9", "18", "2.6", "4m10s", "710", "Demand"]
     wide = kubectl("get", "ias/shown", "-o", "wide", "--no-headers").stdout.split()
     assert wide[len(row) :] == ["Active", "detector", "Scaled", "6", "->", "9"]

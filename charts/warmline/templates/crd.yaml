@@ -34,6 +34,10 @@ spec:
       jsonPath: .status.desiredReplicas
       type: integer
       description: The count that Warmline decided on.
+    - name: GPUs
+      jsonPath: .status.gpus.desired
+      type: number
+      description: The GPUs of that count.
     - name: Headroom
       jsonPath: .status.lastDecision.headroomReplicas
       type: number

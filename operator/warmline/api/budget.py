@@ -78,10 +78,13 @@ class BudgetSpec(PolicyModel):
     def reads_labels(self) -> bool:
         return any(tenant.namespace_selector is not None for tenant in self.tenants)
 
-    def tenant_of(self, namespace: str, labels: Mapping[str, str]) -> Tenant | None:
+    def tenant_of(self, namespace: str, labels: Mapping[str, str] | None) -> Tenant | None:
+        """While its labels are unknown, a namespace is selected only by name."""
         for tenant in self.tenants:
             selector = tenant.namespace_selector
-            if namespace in tenant.namespaces or (selector is not None and selector.matches(labels)):
+            if namespace in tenant.namespaces or (
+                selector is not None and labels is not None and selector.matches(labels)
+            ):
                 return tenant
         return None
 

@@ -25,6 +25,7 @@ class Column:
 COLUMNS = (
     Column("Ready", ".status.readyReplicas", "integer", "The target's Ready pods."),
     Column("Desired", ".status.desiredReplicas", "integer", "The count that Warmline decided on."),
+    Column("GPUs", ".status.gpus.desired", "number", "The GPUs of that count."),
     Column("Headroom", ".status.lastDecision.headroomReplicas", "number", "Replicas kept for a rise in demand."),
     Column("Cold-Start", ".status.coldStart.duration", "string", "From a pod's creation to its first Ready."),
     Column("Demand", ".status.lastDecision.demandItemsPerSecond", "number", "Offered load, in items a second."),

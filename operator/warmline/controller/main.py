@@ -14,6 +14,8 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from warmline import __version__
 from warmline.api.base import GROUP, PLURAL
 from warmline.api.duration import format_duration
+from warmline.controller.budget_keeper import BudgetKeeper
+from warmline.controller.budget_metrics import BudgetMetrics
 from warmline.controller.endpoints import build_app
 from warmline.controller.history import HistoryLoader
 from warmline.controller.index import Index
@@ -28,6 +30,7 @@ from warmline.controller.settings import Settings
 from warmline.controller.target import REREAD_TICKS
 from warmline.controller.waking import Waking
 from warmline.controller.watches import run_watches
+from warmline.kube.budgets import BudgetClient
 from warmline.kube.client import KubeClient
 from warmline.kube.connection import NoClusterError, load_configuration
 from warmline.kube.lease import LeaseClient
@@ -80,9 +83,10 @@ async def _run(settings: Settings) -> None:
         waking=Waking(settings, prometheus),
     )
     loop = Loop(services, Collector(settings, prometheus), leadership)
+    keeper = BudgetKeeper(services.budgets, BudgetClient(transport), index, leadership, settings)
     calls = Calls(prometheus.queries_by_result, history_prometheus.queries_by_result, transport.requests_by_result)
 
-    server = await _serve(settings, loop, calls)
+    server = await _serve(settings, loop, calls, keeper)
     try:
         await _check_access(kube, settings, loop)
         _log.info(
@@ -92,15 +96,16 @@ async def _run(settings: Settings) -> None:
             ", ".join(settings.namespaces) or "all namespaces",
             settings.prometheus_url,
         )
-        await _operate(settings, index, loop)
+        await _operate(settings, index, loop, keeper)
     finally:
         history.close()
         await server.cleanup()
 
 
-async def _serve(settings: Settings, loop: Loop, calls: Calls) -> web.AppRunner:
+async def _serve(settings: Settings, loop: Loop, calls: Calls, keeper: BudgetKeeper) -> web.AppRunner:
     registry = CollectorRegistry()
     registry.register(OperatorMetrics(loop, calls))
+    registry.register(BudgetMetrics(keeper))
     ProcessCollector(registry=registry)
     server = web.AppRunner(build_app(loop, registry), access_log=None, shutdown_timeout=1)
     await server.setup()
@@ -111,13 +116,19 @@ async def _serve(settings: Settings, loop: Loop, calls: Calls) -> web.AppRunner:
     return server
 
 
-async def _operate(settings: Settings, index: Index, loop: Loop) -> None:
+async def _operate(settings: Settings, index: Index, loop: Loop, keeper: BudgetKeeper) -> None:
+    # Budgets are cluster-scoped, and a namespaced install would see only some of a budget's members.
+    has_budgets = not settings.namespaces
+    if has_budgets:
+        await asyncio.to_thread(keeper.refresh)
     # A thread, so that a busy event loop cannot cost the Lease.
     hurry = functools.partial(asyncio.get_running_loop().call_soon_threadsafe, loop.hurry)
     election = threading.Thread(target=loop.leadership.run, args=(hurry,), name="lease", daemon=True)
     election.start()
     # Started before Kopf, which on its way out cancels every task younger than itself.
     tasks = [asyncio.create_task(loop.run()), asyncio.create_task(run_watches(settings, index))]
+    if has_budgets:
+        tasks.append(asyncio.create_task(keeper.run(lambda: loop.ticks > 0)))
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         done.pop().result()

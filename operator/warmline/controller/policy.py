@@ -35,7 +35,7 @@ def read_policy(body: Mapping[str, Any]) -> Policy:
     try:
         spec = Spec.model_validate(dict(body.get("spec") or {}))
     except ValidationError as error:
-        spec = "; ".join(f"{'.'.join(map(str, ('spec', *fault['loc'])))}: {fault['msg']}" for fault in error.errors())
+        spec = explain_faults(error)
     return Policy(
         PolicyRef(metadata["namespace"], metadata["name"], metadata["uid"]),
         metadata["generation"],
@@ -44,6 +44,10 @@ def read_policy(body: Mapping[str, Any]) -> Policy:
         metadata.get("resourceVersion", ""),
         metadata.get("creationTimestamp", ""),
     )
+
+
+def explain_faults(error: ValidationError) -> str:
+    return "; ".join(f"{'.'.join(map(str, ('spec', *fault['loc'])))}: {fault['msg']}" for fault in error.errors())
 
 
 def _read_status(stored: dict[str, Any]) -> Status:

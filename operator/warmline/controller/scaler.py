@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from warmline.api.reasons import ConditionType, Reason
 from warmline.api.spec import Mode, Spec
+from warmline.controller.budgets import Budgets, Seat
 from warmline.controller.drain import check_drain, steer_scale_down
 from warmline.controller.gpu_findings import gpu_findings
 from warmline.controller.history import HistoryLoader
@@ -18,6 +19,7 @@ from warmline.controller.settings import Settings
 from warmline.controller.target import Target, TargetReader, with_rights_hint
 from warmline.controller.waking import Waking
 from warmline.core.decide import State
+from warmline.core.decision import Decision
 from warmline.core.observation import Observation
 from warmline.kube.client import KubeClient, PolicyRef, Workload
 from warmline.kube.transport import KubeError
@@ -34,6 +36,7 @@ class Services:
     rivals: Rivals
     history: HistoryLoader
     waking: Waking = field(default_factory=Waking)
+    budgets: Budgets = field(default_factory=Budgets)
 
 
 class Scaler:
@@ -43,6 +46,7 @@ class Scaler:
         self._resets = Resets()
         self._resets_generation = 0
         self._has_led = False
+        self._seat: Seat | None = None
         self.learning: Learning | None = None
 
     def close(self) -> None:
@@ -51,6 +55,18 @@ class Scaler:
 
     def tick(self, policy: Policy, signals: Signals, now_s: float, *, leads: bool) -> Outcome | None:
         """None if the policy or the target changed meanwhile. The next tick then decides again."""
+        self._seat = self._services.budgets.seat(policy, self._services.index, leads=leads)
+        if self._seat is None:
+            return self._tick(policy, signals, now_s, leads)
+        if leads and not self._has_led:
+            # The last leader may have ordered replicas that do not show in the pods yet.
+            self._target.forget()
+        outcome = self._tick(policy, signals, now_s, leads)
+        if isinstance(outcome, Fault):
+            self._seat.freeze(holds_nothing=outcome.reason is Reason.TARGET_NOT_FOUND)
+        return outcome
+
+    def _tick(self, policy: Policy, signals: Signals, now_s: float, leads: bool) -> Outcome | None:
         spec = policy.spec
         if isinstance(spec, str):
             return Fault(Reason.INVALID_POLICY, spec)
@@ -110,15 +126,20 @@ class Scaler:
             rival,
             gpus_per_replica=target.gpus_per_replica,
             wake=self._services.waking.reading(policy, spec),
+            grant=self._seat.last_grant(target) if self._seat else None,
         )
         decision, state = learning.decide(spec, observation, now_s)
+        # The claim comes out of the decision, and its answer must not wait for the next tick.
+        if self._seat and (grant := self._seat.claim(target, decision.claim)) != observation.grant:
+            decision, state = learning.decide(spec, replace(observation, grant=grant), now_s)
         findings = {
             ConditionType.SOLE_WRITER: sole_writer,
             ConditionType.DRAINS_CLEANLY: check_drain(target.pods, spec.slo.longest_s),
             **gpu_findings(spec, decision),
             **self._services.waking.findings(spec, decision),
+            **self._services.budgets.findings(policy, decision),
         }
-        return Decided(decision, findings=findings | learning.findings), state
+        return Decided(decision, findings=findings | learning.findings, held_gpus=target.held_gpus), state
 
     def _find_rival(self, policy: Policy, spec: Spec, target: Target, afresh: bool) -> Finding:
         now_s = self._services.index.now_s()
@@ -136,6 +157,8 @@ class Scaler:
             self._services.index.forget_policy(policy.ref)
         if generation != policy.generation:
             return None
+        if decision.desired_replicas > decision.current_replicas and not self._take_gpus(policy, decision):
+            return None
         is_deployment = Workload.of(spec.scale_target_ref)[:2] == ("apps", "Deployment")
         if self._services.settings.steer_scale_down and is_deployment and decision.removal_order:
             steer_scale_down(kube, policy.ref, target.pods, decision)
@@ -145,6 +168,11 @@ class Scaler:
             return None
         self._resets.note_write(decision.desired_replicas, _templates(target))
         return replace(decided, scaled=True)
+
+    def _take_gpus(self, policy: Policy, decision: Decision) -> bool:
+        if self._seat is None:
+            return self._services.budgets.may_grow_unseated(policy)
+        return self._seat.reserve(decision.desired_replicas)
 
 
 def _calls_for_write(spec: Spec, decided: Decided) -> bool:

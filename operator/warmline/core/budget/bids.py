@@ -49,7 +49,7 @@ def make_bid(
     demand_peaks = _slide(recent.demand_peaks, confirmed, now_s, _DEMAND_LEADS * timing.lead_s)
     wanted_troughs = _slide(recent.wanted_troughs, -wanted, now_s, timing.scale_down_step_s)
     # Without signals, all that it has may be needed. At zero, what it asks for is a request that waits.
-    unmeasured = max(1, current) if claim.demand_replicas is None else 0
+    unmeasured = max(1, current) if claim.demand_replicas is None or not current else 0
     demand = min(wanted, max(warm, demand_peaks[0][1], unmeasured))
     firm = min(wanted, max(demand, current, -wanted_troughs[0][1]))
     bid = Bid(member, terms, holding, warm, demand, firm, wanted, claim.least_replicas)

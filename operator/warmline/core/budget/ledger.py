@@ -20,7 +20,7 @@ class Account:
     # Policies with the same target are charged for it once.
     target: Hashable
     heard_at_s: float
-    # Set for a member whose holding is only hearsay, from before this ledger.
+    # Its holding or its terms may be out of date.
     is_awaited: bool = False
     recent: Recent = field(default_factory=Recent)
     cut_at_s: float = -math.inf
@@ -35,17 +35,22 @@ class Ledger:
         self.accounts: dict[Member, Account] = {}
         self._gpus = gpus
         self._shares: dict[Member, Share] | None = None
-        self._awaits_claims = False
+
+    @property
+    def awaits_claims(self) -> bool:
+        return any(account.is_awaited for account in self.accounts.values())
 
     def resize(self, gpus: float) -> None:
         if gpus != self._gpus:
             self._gpus, self._shares = gpus, None
 
     def expect(self, member: Member, terms: Terms, target: Hashable, holding: Holding, now_s: float) -> None:
-        """Nobody grows or is cut until this member claims, or is frozen with `holding`."""
+        """Nobody grows or is cut until this member claims, or is frozen. `holding` is for one not yet known."""
         if member not in self.accounts:
             self.claim(member, terms, target, holding, Claim(holding.replicas, is_frozen=True), now_s)
-            self.accounts[member].is_awaited, self._shares = True, None
+        account = self.accounts[member]
+        account.bid, account.heard_at_s, account.is_awaited = account.bid._replace(terms=terms), now_s, True
+        self._shares = None
 
     def claim(
         self, member: Member, terms: Terms, target: Hashable, holding: Holding, claim: Claim, now_s: float
@@ -68,6 +73,7 @@ class Ledger:
         if last := self.accounts.get(member):
             frozen = replace(last.claim, is_frozen=True)
             self.claim(member, last.bid.terms, last.target, holding or last.bid.holding, frozen, now_s)
+            self.grant(member, now_s)
 
     def freeze_silent(self, since_s: float, now_s: float) -> None:
         for member, account in self.accounts.items():
@@ -121,8 +127,7 @@ class Ledger:
 
     def _judge(self, account: Account) -> tuple[int, Cut | None]:
         if self._shares is None:
-            self._awaits_claims = any(each.is_awaited for each in self.accounts.values())
-            self._shares = {} if self._awaits_claims else allocate(self._gpus, [each.bid for each in self.charged()])
+            self._shares = {} if self.awaits_claims else allocate(self._gpus, [each.bid for each in self.charged()])
         bid = account.bid
         share, current = self._shares.get(bid.member), bid.holding.replicas
         if share is None:

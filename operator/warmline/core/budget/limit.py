@@ -45,7 +45,7 @@ def _claim(verdict: Verdict, situation: Situation) -> Claim:
     if policy.mode is not Mode.ACTIVE or situation.rival is not None:
         return Claim(current, None, min(current, situation.floor.replicas), current, True, situation.timing)
     can_wake = policy.min_warm_replicas == 0 and policy.wake is not None
-    demand = _present_demand(situation)
+    demand = wanted if verdict.reason is Reason.WOKEN else _present_demand(situation)
     return Claim(
         wanted_replicas=wanted,
         demand_replicas=None if demand is None else min(wanted, demand),

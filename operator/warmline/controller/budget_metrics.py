@@ -1,0 +1,33 @@
+"""Each budget's series. Only the leader has them."""
+
+from collections.abc import Iterator
+
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from warmline.controller.budget_keeper import BudgetKeeper
+
+# Name, without the `warmline_` prefix, and help.
+BUDGET_GAUGES = {
+    "budget_gpus": "The budget's size.",
+    "budget_held_gpus": "GPUs that its members hold or have ordered.",
+    "budget_wanted_gpus": "GPUs that they would have without it.",
+    "budget_cut_members": "Members that do not have just the replicas that they want.",
+}
+
+
+class BudgetMetrics(Collector):
+    def __init__(self, keeper: BudgetKeeper) -> None:
+        self._keeper = keeper
+
+    def collect(self) -> Iterator[Metric]:
+        gauges = [
+            GaugeMetricFamily(f"warmline_{name}", text, labels=["budget"]) for name, text in BUDGET_GAUGES.items()
+        ]
+        for name, (gpus, status) in self._keeper.latest.items():
+            for gauge, value in zip(
+                gauges, (gpus, status.held_gpus, status.wanted_gpus, status.cut_count), strict=True
+            ):
+                if value is not None:
+                    gauge.add_metric([name], value)
+        yield from gauges

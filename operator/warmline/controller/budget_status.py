@@ -1,0 +1,106 @@
+"""A budget's accounts as its status and its Events."""
+
+from collections.abc import Sequence
+
+from warmline.api.budget import MOST_LISTED_MEMBERS, BudgetStatus, MemberStatus
+from warmline.api.reasons import ConditionType
+from warmline.api.status import LONGEST_MESSAGE, Condition
+from warmline.controller.budget_rules import Budget
+from warmline.controller.budgets import GRANTED
+from warmline.controller.conditions import is_warning
+from warmline.controller.events import Event
+from warmline.controller.outcome import Finding
+from warmline.core.budget.ledger import Account
+from warmline.core.budget.limit import explain_grant
+from warmline.core.budget.terms import Cut
+
+_MOST_EVENTS = 10
+
+
+def build_budget_status(budget: Budget, accounts: Sequence[Account], ready: Finding, now: str) -> BudgetStatus:
+    members = sorted(
+        map(_member_status, accounts), key=lambda each: (each.reason == GRANTED, -each.held_gpus, _label(each))
+    )
+    since = {(old.type, old.status): old.last_transition_time for old in budget.status.conditions}
+    return BudgetStatus(
+        observed_generation=budget.generation,
+        held_gpus=round(sum(each.bid.holding.gpus for each in accounts), 3),
+        wanted_gpus=round(sum(each.bid.wanted_replicas * each.bid.holding.gpus_per_replica for each in accounts), 3),
+        member_count=len(members),
+        cut_count=sum(each.reason != GRANTED for each in members),
+        members=tuple(members[:MOST_LISTED_MEMBERS]),
+        conditions=tuple(
+            Condition(
+                type=kind,
+                status=finding.status,
+                reason=finding.reason,
+                message=finding.message[:LONGEST_MESSAGE],
+                last_transition_time=since.get((kind, finding.status), now),
+                observed_generation=budget.generation,
+            )
+            for kind, finding in (("Ready", ready), ("Sufficient", _sufficient(members)))
+        ),
+    )
+
+
+def essentials(status: BudgetStatus) -> tuple[object, ...]:
+    """All but the claims, which waver with the load."""
+    return (
+        status.observed_generation,
+        status.held_gpus,
+        status.member_count,
+        [(each.namespace, each.name, each.granted_replicas, each.reason) for each in status.members],
+        [(each.type, each.status, each.reason) for each in status.conditions],
+    )
+
+
+def budget_events(status: BudgetStatus, last: BudgetStatus) -> list[Event]:
+    was_ready = {(each.status, each.reason) for each in last.conditions if each.type == "Ready"}
+    events = [
+        Event(True, each.reason, f"Ready is False: {each.message}")
+        for each in status.conditions
+        if (each.type, each.status) == ("Ready", "False") and (each.status, each.reason) not in was_ready
+    ]
+    before = {_label(each): each.reason for each in last.members}
+    for each in status.members:
+        if each.reason != before.get(_label(each), GRANTED):
+            warning = each.reason != GRANTED and is_warning(ConditionType.WITHIN_BUDGET, "False", each.reason)
+            told = each.message or "it has all the replicas that it wants"
+            events.append(Event(warning, each.reason, f"{_label(each)}, of priority {each.priority}: {told}"))
+    return events[:_MOST_EVENTS]
+
+
+def _member_status(account: Account) -> MemberStatus:
+    bid, grant = account.bid, account.grant
+    return MemberStatus(
+        namespace=bid.member.namespace,
+        name=bid.member.name,
+        priority=bid.terms.priority,
+        gpus_per_replica=round(bid.holding.gpus_per_replica, 7),
+        warm_replicas=bid.warm_replicas,
+        demand_replicas=bid.demand_replicas,
+        wanted_replicas=bid.wanted_replicas,
+        granted_replicas=grant.replicas,
+        held_gpus=round(bid.holding.gpus, 3),
+        reason=grant.cut.value if grant.cut else GRANTED,
+        message=explain_grant(grant, bid.wanted_replicas) if grant.cut else None,
+    )
+
+
+def _sufficient(members: Sequence[MemberStatus]) -> Finding:
+    for cut, what in (
+        (Cut.WARM_MINIMUM, "the warm minimum of {} does not fit; raise gpus or maxWarmGPUs"),
+        (Cut.DEMAND, "the present demand of {} does not fit; raise gpus"),
+        (Cut.OVERDRAWN, "Warmline may not lower {} to what is due; resume the policy, or scale the target by hand"),
+    ):
+        if names := [_label(each) for each in members if each.reason == cut]:
+            return Finding("False", cut.value, what.format(some(names)))
+    return Finding("True", "DemandFits", "every warm minimum and all present demand fit")
+
+
+def some(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
+def _label(member: MemberStatus) -> str:
+    return f"{member.namespace}/{member.name}"

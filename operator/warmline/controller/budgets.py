@@ -1,0 +1,169 @@
+"""The budgets' ledgers, shared by the threads that decide."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Hashable
+from copy import copy
+from dataclasses import dataclass
+
+from warmline.api.reasons import ConditionType
+from warmline.controller.budget_rules import Budget, Rules
+from warmline.controller.index import Index
+from warmline.controller.outcome import Finding
+from warmline.controller.policy import Policy
+from warmline.controller.target import Target
+from warmline.core.budget.ledger import Account, Ledger
+from warmline.core.budget.limit import explain_grant
+from warmline.core.budget.terms import Claim, Cut, Grant, Holding, Member, Terms, holding_of
+from warmline.core.decision import Decision
+from warmline.kube.client import Workload
+from warmline.kube.transport import KubeError
+
+GRANTED = "Granted"
+
+
+@dataclass(frozen=True, slots=True)
+class Seat:
+    """One member's place at its budget, for one tick."""
+
+    _lock: threading.Lock
+    _ledger: Ledger
+    _policy: Policy
+    _terms: Terms
+    _now_s: float
+
+    def last_grant(self, target: Target) -> Grant:
+        with self._lock:
+            account = self._ledger.accounts.get(_member(self._policy))
+            return account.grant if account else Grant(self._ledger.budget, target.scale.replicas)
+
+    def claim(self, target: Target, claim: Claim) -> Grant:
+        member, holding = _member(self._policy), _holding(target)
+        with self._lock:
+            self._ledger.claim(member, self._terms, _target_of(self._policy), holding, claim, self._now_s)
+            return self._ledger.grant(member, self._now_s)
+
+    def reserve(self, replicas: int) -> bool:
+        with self._lock:
+            return self._ledger.reserve(_member(self._policy), replicas)
+
+    def freeze(self, *, holds_nothing: bool) -> None:
+        with self._lock:
+            self._ledger.freeze(_member(self._policy), self._now_s, Holding(0, 0.0, 0.0) if holds_nothing else None)
+
+
+class Budgets:
+    """Until `follow` is called there are none, which is all that a namespaced install ever has."""
+
+    def __init__(self) -> None:
+        self.rules = Rules()
+        # Why the budgets have not been listed even once.
+        self.unread: KubeError | None = None
+        self._lock = threading.Lock()
+        # By UID.
+        self._ledgers: dict[str, Ledger] = {}
+        self._has_led = False
+
+    def follow(self, rules: Rules, index: Index, patience_s: float) -> None:
+        """Once a tick. A member that is silent for `patience_s` is taken to keep what it has."""
+        with self._lock:
+            last, known, self._ledgers, self.rules, now_s = self.rules, self._ledgers, {}, rules, index.now_s()
+            members = self._members(index)
+            # Another budget's edit or end can bring members too.
+            has_changed = _generations(last) != _generations(rules)
+            for budget in rules.budgets:
+                if budget.spec is not None:
+                    ledger = self._ledgers[budget.uid] = known.get(budget.uid) or Ledger(budget.name, budget.spec.gpus)
+                    ledger.resize(budget.spec.gpus)
+                    ledger.retain({_member(policy) for policy, _ in members[budget.uid]})
+                    ledger.freeze_silent(now_s - patience_s, now_s)
+                    if has_changed:
+                        _expect(ledger, budget, members[budget.uid], now_s)
+
+    def seat(self, policy: Policy, index: Index, *, leads: bool) -> Seat | None:
+        if not self.rules.budgets:
+            return None
+        with self._lock:
+            if leads and not self._has_led:
+                # The first listing comes before the policies', and a standby may have missed the leader's last writes.
+                self._has_led, members = True, self._members(index)
+                for budget in self.rules.budgets:
+                    if budget.uid in self._ledgers:
+                        _expect(self._ledgers[budget.uid], budget, members[budget.uid], index.now_s())
+            for budget, terms in self.rules.selecting(policy.ref.namespace)[:1]:
+                return Seat(self._lock, self._ledgers[budget.uid], policy, terms, index.now_s())
+        return None
+
+    def may_grow_unseated(self, policy: Policy) -> bool:
+        """False until a listing shows that it is no member. Raises for a known member whose budget is unread."""
+        if self.unread is not None and self.unread.is_passing and _was_member(policy):
+            raise KubeError(self.unread.status, f"its GPUBudget has not been read yet: {self.unread}")
+        with self._lock:
+            rules, namespace = self.rules, policy.ref.namespace
+            return not rules.selecting(namespace) and (namespace in rules.labels or not rules.lists_labels)
+
+    def findings(self, policy: Policy, decision: Decision) -> dict[ConditionType, Finding]:
+        if grant := decision.grant:
+            message = explain_grant(grant, decision.claim.wanted_replicas)
+            if decision.gpus_per_replica is None:
+                message += "; a replica's GPUs are unknown, so each is charged as one"
+            if grant.cut is None:
+                return {ConditionType.WITHIN_BUDGET: Finding("True", GRANTED, message)}
+            finding = Finding("Unknown" if grant.cut is Cut.AWAITING_CLAIMS else "False", grant.cut.value, message)
+            return {ConditionType.WITHIN_BUDGET: finding}
+        if self.unread is not None and _was_member(policy):
+            message = f"the operator cannot read the GPUBudgets: {self.unread}; see its log"
+            return {ConditionType.WITHIN_BUDGET: Finding("Unknown", "CannotReadBudgets", message)}
+        return {}
+
+    def accounts(self, budget: Budget) -> list[Account] | None:
+        """Copies. None until every member has been heard from."""
+        with self._lock:
+            if budget.uid not in self._ledgers:
+                return []
+            ledger = self._ledgers[budget.uid]
+            return None if ledger.awaits_claims else [copy(account) for account in ledger.charged()]
+
+    def _members(self, index: Index) -> dict[str, list[tuple[Policy, Terms]]]:
+        members = defaultdict(list)
+        for policy in index.policies() if self.rules.budgets else ():
+            for budget, terms in self.rules.selecting(policy.ref.namespace)[:1]:
+                members[budget.uid].append((policy, terms))
+        return members
+
+
+def _expect(ledger: Ledger, budget: Budget, members: list[tuple[Policy, Terms]], now_s: float) -> None:
+    # Not from a policy's own status, which its namespace's admin can write.
+    listed = {
+        Member(each.namespace, each.name): Holding(each.granted_replicas, each.gpus_per_replica, each.held_gpus)
+        for each in budget.status.members
+    }
+    for policy, terms in members:
+        member = _member(policy)
+        ledger.expect(member, terms, _target_of(policy), listed.get(member, Holding(0, 0.0, 0.0)), now_s)
+
+
+def _generations(rules: Rules) -> tuple[object, ...]:
+    return bool(rules.labels), *((budget.uid, budget.generation) for budget in rules.budgets)
+
+
+def _holding(target: Target) -> Holding:
+    replicas = target.scale.replicas
+    placed = sum(record.pod.start.scheduled_s is not None for record in target.pods)
+    # A pod that waits beyond the count may yet be placed before its controller removes it.
+    unplaced = max(replicas, len(target.pods)) - placed
+    return holding_of(replicas, unplaced, target.gpus_per_replica, target.held_gpus)
+
+
+def _member(policy: Policy) -> Member:
+    return Member(policy.ref.namespace, policy.ref.name)
+
+
+def _target_of(policy: Policy) -> Hashable:
+    if isinstance(policy.spec, str):
+        return _member(policy)
+    return policy.ref.namespace, Workload.of(policy.spec.scale_target_ref)
+
+
+def _was_member(policy: Policy) -> bool:
+    return any(condition.type == ConditionType.WITHIN_BUDGET for condition in policy.status.conditions)

@@ -1,0 +1,121 @@
+"""Plays several services' traces side by side on one budget, with the operator's own decision and ledger."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from warmline.api.spec import Spec
+from warmline.core.budget.ledger import Ledger
+from warmline.core.budget.terms import Claim, Grant, Holding, Member, Terms, holding_of
+from warmline.core.decide import State, decide
+from warmline.sim.fleet import Fleet
+from warmline.sim.replay import Scenario
+from warmline.sim.warmline_contestant import Warmline
+
+_HOUR_S = 3600.0
+# Kubernetes' default grace period. A removed pod is taken to hold its GPUs for all of it.
+_GRACE_S = 30.0
+
+
+@dataclass(frozen=True, slots=True)
+class Service:
+    name: str
+    scenario: Scenario
+    policy: Spec
+    priority: int = 0
+    gpus_per_replica: float = 1.0
+
+
+@dataclass(frozen=True, slots=True)
+class ServiceResult:
+    requests: int
+    misses: int
+    gpu_hours: float
+    # Over the scored time: each tick's held GPUs, and how often the budget took running replicas away.
+    held_gpus: tuple[float, ...]
+    hand_overs: int
+    replica_changes: int
+
+    @property
+    def attainment(self) -> float:
+        return 1 - self.misses / self.requests if self.requests else 1.0
+
+
+def share_budget(services: Sequence[Service], gpus: float = math.inf, tick_s: float = 15.0) -> list[ServiceResult]:
+    """Each service has a namespace of its own, and they decide in the order given."""
+    ledger, players = Ledger("simulated", gpus), [_Player(service, tick_s) for service in services]
+    for player in players:
+        ledger.expect(player.member, player.terms, player.member, player.holding(), 0.0)
+    duration_s = min(service.scenario.trace.duration_s for service in services)
+    for tick in range(math.ceil(duration_s / tick_s)):
+        for player in players:
+            player.decide(ledger)
+        for player in players:
+            player.advance(min(duration_s, (tick + 1) * tick_s))
+    return [player.finish() for player in players]
+
+
+def peak_gpus(results: Sequence[ServiceResult]) -> float:
+    return max(map(sum, zip(*(result.held_gpus for result in results), strict=True)), default=0.0)
+
+
+class _Player:
+    def __init__(self, service: Service, tick_s: float) -> None:
+        scenario = service.scenario
+        self.member, self.terms = Member(service.name, service.name), Terms(service.priority)
+        self._service = service
+        self._fleet = Fleet(
+            scenario.trace,
+            scenario.server,
+            scenario.cluster,
+            slo_s=scenario.slo_s,
+            replicas=scenario.initial_replicas,
+            seed=scenario.seed,
+            scored_from_s=scenario.scored_from_s,
+        )
+        self._observer, self._state = Warmline(service.policy, tick_s), State()
+        self._grant = Grant("simulated", scenario.initial_replicas)
+        self._gone_at_s: list[float] = []
+        self._held_gpus: list[float] = []
+        self._hand_overs = self._changes = 0
+
+    def holding(self) -> Holding:
+        self._gone_at_s = [at_s for at_s in self._gone_at_s if at_s > self._fleet.now_s]
+        replicas, size = len(self._fleet.pods), self._service.gpus_per_replica
+        return holding_of(replicas, 0, size, (replicas + len(self._gone_at_s)) * size)
+
+    def decide(self, ledger: Ledger) -> None:
+        fleet, service = self._fleet, self._service
+        seen = replace(self._observer.observe(fleet), gpus_per_replica=service.gpus_per_replica, grant=self._grant)
+        decision, state = decide(service.policy, self._state, seen, fleet.now_s)
+        self._grant = self._claim(ledger, decision.claim)
+        if self._grant != seen.grant:
+            decision, state = decide(service.policy, self._state, replace(seen, grant=self._grant), fleet.now_s)
+        self._state, current, desired = state, decision.current_replicas, decision.desired_replicas
+        if desired != current and ledger.reserve(self.member, desired):
+            if fleet.now_s >= service.scenario.scored_from_s:
+                self._changes += 1
+                self._hand_overs += desired < min(current, decision.claim.wanted_replicas)
+            self._gone_at_s += [fleet.now_s + _GRACE_S] * (current - desired)
+            fleet.scale_to(desired)
+
+    def advance(self, end_s: float) -> None:
+        if self._fleet.now_s >= self._service.scenario.scored_from_s:
+            self._held_gpus.append(self.holding().gpus)
+        self._fleet.advance(end_s)
+
+    def finish(self) -> ServiceResult:
+        fleet = self._fleet
+        fleet.finish()
+        return ServiceResult(
+            requests=int(fleet.totals["scored"]),
+            misses=int(fleet.totals["scored_misses"]),
+            gpu_hours=fleet.replica_seconds * self._service.gpus_per_replica / _HOUR_S,
+            held_gpus=tuple(self._held_gpus),
+            hand_overs=self._hand_overs,
+            replica_changes=self._changes,
+        )
+
+    def _claim(self, ledger: Ledger, claim: Claim) -> Grant:
+        ledger.claim(self.member, self.terms, self.member, self.holding(), claim, self._fleet.now_s)
+        return ledger.grant(self.member, self._fleet.now_s)
