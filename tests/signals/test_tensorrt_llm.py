@@ -107,6 +107,7 @@ def test_new_requests_are_sized_like_earlier_ones_until_they_end():
 def test_the_token_gap_is_unknown_without_streaming_or_behind_a_queue(first_s, active, gap_s):
     tokens = load_of(served(first_s=first_s, lengths=(300, 91)) | gauges(active)).tokens
     assert tokens.mean_token_gap_s == pytest.approx(gap_s)
+    assert tokens.per_output_token.requests == (20 if gap_s else 0)
 
 
 def test_a_restart_gives_no_sample():

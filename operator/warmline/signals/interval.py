@@ -15,6 +15,11 @@ def histogram_series(name: str) -> tuple[str, str, str]:
     return f"{name}_count", f"{name}_sum", f"{name}_bucket"
 
 
+def of_mean(requests: float, mean_s: float | None) -> Histogram:
+    """Without a mean it is empty, which says that the server can time this but has not just now."""
+    return Histogram(0.0, 0.0) if mean_s is None else Histogram(requests, requests * mean_s)
+
+
 def by_metric(values: Values) -> Parts:
     parts: Parts = defaultdict(dict)
     for (metric, part), value in values.items():

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from warmline.api.reasons import Reason
 from warmline.api.spec import Server
 from warmline.core.observation import Doubt, PodLoad
-from warmline.core.tokens.load import Histogram, TokenLoad
+from warmline.core.tokens.load import TokenLoad
 from warmline.signals import triton
-from warmline.signals.interval import Interval, Parts, histogram_series
+from warmline.signals.interval import Interval, Parts, histogram_series, of_mean
 from warmline.signals.prometheus import Series
 from warmline.signals.promql import Scope
 from warmline.signals.server import Scrape, Values, find_unknown_model, list_names, of_newest_scrape
@@ -121,8 +121,8 @@ def load_between(server: Server, before: Scrape, after: Scrape) -> PodLoad | Non
             # Those of the latest step. Nothing counts them all.
             preemptions=engine.after.get(_BATCHER, {}).get("paused_requests", 0.0),
             first_token=entry.histogram(_FIRST_RESPONSE_MS, 1e-3) or first_response,
-            per_output_token=None if gap_s is None else Histogram(finished, finished * gap_s),
-            end_to_end=Histogram(finished, finished * latency_s),
+            per_output_token=None if first_response is None or output is None else of_mean(finished, gap_s),
+            end_to_end=of_mean(finished, latency_s),
         ),
     )
 

@@ -3,8 +3,8 @@
 from warmline.api.reasons import Reason
 from warmline.api.spec import Server
 from warmline.core.observation import Doubt, PodLoad
-from warmline.core.tokens.load import Histogram, TokenLoad
-from warmline.signals.interval import Interval, Parts, by_metric, histogram_series
+from warmline.core.tokens.load import TokenLoad
+from warmline.signals.interval import Interval, Parts, by_metric, histogram_series, of_mean
 from warmline.signals.prometheus import Series
 from warmline.signals.promql import Scope
 from warmline.signals.server import Scrape, find_unknown_model, of_newest_scrape
@@ -96,6 +96,8 @@ def load_between(server: Server, before: Scrape, after: Scrape) -> PodLoad | Non
     # By tokens and not by samples, since a speculative step gives several tokens at once.
     gaps, later_tokens = seen.first_of(*_TOKEN_GAPS_S), output_tokens - first_tokens
     gap_s = seen.growth(gaps) / later_tokens if later_tokens > 0 and seen.growth(gaps) > 0 else None
+    # The mean alone. The gaps' buckets would count each stall as a miss, where a request's average evens it out.
+    per_token = of_mean(first_tokens, gap_s) if seen.has(gaps) else None
     latency_s = max(0.0, seen.mean(_END_TO_END) or 0.0)
     queue_s = _stage_s(seen, _QUEUE, latency_s) or 0.0
     kv_cache = seen.after.get(seen.first_of(*_KV_CACHE))
@@ -122,7 +124,7 @@ def load_between(server: Server, before: Scrape, after: Scrape) -> PodLoad | Non
             preemptions=seen.growth(_PREEMPTIONS),
             engines=len(seen.after[_WAITING]),
             first_token=seen.histogram(_FIRST_TOKEN),
-            per_output_token=seen.histogram(_PER_OUTPUT_TOKEN) or _from_gaps(gap_s, first_tokens),
+            per_output_token=seen.histogram(_PER_OUTPUT_TOKEN) or per_token,
             end_to_end=seen.histogram(_END_TO_END),
         ),
     )
@@ -147,8 +149,3 @@ def _stage_s(seen: Interval, histogram: str, latency_s: float) -> float | None:
     """A request that ends before it is scheduled has its stages timed from the clock's zero."""
     mean_s = seen.mean(histogram)
     return mean_s if mean_s is not None and 0 <= mean_s <= latency_s else None
-
-
-def _from_gaps(gap_s: float | None, requests: float) -> Histogram | None:
-    """The mean alone. The gaps' buckets would count each stall as a miss, where a request's average evens it out."""
-    return None if gap_s is None else Histogram(requests, requests * gap_s)
