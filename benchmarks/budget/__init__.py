@@ -1,0 +1,1 @@
+"""Three services on one GPUBudget, against fixed shares of the same GPUs."""
