@@ -135,7 +135,7 @@ class Scaler:
         findings = {
             ConditionType.SOLE_WRITER: sole_writer,
             ConditionType.DRAINS_CLEANLY: check_drain(target.pods, spec.slo.longest_s),
-            **gpu_findings(spec, decision),
+            **gpu_findings(spec, decision, steers=self._services.settings.steer_scale_down),
             **self._services.waking.findings(spec, decision),
             **self._services.budgets.findings(policy, decision),
         }
