@@ -15,3 +15,17 @@ spec:
     - port: metrics
       # The interval is part of every lead time. 15s is a good choice; Warmline needs 60s or less.
       interval: 15s
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: vllm
+  labels:
+    release: kube-prometheus-stack
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: vllm
+  podMetricsEndpoints:
+    - port: http
+      interval: 15s

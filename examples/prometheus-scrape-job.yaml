@@ -9,7 +9,7 @@ scrape_configs:
     relabel_configs:
       # One target a pod. A pod that is scraped twice has its demand counted twice.
       - source_labels: [__meta_kubernetes_pod_label_app_kubernetes_io_name, __meta_kubernetes_pod_container_port_name]
-        regex: triton;metrics
+        regex: triton;metrics|vllm;http
         action: keep
       - source_labels: [__meta_kubernetes_pod_phase]
         regex: Running

@@ -9,13 +9,13 @@ MAX_REPLICAS = 20
 
 
 def two_gpus(scene):
-    """No other test asks for a GPU. The scheduler counts them all the same when they are only a number on the node."""
+    """Under a name that no other test asks for. The scheduler counts them although they are only a number."""
     api = scene.bed.cluster.api
     [node] = api.get("/api/v1/nodes")["items"]
-    gpus = {"nvidia.com/gpu": "2"}
+    gpus = {"example.com/accelerator": "2"}
     api.merge_patch(f"/api/v1/nodes/{node['metadata']['name']}/status", {"status": {"capacity": gpus}})
     eventually(lambda: gpus.items() <= api.get("/api/v1/nodes")["items"][0]["status"]["allocatable"].items(), "GPUs")
-    return scene.deploy(Model(), replicas=2, container={"resources": {"limits": {"nvidia.com/gpu": 1}}})
+    return scene.deploy(Model(), replicas=2, container={"resources": {"limits": {"example.com/accelerator": 1}}})
 
 
 def quota_of_two(scene):

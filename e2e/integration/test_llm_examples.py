@@ -1,6 +1,8 @@
 """The vLLM examples agree with each other. test_examples.py has a real API server accept them."""
 
-from e2e.integration.test_examples import load
+import re
+
+from e2e.integration.test_examples import EXAMPLES, documents, load
 
 
 def test_the_vllm_workload_drains_and_is_its_policys_target():
@@ -14,3 +16,14 @@ def test_the_vllm_workload_drains_and_is_its_policys_target():
     assert pod["terminationGracePeriodSeconds"] > pause_s + drain_s > pause_s
     assert policy["scaleTargetRef"]["name"] == workload["metadata"]["name"]
     assert policy["server"]["model"] == flags["--served-model-name"]
+
+
+def test_both_ways_to_scrape_find_the_vllm_workload():
+    template = load("vllm-deployment.yaml")["spec"]["template"]
+    labels, [port] = template["metadata"]["labels"], template["spec"]["containers"][0]["ports"]
+    monitor = documents(EXAMPLES / "podmonitor.yaml")[1]["spec"]
+    keep = load("prometheus-scrape-job.yaml")["scrape_configs"][0]["relabel_configs"][0]
+
+    assert monitor["selector"]["matchLabels"].items() <= labels.items()
+    assert [endpoint["port"] for endpoint in monitor["podMetricsEndpoints"]] == [port["name"]]
+    assert re.fullmatch(keep["regex"], f"{labels['app.kubernetes.io/name']};{port['name']}")
