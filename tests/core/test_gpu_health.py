@@ -22,12 +22,12 @@ def run(story, ticks, first, others=None, requests_per_s=36):
     decisions = []
     for _ in range(ticks):
         pods = []
-        for number, pod in enumerate(story.pods(requests_per_s)):
+        for number, plain in enumerate(story.pods(requests_per_s)):
             own = (gpus(EVEN) if others is None else others) if number else first
             own = own() if callable(own) else own
-            readings = tuple(GpuReading(pod.name, f"GPU {index}", **each) for index, each in enumerate(own))
+            readings = tuple(GpuReading(plain.name, f"GPU {index}", **each) for index, each in enumerate(own))
             known = [gpu.activity for gpu in readings if gpu.activity is not None]
-            pods.append(replace(pod, gpus=readings, engine_activity=sum(known) / len(known) if known else None))
+            pods.append(replace(plain, gpus=readings, engine_activity=sum(known) / len(known) if known else None))
         decisions.append(story.see(pods))
     return decisions
 

@@ -4,7 +4,7 @@ from warmline.api.reasons import ConditionType
 from warmline.api.spec import Spec
 from warmline.controller.outcome import Finding
 from warmline.core.decision import Decision
-from warmline.core.gpu_health import WORST_FIRST, GpuFault
+from warmline.core.gpu_fault import WORST_FIRST, GpuFault
 from warmline.core.supply import ORDINAL_KINDS
 from warmline.kube.client import Workload
 

@@ -4,13 +4,11 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from statistics import median, median_low
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from warmline.core.fleet import Fleet, Sample
-from warmline.core.gpu_reading import GpuReading
-
-Cause = Literal["XidError", "GPUThrottled", "GPUImbalance"]
-WORST_FIRST: tuple[Cause, ...] = ("XidError", "GPUThrottled", "GPUImbalance")
+from warmline.core.gpu_fault import LOADED_ACTIVITY, WORST_FIRST, GpuFault, own_fault, xid_fault
+from warmline.core.observation import Pod
 
 # An exporter's values are point readings, and each is repeated for 30 s. No single one counts for longer than that.
 _LONGEST_STEP_S = 30.0
@@ -19,7 +17,6 @@ _SMOOTHING_S = 180.0
 _EVIDENCE_S = 120.0
 # An idle GPU cools down and shows no imbalance, just when the scale-down comes. So a lull clears a name only slowly.
 _LULL_EVIDENCE_S = 3600.0
-_LOADED_ACTIVITY = 0.3
 # How far the least active GPU is below the most active, as a share, beyond what is usual for the template.
 # The pair is the bar to be named, and the easier one to stay named.
 _EXCESS_SPREAD = (0.3, 0.2)
@@ -28,14 +25,6 @@ _EVEN_SPREAD = 0.1
 _STANDARD_ERRORS = 2.0
 
 GpuKey = tuple[str, str]
-
-
-class GpuFault(NamedTuple):
-    cause: Cause
-    pod_name: str
-    gpu_name: str
-    # As first seen, so that the condition's message does not change with each sample.
-    detail: str
 
 
 class _Activity(NamedTuple):
@@ -68,11 +57,15 @@ class GpuHealth:
         return {uid: each.suspect for uid, each in self.replicas.items() if each.suspect and each.is_named}
 
 
-def check_gpus(last: GpuHealth, fleet: Fleet) -> GpuHealth:
+def check_gpus(last: GpuHealth, fleet: Fleet, pods: tuple[Pod, ...]) -> GpuHealth:
     samples = [sample for sample in fleet.samples if sample.pod.gpus or sample.pod.uid in last.replicas]
-    if not (samples or last.replicas):
+    if not (samples or last.replicas or any(pod.gpus for pod in pods)):
         return last
     replicas = {uid: each for uid, each in last.replicas.items() if uid in fleet.ready_uids}
+    sampled = {sample.pod.uid for sample in fleet.samples}
+    for pod in pods:
+        if pod.uid not in sampled and (pod.gpus or pod.uid in last.replicas):
+            replicas[pod.uid] = _unsampled(last.replicas.get(pod.uid, ReplicaGpus()), pod, fleet.sample_s)
     fresh = [sample for sample in samples if sample.is_new]
     for sample in fresh:
         replicas[sample.pod.uid] = _smoothed(replicas.get(sample.pod.uid, ReplicaGpus()), sample)
@@ -85,6 +78,21 @@ def check_gpus(last: GpuHealth, fleet: Fleet) -> GpuHealth:
     for sample in fresh:
         replicas[sample.pod.uid] = _judged(replicas[sample.pod.uid], sample, usual.get(sample.pod.template))
     return GpuHealth({uid: each for uid, each in replicas.items() if each.activity or each.suspect or each.is_shared})
+
+
+def _unsampled(last: ReplicaGpus, pod: Pod, step_s: float) -> ReplicaGpus:
+    """An XID error often stops the server, so it counts without one. The other faults show only under load."""
+    if errors := [xid_fault(gpu) for gpu in pod.gpus if gpu.xid]:
+        return replace(last, suspect=errors[0], evidence=1.0, is_named=True)
+    if last.suspect and last.suspect.cause == "XidError":
+        return _faded(last, min(_LONGEST_STEP_S, step_s) / _EVIDENCE_S)
+    return last
+
+
+def _faded(last: ReplicaGpus, by: float) -> ReplicaGpus:
+    if last.evidence > by:
+        return replace(last, evidence=last.evidence - by)
+    return replace(last, suspect=None, evidence=0.0, is_named=False)
 
 
 def _step_s(sample: Sample) -> float:
@@ -114,14 +122,14 @@ def _smoothed(last: ReplicaGpus, sample: Sample) -> ReplicaGpus:
 def _spread(replica: ReplicaGpus) -> float | None:
     """None while it cannot be told."""
     means = [each.mean for each in replica.activity.values()]
-    if replica.measured_s < _SMOOTHING_S or replica.unseen_s or max(means) < _LOADED_ACTIVITY:
+    if replica.measured_s < _SMOOTHING_S or replica.unseen_s or max(means) < LOADED_ACTIVITY:
         return None
     return 1 - min(means) / max(means)
 
 
 def _judged(last: ReplicaGpus, sample: Sample, usual_spread: float | None) -> ReplicaGpus:
     suspect, activity = last.suspect, sample.pod.engine_activity
-    faults = [fault for gpu in sample.pod.gpus if (fault := _own_fault(gpu, sample))]
+    faults = [fault for gpu in sample.pod.gpus if (fault := own_fault(gpu, sample))]
     if (spread := _spread(last)) is not None:
         last = replace(last, was_even=last.was_even or spread < _EVEN_SPREAD)
         usual_spread = 0.0 if usual_spread is None and last.was_even else usual_spread
@@ -141,26 +149,9 @@ def _judged(last: ReplicaGpus, sample: Sample, usual_spread: float | None) -> Re
         if not last.is_named or suspect.cause == "XidError":
             suspect = same_gpu[0]
         return replace(last, suspect=suspect, evidence=evidence, is_named=last.is_named or evidence >= 1)
-    is_lull = not sample.load.requests if activity is None else activity < _LOADED_ACTIVITY
+    is_lull = not sample.load.requests if activity is None else activity < LOADED_ACTIVITY
     is_held = is_lull and last.is_named and suspect.cause != "XidError"
-    evidence = last.evidence - _step_s(sample) / (_LULL_EVIDENCE_S if is_held else _EVIDENCE_S)
-    if evidence > 0:
-        return replace(last, suspect=suspect, evidence=evidence)
-    return replace(last, suspect=None, evidence=0.0, is_named=False)
-
-
-def _own_fault(gpu: GpuReading, sample: Sample) -> GpuFault | None:
-    if gpu.xid:
-        return GpuFault("XidError", gpu.pod_name, gpu.name, f"reported XID {gpu.xid}")
-    # An idle GPU lowers its clock, and that holds nothing back.
-    is_working = sample.load.requests > 0 if gpu.activity is None else gpu.activity >= _LOADED_ACTIVITY
-    if is_working and gpu.throttles:
-        return GpuFault("GPUThrottled", gpu.pod_name, gpu.name, f"is throttled ({', '.join(gpu.throttles)})")
-    if is_working and gpu.activity is not None and gpu.clock_share is not None:
-        return GpuFault(
-            "GPUThrottled", gpu.pod_name, gpu.name, f"runs at {gpu.clock_share:.0%} of the pod's usual clock"
-        )
-    return None
+    return _faded(last, _step_s(sample) / (_LULL_EVIDENCE_S if is_held else _EVIDENCE_S))
 
 
 def _imbalance(replica: ReplicaGpus, most_spread: float) -> list[GpuFault]:

@@ -48,10 +48,15 @@ class Outliers:
 
 
 def find_outliers(
-    last: Outliers, fleet: Fleet, capacity: Capacity | None, burstiness: float, latency_s: float
+    last: Outliers,
+    fleet: Fleet,
+    capacity: Capacity | None,
+    burstiness: float,
+    latency_s: float,
+    pods: tuple[Pod, ...] = (),
 ) -> Outliers:
     suspects = {uid: suspect for uid, suspect in last.suspects.items() if uid in fleet.ready_uids}
-    gpus = check_gpus(last.gpus, fleet)
+    gpus = check_gpus(last.gpus, fleet, pods)
     samples = [sample for sample in fleet.samples if sample.is_established]
     if len(samples) < 2:
         return Outliers(suspects if fleet.ready > 1 else {}, gpus)

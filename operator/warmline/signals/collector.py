@@ -51,9 +51,10 @@ class Signals:
         observed, scrapes, unmeasured = [], [], []
         for pod in pods:
             track = tracks.get((namespace, pod.name))
+            activity, readings = self.gpus.of_replica(namespace, pod)
             # A StatefulSet reuses names, so a scrape from before the pod's creation is its predecessor's.
             if track is None or not pod.is_ready or track.latest.at_s < pod.start.created_s:
-                observed.append(pod)
+                observed.append(replace(pod, gpus=readings) if readings else pod)
                 continue
             scrapes.append(track.latest)
             load = None
@@ -61,7 +62,6 @@ class Signals:
                 unmeasured.append(pod)
             else:
                 load = server_type.load_between(server, track.before, track.latest)
-            activity, readings = self.gpus.of_replica(namespace, pod)
             observed.append(replace(pod, load=load, engine_activity=activity, gpus=readings))
 
         doubt = None
