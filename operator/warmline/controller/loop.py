@@ -151,9 +151,10 @@ class Loop:
         specs = [(policy.ref.namespace, policy.spec) for policy in policies if isinstance(policy.spec, Spec)]
         if not specs:
             return Signals()
-        reading = self._readers.submit(
-            self._collector.collect, {namespace for namespace, _ in specs}, {spec.server.type for _, spec in specs}
-        )
+        by_type: dict[str, set[str]] = defaultdict(set)
+        for namespace, spec in specs:
+            by_type[spec.server.type].add(namespace)
+        reading = self._readers.submit(self._collector.collect, {namespace for namespace, _ in specs}, by_type)
         try:
             # A query's own timeout does not cover all of it, such as the look-up of Prometheus's name.
             return await asyncio.wait_for(asyncio.wrap_future(reading), 2 * self._settings.prometheus_timeout_s + 1)
