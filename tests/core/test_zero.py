@@ -166,6 +166,14 @@ def test_a_mistyped_service_keeps_a_replica_until_its_counter_moves():
     assert story.rest(IDLE_TICKS + 1)[-1].desired_replicas == 0
 
 
+@pytest.mark.parametrize(("bypassing_ticks", "replicas"), [(3, 0), (IDLE_TICKS + 5, 1)])
+def test_a_counter_that_stops_while_requests_go_on_keeps_a_replica(bypassing_ticks, replicas):
+    story = Sleeper()
+    story.serve(2 * IDLE_TICKS, 5)
+    story.run(bypassing_ticks, 5)
+    assert story.rest(3 * IDLE_TICKS)[-1].desired_replicas == replicas
+
+
 def test_a_woken_pod_has_its_chance_and_brings_no_fallback():
     story = asleep(fallbackReplicas=5, scaleDown={"delay": "1m"})
     story.call()

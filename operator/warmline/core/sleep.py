@@ -1,6 +1,5 @@
 """What a policy that may go to zero remembers, and how it reads a fleet that is absent by intent."""
 
-import math
 from dataclasses import dataclass, replace
 
 from warmline.api.reasons import Reason
@@ -18,7 +17,8 @@ _IDLE_LEADS = 3
 class Sleep:
     # When the pods last had work, or could not be shown to have none.
     busy_at_s: float | None = None
-    first_served_s: float | None = None
+    # The first and the last time that they served requests since the wake source last counted one.
+    uncounted_s: tuple[float, float] | None = None
     # The last tick with replicas. And the last without, until the pods that followed have reported.
     awake_at_s: float | None = None
     asleep_at_s: float | None = None
@@ -71,10 +71,16 @@ def _check_wake(
         return None
     if wake is None:
         return WakeReading(fault=WakeFault("UnknownSource", f"nothing reads the wake source {policy.wake.source}"))
-    served_s = math.inf if sleep.first_served_s is None else sleep.first_served_s
-    # The gateway's scrape may come well after the pods'.
-    is_overdue = now_s - served_s >= min(idle_s(policy, timing), timing.calm_s)
-    if is_overdue and wake.fault is None and wake.last_request_s is None:
+    if wake.fault is not None or sleep.uncounted_s is None:
+        return wake
+    (first_s, last_s), waits_s = sleep.uncounted_s, (idle_s(policy, timing), timing.calm_s)
+    if wake.last_request_s is None:
+        # The gateway's scrape may come well after the pods'.
+        is_missed = now_s - first_s >= min(waits_s)
+    else:
+        # Once a counter has worked, a warm-up or a stray call says nothing against it.
+        is_missed = wake.last_request_s < first_s and last_s - first_s >= max(waits_s)
+    if is_missed:
         return replace(wake, fault=not_counted(policy.wake.source, policy.wake.service, wake.other_services))
     return wake
 
@@ -83,6 +89,6 @@ def not_counted(source: str, service: str, other_services: tuple[str, ...]) -> W
     others = f". In this namespace it counts for: {', '.join(other_services)}" if other_services else ""
     return WakeFault(
         "RequestsNotCounted",
-        f"the pods have served requests, but {source} has counted none for the service {service}; "
+        f"the pods have served requests that {source} has not counted for the service {service}; "
         f"check wake.service, and that callers go through the gateway{others}",
     )

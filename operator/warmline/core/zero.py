@@ -22,16 +22,19 @@ def note_use(pace: Pace, situation: Situation) -> Pace:
         is_over = situation.current > 0 and sleep is not _NEVER_ASLEEP
         return replace(pace, sleep=_NEVER_ASLEEP) if is_over else pace
     if situation.current == 0:
-        return replace(pace, sleep=replace(sleep, busy_at_s=now_s, asleep_at_s=now_s))
+        return replace(pace, sleep=replace(sleep, busy_at_s=now_s, asleep_at_s=now_s, uncounted_s=None))
     is_busy = sleep.busy_at_s is None or not _is_surely_idle(situation)
     sleep = replace(sleep, awake_at_s=now_s, busy_at_s=now_s if is_busy else sleep.busy_at_s)
     if need is not None:
         sleep = replace(sleep, asleep_at_s=None, most_required=max(sleep.most_required, need.required))
+    counted_at_s = situation.wake.last_request_s if situation.wake else None
+    if sleep.uncounted_s is not None and counted_at_s is not None and counted_at_s >= sleep.uncounted_s[0]:
+        sleep = replace(sleep, uncounted_s=None)
     if need is not None and any(sample.load.requests for sample in situation.fleet.samples):
         rate = need.replica_items_per_s
         sleep = replace(
             sleep,
-            first_served_s=now_s if sleep.first_served_s is None else sleep.first_served_s,
+            uncounted_s=(sleep.uncounted_s[0] if sleep.uncounted_s else now_s, now_s),
             replica_requests_per_s=rate / need.demand.items_per_request if rate else sleep.replica_requests_per_s,
         )
     return replace(pace, sleep=sleep)
