@@ -25,8 +25,8 @@ MAX_REPLICAS = 100
 # An hour's requests are each sent this often, the copies within this time of the first.
 COPIES, COPIES_WITHIN_S = 4, 10.0
 MOONCAKE_ROUNDING_S = 3.0
-# Everyone starts with the count that runs these first seconds at this share of its greatest throughput.
-FIRST_S, FIRST_SHARE = 300.0, 0.5
+# Everyone starts with the least fixed count that holds the SLO in these first seconds, which are never scored.
+FIRST_S = 600.0
 
 
 @cache
@@ -53,19 +53,18 @@ class Case:
 
     def scenario(self, cold_start_s: float, seed: int = 0, *, is_from_table: bool = False) -> LlmScenario:
         trace, sizes = self.load()
-        timings = profile().interpolated() if is_from_table else profile().fitted()
         scenario = LlmScenario(
             trace,
-            EngineModel(timings, KV_CACHE_TOKENS, gpus=profile().gpus or math.nan),
+            EngineModel(profile().fitted(), KV_CACHE_TOKENS, gpus=profile().gpus or math.nan),
             ClusterModel(cold_start_s),
             Objectives.of(self.policy().slo),
             initial_replicas=1,
             max_replicas=MAX_REPLICAS,
             scored_from_s=self.unscored_s,
-            seed=seed,
             sizes=sizes,
         )
-        return replace(scenario, initial_replicas=enough_replicas(scenario, FIRST_S, FIRST_SHARE))
+        server = replace(scenario.server, timings=profile().interpolated()) if is_from_table else scenario.server
+        return replace(scenario, server=server, initial_replicas=enough_replicas(scenario, FIRST_S), seed=seed)
 
 
 @cache

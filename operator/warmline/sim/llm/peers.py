@@ -1,6 +1,7 @@
 """KEDA on each of the three signals that people scale a language model by, and a fixed count."""
 
-import math
+from bisect import bisect_left
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +12,8 @@ from warmline.sim.llm.layout import COUNTS, KV_SHARE, OUTPUT_TOKENS, PROMPT_TOKE
 from warmline.sim.peers.hpa import HpaRule
 from warmline.sim.peers.planners import Static
 from warmline.sim.peers.roster import BasePeer
+from warmline.sim.replay import replay
+from warmline.sim.trace import RateTrace, RequestTrace
 
 Signal = Literal["waiting", "kv_cache_share", "tokens_per_s"]
 _SIGNALS = ("waiting", "kv_cache_share", "tokens_per_s")
@@ -62,12 +65,23 @@ def most_requests_per_s(scenario: LlmScenario) -> float:
     return most_tokens_per_s(scenario) / float(scenario.sizes.prompts.mean() + scenario.sizes.outputs.mean())
 
 
-def enough_replicas(scenario: LlmScenario, first_s: float, share: float) -> int:
-    """The count that runs the trace's first seconds at this share of what it could do."""
-    first_s = min(first_s, max(60.0, scenario.trace.duration_s))
-    requests_per_s = float(scenario.trace.requests_before(np.array([first_s]))[0]) / first_s
-    wanted = math.ceil(requests_per_s / (share * most_requests_per_s(scenario)))
-    return min(scenario.max_replicas, max(1, scenario.min_replicas, wanted))
+def enough_replicas(scenario: LlmScenario, first_s: float) -> int:
+    """The least fixed count that holds the SLO in the trace's first seconds. If none does, the least that does best."""
+    trace = scenario.trace
+    if isinstance(trace, RateTrace):
+        edges_s = np.append(trace.edges_s[:-1][trace.edges_s[:-1] < first_s], min(first_s, trace.duration_s))
+        trace = RateTrace(edges_s, trace.requests_per_s[: len(edges_s) - 1], trace.burst)
+    else:
+        trace = RequestTrace(trace.arrivals_s[: trace.arrivals_s.searchsorted(first_s)])
+
+    def attainment(count: int) -> float:
+        return replay(
+            replace(scenario, trace=trace, initial_replicas=count, scored_from_s=0.0), Static(count)
+        ).attainment
+
+    wanted = min(scenario.percentile / 100, attainment(scenario.max_replicas))
+    counts = range(max(1, scenario.min_replicas), scenario.max_replicas)
+    return counts.start + bisect_left(counts, True, key=lambda count: attainment(count) >= wanted)
 
 
 KEDA_PEERS = (
