@@ -5,6 +5,7 @@ import pytest
 from tests.controller.reported import Reported
 from warmline.api.reasons import ConditionType, Reason
 from warmline.controller.outcome import Fault, Finding
+from warmline.core.budget.terms import Claim, Grant
 from warmline.core.observation import Doubt
 
 GONE = Fault(Reason.TARGET_NOT_FOUND, "it is gone")
@@ -94,7 +95,6 @@ def test_a_target_that_is_kept_at_zero_is_not_ready(reason):
     [
         (Reason.SCHEDULE, "TooFewReplicas", False),
         (Reason.NO_WAKE_SIGNAL, "NoWakeSignal", True),
-        (Reason.GPU_BUDGET, "GPUBudget", True),
     ],
 )
 def test_a_limit_leaves_the_policy_ready_and_is_a_warning_unless_it_was_asked_for(reason, limit, is_warning):
@@ -122,3 +122,22 @@ def test_an_optional_condition_warns_when_false_and_is_carried_only_where_it_app
     assert reported.condition(kind) == ("Unknown", "NoDecision")
     reported.tick()
     assert reported.condition(kind) is None
+
+
+def test_every_cut_by_a_budget_is_told_and_only_a_cut_of_what_is_needed_warns():
+    reported = Reported()
+    steps = ("Granted", "HeadroomCut", "HeadroomCut", "Granted", "DemandCut")
+    seen = [reported.tick({OPTIONAL[1]: Finding(str(step == "Granted"), step, "")}) for step in steps]
+    assert seen == [[], [(False, "HeadroomCut")], [], [(False, "Granted")], [(True, "DemandCut")]]
+
+
+def test_a_cut_of_headroom_is_no_warning_as_a_limit_either():
+    reported = Reported()
+    events = reported.tick({OPTIONAL[1]: Finding("False", "HeadroomCut", "")}, reason=Reason.GPU_BUDGET)
+    assert (events, reported.condition("ScalingLimited")) == ([(False, "HeadroomCut")], ("True", "GPUBudget"))
+
+
+def test_a_members_wish_and_grant_are_served_under_its_budget():
+    reported = Reported()
+    reported.tick(claim=Claim(7), grant=Grant("shared", 4))
+    assert [reported.metric(f"budget_{name}_replicas", budget="shared") for name in ("wanted", "granted")] == [7, 4]

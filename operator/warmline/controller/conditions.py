@@ -8,6 +8,7 @@ from warmline.api.reasons import ConditionType, Reason
 from warmline.api.spec import Mode, Spec
 from warmline.controller.outcome import Decided, Fault, Finding, Outcome
 from warmline.controller.token_status import objectives_attainable, unmeasured_objectives
+from warmline.core.budget.terms import Cut
 from warmline.core.decision import Decision
 from warmline.core.outliers import Trouble
 
@@ -50,7 +51,7 @@ _OUTLIERS: dict[Trouble, tuple[str, str]] = {
     ),
 }
 # States that someone asked for.
-_INTENDED = {Reason.PAUSED.value, "TooFewReplicas", "ScaleUpLimit"}
+_INTENDED = {Reason.PAUSED.value, "TooFewReplicas", "ScaleUpLimit", Cut.HEADROOM.value, Cut.WAITING.value}
 # The doubts that follow from having no pod, or none that has been Ready for long.
 _DOUBTS_AT_ZERO = (Reason.PODS_NOT_READY, Reason.LEARNING)
 # A target that stays at zero for one of these cannot answer a request.

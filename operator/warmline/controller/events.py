@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from warmline.api.reasons import ConditionType
+from warmline.api.reasons import ConditionType, Reason
 from warmline.api.spec import Mode, Spec
-from warmline.api.status import Status
+from warmline.api.status import Condition, Status
 from warmline.controller.conditions import NO_DECISION, OPTIONAL, is_warning
 from warmline.controller.outcome import Decided, Outcome
 
@@ -29,16 +29,24 @@ def events_for(spec: Spec | str, outcome: Outcome, status: Status, last: Status)
     told = {event.reason for event in events}
     before = {old.type: (old.status, old.reason) for old in last.conditions if old.reason != NO_DECISION}
     for condition in status.conditions:
-        warning = is_warning(condition.type, condition.status, condition.reason)
-        old = before.get(condition.type)
-        changed = old != (condition.status, condition.reason)
-        # Healthy conditions are no news on a new policy, or after a fault that left them unknown.
-        # Nor is one that repeats the scale's own event.
-        if old is None or condition.type in _ROUTINE or condition.reason in told:
-            changed = changed and (warning or (old is not None and is_warning(condition.type, *old)))
-        # Ready repeats one of the others, and "NoDecision" follows from the fault that is reported.
-        if changed and condition.type != ConditionType.READY and condition.reason != NO_DECISION:
-            events.append(
-                Event(warning, condition.reason, f"{condition.type} is {condition.status}: {condition.message}")
-            )
+        if _is_worth_telling(condition, before.get(condition.type), told):
+            warning = is_warning(condition.type, condition.status, condition.reason)
+            message = f"{condition.type} is {condition.status}: {condition.message}"
+            events.append(Event(warning, condition.reason, message))
     return events
+
+
+def _is_worth_telling(condition: Condition, old: tuple[str, str] | None, told: set[str]) -> bool:
+    kind, status, reason = condition.type, condition.status, condition.reason
+    # Ready repeats one of the others, and "NoDecision" follows from the fault that is reported.
+    if old == (status, reason) or kind == ConditionType.READY or reason == NO_DECISION:
+        return False
+    # WithinBudget tells of each cut and its end, even one that is no warning. ScalingLimited would only repeat it.
+    if kind == ConditionType.WITHIN_BUDGET and "False" in (status, old and old[0]):
+        return True
+    if kind == ConditionType.SCALING_LIMITED and reason == Reason.GPU_BUDGET:
+        return False
+    # Health is no news on a new policy, after a fault that left it unknown, or when a scale's event has told it.
+    if old is None or kind in _ROUTINE or reason in told:
+        return is_warning(kind, status, reason) or (old is not None and is_warning(kind, *old))
+    return True

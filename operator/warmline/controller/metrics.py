@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -25,6 +26,10 @@ _CALLS_HELP = (
     "Queries sent to Prometheus for workloads' history.",
     "Requests sent to the API server, watches and the Lease aside.",
 )
+
+
+def metrics_page(loop: Loop, registry: CollectorRegistry) -> bytes:
+    return generate_latest(registry)
 
 
 class OperatorMetrics(Collector):

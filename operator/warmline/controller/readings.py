@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from warmline.api.reasons import ConditionType
 from warmline.controller.outcome import Decided, count_gpus
 from warmline.controller.reporter import Reporter
 from warmline.controller.token_status import capacity_source
@@ -20,6 +21,9 @@ POLICY_GAUGES = {
     "current_gpus": "The GPUs of the target's replica count.",
     "desired_gpus": "The GPUs of the count decided on.",
     "held_gpus": "The GPUs that the target's placed pods hold, terminating ones too.",
+    "gpu_fault_replicas": "Replicas that one of their GPUs holds back.",
+    "budget_wanted_replicas": "The count that the policy would have without its budget.",
+    "budget_granted_replicas": "The most that its budget lets it have now.",
     "decision_info": "1, with the latest decision's reason as a label.",
     "decision_timestamp_seconds": "When the policy was last handled.",
     "observed_generation": "The generation of the policy that was last handled.",
@@ -124,6 +128,12 @@ def _gpu_readings(decided: Decided) -> Iterator[Reading]:
         yield "current_gpus", {}, gpus.current
         yield "desired_gpus", {}, gpus.desired
         yield "held_gpus", {}, decided.held_gpus
+    health = decided.findings.get(ConditionType.GPUS_HEALTHY)
+    if health is not None and health.status != "Unknown":
+        yield "gpu_fault_replicas", {}, len(decided.decision.outliers.gpus.named)
+    if grant := decided.decision.grant:
+        yield "budget_wanted_replicas", {"budget": grant.budget}, decided.decision.claim.wanted_replicas
+        yield "budget_granted_replicas", {"budget": grant.budget}, grant.replicas
 
 
 def _token_readings(tokens: TokenReport) -> Iterator[Reading]:
