@@ -5,12 +5,14 @@ from typing import Annotated
 import typer
 
 from warmline import __version__
+from warmline.cli.agent import agent
 from warmline.cli.replay import replay
 from warmline.cli.run import run
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None, add_completion=False)
 app.command()(run)
 app.command()(replay)
+app.command()(agent)
 
 
 def _print_version(wanted: bool) -> None:

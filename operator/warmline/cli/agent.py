@@ -1,0 +1,66 @@
+"""`warmline agent`: its flags. NVML and gRPC are imported once they have been checked."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from warmline.cli.errors import refuse
+
+_KUBELET_SOCKET = Path("/var/lib/kubelet/pod-resources/kubelet.sock")
+
+
+def _variable(flag: str) -> str:
+    return f"WARMLINE_{flag.removeprefix('--').replace('-', '_').upper()}"
+
+
+def _option(flag: str, metavar: str, text: str) -> Any:
+    return typer.Option(flag, envvar=_variable(flag), metavar=metavar, help=text)
+
+
+def agent(
+    kubelet_socket: Annotated[
+        Path, _option("--kubelet-socket", "FILE", "The kubelet's pod-resources socket.")
+    ] = _KUBELET_SOCKET,
+    interval: Annotated[str, _option("--interval", "DURATION", "How often to read each GPU.")] = "1s",
+    activity_window: Annotated[
+        str, _option("--activity-window", "DURATION", "What activity is averaged over. Match the scrape interval.")
+    ] = "15s",
+    listen: Annotated[str, _option("--listen", "HOST:PORT", "For /metrics and /healthz.")] = "0.0.0.0:8080",
+    log_format: Annotated[
+        Literal["text", "json"], _option("--log-format", "text|json", "The form of log lines.")
+    ] = "text",
+    log_level: Annotated[
+        Literal["debug", "info", "warning", "error"], _option("--log-level", "LEVEL", "debug, info, warning or error.")
+    ] = "info",
+) -> None:
+    """Export this node's GPU readings to Prometheus, for clusters without dcgm-exporter."""
+    host, colon, port = listen.rpartition(":")
+    if not (colon and port.isdecimal() and int(port) < 65_536):
+        refuse(f"--listen ({_variable('--listen')}): give HOST:PORT, such as 0.0.0.0:8080")
+    # GPM needs more than 100 ms between two samples.
+    interval_s = _duration_s("--interval", interval, "150ms", "30s")
+    window_s = _duration_s("--activity-window", activity_window, "150ms", "5m")
+
+    from warmline.agent.main import run_agent
+    from warmline.agent.nvml import StartError
+    from warmline.agent.settings import Settings
+    from warmline.controller.logs import configure_logging
+
+    configure_logging(log_format, log_level)
+    try:
+        run_agent(Settings(host.strip("[]"), int(port), kubelet_socket, interval_s, window_s))
+    except StartError as error:
+        refuse(str(error))
+
+
+def _duration_s(flag: str, text: str, least: str, most: str) -> float:
+    from warmline.api.duration import parse_duration_s
+
+    try:
+        seconds = parse_duration_s(text)
+    except ValueError as error:
+        refuse(f"{flag} ({_variable(flag)}): {error}")
+    if not parse_duration_s(least) <= seconds <= parse_duration_s(most):
+        refuse(f"{flag} ({_variable(flag)}): must be from {least} to {most}")
+    return seconds

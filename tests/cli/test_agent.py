@@ -1,0 +1,55 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from warmline.agent import main
+from warmline.agent.settings import Settings
+from warmline.cli.main import app
+from warmline.controller import logs
+
+
+@pytest.fixture
+def started(monkeypatch):
+    settings = []
+    monkeypatch.setattr(main, "run_agent", settings.append)
+    monkeypatch.setattr(logs, "configure_logging", lambda *_: None)
+    return settings
+
+
+def test_settings_come_from_flags_and_variables(started):
+    variables = {"WARMLINE_ACTIVITY_WINDOW": "1m", "WARMLINE_KUBELET_SOCKET": "/k.sock"}
+    assert CliRunner().invoke(app, ["agent", "--listen=[::]:9400"], env=variables).exit_code == 0
+    assert started == [Settings("::", 9400, Path("/k.sock"), interval_s=1, activity_window_s=60)]
+
+
+@pytest.mark.parametrize(
+    ("flag", "words"),
+    [
+        ("--interval=100ms", "--interval (WARMLINE_INTERVAL): must be from 150ms to 30s"),
+        ("--activity-window=15", "--activity-window (WARMLINE_ACTIVITY_WINDOW): '15' is not a duration"),
+        ("--listen=8080", "give HOST:PORT"),
+        ("--listen=:70000", "give HOST:PORT"),
+        ("--log-level=loud", "--log-level"),
+    ],
+)
+def test_a_bad_setting_is_named(started, flag, words):
+    result = CliRunner().invoke(app, ["agent", flag])
+    assert (result.exit_code, started) == (2, [])
+    assert words in result.stderr
+
+
+def test_each_setting_is_documented():
+    usage = CliRunner().invoke(app, ["agent", "--help"]).stdout
+    page = (Path(__file__).parents[2] / "docs/agent.md").read_text()
+    assert set(re.findall(r"WARMLINE_\w+", usage)) == set(re.findall(r"WARMLINE_\w+", page))
+
+
+def test_the_operator_loads_neither_grpc_nor_nvml():
+    program = "import sys, warmline.cli.main, warmline.controller.main; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
+    assert "kopf" in loaded
+    assert not {"grpc", "pynvml", "google.protobuf", "warmline.agent"} & set(loaded)
