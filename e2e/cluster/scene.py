@@ -48,11 +48,11 @@ class Scene:
                 workload.wait_until_ready()
         return workload
 
-    def load(self, workload: Workload) -> Load:
+    def load(self, workload: Workload, metric: str = "nv_inference_count") -> Load:
         load = Load(workload)
         self._cleanup.callback(load.delete)
         workload.wait_until_ready()
-        self._wait_until_scraped(workload, "nv_inference_count", "")
+        self._wait_until_scraped(workload, metric, "")
         return load
 
     def dcgm(self, workload: Workload, labelling: Labelling, activity: float) -> DcgmStandIn:

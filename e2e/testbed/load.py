@@ -80,14 +80,17 @@ class Load:
         items: int = 1,
         slowdown: float = 1,
         weights: Mapping[str, float] | None = None,
+        tokens: tuple[int, int] | None = None,
     ) -> float:
         """Follows straight lines between (seconds from now, requests a second), then keeps the last rate.
 
         Each request holds `items`, and the model takes `slowdown` times as long over it. A pod's share of the
-        requests goes by its weight, which is 1 unless `weights` has its name. Returns the start's time.
+        requests goes by its weight, which is 1 unless `weights` has its name. For the LLM stand-in, `tokens` is a
+        request's prompt and output. Returns the start's time.
         """
         points = sorted(points, key=lambda point: point[0])
-        return self._pod.call("play", points=points, items=items, slowdown=slowdown, weights=dict(weights or {}))
+        each = {"items": items, "slowdown": slowdown, "tokens": tokens}
+        return self._pod.call("play", points=points, weights=dict(weights or {}), **each)
 
     def hold(self, rate: float, *, items: int = 1, slowdown: float = 1) -> float:
         return self.play([(0, rate)], items=items, slowdown=slowdown)

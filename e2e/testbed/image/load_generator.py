@@ -10,6 +10,7 @@ import random
 import signal
 import time
 from dataclasses import dataclass
+from typing import Any
 
 import control
 from ready_pods import ReadyPods
@@ -26,6 +27,7 @@ class Plan:
     items: int
     slowdown: float
     weights: dict[str, float]
+    tokens: list[int] | None = None
 
     def rate_at(self, time_s: float) -> float:
         elapsed_s = max(0.0, time_s - self.started_s)
@@ -53,8 +55,8 @@ class Generator:
     def _now_s(self) -> float:
         return time.monotonic() - self._origin_s
 
-    def play(self, points: list[tuple[float, float]], items: int, slowdown: float, weights: dict[str, float]) -> float:
-        self._plan = Plan(self._now_s(), points, items, slowdown, weights)
+    def play(self, **plan: Any) -> float:
+        self._plan = Plan(self._now_s(), **plan)
         return self._plan.started_s
 
     def report(self, skip: int) -> dict[str, object]:
@@ -97,7 +99,7 @@ class Generator:
             if addresses:
                 [pod] = self._choices.choices(list(addresses), [plan.weights.get(name, 1) for name in addresses])
                 async with asyncio.timeout(self._options.timeout_s):
-                    succeeded = await self._client.infer(addresses[pod], plan.items, plan.slowdown)
+                    succeeded = await self._client.infer(addresses[pod], plan.items, plan.slowdown, plan.tokens)
         except (OSError, EOFError) as error:
             print(f"A request to {pod} failed at {due_s:.1f} s: {error!r}")
         # Counted from when it was due, so that a late generator cannot flatter the latency.
