@@ -116,7 +116,49 @@ serviceMonitor:
   # Whatever your Prometheus's serviceMonitorSelector looks for.
   labels: {}
 
-# For each pod. The memory suits up to 1,000 policies. No CPU limit: a throttled tick is a late decision.
+# A DaemonSet that exports GPU readings, for clusters without dcgm-exporter (docs/agent.md).
+agent:
+  enabled: false
+  # It needs a host mount, so it has a namespace of its own. Empty means the release's full name and -agent.
+  namespace: ""
+  # Create that namespace at the `privileged` Pod Security level, and delete it with the agent.
+  createNamespace: true
+  # Usually nvidia, unless NVIDIA's container runtime is the node's default.
+  runtimeClassName: ""
+  # Where there is no NVIDIA runtime, the host's directory with libnvidia-ml.so.1.
+  driverLibraryDir: ""
+  # The kubelet's --root-dir.
+  kubeletDir: /var/lib/kubelet
+  # Read MIG instances. This adds CAP_SYS_ADMIN.
+  mig: false
+  # Have the Prometheus Operator scrape the agent.
+  podMonitor:
+    enabled: false
+    interval: 15s
+    # Whatever your Prometheus's podMonitorSelector looks for.
+    labels: {}
+  # With neither of these two, it runs on the nodes that are labelled as having an NVIDIA GPU.
+  nodeSelector: {}
+  affinity: {}
+  tolerations: [{key: nvidia.com/gpu, operator: Exists}]
+  resources:
+    requests: {cpu: 20m, memory: 96Mi}
+    limits: {memory: 256Mi}
+  securityContext:
+    # Only root may open the kubelet's socket.
+    runAsUser: 0
+    allowPrivilegeEscalation: false
+    readOnlyRootFilesystem: true
+    capabilities:
+      drop: [ALL]
+    seccompProfile: {type: RuntimeDefault}
+  # Passed to the agent's pod as they are.
+  extraEnv: []
+  podLabels: {}
+  podAnnotations: {}
+  priorityClassName: ""
+
+# For each of the operator's pods. The memory suits up to 1,000 policies. No CPU limit: a throttled tick is a late decision.
 resources:
   requests: {cpu: 100m, memory: 640Mi}
   limits: {memory: 1Gi}

@@ -32,9 +32,9 @@ OPERATOR_RIGHTS = {
     ("leaderworkerset.x-k8s.io", "leaderworkersets/scale"): {"get", "patch"},
 }
 BUDGET_RIGHTS = {
-    (GROUP, "gpubudgets"): {"get", "list", "watch"},
+    (GROUP, "gpubudgets"): {"list"},
     (GROUP, "gpubudgets/status"): {"patch"},
-    ("", "namespaces"): {"get", "list", "watch"},
+    ("", "namespaces"): {"list"},
 }
 LEASE_RIGHTS = {
     ("coordination.k8s.io", "leases"): {"create"},
@@ -137,6 +137,22 @@ def test_the_pod_is_admitted_at_the_restricted_level(server):
     assert submit().stderr == ""
     del pod["spec"]["securityContext"]
     assert "violates PodSecurity" in submit().stderr
+
+
+def test_the_agent_is_admitted_in_its_own_namespace_and_not_in_the_operators(server):
+    def submit(namespace):
+        found = server.kubectl("get", "daemonset/warmline-agent", "-n", "warmline-agent", "-o", "json").stdout
+        spec = json.loads(found)["spec"]["template"]["spec"]
+        pod = json.dumps({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": spec})
+        return server.kubectl("create", "--dry-run=server", "-n", namespace, "-f", "-", stdin=pod, check=False).stderr
+
+    install(server, "--set=agent.enabled=true,agent.mig=true,networkPolicy.enabled=true")
+    assert submit("warmline-agent") == ""
+    assert "violates PodSecurity" in submit(NAMESPACE)
+
+    install(server)
+    assert server.kubectl("get", "daemonsets", "-A", "-o", "name").stdout == ""
+    assert "Terminating" in server.kubectl("get", "namespace/warmline-agent").stdout
 
 
 def test_an_upgrade_changes_the_crd(server, tmp_path):

@@ -14,7 +14,7 @@ from warmline.api.base import GROUP
 
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "charts/warmline"
-MINIMAL, FULL, NAMESPACED = (CHART / f"ci/{name}-values.yaml" for name in ("minimal", "full", "namespaced"))
+MINIMAL, FULL = (CHART / f"ci/{name}-values.yaml" for name in ("minimal", "full"))
 HTTPS = "prometheus.url=https://prometheus.example.com"
 
 
@@ -53,7 +53,7 @@ def origin(pod, container, setting):
     return found
 
 
-@pytest.mark.parametrize("values", [MINIMAL, FULL, NAMESPACED], ids=lambda path: path.name)
+@pytest.mark.parametrize("values", sorted(CHART.glob("ci/*.yaml")), ids=lambda path: path.name)
 def test_lint(values):
     result = run([tool("helm"), "lint", "--strict", CHART, "--values", values], check=False)
     assert result.returncode == 0, result.stdout
@@ -264,7 +264,9 @@ def test_every_value_is_documented():
             else:
                 yield f"{prefix}{key}"
 
-    documented = set(re.findall(r"`([\w.]+)`", (ROOT / "docs/install.md").read_text()))
+    documented = set(
+        re.findall(r"`([\w.]+)`", "".join((ROOT / f"docs/{page}.md").read_text() for page in ("install", "agent")))
+    )
     assert set(names("", yaml.safe_load((CHART / "values.yaml").read_text()))) - documented == set()
 
 

@@ -15,8 +15,15 @@ from warmline.api.spec import Spec
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"
-# Files that are not for an API server, or whose CRD no test has. Each has a test of its own.
-TESTED_APART = {"podmonitor.yaml", "prometheus-scrape-job.yaml", "generate_trace.py", "trace.csv"}
+# Files that are not for an API server, or whose CRD no test has. Each has a test of its own, here or in
+# another tier.
+TESTED_APART = {
+    "podmonitor.yaml",
+    "prometheus-scrape-job.yaml",
+    "prometheus-agent-job.yaml",
+    "generate_trace.py",
+    "trace.csv",
+}
 CHART_VALUES = sorted(EXAMPLES.glob("values-*.yaml"))
 MANIFESTS = sorted({path for path in EXAMPLES.glob("*.yaml") if path.name not in TESTED_APART} - {*CHART_VALUES})
 # Other projects' CRDs, as the testbed has them.

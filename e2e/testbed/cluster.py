@@ -23,6 +23,8 @@ class Cluster(ABC):
     """
 
     description: str
+    kubelet_dir = "/var/lib/kubelet"
+    """As the node sees it."""
     enter: Sequence[str] = ()
     """Put before a command of the host to let it reach the API server."""
     _end_with_parent: Sequence[str] = ()

@@ -1,4 +1,4 @@
-"""Prometheus in a pod, finding Triton's pods with the very scrape job that examples/ gives to users."""
+"""Prometheus in a pod, finding pods with the very scrape jobs that examples/ gives to users."""
 
 import secrets
 from urllib.parse import urlencode
@@ -51,8 +51,8 @@ class Monitoring:
 
 
 def _config_map(scrape_interval_s: int) -> Json:
-    example = yaml.safe_load((CHECKOUT / "examples" / "prometheus-scrape-job.yaml").read_text())
-    jobs = [job | {"scrape_interval": f"{scrape_interval_s}s"} for job in example["scrape_configs"]]
+    examples = [yaml.safe_load(path.read_text()) for path in sorted(CHECKOUT.glob("examples/prometheus-*-job.yaml"))]
+    jobs = [job | {"scrape_interval": f"{scrape_interval_s}s"} for each in examples for job in each["scrape_configs"]]
     config = server_config([*jobs, dcgm.scrape_job("pod"), dcgm.scrape_job("exported_pod")], scrape_interval_s)
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": _METADATA, "data": {"prometheus.yaml": config}}
 

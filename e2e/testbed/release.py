@@ -11,6 +11,7 @@ from e2e.testbed.wait import wait_for
 NAMESPACE = "warmline"
 IMAGE_REPOSITORY = "localhost/warmline"
 IMAGE_TAG = "test"
+IMAGE_VALUES = {"repository": IMAGE_REPOSITORY, "tag": IMAGE_TAG, "pullPolicy": "Never"}
 PORT = 8080
 _NAME = "warmline"
 
@@ -33,8 +34,7 @@ class Release:
         namespace["metadata"]["labels"] = {"pod-security.kubernetes.io/enforce": "restricted"}
         self._cluster.apply(namespace)
         own = self._cluster.directory / "values.json"
-        image = {"repository": IMAGE_REPOSITORY, "tag": IMAGE_TAG, "pullPolicy": "Never"}
-        own.write_text(json.dumps({"image": image, "prometheus": {"url": self._prometheus_url}, "tick": tick}))
+        own.write_text(json.dumps({"image": IMAGE_VALUES, "prometheus": {"url": self._prometheus_url}, "tick": tick}))
         chart = CHECKOUT / "charts" / "warmline"
         options = [f"--namespace={NAMESPACE}", f"--values={own}", "--values=-"]
         try:

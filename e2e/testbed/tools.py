@@ -18,6 +18,7 @@ KUBERNETES_VERSION = "1.34.3"
 _CONDA_PACKAGES = {
     "actionlint": ("actionlint", "1.7.12"),
     "etcd": ("etcd", "3.4.16"),
+    "gcc": ("gcc", "14.3.0"),
     "helm": ("kubernetes-helm", "4.2.0"),
     "kind": ("kubernetes-kind", "0.31.0"),
     "kube-apiserver": ("kubernetes-server", KUBERNETES_VERSION),

@@ -71,6 +71,14 @@
     {{- $faults = append $faults (printf "podLabels must not set %s: the chart does" $name) -}}
   {{- end -}}
 {{- end -}}
+{{- if .Values.agent.enabled -}}
+  {{- $namespace := include "warmline.agentNamespace" . -}}
+  {{- if has $namespace (append (.Values.watchNamespaces | default list) .Release.Namespace) -}}
+    {{- $faults = append $faults (printf "agent.namespace must be the agent's alone, because it admits privileged pods: %s is the release's or a watched one" $namespace) -}}
+  {{- end -}}
+{{- else if .Values.agent.podMonitor.enabled -}}
+  {{- $faults = append $faults "agent.podMonitor has nothing to scrape until agent.enabled is true" -}}
+{{- end -}}
 
 {{- if $faults -}}
   {{- fail (printf "\n- %s" (join "\n- " $faults)) -}}

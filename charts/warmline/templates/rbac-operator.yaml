@@ -44,14 +44,14 @@ rules:
   {{- if not $namespace }}
   - apiGroups: [autoscaling.warmline.dev]
     resources: [gpubudgets]
-    verbs: [get, list, watch]
+    verbs: [list]
   - apiGroups: [autoscaling.warmline.dev]
     resources: [gpubudgets/status]
     verbs: [patch]
   # A budget selects policies by the labels of their namespace.
   - apiGroups: [""]
     resources: [namespaces]
-    verbs: [get, list, watch]
+    verbs: [list]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

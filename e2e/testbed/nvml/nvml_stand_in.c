@@ -64,8 +64,17 @@ static int number(const char *device, const char *reading, unsigned *out) {
     return result;
 }
 
-static int allocate(void **out, size_t size) { return held++, *out = calloc(1, size), OK; }
-static int release(void *memory) { return held--, free(memory), OK; }
+static int allocate(void **out, size_t size) {
+    held++;
+    *out = calloc(1, size);
+    return OK;
+}
+
+static int release(void *memory) {
+    held--;
+    free(memory);
+    return OK;
+}
 
 int nvmlInitWithFlags(unsigned flags) {
     unsigned ignored = flags;
@@ -79,7 +88,8 @@ int nvmlInitWithFlags(unsigned flags) {
 
 int nvmlShutdown(void) {
     fprintf(stderr, "NVML stand-in: shut down with %d objects not freed\n", held);
-    return started = 0, OK;
+    started = 0;
+    return OK;
 }
 
 int nvmlSystemGetDriverVersion(char *out, unsigned size) { return string("driver", "version", out, size); }

@@ -78,11 +78,12 @@ class PrivateNode(Cluster):
         )
 
     def _start_node(self) -> None:
+        self.kubelet_dir = str(self.directory / "kubelet")
         self._spawn(
             tool("kubelet"),
             f"--kubeconfig={self.kubeconfig}",
             f"--config={configs.write_kubelet_config(self.directory)}",
-            f"--root-dir={self.directory / 'kubelet'}",
+            f"--root-dir={self.kubelet_dir}",
             f"--node-ip={NODE_IP}",
             "--housekeeping-interval=1m",
         )
