@@ -41,9 +41,8 @@ class Rig:
         self.index = Index(lambda: self.now_s)
         self.leadership = SimpleNamespace(is_leader=True, refusal=None)
         settings = Settings(prometheus_url="http://127.0.0.1:1", tick_s=tick)
-        self.loop = Loop(
-            Services(settings, self, self.index, Rivals(self, self.index, 60), self), self, self.leadership
-        )
+        self.services = Services(settings, self, self.index, Rivals(self, self.index, 60), self)
+        self.loop = Loop(self.services, self, self.leadership)
         self.runner = asyncio.Runner()
         self.on_get_scale, self.statuses, self.autoscalers = {}, {}, {}
         self.writes, self.events, self.calls = [], [], Counter()
