@@ -132,7 +132,7 @@ def _judged(last: ReplicaGpus, sample: Sample, usual_spread: float | None) -> Re
     faults = [fault for gpu in sample.pod.gpus if (fault := own_fault(gpu, sample))]
     if (spread := _spread(last)) is not None:
         last = replace(last, was_even=last.was_even or spread < _EVEN_SPREAD)
-        usual_spread = 0.0 if usual_spread is None and last.was_even else usual_spread
+        usual_spread = _EVEN_SPREAD if usual_spread is None and last.was_even else usual_spread
         if usual_spread is not None:
             faults += _imbalance(last, usual_spread + _EXCESS_SPREAD[last.is_named])
     worst = min(faults, key=lambda fault: WORST_FIRST.index(fault.cause), default=None)
