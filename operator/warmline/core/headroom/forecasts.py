@@ -181,5 +181,5 @@ def _steep_ramp(
     marks = (levels[0], levels[len(levels) // 3], levels[2 * len(levels) // 3], (now_s, quick))
     slowest = min((high - low) / (end_s - start_s) for (start_s, low), (end_s, high) in pairwise(marks))
     slope = min((quick - first) / (now_s - first_s), 1.5 * slowest)
-    # The level itself trails the demand, by its smoothing.
-    return 1.4 * slope * lead_s if slope * lead_s > _STEEP_SHARE * first else 0.0
+    # A ramp is extended for no longer than it has been seen. The level itself trails the demand, by its smoothing.
+    return 1.4 * slope * min(lead_s, now_s - first_s) if slope * lead_s > _STEEP_SHARE * first else 0.0

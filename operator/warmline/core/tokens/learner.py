@@ -10,7 +10,7 @@ from warmline.core.demand import Demand, is_settled
 from warmline.core.fleet import Fleet, Sample
 from warmline.core.tokens.estimate import TokenCapacity, estimate_capacity
 from warmline.core.tokens.levels import Level, with_samples
-from warmline.core.tokens.pressure import is_saturated, longest_wait_s
+from warmline.core.tokens.pressure import longest_wait_s, saturated
 from warmline.core.tokens.shape import Shape, measure_shape
 from warmline.core.tokens.speed import Speed, SpeedFit
 from warmline.core.tokens.tails import MOST_WORK_SHARE
@@ -66,10 +66,9 @@ def learn_capacity(learner: TokenLearner, slo: Slo, fleet: Fleet, demand: Demand
         evidence, previous = TokenEvidence(template), previous or (evidence if evidence.fit.rows else None)
     own = [sample for sample in new if sample.pod.template == template]
     wait_s = longest_wait_s(slo)
-    # A queue outlasts the load that made it.
-    has_backlog = any(is_saturated(sample.load, wait_s / 2) for sample in own)
     blamed = demand.items_per_s / max(1, fleet.ready)
-    if has_backlog or not is_settled(fleet):
+    # Queues outlast the load that made them.
+    if 4 * len(saturated(own, wait_s / 2)) > len(own) or not is_settled(fleet):
         blamed = max(blamed, learner.blamed_items_per_s)
     if own:
         evidence = _gather(evidence, own, fleet, blamed, shape, capacity.speed if capacity else None, slo, now_s)
@@ -84,8 +83,8 @@ def learn_capacity(learner: TokenLearner, slo: Slo, fleet: Fleet, demand: Demand
         and shape.distance(capacity.shape) < _SHAPE_CHANGE
     )
     if not is_current and used.requests >= _FEWEST_REQUESTS and (speed := used.fit.speed()) is not None:
-        saturated = _saturated_work_share(used.saturation, speed, now_s)
-        capacity, estimated_at_s = estimate_capacity(speed, shape, used.levels, saturated, slo, wait_s, capacity), now_s
+        most = _saturated_work_share(used.saturation, speed, now_s)
+        capacity, estimated_at_s = estimate_capacity(speed, shape, used.levels, most, slo, wait_s, capacity), now_s
     return TokenLearner(evidence, previous, shape, capacity, estimated_at_s, slo, blamed)
 
 
@@ -100,15 +99,15 @@ def _gather(
     now_s: float,
 ) -> TokenEvidence:
     loads, saturation, levels = [sample.load for sample in samples], evidence.saturation, evidence.levels
-    saturated = [load for load in loads if load.items >= 1 and is_saturated(load, longest_wait_s(slo))]
-    is_overloaded = 2 * len(saturated) > len(loads)
+    full = [sample.load for sample in saturated(samples, longest_wait_s(slo)) if sample.load.items >= 1]
+    is_overloaded = 2 * len(full) > len(loads)
     if is_overloaded:
-        served = Saturation(fmean(load.items / load.duration_s for load in saturated), shape, 1, now_s)
+        served = Saturation(fmean(load.items / load.duration_s for load in full), shape, 1, now_s)
         saturation = _with_overload(saturation, served, fleet.sample_s)
     elif saturation is not None and saturation.shape.distance(shape) < 2 * _SHAPE_CHANGE:
         # A replica that now serves more with ease was only held up then.
         served_items_per_s = min(items_per_s, fmean(load.items / load.duration_s for load in loads))
-        saturation = None if served_items_per_s > 1.1 * saturation.items_per_s and not saturated else saturation
+        saturation = None if served_items_per_s > 1.1 * saturation.items_per_s and not full else saturation
     # An overload is no steady state: its times grow for as long as it lasts.
     is_lasting_overload = is_overloaded and saturation is not None and saturation.ticks > _SATURATED_TICKS
     if not is_lasting_overload and (speed is None or items_per_s * speed.item_s(shape) < MOST_WORK_SHARE):

@@ -22,8 +22,8 @@ WORDING: dict[str, str] = {
 _MADE_UP_BOUNDS_S = tuple(2.0 ** (step / 2) for step in range(-16, 25))
 # Around a mean, times are taken to be log-normal with this deviation, which puts the p99 at 3.4 times the mean.
 _GUESSED_LOG_DEVIATION = 0.6
-# A bucket with nothing above it is taken to thin out this much from its lower bound to its upper.
-LAST_BUCKET_FALL = 30.0
+# Where no time was above a bound, this many are taken to be: a share of those above the bound before, or half of one.
+_UNSEEN_SHARE, _MOST_UNSEEN = 1 / 30, 0.5
 
 
 class Times(NamedTuple):
@@ -46,8 +46,13 @@ class Bracket(NamedTuple):
     @property
     def above(self) -> float:
         """Tails are close to straight in the logarithm. For pooled counts only: small ones would read too low."""
-        upper = max(self.above_upper, self.above_lower / LAST_BUCKET_FALL)
+        upper = with_unseen(self.above_upper, self.above_lower)
         return float(self.above_lower ** (1 - self.position) * upper**self.position)
+
+
+def with_unseen(above: float, above_bound_before: float) -> float:
+    """A count of zero has no logarithm, and proves only that such times are rare."""
+    return max(above, min(_UNSEEN_SHARE * above_bound_before, _MOST_UNSEEN))
 
 
 def targets_s(slo: Slo) -> dict[ObjectiveName, float]:

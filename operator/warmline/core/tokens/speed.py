@@ -28,7 +28,8 @@ _GUESSED_WORK_SHARE = 0.3
 _MOST_GUESSED_WORK_SHARE = 0.85
 # For the two costs, as multiples of those guesses: how far off they may well be, and how far at most.
 _GUESS_ERRORS = np.array([0.5, 1.5])
-_LOWEST, _HIGHEST = np.array([0.35, 0.05]), np.array([3.0, 30.0])
+# An output token takes the arithmetic of a prompt token, and more.
+_LOWEST, _HIGHEST = np.array([0.35, 1 / _GUESSED_OUTPUT_COST]), np.array([3.0, 30.0])
 
 
 @dataclass(frozen=True, slots=True)

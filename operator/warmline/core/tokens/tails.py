@@ -10,7 +10,7 @@ import numpy as np
 
 from warmline.core.headroom.forecasts import Floats
 from warmline.core.tokens.levels import Level
-from warmline.core.tokens.objectives import LAST_BUCKET_FALL, Times
+from warmline.core.tokens.objectives import Times, with_unseen
 from warmline.core.tokens.report import ObjectiveName
 from warmline.core.tokens.shape import Shape
 from warmline.core.tokens.speed import Speed
@@ -52,8 +52,8 @@ def miss_shares(
 
 
 def _shares_above(times: Times, times_s: Floats) -> Floats:
-    shares = [1.0]
+    counts = [times.requests]
     for count in times.above:
-        shares.append(max(min(shares[-1], count / times.requests), shares[-1] / LAST_BUCKET_FALL, _NO_MISSES))
-    above: Floats = np.exp(np.interp(times_s, (0.0, *times.bounds_s), np.log(shares)))
+        counts.append(min(counts[-1], max(with_unseen(count, counts[-1]), _NO_MISSES * times.requests)))
+    above: Floats = np.exp(np.interp(times_s, (0.0, *times.bounds_s), np.log(counts))) / times.requests
     return above
