@@ -4,7 +4,7 @@ from itertools import groupby
 
 import pytest
 
-from tests.core.builders import Story, counts
+from tests.core.builders import Story, counts, pod
 from warmline.api.reasons import ConditionType
 from warmline.controller.gpu_findings import gpu_findings
 from warmline.core.gpu_reading import GpuReading
@@ -139,6 +139,13 @@ def test_a_failed_scrape_changes_nothing_and_a_lost_exporter_is_unknown():
     run(story, 40, gpus(STRAGGLER))
     assert reasons(story, run(story, 2, [], []) + run(story, 5, gpus(STRAGGLER))) == ["GPUImbalance"]
     assert reasons(story, run(story, 30, [], []))[-1] == "NoGPUMetrics"
+
+
+def test_an_xid_error_is_named_though_it_has_stopped_the_server():
+    story, down = fixed(), pod("down", ready=False)
+    broken = replace(down, gpus=(GpuReading("pod-down-1", "GPU 0", xid=79),))
+    decisions = [story.see([*story.pods(20, count=2), each]) for each in (broken, down, broken, *[down] * 10)]
+    assert reasons(story, decisions) == ["XidError", None]
 
 
 def test_a_replica_on_one_gpu_carries_the_condition_only_for_a_fault_or_a_shared_gpu():

@@ -3,14 +3,15 @@
 import asyncio
 
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry
 
 from warmline.controller.loop import Loop
+from warmline.controller.metrics import metrics_page
 
 
 def build_app(loop: Loop, registry: CollectorRegistry) -> web.Application:
     async def metrics(_: web.Request) -> web.Response:
-        body = await asyncio.to_thread(generate_latest, registry)
+        body = await asyncio.to_thread(metrics_page, loop, registry)
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
     async def healthz(_: web.Request) -> web.Response:

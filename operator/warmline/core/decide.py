@@ -64,7 +64,7 @@ def decide(policy: Spec, state: State, observation: Observation, now_s: float) -
     shape = state.tokens.learner.shape if state.tokens else None
     demand = measure_demand(state.demand, fleet, timing, now_s, shape.spread if shape else 1.0)
     burstiness = demand.burstiness if demand else 1.0
-    outliers = find_outliers(state.outliers, fleet, state.learner.capacity, burstiness, slo.longest_s)
+    outliers = find_outliers(state.outliers, fleet, state.learner.capacity, burstiness, slo.longest_s, observation.pods)
     typical = without_outliers(fleet, outliers)
 
     learner, log, cap, tokens, report = state.learner, state.attainment, state.queue_cap, state.tokens, None
