@@ -4,12 +4,12 @@ import asyncio
 from collections import Counter
 from types import SimpleNamespace
 
-from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client import CollectorRegistry
 
 from tests.core.builders import policy
 from warmline.controller.index import Index
 from warmline.controller.loop import Loop
-from warmline.controller.metrics import Calls, OperatorMetrics
+from warmline.controller.metrics import Calls, OperatorMetrics, metrics_page
 from warmline.controller.outcome import Finding
 from warmline.controller.rivals import Rivals
 from warmline.controller.scaler import Services
@@ -121,4 +121,4 @@ class Rig:
     def metrics(self):
         registry = CollectorRegistry()
         registry.register(OperatorMetrics(self.loop, Calls(*[Counter(success=1)] * 3)))
-        return generate_latest(registry).decode()
+        return metrics_page(self.loop, registry).decode()

@@ -4,6 +4,7 @@ from tests.core.builders import Story
 from warmline.api.reasons import Reason
 from warmline.core.budget.terms import Cut, Grant, holding_of
 from warmline.core.observation import Doubt
+from warmline.core.wake_reading import WakeFault, WakeReading
 
 
 def under(grant, replicas, **fields):
@@ -29,7 +30,10 @@ def test_a_cut_overrides_the_tenants_pace_and_warm_minimum():
 def test_the_last_replica_stays_unless_a_request_can_wake_the_target():
     assert under(Grant("shared", 0), 3).run(1, 5)[0].desired_replicas == 1
     wakes = {"minWarmReplicas": 0, "wake": {"source": "gateway", "service": "detector"}}
-    assert under(Grant("shared", 0), 3, **wakes).run(1, 5)[0].desired_replicas == 0
+    for fault, left in ((None, 0), (WakeFault("SourceUnreadable", ""), 1)):
+        story = under(Grant("shared", 0), 3, **wakes)
+        story.told["wake"] = WakeReading(last_request_s=0.0, fault=fault)
+        assert story.run(1, 5)[0].desired_replicas == left
 
 
 def test_a_member_in_doubt_does_not_say_that_fewer_would_do():

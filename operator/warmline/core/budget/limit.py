@@ -44,7 +44,7 @@ def _claim(verdict: Verdict, situation: Situation) -> Claim:
     policy, current, wanted = situation.policy, situation.current, verdict.replicas
     if policy.mode is not Mode.ACTIVE or situation.rival is not None:
         return Claim(current, None, min(current, situation.floor.replicas), current, True, situation.timing)
-    can_wake = policy.min_warm_replicas == 0 and policy.wake is not None
+    can_wake = policy.min_warm_replicas == 0 and situation.wake is not None and situation.wake.fault is None
     demand = wanted if verdict.reason is Reason.WOKEN else _present_demand(situation)
     return Claim(
         wanted_replicas=wanted,
