@@ -1,7 +1,7 @@
 """Triton's metrics as a pod's load."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from warmline.api.reasons import Reason
 from warmline.api.spec import Server
@@ -23,6 +23,7 @@ _COUNTERS = (SUCCESS, FAILURE, ITEMS, _BATCHES, _CACHE_HITS, REQUEST_US, QUEUE_U
 _NEEDED = (ITEMS, _BATCHES, REQUEST_US, QUEUE_US, _COMPUTE_US[1])
 PENDING = "nv_inference_pending_request_count"
 SUMMARY_US = "nv_inference_request_summary_us"
+_NO_GROWTH = dict.fromkeys((*_COUNTERS, PENDING), 0.0)
 # Handing a request to an idle instance takes longer than this.
 _LEAST_REAL_QUEUE_S = 10e-6
 
@@ -57,22 +58,15 @@ def doubt_of_missing(metric: str) -> Doubt:
     return Doubt(Reason.NO_METRICS, f"{metric} is missing; {fix}")
 
 
-@dataclass(frozen=True, slots=True)
-class _Work:
+class _Work(NamedTuple):
     """One model's counters between two scrapes, over all of its versions."""
 
     growth: Mapping[str, float]
     pending: float | None
-    pending_growth: float
-
-    @property
-    def computed(self) -> float:
-        # A cache hit succeeds without any compute.
-        return max(0.0, self.growth[SUCCESS] - self.growth[_CACHE_HITS])
-
-    @property
-    def mean_compute_s(self) -> float:
-        return _mean_s(sum(self.growth[metric] for metric in _COMPUTE_US), self.computed)
+    computed: float
+    mean_compute_s: float
+    # Whether both scrapes have all of `_NEEDED`.
+    is_whole: bool
 
     @property
     def busy_s(self) -> float:
@@ -88,26 +82,25 @@ class _Work:
 
 
 def load_between(server: Server, before: Scrape, after: Scrape) -> PodLoad | None:
-    work = {
-        model: done
-        for model, values in after.models.items()
-        if model in before.models and (done := _work_between(before.models[model], values)) is not None
-    }
-    own = (server.model, *server.steps)
-    if any(model not in work for model in own):
+    """It runs for each pod on each tick, so a pod of one model skips what only several need."""
+    own, work, other_busy_s = (server.model, *server.steps), {}, 0.0
+    for model, values in after.models.items():
+        done = _work_between(before.models[model], values) if model in before.models else None
+        if done is not None and model in own:
+            work[model] = done
+        elif done is not None and not done.is_ensemble:
+            other_busy_s += done.busy_s
+    if len(work) < len(own) or not work[server.model].is_whole:
         return None
-    if not all({name for name, _ in each.models[server.model]}.issuperset(_NEEDED) for each in (before, after)):
-        return None
-    entry = work[server.model]
-    # An ensemble's own queue stays empty. Its steps wait, and the one that has been busiest sets its capacity.
-    queues = [work[step] for step in server.steps] or [entry]
-    busiest = work[max(server.steps or own, key=lambda model: _lifetime_busy_us(after.models[model]))]
-
-    # A step may be called several times for each request.
-    def in_requests(step: _Work, count: float) -> float:
-        return count * entry.computed / step.computed if entry.computed and step.computed else count
-
-    pending = [in_requests(step, step.pending) for step in queues if step.pending is not None]
+    entry = busiest = work[server.model]
+    pending, pending_growth = entry.pending, entry.growth[PENDING]
+    if server.steps:
+        # An ensemble's own queue stays empty. Its steps wait, and the one that has been busiest sets its capacity.
+        steps = [work[step] for step in server.steps]
+        busiest = work[max(server.steps, key=lambda model: _lifetime_busy_us(after.models[model]))]
+        counts = [_in_requests(entry, step, step.pending) for step in steps if step.pending is not None]
+        pending = sum(counts) if counts else None
+        pending_growth = sum(_in_requests(entry, step, step.growth[PENDING]) for step in steps)
     return PodLoad(
         start_s=before.at_s,
         end_s=after.at_s,
@@ -118,28 +111,37 @@ def load_between(server: Server, before: Scrape, after: Scrape) -> PodLoad | Non
         mean_latency_s=entry.mean_s(REQUEST_US),
         mean_queue_s=busiest.mean_s(QUEUE_US),
         mean_compute_s=busiest.mean_compute_s,
-        pending=sum(pending) if pending else None,
-        pending_growth=sum(in_requests(step, step.pending_growth) for step in queues),
-        other_busy_share=sum(done.busy_s for model, done in work.items() if model not in own and not done.is_ensemble)
-        / (after.at_s - before.at_s),
+        pending=pending,
+        pending_growth=pending_growth,
+        other_busy_share=other_busy_s / (after.at_s - before.at_s),
         latency_quantiles=latency_quantiles(after.models[server.model]),
     )
 
 
+def _in_requests(entry: _Work, step: _Work, count: float) -> float:
+    """A step may be called several times for each request."""
+    return count * entry.computed / step.computed if entry.computed and step.computed else count
+
+
 def _work_between(before: Values, after: Values) -> _Work | None:
-    growth = dict.fromkeys((*_COUNTERS, PENDING), 0.0)
+    growth, compared = _NO_GROWTH.copy(), set()
     pending: float | None = None
     for key, value in after.items():
         metric = key[0]
         if metric == PENDING:
             pending = (pending or 0.0) + value
         # A version that has just appeared has no start to count from.
-        if metric in growth and key in before:
-            if value < before[key] and metric != PENDING:
+        if metric in growth and (start := before.get(key)) is not None:
+            if value < start and metric != PENDING:
                 return None
-            growth[metric] += value - before[key]
-    is_comparable = any(key[0] == SUCCESS and key in before for key in after)
-    return _Work(growth, pending, growth[PENDING]) if is_comparable else None
+            growth[metric] += value - start
+            compared.add(metric)
+    if SUCCESS not in compared:
+        return None
+    # A cache hit succeeds without any compute.
+    computed = max(0.0, growth[SUCCESS] - growth[_CACHE_HITS])
+    is_whole = compared.issuperset(_NEEDED) or all(_has(each, name) for each in (before, after) for name in _NEEDED)
+    return _Work(growth, pending, computed, _mean_s(sum(map(growth.__getitem__, _COMPUTE_US)), computed), is_whole)
 
 
 def _has(values: Values, metric: str) -> bool:
