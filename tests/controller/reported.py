@@ -1,17 +1,16 @@
 """One policy's reporter, fed with decisions that a test makes up, and what it sends and serves."""
 
-from collections import Counter
 from dataclasses import replace
 from types import SimpleNamespace
 
-from prometheus_client import CollectorRegistry
+from prometheus_client.parser import text_string_to_metric_families
 
 from tests.core.builders import TICK_S, Story
 from warmline.api.status import Status
 from warmline.controller.index import Index
-from warmline.controller.metrics import Calls, OperatorMetrics
 from warmline.controller.outcome import Decided
 from warmline.controller.policy import Policy
+from warmline.controller.policy_series import policy_series
 from warmline.controller.reporter import Reporter
 from warmline.controller.workers import Worker
 from warmline.kube.client import PolicyRef
@@ -54,14 +53,6 @@ class Reported:
 
     def metric(self, name, **labels):
         worker = Worker(SimpleNamespace(learning=None), 0, self.reporter)
-        loop = SimpleNamespace(
-            workers=SimpleNamespace(by_policy={self.policy.ref: worker}),
-            leadership=SimpleNamespace(is_leader=True),
-            problems=list,
-            ticks=1,
-            last_tick_at_s=0,
-            last_tick_duration_s=0,
-        )
-        registry = CollectorRegistry()
-        registry.register(OperatorMetrics(loop, Calls(*[Counter()] * 3)))
-        return registry.get_sample_value(f"warmline_{name}", {"namespace": "ml", "name": "p", **labels})
+        families = text_string_to_metric_families(policy_series({self.policy.ref: worker}))
+        wanted = f"warmline_{name}", {"namespace": "ml", "name": "p", **labels}
+        return next((sample.value for each in families for sample in each.samples if sample[:2] == wanted), None)

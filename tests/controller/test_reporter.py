@@ -141,3 +141,9 @@ def test_a_members_wish_and_grant_are_served_under_its_budget():
     reported = Reported()
     reported.tick(claim=Claim(7), grant=Grant("shared", 4))
     assert [reported.metric(f"budget_{name}_replicas", budget="shared") for name in ("wanted", "granted")] == [7, 4]
+
+
+def test_any_text_in_a_label_is_read_back_as_it_was():
+    reported, odd = Reported(), 'a"} 1\n\\n\u00e9'
+    reported.tick(grant=Grant(odd, 4))
+    assert reported.metric("budget_granted_replicas", budget=odd) == 4

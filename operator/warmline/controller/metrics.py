@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 
 from warmline import __version__
 from warmline.controller.loop import Loop
-from warmline.controller.readings import POLICY_GAUGES, policy_readings
+from warmline.controller.policy_series import policy_series
 
 
 class Calls(NamedTuple):
@@ -29,7 +29,7 @@ _CALLS_HELP = (
 
 
 def metrics_page(loop: Loop, registry: CollectorRegistry) -> bytes:
-    return generate_latest(registry)
+    return policy_series(loop.workers.by_policy).encode() + generate_latest(registry)
 
 
 class OperatorMetrics(Collector):
@@ -38,32 +38,6 @@ class OperatorMetrics(Collector):
         self._calls = calls
 
     def collect(self) -> Iterator[Metric]:
-        gauges = {name: GaugeMetricFamily(f"warmline_{name}", text) for name, text in POLICY_GAUGES.items()}
-        scales = CounterMetricFamily(
-            "warmline_scales", "Changes made to the replicas.", labels=["namespace", "name", "direction", "reason"]
-        )
-        gpu_seconds = CounterMetricFamily(
-            "warmline_gpu_seconds", "The GPUs held, added up over time.", labels=["namespace", "name"]
-        )
-        for ref, worker in self._loop.workers.by_policy.items():
-            # A standby has no reporter, and so does not double the leader's series.
-            if worker.reporter is None:
-                continue
-            for name, labels, value in policy_readings(worker, worker.reporter):
-                if value is not None:
-                    gauges[name].add_sample(
-                        f"warmline_{name}", {"namespace": ref.namespace, "name": ref.name, **labels}, value
-                    )
-            for (direction, reason), count in list(worker.reporter.scales.items()):
-                scales.add_metric([ref.namespace, ref.name, direction, reason], count)
-            if worker.reporter.gpu_seconds is not None:
-                gpu_seconds.add_metric([ref.namespace, ref.name], worker.reporter.gpu_seconds)
-        yield from gauges.values()
-        yield gpu_seconds
-        yield scales
-        yield from self._own_health()
-
-    def _own_health(self) -> Iterator[Metric]:
         loop = self._loop
         workers = loop.workers.by_policy.values()
         build = GaugeMetricFamily("warmline_build_info", "1, with the version as a label.", labels=["version"])

@@ -5,12 +5,13 @@ import gc
 import platform
 
 _M_ARENA_MAX = -8
-_TICKS_A_FULL_COLLECTION = 40
+_TICKS_A_COLLECTION, _TICKS_A_FULL_COLLECTION = 4, 40
 
 
 def tune_memory() -> None:
     # By default, each answer's objects would have the collector walk all that is held, to find no garbage.
-    gc.set_threshold(20_000, 10, 10)
+    # An answer for a few hundred policies is now read and freed before the threshold is reached.
+    gc.set_threshold(200_000, 10, 10)
     # glibc would keep the peak of each thread in a heap of its own. Under the GIL, one heap is no slower.
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
@@ -18,4 +19,6 @@ def tune_memory() -> None:
 
 def collect_garbage(ticks: int) -> None:
     """Between ticks. With few policies, garbage would take hours to reach the raised threshold."""
-    gc.collect(1 if ticks % _TICKS_A_FULL_COLLECTION else 2)
+    # Not on each: a collection walks the policies' new states, which the next tick frees anyway.
+    if ticks % _TICKS_A_COLLECTION == 0:
+        gc.collect(1 if ticks % _TICKS_A_FULL_COLLECTION else 2)

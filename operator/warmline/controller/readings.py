@@ -1,4 +1,4 @@
-"""One policy's gauges."""
+"""One policy's gauges and counters."""
 
 from collections.abc import Iterator, Mapping
 
@@ -61,6 +61,10 @@ POLICY_GAUGES = {
     "kv_cache_ratio": "The share of the KV cache in use, as a mean over the pods.",
     "preemptions_per_second": "Running requests that are set back for want of KV cache.",
 }
+POLICY_COUNTERS = {
+    "gpu_seconds_total": "The GPUs held, added up over time.",
+    "scales_total": "Changes made to the replicas.",
+}
 
 Reading = tuple[str, Mapping[str, str], float | None]
 
@@ -71,6 +75,9 @@ def policy_readings(worker: Worker, reporter: Reporter) -> Iterator[Reading]:
         minutes = learning.state.planner.forecaster.history.items_per_s
         yield "history_minutes", {}, int(np.count_nonzero(~np.isnan(minutes)))
     yield "policy_stuck", {}, worker.is_stuck
+    yield "gpu_seconds_total", {}, reporter.gpu_seconds
+    for (direction, reason), count in list(reporter.scales.items()):
+        yield "scales_total", {"direction": direction, "reason": reason}, count
     if outcome is None or status.last_decision is None:
         return
     yield "decision_info", {"reason": status.last_decision.reason}, 1

@@ -1,6 +1,5 @@
 """Queries that either give a whole answer in time, or say what went wrong without showing a credential."""
 
-import json
 import threading
 import time
 from collections import Counter
@@ -14,6 +13,7 @@ import requests
 import urllib3
 from numpy.typing import NDArray
 from prometheus_api_client import PrometheusConnect
+from pydantic_core import from_json
 from requests.adapters import HTTPAdapter
 from requests.auth import HTTPBasicAuth
 
@@ -102,7 +102,7 @@ class Prometheus:
             raise PrometheusError(f"Prometheus did not answer within {timeout_s:g}s") from None
         except requests.exceptions.SSLError:
             raise PrometheusError("TLS to Prometheus failed; check the CA bundle and the client certificate") from None
-        except (ValueError, KeyError, TypeError, IndexError, AttributeError, RecursionError):
+        except (ValueError, KeyError, TypeError, IndexError, AttributeError):
             raise PrometheusError("the answer is not Prometheus's; check --prometheus-url") from None
         except (OSError, urllib3.exceptions.HTTPError):
             raise PrometheusError("cannot reach Prometheus; check that it runs, and --prometheus-url") from None
@@ -126,7 +126,8 @@ class Prometheus:
 
 def _to_series(row: Any) -> Series:
     at_s, value = row["value"]
-    return Series(row["metric"], float(value), float(at_s))
+    # A NamedTuple's own constructor is a call in Python, and a tick reads up to 200,000 rows.
+    return tuple.__new__(Series, (row["metric"], float(value), float(at_s)))
 
 
 def _to_samples(row: Any) -> Samples:
@@ -162,7 +163,8 @@ class _Session(requests.Session):
             if response.status_code != 200:
                 hint = _HINTS.get(response.status_code, "check its logs")
                 raise PrometheusError(f"Prometheus answered HTTP {response.status_code}; {hint}", response.status_code)
-            document = json.loads(self._read(response.raw, deadline_s))
+            # Twice as fast as the standard library, since it makes one string of a label that repeats.
+            document = from_json(self._read(response.raw, deadline_s))
         # The client library drops warnings, and a partial answer is flagged nowhere else.
         if any(not str(warning).startswith("PromQL ") for warning in document.get("warnings") or ()):
             raise PrometheusError("Prometheus warned that its answer may be partial; check its stores and its logs")
