@@ -91,10 +91,10 @@ class Prometheus:
             lambda: self._client.custom_query_range(promql, start, end, str(step_s), params=self._params), _to_samples
         )
 
-    def _ask(self, fetch: Callable[[], Any], convert: Callable[[Any], _Row]) -> list[_Row]:
+    def _ask(self, fetch: Callable[[], Any], convert: Callable[[Any], list[_Row]]) -> list[_Row]:
         result = "error"
         try:
-            rows = list(map(convert, fetch()))
+            rows = convert(fetch())
             result = "success"
             return rows
         except (requests.Timeout, urllib3.exceptions.TimeoutError):
@@ -124,16 +124,21 @@ class Prometheus:
         return request
 
 
-def _to_series(row: Any) -> Series:
-    at_s, value = row["value"]
+def _to_series(rows: Any) -> list[Series]:
     # A NamedTuple's own constructor is a call in Python, and a tick reads up to 200,000 rows.
-    return tuple.__new__(Series, (row["metric"], float(value), float(at_s)))
+    new = tuple.__new__
+    return [new(Series, (row["metric"], float(value), float(at_s))) for row in rows for at_s, value in (row["value"],)]
 
 
-def _to_samples(row: Any) -> Samples:
-    pairs = row["values"]
-    times_s = np.fromiter((at_s for at_s, _ in pairs), np.float64, len(pairs))
-    return Samples(row["metric"], times_s, np.fromiter((float(value) for _, value in pairs), np.float64, len(pairs)))
+def _to_samples(rows: Any) -> list[Samples]:
+    return [
+        Samples(
+            row["metric"],
+            np.fromiter((at_s for at_s, _ in row["values"]), np.float64, len(row["values"])),
+            np.fromiter((float(value) for _, value in row["values"]), np.float64, len(row["values"])),
+        )
+        for row in rows
+    ]
 
 
 class _Answer(NamedTuple):
