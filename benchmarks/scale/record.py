@@ -45,6 +45,8 @@ class Record:
     # How many policies ended with each capacity source.
     capacity_sources: dict[str, int]
     requests: list[Request]
+    # For how many policies the operator knew of one GPU a replica.
+    policies_with_gpus: int
 
     @property
     def window_s(self) -> float:

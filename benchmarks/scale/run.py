@@ -27,7 +27,7 @@ _CRDS = Path(__file__).parents[2] / "crds"
 _ACCOUNT = "warmline"
 _LONGEST_START_S = 1800
 # Each reading costs the operator a whole /metrics page.
-_START_POLL_S = 20
+_START_POLL_S = 10
 
 Progress = Callable[[str], object]
 
@@ -134,6 +134,7 @@ class _Watch:
             },
             capacity_sources=dict(Counter(sources)),
             requests=self._log.requests,
+            policies_with_gpus=list(after.by_labels("warmline_gpus_per_replica").values()).count(1),
         )
 
     def _queries(self) -> float:

@@ -1,4 +1,4 @@
-"""Synthetic series for one workload's pods: all that the operator reads from Triton, and DCGM's engine activity."""
+"""Synthetic series for one workload's pods: all that the operator reads from Triton and from DCGM."""
 
 import math
 import threading
@@ -23,6 +23,8 @@ _COUNTERS = (
     "nv_inference_compute_infer_duration_us",
     "nv_inference_compute_output_duration_us",
 )
+# A healthy GPU at its power cap. They give no row in an answer, but Prometheus has to look at each.
+_GPU_HEALTH = {"DCGM_FI_DEV_XID_ERRORS": 0, "DCGM_FI_DEV_SM_CLOCK": 1410, "DCGM_FI_DEV_CLOCKS_EVENT_REASONS": 4}
 _FAILURE_REASONS = ("OTHER", "BACKEND", "CANCELED", "REJECTED")
 
 
@@ -112,6 +114,7 @@ def _lines(namespace: str, pod: str, address: str, node: str) -> str:
             *(f"{name}{{{labels}}} %d\n" for name in (*_COUNTERS, PENDING)),
             *(f'nv_inference_request_summary_us{{{labels},quantile="{share}"}} %d\n' for share in batching.QUANTILES),
             *(f'nv_inference_request_failure{{{labels},reason="{reason}"}} 0\n' for reason in _FAILURE_REASONS),
+            *(f"{name}{{{gpu}}} {value}\n" for name, value in _GPU_HEALTH.items()),
             f"DCGM_FI_PROF_GR_ENGINE_ACTIVE{{{gpu}}} %.6f\n",
         ]
     )

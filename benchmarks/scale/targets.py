@@ -48,7 +48,8 @@ def judge(runs: Sequence[Figures]) -> list[Row]:
             lambda run: f"{run.cores:.3f} cores",
             f"at most {_MOST_CORES} cores",
             last.cores <= _MOST_CORES,
-            record.ticks < record.window_s / TICK_S - 2 and f"only {record.ticks:.0f} ticks",
+            (record.ticks < record.window_s / TICK_S - 2 and f"only {record.ticks:.0f} ticks")
+            or (record.policies_with_gpus < record.policies and f"{record.policies_with_gpus} policies had GPUs"),
         ),
         row(
             "memory with full history: peak, and at the end",

@@ -45,6 +45,7 @@ def record(policies=1000, *, reactions_s=None, extra=(), **changes):
         history_minutes=[14 * 1440 - 5] * policies,
         surges_at_s=dict.fromkeys(names[: len(reactions_s)], SURGE_S),
         capacity_sources={"Learned": policies},
+        policies_with_gpus=policies,
         requests=[
             *(status(name, at_s) for name in names for at_s in (910, 1010)),
             *(Request(at_s, "update", "leases") for at_s in range(START_S, END_S, 2)),
@@ -175,3 +176,7 @@ def test_the_audit_log_gives_each_write_its_policy_and_what_was_stored(tmp_path)
         (5.25, "team/a", None, None),
         (5.25, None, None, None),
     ]
+
+
+def test_cpu_is_not_judged_if_the_operator_was_spared_the_counting_of_gpus():
+    assert verdicts(record(policies_with_gpus=999))[0].value == "not judged"
