@@ -17,8 +17,8 @@ from warmline.kube.client import PolicyRef
 
 
 class Reported:
-    def __init__(self):
-        story = Story(4)
+    def __init__(self, **fields):
+        story = Story(4, **fields)
         self.steady = story.run(1, 52)[0]
         self.now_s, self.writes, self.status, self.events = 0.0, 0, {}, []
         self.policy = Policy(PolicyRef("ml", "p", "u"), 1, story.spec, Status())

@@ -77,6 +77,12 @@ def test_going_to_zero_and_waking_is_healthy_and_one_event_each():
     ]
 
 
+def test_a_shadow_that_would_go_to_zero_still_says_that_it_is_a_shadow():
+    reported = Reported(mode="Shadow")
+    reported.tick(**at(0, 0, Reason.IDLE))
+    assert reported.condition("ScalingActive") == ("True", "Shadow")
+
+
 def test_waking_does_not_hide_that_prometheus_is_away():
     reported = Reported()
     reported.tick(**at(1, 1, Reason.WOKEN) | {"doubt": Doubt(Reason.PROMETHEUS_UNAVAILABLE, "away")})

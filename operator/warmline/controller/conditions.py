@@ -123,15 +123,14 @@ def _scaling_active(spec: Spec, decision: Decision) -> Finding:
     if decision.current_replicas == decision.desired_replicas == 0 and decision.reason in _KEPT_AT_ZERO:
         return Finding("False", decision.reason.value, decision.note)
     is_from_zero = decision.reason is Reason.SCHEDULE and decision.current_replicas == 0
-    if (is_from_zero or decision.reason in (Reason.IDLE, Reason.WOKEN)) and (
-        decision.doubt is None or decision.doubt.reason in _DOUBTS_AT_ZERO
-    ):
-        return Finding("True", decision.reason.value, decision.note)
-    if decision.doubt is not None:
+    needs_no_pods = is_from_zero or decision.reason in (Reason.IDLE, Reason.WOKEN)
+    if decision.doubt is not None and not (needs_no_pods and decision.doubt.reason in _DOUBTS_AT_ZERO):
         status: Literal["False", "Unknown"] = "Unknown" if decision.doubt.reason is Reason.LEARNING else "False"
         return Finding(status, decision.doubt.reason.value, decision.doubt.message)
     if spec.mode is Mode.SHADOW:
         return Finding("True", "Shadow", "decisions are reported, and no replicas are written")
+    if needs_no_pods:
+        return Finding("True", decision.reason.value, decision.note)
     return Finding("True", "ValidMetricFound", "the count follows the pods' metrics")
 
 

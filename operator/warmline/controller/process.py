@@ -10,8 +10,8 @@ _TICKS_A_COLLECTION, _TICKS_A_FULL_COLLECTION = 4, 40
 
 def tune_memory() -> None:
     # By default, each answer's objects would have the collector walk all that is held, to find no garbage.
-    # An answer for a few hundred policies is now read and freed before the threshold is reached.
-    gc.set_threshold(200_000, 10, 10)
+    # This is enough for a lane of a hundred policies to be read and freed with no collection.
+    gc.set_threshold(100_000, 10, 10)
     # glibc would keep the peak of each thread in a heap of its own. Under the GIL, one heap is no slower.
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
