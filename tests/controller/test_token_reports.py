@@ -5,6 +5,8 @@ from dataclasses import replace
 import pytest
 
 from tests.controller.reported import Reported
+from warmline.api.reasons import Reason
+from warmline.controller.outcome import Fault
 from warmline.core.tokens.report import ObjectiveReport, SpeedReport, TokenReport
 
 FIRST = ObjectiveReport("timeToFirstToken", 0.8, 0.985, 0.97, 0.995, True, 5200.4, is_attainable=True)
@@ -91,3 +93,11 @@ def test_a_binding_that_flaps_costs_at_most_one_more_write_a_refresh(period):
     for number in range(100):
         tick(reported, binding=("latency", "kvCache")[number // period % 2])
     assert 5 <= reported.writes <= (5 if period < 4 else 10)
+
+
+def test_a_binding_that_a_fault_has_hidden_calls_for_no_more_writes():
+    reported = Reported()
+    tick(reported)
+    for _ in range(10):
+        reported.of(Fault(Reason.TARGET_NOT_FOUND, "it is gone"))
+    assert (reported.writes, reported.status["slo"]) == (2, None)

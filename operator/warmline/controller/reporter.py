@@ -62,8 +62,8 @@ class Reporter:
                 if decided.scaled:
                     direction = "up" if decision.desired_replicas > decision.current_replicas else "down"
                     self.scales[direction, decision.reason.value] += 1
-                if decision.tokens is not None:
-                    self._binding.note(decision.tokens.binding)
+            tokens = decided.decision.tokens if decided else None
+            self._binding.note(tokens.binding if tokens else None)
             self._policy, self.outcome, self.reported_at_s = policy, outcome, now_s
 
     def _note_events(self, events: list[Event], outcome: Outcome, now_s: float) -> None:
