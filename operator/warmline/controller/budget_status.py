@@ -91,7 +91,7 @@ def _sufficient(members: Sequence[MemberStatus]) -> Finding:
     for cut, what in (
         (Cut.WARM_MINIMUM, "the warm minimum of {} does not fit; raise gpus or maxWarmGPUs"),
         (Cut.DEMAND, "the present demand of {} does not fit; raise gpus"),
-        (Cut.OVERDRAWN, "Warmline may not lower {} to what is due; resume the policy, or scale the target by hand"),
+        (Cut.OVERDRAWN, "Warmline may not lower {} to what is due; raise gpus, or see why in the policy's status"),
     ):
         if names := [_label(each) for each in members if each.reason == cut]:
             return Finding("False", cut.value, what.format(some(names)))

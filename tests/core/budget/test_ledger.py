@@ -1,6 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from warmline.core.budget.allocation import allocate
 from warmline.core.budget.ledger import Ledger
 from warmline.core.budget.terms import Claim, Cut, Member, Terms, holding_of
 from warmline.core.timing import Timing
@@ -107,6 +108,33 @@ def test_a_cut_is_still_reported_while_the_claim_wavers_and_not_for_ever():
     assert pool.run(10, low=(2, 3))["low"].has_held_down
     grant = pool.run(12, low=(2, 3))["low"]
     assert (grant.cut, grant.has_held_down) == (None, False)
+
+
+def test_a_large_budget_allocates_seldom_and_still_reserves_from_the_latest_claims(monkeypatch):
+    allocations = []
+    monkeypatch.setattr(
+        "warmline.core.budget.ledger.allocate", lambda *given: allocations.append(1) or allocate(*given)
+    )
+    ledger, members = Ledger("large", 301), [Member("ml", f"{number:03}") for number in range(300)]
+
+    def ask(member, wanted, held_gpus, now_s):
+        ledger.claim(member, Terms(), member, holding_of(1, 0, 1, held_gpus), Claim(wanted, 1, timing=TIMING), now_s)
+        return ledger.grant(member, now_s)
+
+    for member in members:
+        ledger.expect(member, Terms(), member, holding_of(1, 0, 1, 1), 0.0)
+    for now_s in (0.0, 15.0):
+        grants = [ask(member, 3, 1, now_s) for member in members]
+    assert [grant.replicas for grant in grants[:2]] == [2, 1]
+    allocations.clear()
+    for number, member in enumerate(members):
+        ask(member, 4, 1, 30 + number / 100)
+    assert 0 < len(allocations) <= 10
+
+    ask(members[1], 4, 1, 51.0)
+    ask(members[1], 4, 2, 51.1)
+    assert ask(members[0], 4, 1, 51.2).replicas == 2
+    assert not ledger.reserve(members[0], 2), "a surge pod has taken the last GPU"
 
 
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)

@@ -10,6 +10,9 @@ from warmline.core.budget.terms import Claim, Cut, Grant, Holding, Member, Terms
 
 # Mildest first. Each outlasts its last sign, so that a load that wavers is not news on every tick.
 _LINGERING = (None, Cut.HEADROOM, Cut.DEMAND, Cut.WARM_MINIMUM)
+# An allocation's cost grows with the members, and so does the count of changed claims. So in a large budget, those
+# that can wait share one: a second's worth at about 550 members.
+_SMALL_MEMBERS, _REST_A_MEMBER_S = 50, 0.002
 
 
 @dataclass(slots=True)
@@ -35,6 +38,8 @@ class Ledger:
         self.accounts: dict[Member, Account] = {}
         self._gpus = gpus
         self._shares: dict[Member, Share] | None = None
+        # When a bid first changed since those shares.
+        self._stale_since_s: float | None = None
 
     @property
     def awaits_claims(self) -> bool:
@@ -63,8 +68,11 @@ class Ledger:
             )
             self._shares = None
             return
-        if (last.bid, last.target, last.claim.is_frozen, last.is_awaited) != (bid, target, claim.is_frozen, False):
+        may_be_newly_cut = last.grant.cut is None and bid.wanted_replicas > last.grant.replicas
+        if may_be_newly_cut or last.is_awaited or (last.target, last.claim.is_frozen) != (target, claim.is_frozen):
             self._shares = None
+        elif bid != last.bid and self._stale_since_s is None:
+            self._stale_since_s = now_s
         last.bid, last.claim, last.target, last.recent = bid, claim, target, recent
         last.heard_at_s, last.is_awaited = now_s, False
 
@@ -88,6 +96,9 @@ class Ledger:
     def grant(self, member: Member, now_s: float) -> Grant:
         account = self.accounts[member]
         bid, last, timing = account.bid, account.grant, account.claim.timing
+        rest_s = max(0, len(self.accounts) - _SMALL_MEMBERS) * _REST_A_MEMBER_S
+        if self._stale_since_s is not None and now_s - self._stale_since_s >= rest_s:
+            self._shares = None
         replicas, cut = self._judge(account)
         is_milder = cut in _LINGERING and last.cut in _LINGERING and _LINGERING.index(cut) < _LINGERING.index(last.cut)
         is_lately = timing is not None and now_s - account.cut_at_s < timing.calm_s
@@ -110,6 +121,8 @@ class Ledger:
         if replicas <= current:
             # These are free only once a later claim shows that the pods have gone.
             return True
+        if self._stale_since_s is not None:
+            self._shares = None
         if replicas > self._judge(account)[0]:
             return False
         account.bid = account.bid._replace(holding=Holding(replicas, size, gpus + (replicas - current) * size))
@@ -127,12 +140,13 @@ class Ledger:
 
     def _judge(self, account: Account) -> tuple[int, Cut | None]:
         if self._shares is None:
+            self._stale_since_s = None
             self._shares = {} if self.awaits_claims else allocate(self._gpus, [each.bid for each in self.charged()])
         bid = account.bid
         share, current = self._shares.get(bid.member), bid.holding.replicas
         if share is None:
             return current, Cut.AWAITING_CLAIMS if bid.wanted_replicas > current else None
-        due, granted = share
+        due, granted = share.due_replicas, min(bid.wanted_replicas, max(bid.least_replicas, share.granted_replicas))
         if granted >= bid.wanted_replicas:
             return granted, Cut.OVERDRAWN if granted > due else None
         if granted < due:
