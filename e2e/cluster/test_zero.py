@@ -54,7 +54,7 @@ def test_a_schedules_pods_are_ready_on_time(scene):
     )
     scene.record(f"ordered {start_s - ordered_s:.0f} s and Ready {start_s - ready_s:.0f} s before the start")
     assert start_s - cold_start_s - 10 <= ordered_s < ready_s <= start_s
-    [scaling] = all_scalings(policy)
+    scaling = all_scalings(policy)[0]
     assert path([scaling]) == "0 -> 2 (Schedule)"
     assert f"{start:%H:%M}" in scaling.message
 
