@@ -11,12 +11,15 @@ from warmline.core.capacity.estimate import MissCurve
 from warmline.core.headroom.choice import FIRST_CHOICE, Standing, choose
 from warmline.core.headroom.forecasts import METHODS, Floats, Forecaster
 from warmline.core.headroom.history import MINUTES_A_DAY
+from warmline.core.headroom.leaps import Leaps
 from warmline.core.headroom.trials import MARGINS, Orders, Scores, Step
 from warmline.core.timing import Timing
 
 # An incident says little of how well the replay predicts, so it counts as no more than this many budgets.
 _INCIDENT_BUDGETS = 20
 _LEADS_BEFORE_CHOOSING = 2.0
+# For token demand: until this many have been replayed, its largest leap may come again.
+_LEADS_WARY_OF_LEAPS = 7.0
 _LONGEST_MEMORY_S = 2 * 86_400.0
 
 
@@ -36,6 +39,7 @@ class Planner:
     updated_at_s: float | None = None
     # By method, as of that update, with their allowances for surprise.
     forecasts: Floats = field(default_factory=lambda: np.zeros(len(METHODS)))
+    leaps: Leaps | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,8 +102,12 @@ def update_planner(
             items, most = items_per_s * elapsed_s, _INCIDENT_BUDGETS * slo.miss_budget
             expected_missed = expected_missed * kept_share + min(float(missed[choice]), most * items)
             really_missed = really_missed * kept_share + min(measured.miss_share_now, most) * items
+    # A few clients with long prompts can multiply a language model's work from one minute to the next.
+    is_unruly, leaps = policy.server.generates_tokens, None
+    if is_unruly and max(replayed_s, forecaster.seen_s - timing.lead_s) < _LEADS_WARY_OF_LEAPS * timing.lead_s:
+        leaps = (planner.leaps or Leaps()).with_sample(items_per_s, measured.noise_items_per_s, timing.lead_s, now_s)
     planner = Planner(
-        forecaster, orders, scores, choice, replayed_s, expected_missed, really_missed, recent, now_s, forecasts
+        forecaster, orders, scores, choice, replayed_s, expected_missed, really_missed, recent, now_s, forecasts, leaps
     )
     # Once a block is enough: the scores move slowly.
     if orders.open_highest is None and replayed_s > _LEADS_BEFORE_CHOOSING * timing.lead_s and scores.items > 0:
@@ -109,6 +117,7 @@ def update_planner(
             really_missed,
             measured.miss_share_in_window if is_in_charge else None,
             has_a_day=len(forecaster.history.items_per_s) >= MINUTES_A_DAY,
+            must_earn_trust=is_unruly,
         )
         return replace(planner, choice=choose(scores, standing, choice[0], slo, timing.lead_s))
     return planner
@@ -123,6 +132,8 @@ def plan_headroom(planner: Planner, items_per_s: float, spike: Spike | None, tim
     on_a_ramp = forecaster.quick_items_per_s + forecaster.ramp_items_per_s if forecaster.ramp_items_per_s else 0.0
     planned = max(planned, items_per_s / 1.2, lasting, on_a_ramp)
     source = method.name if planner.replayed_s > _LEADS_BEFORE_CHOOSING * timing.lead_s else "ShortHistory"
+    if planner.leaps and items_per_s + planner.leaps.largest_items_per_s > max(planned, items_per_s):
+        planned, source = items_per_s + planner.leaps.largest_items_per_s, "ShortHistory"
     if spike is not None:
         size = spike.items_per_second or items_per_s * (spike.percent or 0.0) / 100
         declared = items_per_s + size * timing.lead_s / max(spike.rise_time_s, timing.lead_s)
