@@ -16,16 +16,61 @@ def _option(flag: str, metavar: str | None, text: str) -> Any:
     return typer.Option(flag, metavar=metavar, help=text)
 
 
+def _triton(flag: str, metavar: str | None, text: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=text, rich_help_panel="For server.type triton")
+
+
+def _llm(flag: str, metavar: str | None, text: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=text, rich_help_panel="For a language model")
+
+
 def replay(
     policy: Annotated[Path, typer.Argument(metavar="POLICY.yaml", help="A manifest with an InferenceAutoscaler.")],
     trace: Annotated[Path, _option("--trace", "FILE", "Rates, a row a request, or a Prometheus range query's JSON.")],
-    alpha: Annotated[str, _option("--alpha", "DURATION", "The time that each request adds to a batch, as in 25ms.")],
-    beta: Annotated[str, _option("--beta", "DURATION", "The time that a batch takes whatever its size.")],
-    max_batch: Annotated[int, _option("--max-batch", "N", "The most requests in a batch.")],
     cold_start: Annotated[str, _option("--cold-start", "DURATION", "From a pod's creation to its being Ready.")],
-    timeout: Annotated[str, _option("--timeout", "DURATION", "A request that has waited this long fails.")] = "30s",
+    alpha: Annotated[
+        str | None, _triton("--alpha", "DURATION", "The time that each request adds to a batch, as in 25ms. Required.")
+    ] = None,
+    beta: Annotated[
+        str | None, _triton("--beta", "DURATION", "The time that a batch takes whatever its size. Required.")
+    ] = None,
+    max_batch: Annotated[int | None, _triton("--max-batch", "N", "The most requests in a batch. Required.")] = None,
+    kv_cache_tokens: Annotated[
+        int | None, _llm("--kv-cache-tokens", "N", "The tokens that a replica's KV cache holds. Required.")
+    ] = None,
+    profile: Annotated[Path | None, _llm("--profile", "FILE", "A table of measured prefill and decode times.")] = None,
+    profile_layout: Annotated[
+        str | None, _llm("--profile-layout", "NAME", "Which of the table's layouts, as in llama2-70b/h100-80gb/4.")
+    ] = None,
+    profile_timings: Annotated[
+        Literal["fitted", "table"] | None,
+        _llm("--profile-timings", None, "Lines fitted to the table, by default, or the table itself."),
+    ] = None,
+    step_time: Annotated[
+        str | None, _llm("--step-time", "DURATION", "Without a profile: what a step takes whatever is in it.")
+    ] = None,
+    prefill_token_time: Annotated[
+        str | None, _llm("--prefill-token-time", "DURATION", "What each prompt token adds to a step, as in 95us.")
+    ] = None,
+    decode_token_time: Annotated[
+        str | None, _llm("--decode-token-time", "DURATION", "What each decoding request adds to a step.")
+    ] = None,
+    max_num_batched_tokens: Annotated[int, _llm("--max-num-batched-tokens", "N", "The most tokens in a step.")] = 2048,
+    max_num_seqs: Annotated[int, _llm("--max-num-seqs", "N", "The most requests that run at once.")] = 256,
+    prompt_column: Annotated[str | None, _llm("--prompt-column", "COLUMN", "The trace's prompt tokens.")] = None,
+    output_column: Annotated[str | None, _llm("--output-column", "COLUMN", "The trace's output tokens.")] = None,
+    gpus_per_replica: Annotated[
+        float | None, _option("--gpus-per-replica", "N", "By default the profile's tensor_parallel, or else 1.")
+    ] = None,
+    timeout: Annotated[
+        str | None,
+        _option("--timeout", "DURATION", "A request that has waited this long fails: 30s, or 5m for a language model."),
+    ] = None,
+    start: Annotated[
+        str | None, _option("--start", "TIME", "When the trace starts, for schedules, as in 2025-01-30T08:00+01:00.")
+    ] = None,
     initial_replicas: Annotated[
-        int | None, _option("--initial-replicas", "N", "By default, enough to run the first minute at 60% of capacity.")
+        int | None, _option("--initial-replicas", "N", "By default, enough for the trace's start.")
     ] = None,
     seed: Annotated[int, _option("--seed", "N", "The same seed gives the same result.")] = 0,
     compare: Annotated[bool, _option("--compare", None, "Add other autoscalers, each tuned in hindsight.")] = False,
@@ -35,17 +80,17 @@ def replay(
     policy_name: Annotated[
         str | None, _option("--policy-name", "NAME", "Which policy, if the manifest has several.")
     ] = None,
-    instances: Annotated[int, _option("--instances", "N", "How many batches a replica runs at once.")] = 1,
+    instances: Annotated[int, _triton("--instances", "N", "How many batches a replica runs at once.")] = 1,
     max_queue_delay: Annotated[
-        str, _option("--max-queue-delay", "DURATION", "How long the batcher waits for a batch to fill.")
+        str, _triton("--max-queue-delay", "DURATION", "How long the batcher waits for a batch to fill.")
     ] = "0s",
     preferred_batch_size: Annotated[
-        list[int] | None, _option("--preferred-batch-size", "N", "A size that is sent at once. Repeatable.")
+        list[int] | None, _triton("--preferred-batch-size", "N", "A size that is sent at once. Repeatable.")
     ] = None,
     max_queue_size: Annotated[
-        int, _option("--max-queue-size", "N", "A pod refuses requests past this many waiting; 0 is no limit.")
+        int, _triton("--max-queue-size", "N", "A pod refuses requests past this many waiting; 0 is no limit.")
     ] = 0,
-    summaries: Annotated[bool, _option("--summaries", None, "The pods serve Triton's latency summaries.")] = False,
+    summaries: Annotated[bool, _triton("--summaries", None, "The pods serve Triton's latency summaries.")] = False,
     cold_start_spread: Annotated[
         float, _option("--cold-start-spread", "SHARE", "Starts vary by up to this share either way, as in 0.2.")
     ] = 0.0,
@@ -94,7 +139,8 @@ def replay(
     from warmline.cli.replay_flags import check_flags
 
     flags = check_flags(given)
-    _check_outputs({"--timeline": timeline, "--report": report}, {"the policy": policy, "the trace": trace})
+    inputs = {"the policy": policy, "the trace": trace} | ({"the profile": profile} if profile else {})
+    _check_outputs({"--timeline": timeline, "--report": report}, inputs)
 
     from warmline.cli.replay_run import run_replay
 

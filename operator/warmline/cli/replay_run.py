@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import typer
 from rich.console import Console
@@ -11,14 +12,22 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from warmline.api.spec import Mode, Spec
 from warmline.cli.errors import refuse
 from warmline.cli.replay_flags import ReplayFlags
-from warmline.cli.replay_scenario import build_scenario, notes_on
-from warmline.sim.compare import RIVALS, Entry, tuned_entry, warmline_entry
+from warmline.cli.replay_scenario import build_scenario
+from warmline.sim.compare import Entry, rivals_in, tuned_entry, warmline_entry
+from warmline.sim.llm.contestant import LlmWarmline
+from warmline.sim.llm.tensorrt import TensorRtWarmline
 from warmline.sim.policy_file import read_policy
-from warmline.sim.replay import Scenario, replay
+from warmline.sim.replay import AnyScenario, replay
 from warmline.sim.report.plain import as_csv, as_json, as_text
 from warmline.sim.report.summary import Summary
-from warmline.sim.traces import InputError, read_trace
-from warmline.sim.warmline_contestant import Warmline
+from warmline.sim.traces import InputError
+from warmline.sim.warmline_contestant import BaseWarmline, Warmline
+
+_WARMLINE_BY_SERVER: dict[str, Callable[[Spec, float, float], BaseWarmline[Any]]] = {
+    "triton": Warmline,
+    "vllm": LlmWarmline,
+    "tensorrt-llm": TensorRtWarmline,
+}
 
 
 def run_replay(flags: ReplayFlags) -> None:
@@ -30,7 +39,7 @@ def run_replay(flags: ReplayFlags) -> None:
     # Printed first, so that a full disk does not lose a long run's result.
     typer.echo(as_json(summary) if flags.as_json else as_text(summary))
     if flags.timeline:
-        _write(flags.timeline, as_csv(summary.warmline.result.timeline))
+        _write(flags.timeline, as_csv(summary))
     if flags.report:
         # matplotlib takes a second to import.
         from warmline.sim.report.page import as_html
@@ -53,21 +62,17 @@ def _progress_bar() -> Progress:
 
 def _summarise(flags: ReplayFlags, progress: Progress) -> Summary:
     task = progress.add_task("Reading the trace", total=None)
-    steps = 1 + len(RIVALS) * flags.compare
+    policy = read_policy(flags.policy, flags.policy_name)
+    scenario, epoch_s, notes = build_scenario(flags, policy.spec)
+    peers = rivals_in(scenario) if flags.compare else ()
+    steps = 1 + len(peers)
 
     def show(step: int, description: str) -> Callable[[float], None]:
         return lambda share: progress.update(task, description=description, completed=step + share, total=steps)
 
-    policy = read_policy(flags.policy, flags.policy_name)
-    recorded = read_trace(flags.trace, flags.trace_options)
-    scenario = build_scenario(flags, policy.spec, recorded)
     progress.update(task, description="Preparing the simulator")
-    warmline = _run_warmline(flags, policy.spec, scenario, show(0, "Replaying under Warmline"))
-    rivals = [
-        tuned_entry(peer, scenario, show(step, f"Tuning {peer.title}"))
-        for step, peer in enumerate(RIVALS if flags.compare else (), 1)
-    ]
-    notes = notes_on(scenario, policy.spec, recorded)
+    warmline = _run_warmline(flags, policy.spec, scenario, epoch_s, show(0, "Replaying under Warmline"))
+    rivals = [tuned_entry(peer, scenario, show(step, f"Tuning {peer.title}")) for step, peer in enumerate(peers, 1)]
     if warmline.result.requests == 0:
         notes.append("No request arrived, so the attainment says nothing.")
     return Summary(
@@ -75,10 +80,12 @@ def _summarise(flags: ReplayFlags, progress: Progress) -> Summary:
     )
 
 
-def _run_warmline(flags: ReplayFlags, spec: Spec, scenario: Scenario, on_progress: Callable[[float], None]) -> Entry:
+def _run_warmline(
+    flags: ReplayFlags, spec: Spec, scenario: AnyScenario, epoch_s: float, on_progress: Callable[[float], None]
+) -> Entry:
     result = replay(
         scenario,
-        Warmline(spec.model_copy(update={"mode": Mode.ACTIVE}), flags.tick_s),
+        _WARMLINE_BY_SERVER[spec.server.type](spec.model_copy(update={"mode": Mode.ACTIVE}), flags.tick_s, epoch_s),
         keep_timeline=bool(flags.timeline or flags.report),
         on_progress=lambda done_s: on_progress(done_s / scenario.trace.duration_s),
     )

@@ -1,16 +1,23 @@
 """Makes the scenario that `warmline replay` plays, and refuses one that would run for too long."""
 
 import math
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from warmline.api.duration import format_duration
-from warmline.api.spec import Mode, Spec
+from warmline.api.spec import Spec
 from warmline.cli.replay_flags import ReplayFlags
+from warmline.cli.replay_notes import notes_on
+from warmline.cli.replay_server import engine, triton_server
+from warmline.sim.llm.fleet import LlmScenario
+from warmline.sim.llm.model import Objectives
+from warmline.sim.llm.peers import enough_replicas
 from warmline.sim.replay import Scenario
 from warmline.sim.report.summary import format_rate
-from warmline.sim.trace import RateTrace, RequestTrace, Trace, rates_by_minute
-from warmline.sim.traces import InputError
+from warmline.sim.server import ServerModel
+from warmline.sim.trace import RateTrace, Trace, rates_by_minute
+from warmline.sim.traces import InputError, read_token_trace, read_trace
 
 MAX_DAYS = 31
 MAX_TICKS = 200_000
@@ -19,46 +26,53 @@ MAX_REQUESTS = 2_000_000_000
 MAX_COMPARED_REQUESTS = 200_000_000
 MAX_REQUESTS_PER_S = 20_000
 _INITIAL_UTILISATION = 0.6
+# A language model's request takes this many times longer to simulate.
+_TOKEN_COST = 20
+_FIRST_TOKENS_S = 300.0
 
 
-def build_scenario(flags: ReplayFlags, spec: Spec, recorded: Trace) -> Scenario:
+def build_scenario(flags: ReplayFlags, spec: Spec) -> tuple[Scenario | LlmScenario, float, list[str]]:
+    """With the trace's start for the decision's clock, and what the user should be told."""
+    terms: dict[str, Any] = {
+        "min_replicas": spec.min_warm_replicas,
+        "max_replicas": spec.max_replicas,
+        "percentile": spec.slo.percentile,
+        "seed": flags.seed,
+    }
+    scenario: Scenario | LlmScenario
+    recorded: Trace
+    if spec.server.generates_tokens:
+        model, notes = engine(flags, spec.server.type)
+        recorded, sizes = read_token_trace(flags.trace, flags.trace_options)
+        trace = _playable(flags, recorded, _TOKEN_COST)
+        scenario = LlmScenario(trace, model, flags.cluster, Objectives.of(spec.slo), 1, sizes=sizes, **terms)
+        replicas = flags.initial_replicas or enough_replicas(scenario, _FIRST_TOKENS_S)
+        scenario = replace(scenario, initial_replicas=replicas)
+    else:
+        server, notes = triton_server(flags), []
+        recorded = read_trace(flags.trace, flags.trace_options)
+        trace = _playable(flags, recorded, 1)
+        replicas = flags.initial_replicas or _enough_for_the_first_minute(server, spec, trace)
+        scenario = Scenario(trace, server, flags.cluster, spec.slo.longest_s, replicas, **terms)
+    return scenario, _epoch_s(flags, spec, recorded), notes_on(scenario, spec, recorded, flags.compare) + notes
+
+
+def _playable(flags: ReplayFlags, recorded: Trace, cost: int) -> Trace:
     _check_length(flags, recorded)
     trace = _scaled(flags, recorded)
-    _check_load(flags, trace)
-    return Scenario(
-        trace,
-        flags.server,
-        flags.cluster,
-        slo_s=spec.slo.longest_s,
-        initial_replicas=flags.initial_replicas or _enough_for_the_first_minute(flags, spec, trace),
-        min_replicas=spec.min_warm_replicas,
-        max_replicas=spec.max_replicas,
-        percentile=spec.slo.percentile,
-        seed=flags.seed,
-    )
+    _check_load(flags, trace, cost)
+    return trace
 
 
-def notes_on(scenario: Scenario, spec: Spec, recorded: Trace) -> list[str]:
-    notes, server = [], scenario.server
-    if spec.mode != Mode.ACTIVE:
-        notes.append(f"The policy's mode is {spec.mode}. It is replayed as Active, to show what it would do.")
-    if isinstance(recorded, RequestTrace) and isinstance(scenario.trace, RateTrace):
-        notes.append("To scale the trace, its requests were replaced by Poisson arrivals at each minute's rate.")
-    if not spec.min_warm_replicas <= scenario.initial_replicas <= spec.max_replicas:
-        notes.append("--initial-replicas is outside the policy's bounds, which apply from the first decision.")
-    if server.alpha_s + server.beta_s > scenario.slo_s:
-        notes.append(
-            f"One request alone takes {format_duration(server.alpha_s + server.beta_s)}, "
-            f"so no count of replicas can meet an SLO of {format_duration(scenario.slo_s)}."
+def _epoch_s(flags: ReplayFlags, spec: Spec, recorded: Trace) -> float:
+    if not spec.schedules:
+        return 0.0
+    if (epoch_s := flags.start_s or recorded.epoch_s) is None:
+        raise InputError(
+            f"{flags.trace}: the policy has schedules, and the trace has no dates; "
+            "say when it starts, as in --start 2025-01-30T08:00+01:00"
         )
-    if rates_by_minute(scenario.trace).max() > (most := spec.max_replicas * server.max_requests_per_s):
-        notes.append(
-            f"The busiest minute is above the {format_rate(most)} that {spec.max_replicas} replicas can serve: "
-            "raise maxReplicas, or scale the trace with --peak-rate."
-        )
-    if scenario.trace.duration_s < scenario.cluster.cold_start_s:
-        notes.append("The trace is shorter than the cold start, so no added replica becomes Ready in time.")
-    return notes
+    return epoch_s
 
 
 def _check_length(flags: ReplayFlags, trace: Trace) -> None:
@@ -83,11 +97,11 @@ def _scaled(flags: ReplayFlags, trace: Trace) -> Trace:
     return RateTrace(edges_s, factor * rates_by_minute(trace))
 
 
-def _check_load(flags: ReplayFlags, trace: Trace) -> None:
+def _check_load(flags: ReplayFlags, trace: Trace, cost: int) -> None:
     fix = "scale it down with --peak-rate or --scale"
     before = trace.requests_before(np.append(np.arange(0.0, trace.duration_s, flags.tick_s), trace.duration_s))
     limit, when = (MAX_COMPARED_REQUESTS, " with --compare") if flags.compare else (MAX_REQUESTS, "")
-    if before[-1] > limit:
+    if before[-1] > (limit := limit // cost):
         raise InputError(
             f"{flags.trace}: the trace has {before[-1]:,.0f} requests, over the limit of {limit:,}{when}; "
             f"cut it, or {fix}"
@@ -99,6 +113,6 @@ def _check_load(flags: ReplayFlags, trace: Trace) -> None:
         )
 
 
-def _enough_for_the_first_minute(flags: ReplayFlags, spec: Spec, trace: Trace) -> int:
-    needed = float(rates_by_minute(trace)[0]) / (_INITIAL_UTILISATION * flags.server.max_requests_per_s)
-    return min(spec.max_replicas, max(spec.min_warm_replicas, math.ceil(round(needed, 6))))
+def _enough_for_the_first_minute(server: ServerModel, spec: Spec, trace: Trace) -> int:
+    needed = float(rates_by_minute(trace)[0]) / (_INITIAL_UTILISATION * server.max_requests_per_s)
+    return min(spec.max_replicas, max(1, spec.min_warm_replicas, math.ceil(round(needed, 6))))

@@ -2,13 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
-from warmline.sim.peers.roster import CLAIRVOYANT, PEERS, Peer
-from warmline.sim.peers.tuning import TUNING_STEPS, tune
-from warmline.sim.replay import Contestant, Result, Scenario
+from warmline.sim.llm.fleet import LlmScenario
+from warmline.sim.llm.peers import LLM_PEERS
+from warmline.sim.peers.roster import CLAIRVOYANT, PEERS, BasePeer
+from warmline.sim.peers.tuning import TUNING_STEPS, search, tune
+from warmline.sim.replay import AnyScenario, Result, Scaler
 
 WARMLINE_KEY = "warmline"
-RIVALS = (*PEERS, CLAIRVOYANT)
+# For a language model: targets tried for each doubling, over the range and near the best, and about how many in all.
+_COARSE, _FINE, _SEARCH_RUNS = 1, 12, 38
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,23 +28,30 @@ class Entry:
     target_unit: str | None = None
 
 
-def warmline_entry(scenario: Scenario, result: Result) -> Entry:
+def rivals_in(scenario: AnyScenario) -> tuple[BasePeer[Any], ...]:
+    return LLM_PEERS if isinstance(scenario, LlmScenario) else (*PEERS, CLAIRVOYANT)
+
+
+def warmline_entry(scenario: AnyScenario, result: Result) -> Entry:
     return Entry(WARMLINE_KEY, "Warmline", result, _meets_slo(scenario, result))
 
 
-def tuned_entry(peer: Peer, scenario: Scenario, on_progress: Callable[[float], object]) -> Entry:
+def tuned_entry(peer: BasePeer[Any], scenario: AnyScenario, on_progress: Callable[[float], object]) -> Entry:
     """`on_progress` gets the share of the search that is done."""
-    runs = 0
+    runs, is_noisy = 0, isinstance(scenario, LlmScenario)
+    # No peer goes to zero.
+    scenario = replace(scenario, min_replicas=max(1, scenario.min_replicas))
 
-    def build(scenario: Scenario, target: float) -> Contestant:
+    def build(scenario: AnyScenario, target: float) -> Scaler[Any]:
         nonlocal runs
-        on_progress(runs / (TUNING_STEPS + 1))
+        on_progress(min(1.0, runs / (_SEARCH_RUNS if is_noisy else TUNING_STEPS + 1)))
         runs += 1
         return peer.build(scenario, target)
 
-    tuned = tune(replace(peer, build=build), scenario)
+    counted = replace(peer, build=build)
+    tuned = search(counted, scenario, _COARSE, _FINE) if is_noisy else tune(counted, scenario)
     return Entry(peer.key, peer.title, tuned.result, _meets_slo(scenario, tuned.result), tuned.target, peer.unit)
 
 
-def _meets_slo(scenario: Scenario, result: Result) -> bool:
+def _meets_slo(scenario: AnyScenario, result: Result) -> bool:
     return result.attainment >= scenario.percentile / 100

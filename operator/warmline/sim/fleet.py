@@ -54,7 +54,7 @@ class Fleet(BaseFleet):
         # The mean count of requests inside the pods during the last step.
         self.concurrency = 0.0
         self._bin_middles_s = layout.latency_bin_middles_s(slo_s)
-        super().__init__(trace, cluster, replicas=replicas, seed=seed, scored_from_s=scored_from_s)
+        super().__init__(trace, cluster, replicas=replicas, seed=seed, scored_from_s=scored_from_s, gpus=server.gpus)
 
     def advance(self, end_s: float) -> None:
         start_s, requests_s = self.now_s, 0.0

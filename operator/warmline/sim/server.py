@@ -20,6 +20,7 @@ class ServerModel:
     timeout_s: float = math.inf
     # Whether the pods serve latency summaries.
     summaries: bool = False
+    gpus: float = 1.0
 
     @property
     def max_requests_per_s(self) -> float:

@@ -11,6 +11,7 @@ from warmline.core.decision import Decision
 from warmline.core.observation import Observation, Pod, PodLoad, PodStart
 from warmline.sim import layout
 from warmline.sim.fleet import Fleet
+from warmline.sim.gateway import Gateway
 from warmline.sim.pods import SimPod
 from warmline.sim.replay import FleetT
 
@@ -21,35 +22,41 @@ Slots = np.typing.NDArray[np.int64]
 
 
 class BaseWarmline(ABC, Generic[FleetT]):
-    def __init__(self, policy: Spec, tick_s: float = 15.0) -> None:
+    def __init__(self, policy: Spec, tick_s: float = 15.0, epoch_s: float = 0.0) -> None:
+        """`epoch_s` is the trace's start in seconds since 1970, which only schedules need."""
         self.tick_s = tick_s
         self.state = State()
         self.last_decision: Decision | None = None
-        self._policy = policy
+        self._policy, self._epoch_s = policy, epoch_s
+        self._gateway = Gateway() if policy.wake else None
         # By pod number: the latest scrape that was read, and the pod as it was then observed.
         self._seen: dict[int, tuple[Scrape | None, Pod]] = {}
 
     def decide(self, fleet: FleetT) -> tuple[int, str]:
-        self.last_decision, self.state = decide(self._policy, self.state, self.observe(fleet), fleet.now_s)
+        now_s = self._epoch_s + fleet.now_s
+        self.last_decision, self.state = decide(self._policy, self.state, self.observe(fleet), now_s)
         return self.last_decision.desired_replicas, self.last_decision.reason.value
 
     def observe(self, fleet: FleetT) -> Observation:
         slots = np.array([pod.slot for pod in fleet.pods], np.int64)
         counts = fleet.states["scrape_count"][slots]
         latest = self._read(fleet, slots, (counts - 1) % fleet.scrapes.shape[1])
+        for scrape in latest:
+            scrape[0] += self._epoch_s
         self._seen = {
             pod.number: self._observe_pod(pod, scrape if count else None, fleet.now_s)
             for pod, count, scrape in zip(fleet.pods, counts.tolist(), latest, strict=True)
         }
         pods = tuple(pod for _, pod in self._seen.values())
-        return Observation(len(fleet.pods), pods, self.tick_s, gpus_per_replica=fleet.gpus_per_replica)
+        wake = self._gateway.read(fleet, self._epoch_s + fleet.now_s) if self._gateway else None
+        return Observation(len(pods), pods, self.tick_s, gpus_per_replica=fleet.gpus_per_replica, wake=wake)
 
     @abstractmethod
     def _read(self, fleet: FleetT, slots: Slots, rows: Slots) -> list[Scrape]:
         """These rows of these pods' scrapes, each with its time first."""
 
     @abstractmethod
-    def _load_between(self, before: Scrape, after: Scrape) -> PodLoad: ...
+    def _load_between(self, before: Scrape, after: Scrape) -> PodLoad | None: ...
 
     def _observe_pod(self, pod: SimPod, scrape: Scrape | None, now_s: float) -> tuple[Scrape | None, Pod]:
         before, last = self._seen.get(pod.number, (None, None))
@@ -60,8 +67,9 @@ class BaseWarmline(ABC, Generic[FleetT]):
             name, start = last.name, last.start
         else:
             # The API server gives whole seconds.
-            created_s, name = pod.created_s // 1, f"pod-{pod.number}"
-            start = PodStart(created_s, created_s, created_s, pod.ready_s // 1 if is_ready else None)
+            created_s, ready_s = (self._epoch_s + pod.created_s) // 1, (self._epoch_s + pod.ready_s) // 1
+            name = f"pod-{pod.number}"
+            start = PodStart(created_s, created_s, created_s, ready_s if is_ready else None)
         load = self._load_between(before, scrape) if before and scrape else None
         return scrape, Pod(name, name, "simulated", start, load)
 

@@ -16,7 +16,7 @@ class LlmWarmline(BaseWarmline[LlmFleet]):
         scrapes: list[Scrape] = fleet.scrapes[slots, rows].reshape(-1, _WIDTH * layout.METRICS_SHAPE[0]).tolist()
         return scrapes
 
-    def _load_between(self, before: Scrape, after: Scrape) -> PodLoad:
+    def _load_between(self, before: Scrape, after: Scrape) -> PodLoad | None:
         change = list(map(sub, after, before))
         first_token = _histogram(change, layout.FIRST_TOKEN)
         # There are no failures: vLLM counts neither a client that gives up nor a request that is too long.

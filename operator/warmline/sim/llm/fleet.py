@@ -8,7 +8,10 @@ from warmline.sim.llm import kernel, layout
 from warmline.sim.llm.model import EngineModel, Objectives
 from warmline.sim.pods import LONGEST_STEP_S, BaseFleet, kept_scrapes, time_at_share_s
 from warmline.sim.replay import BaseScenario
+from warmline.sim.tables.errors import InputError
 from warmline.sim.trace import RateTrace, Sizes
+
+_MOST_QUEUE_BYTES = 2**29
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,11 @@ class LlmFleet(BaseFleet):
         arrivals = (times_s, self._sizes.prompts[rows], self._sizes.outputs[rows], self._route_random.random(len(rows)))
         first = 0
         while True:
+            if self._queues.nbytes > _MOST_QUEUE_BYTES:
+                raise InputError(
+                    f"{self._requests_inside:,} requests are queued after {self.now_s:,.0f} s, too many to simulate; "
+                    "start with more replicas, scale the trace down, or shorten --timeout"
+                )
             arrays = (self.states, self._queues, self._running, self._metrics, self.scrapes)
             first = kernel.route(arrivals, first, end_s, self._order, len(self.pods), self._common, arrays)
             if first < 0:

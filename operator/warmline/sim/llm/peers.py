@@ -72,7 +72,7 @@ def enough_replicas(scenario: LlmScenario, first_s: float) -> int:
         edges_s = np.append(trace.edges_s[:-1][trace.edges_s[:-1] < first_s], min(first_s, trace.duration_s))
         trace = RateTrace(edges_s, trace.requests_per_s[: len(edges_s) - 1], trace.burst)
     else:
-        trace = RequestTrace(trace.arrivals_s[: trace.arrivals_s.searchsorted(first_s)])
+        trace = RequestTrace(trace.arrivals_s[: max(1, trace.arrivals_s.searchsorted(first_s))])
 
     def attainment(count: int) -> float:
         return replay(

@@ -14,8 +14,10 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 
 from warmline.api.duration import format_duration
 from warmline.sim.compare import WARMLINE_KEY, Entry
+from warmline.sim.llm.fleet import LlmScenario
 from warmline.sim.replay import Scenario, Tick
 from warmline.sim.report.downsample import keep_extremes
+from warmline.sim.report.objectives import objectives_of
 from warmline.sim.report.summary import format_share
 
 _BUCKETS = 800
@@ -40,8 +42,8 @@ _STYLE: Any = {
 }
 
 
-def timeline_svg(ticks: Sequence[Tick], scenario: Scenario) -> str:
-    duration_s = scenario.trace.duration_s
+def timeline_svg(ticks: Sequence[Tick], scenario: Scenario | LlmScenario) -> str:
+    duration_s, objectives = scenario.trace.duration_s, objectives_of(scenario)
     unit, unit_s = next(
         (pair for pair in (("Days", 86400), ("Hours", 3600), ("Minutes", 60)) if duration_s >= 3 * pair[1]),
         ("Seconds", 1),
@@ -52,19 +54,22 @@ def timeline_svg(ticks: Sequence[Tick], scenario: Scenario) -> str:
         axes.plot(*keep_extremes(times, np.array(values, np.float64), _BUCKETS), **style)
 
     with matplotlib.rc_context(_STYLE):
-        figure = Figure((_WIDTH_INCHES, 8.2), layout="constrained")
-        load, replicas, latency, misses = figure.subplots(4, sharex=True, height_ratios=(3, 3, 3, 1.6))
+        figure = Figure((_WIDTH_INCHES, 6 + 2.2 * len(objectives)), layout="constrained")
+        heights = (3, 3, *[3] * len(objectives), 1.6)
+        load, replicas, *timed, misses = figure.subplots(len(heights), sharex=True, height_ratios=heights)
         # Nothing has arrived yet at the first tick.
         draw(load, [math.nan] + [tick.requests_per_s for tick in ticks[1:]], color=_BLUE)
         load.set(title="Load", ylabel="Requests a second")
         draw(replicas, [tick.ready_replicas for tick in ticks], color=_BLUE, drawstyle="steps-post", label="Ready")
         draw(replicas, [tick.desired_replicas for tick in ticks], color=_WARM, drawstyle="steps-post", label="Desired")
         replicas.set(title="Replicas", ylabel="Count")
-        # Dots too, since a tick between two without requests has no line.
-        draw(latency, [tick.latency_s for tick in ticks], color=_BLUE, marker=".", markersize=1.5)
-        latency.axhline(scenario.slo_s, color=_WARM, linestyle="--", label=f"SLO, {format_duration(scenario.slo_s)}")
-        latency.set(title=f"Latency of the requests served in each tick, p{scenario.percentile:g}")
-        _scale_latency(latency, any(tick.latency_s > 4 * scenario.slo_s for tick in ticks), scenario.slo_s)
+        for axes, objective in zip(timed, objectives, strict=True):
+            times_s, slo_s = [getattr(tick, objective.tick_field) for tick in ticks], objective.target_s
+            # Dots too, since a tick between two without requests has no line.
+            draw(axes, times_s, color=_BLUE, marker=".", markersize=1.5)
+            axes.axhline(slo_s, color=_WARM, linestyle="--", label=f"SLO, {format_duration(slo_s)}")
+            axes.set(title=f"{objective.title} of the requests served in each tick, p{scenario.percentile:g}")
+            _scale_latency(axes, any(time_s > 4 * slo_s for time_s in times_s), slo_s)
         draw(misses, [tick.misses for tick in ticks], color=_WARM)
         misses.set(title="Late or failed", ylabel="Requests a tick", xlabel=f"{unit} from the start")
         misses.set_xlim(0, duration_s / unit_s)
@@ -72,7 +77,7 @@ def timeline_svg(ticks: Sequence[Tick], scenario: Scenario) -> str:
             axes.set_ylim(0, max(axes.get_ylim()[1], 0 if axes is load else 1))
         for axes in (replicas, misses):
             axes.yaxis.set_major_locator(MaxNLocator("auto", integer=True))
-        for axes in (replicas, latency):
+        for axes in (replicas, *timed):
             axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0)
         figure.align_ylabels()
         return _to_svg(figure, "timeline")
@@ -114,6 +119,9 @@ def cost_svg(entries: Sequence[Entry], percentile: float) -> str:
 
 
 def _scale_cost(axes: Axes, gpu_hours: Sequence[float]) -> None:
+    if min(gpu_hours) == 0:
+        axes.set(xlim=(0, 1.08 * max(gpu_hours) or 1), xlabel="GPU-hours")
+        return
     # One very dear contestant would squeeze the close ones together on an even scale.
     low, high = min(gpu_hours) / 1.08, max(gpu_hours) * 1.08
     axes.set(xscale="log", xlim=(low, high), xlabel="GPU-hours (log scale)")

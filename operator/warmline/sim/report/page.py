@@ -31,13 +31,9 @@ tbody tr:first-child { font-weight: 600; }
 
 def as_html(summary: Summary) -> str:
     title = escape(f"Warmline replay: {summary.policy_name}")
-    header, *rows = summary.table()
+    tables = "\n".join(_table(summary, rows) for rows in (summary.table(), summary.objective_table()) if rows)
     settings = "".join(f"<dt>{escape(name)}</dt><dd>{escape(text)}</dd>" for name, text in summary.settings())
     notes = "".join(f'<p class="note">{escape(note)}</p>' for note in summary.notes)
-    body_rows = "\n".join(
-        f'<tr class="{"met" if entry.meets_slo else "missed"}">{_cells("td", row)}</tr>'
-        for entry, row in zip(summary.entries, rows, strict=True)
-    )
     invitation = "" if summary.rivals else " Run with --compare to add other autoscalers."
     return f"""<!doctype html>
 <html lang="en">
@@ -63,17 +59,26 @@ def as_html(summary: Summary) -> str:
 <div class="wide" role="img" aria-label="GPU-hours against attainment; the table below has the figures">
 {cost_svg(summary.entries, summary.scenario.percentile)}
 </div>
-<div class="wide">
+{tables}
+</body>
+</html>
+"""
+
+
+def _table(summary: Summary, table: list[list[str]]) -> str:
+    header, *rows = table
+    body_rows = "\n".join(
+        f'<tr class="{"met" if entry.meets_slo else "missed"}">{_cells("td", row)}</tr>'
+        for entry, row in zip(summary.entries, rows, strict=True)
+    )
+    return f"""<div class="wide">
 <table>
 <thead><tr>{_cells("th", header)}</tr></thead>
 <tbody>
 {body_rows}
 </tbody>
 </table>
-</div>
-</body>
-</html>
-"""
+</div>"""
 
 
 def _cells(tag: str, texts: Sequence[str]) -> str:

@@ -5,10 +5,8 @@ import io
 import json
 import math
 import textwrap
-from collections.abc import Sequence
 
 from warmline.sim.compare import Entry
-from warmline.sim.replay import Tick
 from warmline.sim.report.summary import Summary
 
 _WORD_COLUMNS = {"Contestant", "SLO", "Target"}
@@ -19,7 +17,7 @@ def as_text(summary: Summary) -> str:
     paragraphs = [
         "\n".join(f"{name:<9}{text}" for name, text in summary.settings()),
         summary.verdict,
-        _align(summary.table()),
+        *(_align(table) for table in (summary.table(), summary.objective_table()) if table),
         "\n".join(
             textwrap.fill(text, _PROSE_WIDTH, break_on_hyphens=False) for text in (*summary.notes, *summary.caveats)
         ),
@@ -29,29 +27,42 @@ def as_text(summary: Summary) -> str:
 
 def as_json(summary: Summary) -> str:
     scenario = summary.scenario
-    fields = _figures(summary.warmline) | {
+    fields = _figures(summary.warmline, summary) | {
         "simulated": True,
         "policy": summary.policy_name,
-        "slo_latency_s": scenario.slo_s,
+        "slo_latency_s": next((each.target_s for each in summary.objectives if each.name == "latency"), None),
         "slo_percentile": scenario.percentile,
         "duration_s": scenario.trace.duration_s,
         "initial_replicas": scenario.initial_replicas,
+        "gpus_per_replica": scenario.server.gpus,
         "seed": scenario.seed,
         "notes": [*summary.notes, *summary.caveats],
     }
     if summary.rivals:
         fields["peers"] = [
             {"key": entry.key, "name": entry.title, "target": entry.target, "target_unit": entry.target_unit}
-            | _figures(entry)
+            | _figures(entry, summary)
             for entry in summary.rivals
         ]
     return json.dumps(fields, indent=2, allow_nan=False)
 
 
-def as_csv(timeline: Sequence[Tick]) -> str:
+def as_csv(summary: Summary) -> str:
+    token_times = ("first_token_s", "per_output_token_s") if summary.has_tokens else ()
     out = io.StringIO()
     writer = csv.writer(out, lineterminator="\n")
-    writer.writerow(["time_s", "desired_replicas", "ready_replicas", "reason", "requests_per_s", "latency_s", "misses"])
+    writer.writerow(
+        [
+            "time_s",
+            "desired_replicas",
+            "ready_replicas",
+            "reason",
+            "requests_per_s",
+            "latency_s",
+            "misses",
+            *token_times,
+        ]
+    )
     writer.writerows(
         (
             f"{tick.time_s:.12g}",
@@ -59,15 +70,20 @@ def as_csv(timeline: Sequence[Tick]) -> str:
             tick.ready_replicas,
             tick.reason,
             f"{tick.requests_per_s:.6g}",
-            "" if math.isnan(tick.latency_s) else f"{tick.latency_s:.4g}",
+            _time_cell(tick.latency_s),
             tick.misses,
+            *(_time_cell(getattr(tick, name)) for name in token_times),
         )
-        for tick in timeline
+        for tick in summary.warmline.result.timeline
     )
     return out.getvalue()
 
 
-def _figures(entry: Entry) -> dict[str, object]:
+def _time_cell(time_s: float) -> str:
+    return "" if math.isnan(time_s) else f"{time_s:.4g}"
+
+
+def _figures(entry: Entry, summary: Summary) -> dict[str, object]:
     result = entry.result
     return {
         "requests": result.requests,
@@ -77,6 +93,16 @@ def _figures(entry: Entry) -> dict[str, object]:
         "misses": result.misses,
         "worst_hour_attainment": result.worst_hour_attainment,
         "replica_changes": result.replica_changes,
+        "objectives": [
+            {
+                "name": each.name,
+                "target_s": each.target_s,
+                "attainment": result.objective_attainments[each.place],
+                "misses": result.objective_misses[each.place],
+                "meets_slo": result.objective_attainments[each.place] >= summary.scenario.percentile / 100,
+            }
+            for each in summary.objectives
+        ],
     }
 
 

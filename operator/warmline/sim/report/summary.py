@@ -4,24 +4,30 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from warmline.api.duration import format_duration
 from warmline.sim.compare import Entry
+from warmline.sim.llm.fleet import LlmScenario
+from warmline.sim.llm.peers import most_requests_per_s
 from warmline.sim.replay import Scenario
+from warmline.sim.report.objectives import Objective, objectives_of
 from warmline.sim.trace import RateTrace, rates_by_minute
 
 SIMULATED = "These figures are simulated, not measured."
 ABOUT_PEERS = (
     "The peers are models of published rules, not the programs themselves. Each has the cheapest target that a search "
-    "found to meet the SLO on this very run, or else its most generous one. Clairvoyant is told the future: it is a "
-    "yardstick, not a proven optimum."
+    "found to meet the SLO on this very run, or else its most generous one."
 )
+ABOUT_CLAIRVOYANT = " Clairvoyant is told the future: it is a yardstick, not a proven optimum."
+ABOUT_ENGINE = "The engine is a model of vLLM's scheduler with no prefix cache, and has not been checked on a GPU."
 
 
 @dataclass(frozen=True, slots=True)
 class Summary:
     policy_name: str
     trace_name: str
-    scenario: Scenario
+    scenario: Scenario | LlmScenario
     tick_s: float
     warmline: Entry
     rivals: Sequence[Entry] = ()
@@ -34,25 +40,39 @@ class Summary:
         return [self.warmline, *sorted(self.rivals, key=lambda entry: (not entry.meets_slo, entry.result.gpu_hours))]
 
     @property
+    def has_tokens(self) -> bool:
+        return isinstance(self.scenario, LlmScenario)
+
+    @property
+    def objectives(self) -> list[Objective]:
+        return objectives_of(self.scenario)
+
+    @property
     def slo(self) -> str:
-        return f"{self.scenario.percentile:g}% within {format_duration(self.scenario.slo_s)}"
+        return f"{self.scenario.percentile:g}% within {' and '.join(map(self._name, self.objectives))}"
 
     @property
     def verdict(self) -> str:
         result = self.warmline.result
+        shares = [format_share(result.objective_attainments[each.place]) for each in self.objectives]
+        shares[0] += f" of {result.requests:,} requests"
+        parts = (f"{share} within {self._name(each)}" for share, each in zip(shares, self.objectives, strict=True))
         return (
-            f"Warmline {'meets' if self.warmline.meets_slo else 'misses'} the SLO: {format_share(result.attainment)} "
-            f"of {result.requests:,} requests within {format_duration(self.scenario.slo_s)}, "
+            f"Warmline {'meets' if self.warmline.meets_slo else 'misses'} the SLO: {', '.join(parts)}, "
             f"on {result.gpu_hours:,.2f} GPU-hours."
         )
 
     @property
     def caveats(self) -> list[str]:
-        return [SIMULATED, ABOUT_PEERS] if self.rivals else [SIMULATED]
+        about_peers = [ABOUT_PEERS + ("" if self.has_tokens else ABOUT_CLAIRVOYANT)] if self.rivals else []
+        return [SIMULATED, *[ABOUT_ENGINE] * self.has_tokens, *about_peers]
+
+    def _name(self, objective: Objective) -> str:
+        return str(objective) if self.has_tokens else format_duration(objective.target_s)
 
     def settings(self) -> list[tuple[str, str]]:
         scenario = self.scenario
-        trace, server, cluster = scenario.trace, scenario.server, scenario.cluster
+        trace, cluster = scenario.trace, scenario.cluster
         arrivals = "Poisson arrivals" if isinstance(trace, RateTrace) else "recorded arrivals"
         spread = f" give or take {cluster.cold_start_spread:.0%}" if cluster.cold_start_spread else ""
         return [
@@ -66,11 +86,7 @@ class Summary:
                 f"{self.trace_name}: {format_duration(trace.duration_s)} of {arrivals}, "
                 f"{format_rate(float(rates_by_minute(trace).max()))} in the busiest minute",
             ),
-            (
-                "Replica",
-                f"a batch of b takes {server.alpha_s * 1000:g}ms x b + {server.beta_s * 1000:g}ms, "
-                f"b up to {server.max_batch}; at most {format_rate(server.max_requests_per_s)} on one GPU",
-            ),
+            *_describe_server(scenario),
             (
                 "Cluster",
                 f"cold start {format_duration(cluster.cold_start_s)}{spread}, "
@@ -91,12 +107,51 @@ class Summary:
                     format_share(result.attainment),
                     format_share(result.worst_hour_attainment),
                     f"{result.gpu_hours:,.2f}",
-                    f"{result.gpu_hours / self.warmline.result.gpu_hours:.2f}",
+                    f"{result.gpu_hours / own:.2f}" if (own := self.warmline.result.gpu_hours) else "",
                     f"{result.replica_changes:,}",
                     "none" if entry.target is None else f"{entry.target:g} {entry.target_unit}",
                 ]
             )
         return rows if self.rivals else [[*row[:5], row[6]] for row in rows]
+
+    def objective_table(self) -> list[list[str]]:
+        """As `table`, for each objective by itself. Empty where there is only one."""
+        if len(self.objectives) == 1:
+            return []
+        rows = [["Contestant", "SLO", *(each.title for each in self.objectives)]]
+        for entry in self.entries:
+            shares = (format_share(entry.result.objective_attainments[each.place]) for each in self.objectives)
+            rows.append([entry.title, "met" if entry.meets_slo else "MISSED", *shares])
+        return rows
+
+
+def _describe_server(scenario: Scenario | LlmScenario) -> list[tuple[str, str]]:
+    gpus = "one GPU" if scenario.server.gpus == 1 else f"{scenario.server.gpus:g} GPUs"
+    if isinstance(scenario, Scenario):
+        server = scenario.server
+        batch = f"a batch of b takes {server.alpha_s * 1000:g}ms x b + {server.beta_s * 1000:g}ms"
+        return [
+            (
+                "Replica",
+                f"{batch}, b up to {server.max_batch}; at most {format_rate(server.max_requests_per_s)} on {gpus}",
+            )
+        ]
+    engine, (prompts, outputs) = scenario.server, scenario.sizes
+    [prefill_s] = engine.timings.prefill.at(np.array([engine.step_tokens], float))
+    alone_s, full_s = engine.timings.decode.at(np.array([1, engine.max_running], float))
+    return [
+        ("Tokens", f"{prompts.mean():,.0f} in a prompt and {outputs.mean():,.0f} in an output, on average"),
+        (
+            "Replica",
+            f"{engine.kv_cache_tokens:,} tokens of KV cache; "
+            f"at most {format_rate(most_requests_per_s(scenario))} on {gpus}",
+        ),
+        (
+            "Step",
+            f"{prefill_s * 1000:.4g}ms to prefill {engine.step_tokens:,} tokens; "
+            f"{alone_s * 1000:.4g}ms to decode for one request, {full_s * 1000:.4g}ms for {engine.max_running:,}",
+        ),
+    ]
 
 
 def format_share(share: float) -> str:

@@ -78,6 +78,10 @@ def find_load_columns(
     return found, values
 
 
+def counts_requests(column: Column) -> bool:
+    return _named_values(column) is not None
+
+
 def _named_values(column: Column) -> Values | None:
     words = set(column.words)
     units = {UNIT_OF_WORD[word] for word in words if word in UNIT_OF_WORD}

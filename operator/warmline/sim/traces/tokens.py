@@ -9,7 +9,7 @@ from warmline.sim.tables.numbers import read_numbers
 from warmline.sim.tables.read import read_table
 from warmline.sim.tables.table import Column, Table
 from warmline.sim.trace import Floats, RequestTrace, Sizes
-from warmline.sim.traces.columns import find_time_column, is_time_name
+from warmline.sim.traces.columns import counts_requests, find_time_column, is_time_name
 from warmline.sim.traces.options import TraceOptions
 from warmline.sim.traces.read import read_trace_documents, request_trace
 from warmline.sim.traces.times import read_times_s
@@ -38,7 +38,9 @@ def read_token_trace(path: Path | str, options: TraceOptions | None = None) -> t
 def _read_log(table: Table, options: TraceOptions) -> Floats:
     prompts = _find_column(table, "prompt", options.prompt_column)
     outputs = _find_column(table, "output", options.output_column)
-    time_column, _ = find_time_column(table, options)
+    time_column, rest = find_time_column(table, options)
+    if options.values != "none" and (count := next(filter(counts_requests, rest), None)):
+        raise table.fault(f"{count.label} suggests sums by interval; if each row is one request, give --values none")
     if len({time_column.number, prompts.number, outputs.number}) < 3:
         raise table.fault("the time, the prompt and the output must be three different columns")
     if options.time_unit is None and {column.name for column in table.columns} == _MOONCAKE:

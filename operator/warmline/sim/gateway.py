@@ -1,0 +1,31 @@
+"""The gateway in front of a simulated fleet, as a wake source."""
+
+from collections import deque
+
+from warmline.core.wake_reading import WakeReading
+from warmline.sim.pods import BaseFleet
+
+_RATE_TICKS = 4
+
+
+class Gateway:
+    """It counts every request, also those that found no Ready pod."""
+
+    def __init__(self) -> None:
+        # (time, count) at each tick: those that a scrape has not yet shown, and the latest that it has.
+        self._unseen: deque[tuple[float, int]] = deque()
+        self._seen: deque[tuple[float, int]] = deque(maxlen=_RATE_TICKS + 1)
+        self._last_request_s: float | None = None
+
+    def read(self, fleet: BaseFleet, now_s: float) -> WakeReading:
+        self._unseen.append((now_s, int(fleet.totals["arrived"])))
+        # On average the latest scrape is half an interval old.
+        while self._unseen[0][0] <= now_s - fleet.cluster.scrape_interval_s / 2:
+            time_s, count = self._unseen.popleft()
+            if self._seen and count > self._seen[-1][1]:
+                self._last_request_s = time_s
+            self._seen.append((time_s, count))
+        if len(self._seen) < 2:
+            return WakeReading()
+        (first_s, first), (last_s, last) = self._seen[0], self._seen[-1]
+        return WakeReading(self._last_request_s, (last - first) / (last_s - first_s))
