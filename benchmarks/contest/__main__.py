@@ -1,12 +1,14 @@
-"""Runs the whole benchmark, rewrites the manual's tables and plot, and exits 1 if a target is missed."""
+"""Runs the Triton, language-model and budget cases, rewrites the manual's tables and plot, and exits 1 if a target is missed."""
 
 import sys
 import time
 
+from benchmarks import budget
 from benchmarks.contest.cases import TRACES
 from benchmarks.contest.plot import draw
 from benchmarks.contest.schedule import run_all
 from benchmarks.contest.tables import all_tables, verdicts
+from benchmarks.llm import __main__ as llm
 from benchmarks.pages import DOCS, write_tables
 
 
@@ -14,6 +16,13 @@ def main() -> int:
     if not TRACES.is_dir():
         print(f"The public traces are not in {TRACES}. docs/benchmark.md says where to get them.", file=sys.stderr)
         return 2
+    are_met = {"Triton": _run_triton(), "language-model": llm.main([]) == 0, "budget": budget.run()}
+    for name, is_met in are_met.items():
+        print(f"The {name} targets are {'met' if is_met else 'NOT met'}.")
+    return 0 if all(are_met.values()) else 1
+
+
+def _run_triton() -> bool:
     started_s = time.monotonic()
     results = run_all()
     tables = all_tables(results)
@@ -22,7 +31,7 @@ def main() -> int:
     )
     write_tables(DOCS / "benchmark.md", tables)
     draw(results, DOCS / "benchmark.svg")
-    return 0 if all(is_met for *_, is_met in verdicts(results)) else 1
+    return all(is_met for *_, is_met in verdicts(results))
 
 
 if __name__ == "__main__":
