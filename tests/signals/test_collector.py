@@ -1,3 +1,5 @@
+from dataclasses import fields, replace
+
 from tests.core.builders import pod
 from tests.signals.test_triton import counters
 from warmline.api.reasons import Reason
@@ -80,3 +82,12 @@ def test_a_counter_reset_costs_one_sample_and_is_never_read_as_load():
     rig.see(100, 95, 1000)
     assert rig.see(115, 110, 30)[0] is None
     assert rig.see(130, 125, 130)[0].requests == 100
+
+
+def test_a_pod_keeps_every_field_that_the_signals_do_not_fill_in():
+    rig, plain = Rig(), pod(0)
+    rig.see(100, 95, 1000)
+    filled = ("load", "engine_activity", "gpus")
+    kept = {each.name: (each.name,) for each in fields(plain) if each.name not in ("name", "start", *filled)}
+    (seen,), _ = rig.collector.collect({"ml"}, {"triton"}).observe("ml", SERVER, [replace(plain, **kept)])
+    assert seen == replace(plain, **kept)

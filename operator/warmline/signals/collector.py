@@ -62,7 +62,12 @@ class Signals:
                 unmeasured.append(pod)
             else:
                 load = server_type.load_between(server, track.before, track.latest)
-            observed.append(replace(pod, load=load, engine_activity=activity, gpus=readings))
+            # Not `replace`, which takes three times as long, for each pod on each tick.
+            observed.append(
+                Pod(
+                    pod.uid, pod.name, pod.template, pod.start, load, activity, readings, pod.workers, pod.lacks_workers
+                )
+            )
 
         doubt = None
         if self.error is not None:
@@ -121,14 +126,15 @@ class Collector:
         values: defaultdict[PodKey, dict[str, dict[tuple[str, str], float]]] = defaultdict(dict)
         # One copy of each key serves all pods, whose scrapes are most of what is held between ticks.
         keys: dict[tuple[str, str], tuple[str, str]] = {}
+        namespace_label, pod_label, mark = scope.namespace_label, scope.pod_label, gpu_series.MARK
         for series in answer:
-            labels = series.labels
-            if gpu_series.MARK in labels or not math.isfinite(series.value):
+            labels, value = series.labels, series.value
+            if mark in labels or not math.isfinite(value):
                 continue
-            pod = (labels.get(scope.namespace_label, ""), labels.get(scope.pod_label, ""))
+            pod = (labels.get(namespace_label, ""), labels.get(pod_label, ""))
             if "__name__" in labels:
                 model, key = file_under(series)
-                values[pod].setdefault(model, {})[keys.setdefault(key, key)] = series.value
+                values[pod].setdefault(model, {})[keys.setdefault(key, key)] = value
             else:
                 stamps[pod] = series
         old = {namespace: self._tracks.get(namespace, {}).get(name, {}) for namespace in scope.namespaces}
@@ -156,4 +162,4 @@ def _advance(track: _Track | None, scrape: Scrape, stamp_s: float) -> _Track:
     if stamp_s - track.stamp_s < SHORTEST_INTERVAL_S:
         return track
     # The interval's length comes from Prometheus's clock alone, and only its age from ours.
-    return _Track(replace(track.latest, at_s=scrape.at_s - (stamp_s - track.stamp_s)), scrape, stamp_s)
+    return _Track(Scrape(scrape.at_s - (stamp_s - track.stamp_s), track.latest.models), scrape, stamp_s)
