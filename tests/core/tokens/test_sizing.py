@@ -160,3 +160,17 @@ def test_recent_scrapes_from_before_the_policy_give_a_capacity():
         story.now_s += 15
         seen.append((story.now_s, Observation(6, pods, 15)))
     assert with_learner(State(), learn_from(story.spec, seen, lambda: None)).knows_capacity
+
+
+def test_a_leap_in_a_short_history_is_expected_again_and_then_no_longer():
+    story = TokenStory(8)
+    story.run(4, 8)
+    leapt = story.run(6, 24)[-1].need
+    assert leapt.headroom.source == "ShortHistory"
+    assert leapt.headroom.items_per_s > 0.5 * leapt.demand.items_per_s
+    settled = story.settle(24).need
+    assert settled.headroom.items_per_s < 0.2 * settled.demand.items_per_s
+
+
+def test_limits_that_are_all_far_off_leave_throughput_to_bind():
+    assert TokenStory(10, timeToFirstToken="20s", latency="1h").settle(20).tokens.binding == "throughput"
