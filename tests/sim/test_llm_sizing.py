@@ -49,7 +49,12 @@ def check_it_holds_on_about_the_fewest(spec, scenario, slack=0.85):
     ("layout", "slo", "requests_per_s", "binding"),
     [
         ("llama2-70b/h100-80gb/4", {"timeToFirstToken": "1s"}, 35, "timeToFirstToken"),
-        ("llama2-70b/a100-80gb/4", {"timeToFirstToken": "10s", "timePerOutputToken": "150ms"}, 18, "timePerOutputToken"),
+        (
+            "llama2-70b/a100-80gb/4",
+            {"timeToFirstToken": "10s", "timePerOutputToken": "150ms"},
+            18,
+            "timePerOutputToken",
+        ),
         ("bloom-176b/a100-80gb/8", {"timeToFirstToken": "10s", "latency": "60s"}, 15, "latency"),
     ],
 )
