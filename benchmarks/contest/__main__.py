@@ -1,4 +1,4 @@
-"""Runs the Triton, language-model and budget cases, rewrites the manual's tables and plot, and exits 1 if a target is missed."""
+"""Runs the Triton, language-model and budget cases, rewrites their pages, and exits 1 if a target is missed."""
 
 import sys
 import time
