@@ -32,7 +32,7 @@ class StandIn:
     async def _pass_on(self, address: str) -> int:
         client = TritonClient(self._model)
         try:
-            return 200 if await asyncio.wait_for(client.infer(address, 1, 1), 10) else 500
+            return 200 if await asyncio.wait_for(client.infer(address, 1, 1, None), 10) else 500
         except (OSError, EOFError):
             return 502
         finally:
