@@ -1,0 +1,67 @@
+"""Scaling on tokens. The server is a stand-in: the simulator's engine, in real time, under vLLM's names."""
+
+import pytest
+
+from e2e.cluster.watching import all_scalings, eventually, next_requests, path
+from e2e.testbed.llm.pods import LanguageModel, stand_in_options
+from e2e.testbed.workload import Model
+
+REQUESTS_PER_S, OUTPUT_TOKENS = 8, 10
+
+
+def start(scene, prompt_tokens, slo):
+    """One replica under a steady load, whose speed has been learned and found to be enough."""
+    chat = LanguageModel()
+    workload = scene.workload(Model(name=chat.model), **stand_in_options(scene.bed.cluster, scene.namespace, chat))
+    load = scene.load(workload, "vllm:num_requests_running")
+    load.play([(0, REQUESTS_PER_S)], tokens=(prompt_tokens, OUTPUT_TOKENS))
+    next_requests(load, 4 * REQUESTS_PER_S)
+    spec = {"server": {"type": "vllm", "model": chat.model}, "slo": slo | {"percentile": 95}}
+    policy = scene.policy(workload, max_replicas=5, more_spec=spec)
+    eventually(lambda: "prefillTokensPerSecond" in policy.status().get("capacity", {}), "the speed to be learned")
+    next_requests(load, 10 * REQUESTS_PER_S)
+    # The first samples are few, and may have asked for a spare.
+    eventually(lambda: workload.replicas() == 1, "one replica to be enough", 240)
+    return workload, load, policy
+
+
+def objectives(policy):
+    return {each["name"]: each for each in policy.status()["slo"]["objectives"]}
+
+
+def wait_until_bound_by_first_token(policy, replicas):
+    def is_bound():
+        status = policy.status()
+        return status["slo"].get("binding") == "timeToFirstToken" and policy.workload.ready_replicas() >= replicas
+
+    eventually(is_bound, f"{replicas} Ready replicas, with the time to first token binding")
+
+
+def test_a_tighter_ttft_adds_replicas(scene):
+    slo = {"timeToFirstToken": "5s", "timePerOutputToken": "1s", "latency": "20s"}
+    workload, _, policy = start(scene, 100, slo)
+    eventually(lambda: policy.status()["slo"].get("binding") == "throughput", "no objective to bind")
+    earlier = len(all_scalings(policy))
+
+    policy.change({"slo": {"timeToFirstToken": "80ms"}})
+    wait_until_bound_by_first_token(policy, 2)
+    # The load has not changed, and nothing queues for long: only the histogram can have asked for them.
+    assert all_scalings(policy)[earlier].reason in ("Demand", "MaxReplicas")
+    seen = objectives(policy)
+    assert seen["timeToFirstToken"]["capacityItemsPerSecond"] < seen["timePerOutputToken"]["capacityItemsPerSecond"]
+    assert (seen["timePerOutputToken"]["attainmentPercent"], seen["latency"]["attainmentPercent"]) == (100, 100)
+    scene.record(f"{path(all_scalings(policy))}; {workload.ready_replicas()} Ready; {policy.decision()['message']}")
+
+
+def test_longer_prompts_add_replicas(scene):
+    _, load, policy = start(scene, 50, {"timeToFirstToken": "500ms"})
+    # The requests' tokens go from 480 a second to 3,280.
+    assert policy.decision()["demandItemsPerSecond"] < 1800
+
+    load.play([(0, REQUESTS_PER_S)], tokens=(400, OUTPUT_TOKENS))
+    wait_until_bound_by_first_token(policy, 2)
+    eventually(lambda: policy.decision()["promptTokensPerRequest"] == pytest.approx(400, rel=0.15), "the new length")
+    eventually(lambda: policy.decision()["demandItemsPerSecond"] > 1800, "demand to follow the tokens")
+    capacity = policy.status()["capacity"]
+    assert capacity["prefillTokensPerSecond"] == pytest.approx(1 / LanguageModel().prefill_token_s, rel=0.5)
+    scene.record(f"{path(all_scalings(policy))}; {capacity}; {policy.decision()['message']}")
