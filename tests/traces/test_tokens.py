@@ -19,6 +19,7 @@ def read(tmp_path):
         "TIMESTAMP,ContextTokens,GeneratedTokens\n2023-11-16 18:17:03.5,4808,10\n2023-11-16 18:17:05.0,30,1\n",
         '{"timestamp": 0, "input_length": 4808, "output_length": 10, "hash_ids": [0, 1]}\n'
         '{"timestamp": 1500, "input_length": 30, "output_length": 1, "hash_ids": [0]}\n',
+        "TIME_S,CONTEXTTOKENS,GENERATEDTOKENS\n0,4808,10\n1.5,30,1\n",
         "Completion tokens;Time (s);Prompt tokens;Total tokens\n0;1,5;30;30\n10;0;4 808;4818\n",
         "time_s,prompt_length,prompt_tokens,response_size,response_tokens\n0,9,4808,9,10\n1.5,9,30,9,1\n",
     ],

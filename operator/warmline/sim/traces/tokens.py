@@ -1,5 +1,6 @@
 """Reads a log of a language model's requests: when each came, and its prompt's and its output's tokens."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -52,15 +53,20 @@ def _read_log(table: Table, options: TraceOptions) -> Floats:
 def _find_column(table: Table, kind: str, name: str | None) -> Column:
     if name:
         return table.column(name, f"--{kind}-column")
-    found = [column for column in table.columns if _is_named(set(column.words), _KINDS[kind])]
+    found = [column for column in table.columns if _is_named(_words(column), _KINDS[kind])]
     # Beside a count of tokens, a length or a size is in characters or bytes.
-    found = [column for column in found if {"token", "tokens"} & set(column.words)] or found
+    found = [column for column in found if {"token", "tokens"} & _words(column)] or found
     if len(found) != 1:
         raise table.fault(
             f"{'several columns look' if found else 'no column looks'} like the {kind}'s tokens; give --{kind}-column. "
             "A language model's trace has a row for each request, with its time and its token counts"
         )
     return found[0]
+
+
+def _words(column: Column) -> set[str]:
+    """ContextTokens is one word once its case has been changed."""
+    return set(re.sub(r"(?<=\w)(tokens?|length)\b", r" \1", " ".join(column.words)).split())
 
 
 def _is_named(words: set[str], kinds: set[str]) -> bool:
