@@ -105,7 +105,11 @@ def test_compare_tunes_keda_on_each_signal():
     write_trace(np.arange(0, 120, 0.2))
     peers = {peer["key"]: peer for peer in figures(f"{ENGINE} --compare")["peers"]}
     assert list(peers) == ["keda-waiting", "keda-kv-cache", "keda-tokens", "static"]
-    assert peers["static"]["meets_slo"]
+    assert (peers["static"]["meets_slo"], peers["static"]["target"], peers["static"]["target_unit"]) == (
+        True,
+        1,
+        "replicas",
+    )
 
 
 @pytest.mark.parametrize(("first_s", "start"), [(0, "--start 2025-07-01T08:40+02:00"), (1_751_352_000, "")])

@@ -45,7 +45,7 @@ def test_the_policy_is_found(policy_of, text, encoding):
 
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("policy*.yaml")), ids=lambda path: path.name)
 def test_an_example_is_read(path):
-    assert read_policy(path).spec.server.type == "triton"
+    assert f"type: {read_policy(path).spec.server.type}" in path.read_text()
 
 
 def test_one_of_several_policies_is_chosen_by_name(policy_of):

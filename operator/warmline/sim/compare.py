@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from warmline.sim.llm.fleet import LlmScenario
-from warmline.sim.llm.peers import LLM_PEERS
+from warmline.sim.llm.peers import LLM_PEERS, STATIC
 from warmline.sim.peers.roster import CLAIRVOYANT, PEERS, BasePeer
 from warmline.sim.peers.tuning import TUNING_STEPS, search, tune
 from warmline.sim.replay import AnyScenario, Result, Scaler
@@ -50,7 +50,9 @@ def tuned_entry(peer: BasePeer[Any], scenario: AnyScenario, on_progress: Callabl
 
     counted = replace(peer, build=build)
     tuned = search(counted, scenario, _COARSE, _FINE) if is_noisy else tune(counted, scenario)
-    return Entry(peer.key, peer.title, tuned.result, _meets_slo(scenario, tuned.result), tuned.target, peer.unit)
+    # It is searched by the count's inverse, as a higher target must ask more of each replica.
+    target, unit = (round(1 / tuned.target), "replicas") if peer is STATIC else (tuned.target, peer.unit)
+    return Entry(peer.key, peer.title, tuned.result, _meets_slo(scenario, tuned.result), target, unit)
 
 
 def _meets_slo(scenario: AnyScenario, result: Result) -> bool:
