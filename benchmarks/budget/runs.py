@@ -13,11 +13,11 @@ from warmline.sim.peers.planners import Static
 from warmline.sim.replay import replay
 
 # With no limit, the three hold 31 GPUs at most at one time, and their own peaks add up to 43.
-BUDGETS_GPUS = {"comfortable": 32, "tight": 26}
-SHARED, EVEN, TUNED, ALWAYS_ON = "GPUBudget", "even shares", "tuned shares", "tuned shares, always on"
+BUDGETS_GPUS = {"comfortable": 30, "tight": 26}
+SHARED, EVEN, TUNED, ALWAYS_ON = "GPUBudget", "even shares", "tuned for priority", "tuned for fewest misses, always on"
 SLO_SHARE = 0.99
-# Fewer lose most of a day's requests, and more hold every peak.
-_SHARES_REPLICAS = range(3, 15)
+# Fewer lose most of a day's requests, and each service holds its SLO on less than the most.
+_SHARES_REPLICAS = range(3, 11)
 
 # A service's most replicas, in the order of TENANTS.
 Split = tuple[int, ...]
@@ -40,7 +40,8 @@ class Results(NamedTuple):
 
 def play_all() -> Results:
     fixed = in_parallel(_always_on, itertools.product(TENANTS, _SHARES_REPLICAS), "Fixed fleets")
-    splits = {gpus: {EVEN: _even(gpus), TUNED: _tuned(gpus, fixed)} for gpus in BUDGETS_GPUS.values()}
+    by_priority, by_misses = partial(_slos_missed, fixed), partial(_misses, fixed)
+    splits = {gpus: {EVEN: _even(gpus), TUNED: min(_splits(gpus), key=by_priority)} for gpus in BUDGETS_GPUS.values()}
     shares = [share for own in splits.values() for split in own.values() for share in zip(TENANTS, split, strict=True)]
     played = in_parallel(_play, [math.inf, *splits, *shares], "Budgets and shares")
     rows = {}
@@ -48,7 +49,8 @@ def play_all() -> Results:
         rows[gpus] = {SHARED: Row(played[gpus])}
         for name, split in own.items():
             rows[gpus][name] = Row([played[share][0] for share in zip(TENANTS, split, strict=True)], split)
-        rows[gpus][ALWAYS_ON] = Row([fixed[share] for share in zip(TENANTS, own[TUNED], strict=True)], own[TUNED])
+        best = min(_splits(gpus), key=by_misses)
+        rows[gpus][ALWAYS_ON] = Row([fixed[share] for share in zip(TENANTS, best, strict=True)], best)
     return Results(Row(played[math.inf]), rows)
 
 
@@ -78,15 +80,17 @@ def _even(gpus: int) -> Split:
     return (gpus - _gpus((0, *others))) // TENANTS[0].gpus_per_replica, *others
 
 
-def _tuned(gpus: int, fixed: dict[tuple[Tenant, int], ServiceResult]) -> Split:
-    splits = (split for split in itertools.product(_SHARES_REPLICAS, repeat=len(TENANTS)) if _gpus(split) <= gpus)
-    return min(splits, key=partial(_shortfall, fixed))
+def _splits(gpus: int) -> list[Split]:
+    return [split for split in itertools.product(_SHARES_REPLICAS, repeat=len(TENANTS)) if _gpus(split) <= gpus]
 
 
-def _shortfall(fixed: dict[tuple[Tenant, int], ServiceResult], split: Split) -> tuple[int, ...]:
+def _slos_missed(fixed: dict[tuple[Tenant, int], ServiceResult], split: Split) -> tuple[int, ...]:
     """The budget's own aim: SLOs held in the order of priority. Then the fewest misses."""
-    results = [fixed[share] for share in zip(TENANTS, split, strict=True)]
-    return *(each.attainment < SLO_SHARE for each in results), sum(each.misses for each in results), _gpus(split)
+    return *(fixed[share].attainment < SLO_SHARE for share in zip(TENANTS, split, strict=True)), _misses(fixed, split)
+
+
+def _misses(fixed: dict[tuple[Tenant, int], ServiceResult], split: Split) -> int:
+    return sum(fixed[share].misses for share in zip(TENANTS, split, strict=True))
 
 
 def _gpus(split: Split) -> int:
