@@ -2,13 +2,12 @@
 
 import math
 from dataclasses import dataclass, replace
-from datetime import datetime
 from zoneinfo import ZoneInfo
 
+from warmline.api.cron import format_local, last_start_s, next_start_s
 from warmline.api.reasons import Reason
 from warmline.api.schedule import Schedule
 from warmline.api.spec import Spec
-from warmline.core.cron import last_start_s, next_start_s
 from warmline.core.timing import Timing
 
 # Dates can be worked out from 1970 to about the year 8000.
@@ -65,7 +64,7 @@ def _read_calendar(schedules: tuple[Schedule, ...], until_s: float, now_s: float
         start_s = last_start_s(each.cron, zone, until_s)
         end_s = start_s + each.duration_s
         if end_s > now_s and (each.min_replicas, end_s) > (calendar.replicas, calendar.ends_s):
-            start, end = (f"{datetime.fromtimestamp(at_s, zone):%a %H:%M}" for at_s in (start_s, end_s))
+            start, end = format_local(zone, start_s), format_local(zone, end_s)
             note = f'the schedule "{each.cron}" wants {each.min_replicas} Ready from {start} to {end}, {zone.key} time'
             calendar = replace(calendar, replicas=each.min_replicas, note=note, ends_s=end_s)
     return calendar

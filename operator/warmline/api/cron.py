@@ -36,6 +36,10 @@ def last_start_s(cron: str, zone: ZoneInfo, by_s: float) -> float:
     return found_s
 
 
+def format_local(zone: ZoneInfo, at_s: float) -> str:
+    return f"{datetime.fromtimestamp(at_s, zone):%a %H:%M}"
+
+
 def _faces(zone: ZoneInfo, at_s: float) -> list[datetime]:
     """What the clock would show at that moment, under each offset that is in force around it."""
     offsets = (datetime.fromtimestamp(at_s + days * _DAY_S, zone).utcoffset() for days in (-1, 0, 1))
