@@ -15,6 +15,7 @@ from warmline.core.decision import Decision
 from warmline.core.memory import remember, resume, with_burstiness
 from warmline.core.observation import Observation, Pod
 from warmline.core.pace import Pace
+from warmline.core.sleep import Sleep
 
 _log = logging.getLogger(__name__)
 
@@ -38,8 +39,8 @@ class Learning:
 
     def take_over(self, saved: SavedState | None, pods: Sequence[Pod]) -> None:
         """For a standby that now leads. What it saves will replace its predecessor's state."""
-        self._restore(saved, pods)
         self.state = replace(self.state, pace=Pace())
+        self._restore(saved, pods)
 
     def take_in_history(self, spec: Spec, pods: Sequence[Pod], now_s: float) -> None:
         self.state = self.history.advance(spec, self.state, pods, now_s)
@@ -78,6 +79,9 @@ class Learning:
             self._put_aside(saved, error.reason, str(error))
             return
         self._saved_is_anothers = content is not None and content.subject != self.subject
+        # The workload, without the server and the model.
+        if content is not None and content.subject[:3] == self.subject[:3]:
+            self.state = replace(self.state, pace=Pace(sleep=Sleep(asleep_at_s=content.memory.asleep_at_s)))
         if content is None or self._saved_is_anothers or self.state.knows_capacity:
             return
         resumed = resume(content.memory, pods)

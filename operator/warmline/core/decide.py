@@ -62,7 +62,7 @@ def decide(policy: Spec, state: State, observation: Observation, now_s: float) -
     timing = Timing(cold_start.duration_s, fleet.sample_s, observation.tick_s)
     fleet, wake = read_absence(state.pace.sleep, policy, observation, fleet, timing, now_s)
     shape = state.tokens.learner.shape if state.tokens else None
-    demand = measure_demand(state.demand, fleet, timing, now_s, shape.spread if shape else 1.0)
+    demand = measure_demand(state.demand, fleet, timing, now_s, shape)
     burstiness = demand.burstiness if demand else 1.0
     outliers = find_outliers(state.outliers, fleet, state.learner.capacity, burstiness, slo.longest_s, observation.pods)
     typical = without_outliers(fleet, outliers)

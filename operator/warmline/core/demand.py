@@ -2,10 +2,12 @@
 
 import math
 from dataclasses import dataclass, replace
+from operator import mul
 from statistics import fmean
 
 from warmline.core.fleet import Fleet
 from warmline.core.timing import Timing
+from warmline.core.tokens.shape import Shape, offered_tokens_per_s
 
 # Smooth over about this many requests, which leaves some 2% of counting noise.
 _REQUESTS_TO_SMOOTH = 1000
@@ -40,12 +42,9 @@ def is_settled(fleet: Fleet) -> bool:
 
 
 def measure_demand(
-    last: Demand | None, fleet: Fleet, timing: Timing, now_s: float, size_spread: float = 1.0
+    last: Demand | None, fleet: Fleet, timing: Timing, now_s: float, shape: Shape | None = None
 ) -> Demand | None:
-    """Carries the last figure forward when the fleet has nothing to say.
-
-    Requests of unlike sizes multiply the variance of their sum by `size_spread`.
-    """
+    """Carries the last figure forward when the fleet has nothing to say. `shape` is for a demand in tokens."""
     loads = [sample.load for sample in fleet.samples if sample.is_established]
     if not loads:
         return last
@@ -57,9 +56,13 @@ def measure_demand(
     pods = [float(fleet.ready - len(fleet.joins_s))] * len(loads)
     if is_settled(fleet) and (fleet.joins_s or fleet.departures_s):
         pods = [fleet.mean_ready_during(load) for load in loads]
+    if shape is None:
+        items_per_s = fmean(map(mul, [load.arrivals_per_s for load in loads], pods)) * items_per_request
+    else:
+        items_per_s = fmean(map(mul, [offered_tokens_per_s(load, shape) for load in loads], pods))
+        items_per_request = shape.tokens
     sampled = Demand(
-        items_per_s=fmean([load.arrivals_per_s * count for load, count in zip(loads, pods, strict=True)])
-        * items_per_request,
+        items_per_s=items_per_s,
         noise_items_per_s=0.0,
         items_per_request=items_per_request,
         other_replicas=fmean(min(1.0, load.other_busy_share) for load in loads) * fmean(pods),
@@ -69,7 +72,7 @@ def measure_demand(
         return replace(sampled, noise_items_per_s=_noise(sampled.items_per_s, items_per_request, timing.sample_s))
     if not is_settled(fleet) and sampled.items_per_s <= last.items_per_s:
         return replace(last, measured_at_s=now_s)
-    return _with_burstiness(_blend(last, sampled, timing, size_spread), fleet)
+    return _with_burstiness(_blend(last, sampled, timing, shape.spread if shape else 1.0), fleet)
 
 
 def _noise(items_per_s: float, items_per_burst: float, window_s: float) -> float:
@@ -78,6 +81,7 @@ def _noise(items_per_s: float, items_per_burst: float, window_s: float) -> float
 
 def _blend(last: Demand, sampled: Demand, timing: Timing, size_spread: float) -> Demand:
     level = max(last.items_per_s, sampled.items_per_s)
+    # Requests of unlike sizes make their sum swing more.
     items_per_burst = sampled.items_per_request * max(1.0, last.burstiness) * size_spread
     sample_noise = _noise(level, items_per_burst, timing.sample_s)
     longest_s = max(4 * timing.sample_s, timing.lead_s / 4)

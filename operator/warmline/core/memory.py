@@ -28,7 +28,9 @@ class Memory:
     attainment: AttainmentLog
     # The figure, and the samples behind it.
     burstiness: tuple[float, float] | None
-    tokens: TokenState | None
+    tokens: TokenState | None = None
+    # Set while the target is at zero by the policy's own doing, and not by someone's hand.
+    asleep_at_s: float | None = None
 
 
 def remember(state: State) -> Memory:
@@ -43,6 +45,7 @@ def remember(state: State) -> Memory:
         state.attainment,
         burstiness,
         tokens and replace(tokens, learner=replace(tokens.learner, estimated_for=None)),
+        state.pace.sleep.asleep_at_s,
     )
 
 

@@ -22,7 +22,6 @@ spec:
   minWarmReplicas: 1
   maxReplicas: 100
   mode: Active
-  schedules: []
 status:
   observedGeneration: 1
   currentReplicas: 6
@@ -93,25 +92,13 @@ status:
   - type: BottleneckOutsideGPU
     status: Unknown
     reason: NoEngineActivity
-    message: no GPU activity is known for these pods; the other signals decide
+    message: DCGM reports nothing for these pods; the other signals decide
     lastTransitionTime: '2026-12-23T04:58:40Z'
     observedGeneration: 1
   - type: ReplicaShortage
     status: 'False'
     reason: PodsPlaced
-    message: no replica has waited too long for a pod or a node
-    lastTransitionTime: '2026-12-23T04:58:40Z'
-    observedGeneration: 1
-  - type: PodsServeEvenly
-    status: 'True'
-    reason: NoOutliers
-    message: no pod is wedged, slow or passed over
-    lastTransitionTime: '2026-12-23T04:58:40Z'
-    observedGeneration: 1
-  - type: SignalsComplete
-    status: 'True'
-    reason: NoBlindSpots
-    message: the samples so far hide nothing, and agree
+    message: no pod has waited too long for a node
     lastTransitionTime: '2026-12-23T04:58:40Z'
     observedGeneration: 1
   - type: Stuck
@@ -122,4 +109,4 @@ status:
     observedGeneration: 1
   savedState:
     version: 1
-    data: eJztV9tu4zYQ/Rc9KwKvQzLPfewfBIFB24yjRpZciUo2XeTfe4a+J9ttUaTblw3gWB5e5sztzOhrNc3L39IqV7d3Vdztpqqufkm7bnjdpj7jxzplrA4jHvPY5qG/lN3X1TZth/G1uv1aped2nfpV4uectrsuZjxXU1oN/RqnHtrMS1PEUpqqW+1UI/iC2C+WMa8eq1vfCKlc0NY48lIGf1heDdvdnNMCp0RDQjiS2nurSWih6qqcXjzHsY1Fv2y8ldY5ba3zQkit6+p4xXmXaLCkjIIqF4zRNjhNvPFqi6EgnZUCmESwVtFbXXXpOXUTG7OM/bo8KAcHqmBhEq6Rwinrla+1C141NiihIBHQ8y2RFQKaam28w7d03mANVtZSGmkaTVBLUmneq7SxtoHEOqyRcrUOQjfCaiOtp6DI1FIJAxzaCWOdICKDQCkCwiAtFEkpFF1+k2BxwP2NN8YJGBIE1Vp636izQNZEgoD9/Ffvb1TkGmUBMsBTuMeyQguFjle9VKf/UrPEAbKWQQtWrZQh2OUbcyUxZJpQs2Pw4fsU7oPdEBhE/vwFlaq4T4tGOQmpscqTJRgI9zl1ErEa4LXmbICujZQ4bXXjjEa0AUEExJo1amiUe98YdfqvisRZ0VgOE5FCcIKqFa9eSjiysCpc+mt/GG63QOIkAmuRfF7fI68e4jqtFzFznkukCfJTELZjadtO02I5rzcpl7SU4vovICvjuElTPtYS7CylsXrqhg2Hfu8rhJEuvxUQipqCCQpucMgqJLt1NbmA1IE/D5JQSwtHNv6kUqqL4Ew5xfXrokXhT4tdGosJokHpBWz1mlANyNXjvqlFfV2YiWpgLpjmcTe2E7PDHTtkN4JUhnlajDjV9huutJcUn2AmP8Zu9xj3pIBElgSXauGQrogT257yYVUHhcQADO+R0ohCtY1fTo5CNSqc08FLFLtH3VVtP2WmAEaIXyer4ji2z7FjihHMg118Peivq/Qlj0c0TBLtU+peP8AEjQgFgBS8BVHQNcwgOH9BNEEByTVMDtdnAJvyOPSbb7nQkOZQo3QEalBeQjMQO+lAp5oIzHIFjSyo+JPQjen3Gdj255bzyDBlWVnFXVy1ubi0G17e5ZptNCIfEGBUMHk6BuDDNgsqd46M8BxsW1eP7ebxwy6CueADpZUKfNk0zCN3hOrXFMc+cT/7BzlpXSCkokdmwaPgmqtgE7jca8DWcKj97GDLxnj0B+jWAhqcSjeSvpOXktCOgMeDwuk69BKFBUoToHZcZ34U0u8kqtUe8XPgKCVI+Gu4zDVGenRCAefTj4L715l7VnDYc1DQTiD7HNs+LjvkVh7nBKvbP9AEHoZxwQNUv3rd6+TJZB6fy3R1rIS/z+1uiDyf3MEtIGqHD3icab+R+Civwe/oWPAk2gE3bfSKRek102McCw/fgJod6gAVodEmyMj6BpQJZgcnoNVL4zAW1TfUwCkhIFHQPlA19Y3BqGalE0CCuhQBBzGoEBLMYT4ynP8QoYuCmTE8YL5BLwQD8lQ5oJExeDb9PUxudZeeeSu5EsfMcK9mz4eWo4DY9dxY9+3GQYXct5t+WKdTfNtt3Jx/bbHUFQTl2H7/U4tB9hbZ85gwCoME3uqf6v4rdaf3hkt9ZSQqE+S/1ffS5j5N0099/5s+aT9J3/2x7Bdzn9vu4zi5J9fyIsszwzs6Xc6rp3TgjHLP+QJcUTAeKZ1BaMxrBRzYsTSOgJe3Bq+M1kjS/H4GU6cMSziZyzRzf5jbC5cu+uHlOOSU7tCyHfyCgfdQMCHmPoehHNNAbVk7DufhKfXY0s9d9/b2J1PkZo4=
+    data: eJztV9tu4zYQ/Rc9MwKvQzLPfewfBIFB24ytRpZcSU7WXeTfe4a+J9ttUaTblw3gWB5e5sztzOhrNe7mv+XFVN0/VGm7HStR/ZK3bb/f5G7Cj2WesNoPeJyGZuq7a9mjqDZ50w/76v5rlV+aZe4WmZ+nvNm2acJzNeZF3y1x6qmZeGlMWMpjdW+8riVfkLrZPE2LdXUfaqm0j8ZZT0GpGI7Li36z3U15hlOyJik9KROCMySN1KIqp2cvaWhS0a/q4JTz3jjng5TKGFGdrrjskjWWtNVQ5aO1xkVviDfebLEUlXdKApOMzml6E1WbX3I7sjHz1C3Lg/ZwoI4OJuEaJb12QQdhfAy6dlFLDYmEnm+JnJTQJIwNHt/KB4s1WCmUssrWhqCWlDa8VxvrXA2J81gj7YWJ0tTSGatcoKjJCqWlBQ7jpXVeEpFFoDQBYVQOipSSmq6/SbI44v46WOslDImShFEh1PoiUIJIErBf/sThRk2+1g4gIzyFexwrdFDoeTUoff6vDEs8IBsVjWTVWluCXaG2NxJLto6CHYMP36dxH+yGwCLyly+o1MV9RtbaK0it04EcwUC4z+uziNUAr7MXA4ywSuG0M7W3BtEGBBkRa9ZooFEdfGP1+b8uEu9k7ThMRBrBiVpoXr2WcGRhVbz21+Ew3O6AxCsE1iH5gnlEXj2lZV7O0sR5rpAmyE9J2I6lTTOOs/luucpTSUslb/8isjINqzxOp1qCnaU0Fs9tv+LQH3yFMNL1twZCKSjaqOEGj6xCsjsvyEekDvx5lEShHBxZh7NKpa+CM045LfezBoU/zrZ5KCbIGqUXsTUYQjUgV0/7xgb1dWUmqoG5YNwN26EZmR0e2CHbAaTS78bZgFNNt+JKe83pGWbyY2q363QgBSSyIrjUSI90RZzY9jwdV03USAzACAEpjShUm/Tl7ChUo8Y5E4NCsQfUXdV048QUwAjx62xVGobmJbVMMZJ5sE37o35R5S/TcELDJNE853b/ASZoRGoApBgciIJuYUbJ+QuiiRpIbmFyuD4D2DgNfbf6lgstGQ41SkeiBtU1NAuxVx50aojALDfQyIGKPwndkH/fAdvh3Hw3MExVVhZpmxbNVFza9q/vcs3VBpGPCDAqmAKdAvBhmwOVe09WBg62E9W6Wa0/7CKYCz7QRuvIl439buCOUP2a09Bl7mf/ICedj4RUDMgseBRccxNsApcHA9gGDnWfHWxV24D+AN1GQoPX+U7Rd/JSEdoR8ARQON2GXqGwQGkS1I7r7I9C+p1EdSYgfh4cpSXJcAuXucaqgE4o4Xz6UXD/OnMvCo57jgqaEWQ/paZL8xa5NQ27DKubP9AEnvphxgNUt9gfdPJkshteynR1qoS/z+22TzyfPMAtIGqPD3icab9W+OhgwO/oWPAk2gE3bfSKWek14zoNhYfvQM0edYCKMGgTZJW4A2WC2cEJaPXKeoxF4o5qOCVGJAraB6pG3FmMak55CSSoSxlxEIMKIcE85iPL+Q8RuiiYGcMD5hv0QjAgT5U9GhmDZ9Pfw+RWd+2Zt5IraZgY7s3s+dRwFBC7jhvrod14qFCHdtP1y3yOb7NJq8uvDZbagqAcO+x/bjDI3iN71hmjMEjgTfxU91+pO783XOsrI1GZIP+tvtdm6vI4/tT3v+lT7pP0PZ7Kfrbrpqb9OE4eyLW8yPLM8I5O57vFcz5yRrnncgGuKBhPlM4gDOa1Ag7sWBpHxMtbjVdGZxUZfj+DqeMESziZyzTzeJzbC5fOuv71NOSU7tCwHfyCgfdQMCHmPo+hHNOAcKz98e3tT94uYZU=

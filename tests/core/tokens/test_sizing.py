@@ -4,7 +4,7 @@ import pytest
 
 from tests.controller.test_saved_state import restart, save
 from tests.core.builders import counts
-from tests.core.tokens.story import Model, TokenStory, objective
+from tests.core.tokens.story import FIRST_TOKEN_BOUNDS_S, Model, TokenStory, histogram, objective
 from warmline.api.reasons import Reason
 from warmline.core.decide import State
 from warmline.core.observation import Observation
@@ -164,7 +164,7 @@ def test_recent_scrapes_from_before_the_policy_give_a_capacity():
 
 def test_a_leap_in_a_short_history_is_expected_again_and_then_no_longer():
     story = TokenStory(8)
-    story.run(4, 8)
+    story.run(4, 5)
     leapt = story.run(6, 24)[-1].need
     assert leapt.headroom.source == "ShortHistory"
     assert leapt.headroom.items_per_s > 0.5 * leapt.demand.items_per_s
@@ -174,3 +174,41 @@ def test_a_leap_in_a_short_history_is_expected_again_and_then_no_longer():
 
 def test_limits_that_are_all_far_off_leave_throughput_to_bind():
     assert TokenStory(10, timeToFirstToken="20s", latency="1h").settle(20).tokens.binding == "throughput"
+
+
+def test_pods_that_take_in_almost_nothing_do_not_multiply_the_demand():
+    story = TokenStory(5)
+    before = story.settle(20).need.demand.items_per_s
+    taken_in = {"requests": 1, "prompt_tokens": 1000, "output_tokens": 12_000, "items": 13_000}
+    full = story.run(2, 20, count=5, pending=60, pending_growth=59, **taken_in)[-1]
+    assert before < full.need.demand.items_per_s < 1.4 * before
+
+
+def test_tokens_that_flow_are_demand_though_no_request_starts():
+    story = TokenStory(5)
+    story.settle(20)
+    decision = story.run(8, 20, count=5, requests=0, prompt_tokens=0, output_tokens=45_000, items=45_000)[-1]
+    assert decision.need.demand.items_per_s == pytest.approx(15_000, rel=0.05)
+    assert decision.desired_replicas >= 5
+
+
+def test_the_waits_that_an_overload_leaves_are_not_put_down_to_the_lighter_load():
+    story = TokenStory(10)
+    before = story.settle(40).tokens.replica_items_per_s
+    late = histogram(200, 200, 20, FIRST_TOKEN_BOUNDS_S)
+    for _ in range(10):
+        old = story.pods(40, count=40, first_token=late, mean_latency_s=220)[:5]
+        decision = story.see([*old, *story.pods(40, count=40)[5:]])
+    assert decision.tokens.replica_items_per_s == pytest.approx(before, rel=0.1)
+
+
+def test_an_answer_that_outlasts_the_target_on_an_idle_replica_needs_no_trial():
+    decisions = TokenStory(4, latency="5s").run(80, 10)
+    assert not objective(decisions[-1], "latency").is_attainable
+    assert max(counts(decisions)) <= 5
+
+
+def test_a_model_that_gives_embeddings_is_sized_too():
+    story = TokenStory(20, latency="2500ms")
+    decision = story.settle(40, output=0, mean_token_gap_s=None, per_output_token=None)
+    assert decision.tokens.binding is not None and 5 <= decision.desired_replicas <= 9

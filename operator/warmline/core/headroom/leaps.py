@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 # A rise is a leap if, beyond its noise, it multiplies demand by this.
-_LEAP_RATIO = 2.0
+_LEAP_RATIO = 3.0
 _NOISE_DEVIATIONS = 2.0
 
 

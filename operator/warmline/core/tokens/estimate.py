@@ -14,7 +14,7 @@ from warmline.core.tokens.objectives import targets_s
 from warmline.core.tokens.report import Limit, ObjectiveName
 from warmline.core.tokens.shape import Shape
 from warmline.core.tokens.speed import Speed
-from warmline.core.tokens.tails import miss_shares
+from warmline.core.tokens.tails import miss_shares, typical_s
 
 _WORK_SHARES = np.linspace(0.04, 0.92, 45)
 # An objective that holds only below this is out of reach. It stays so until it would hold at the second.
@@ -22,7 +22,7 @@ _LEAST_WORK_SHARE = (0.05, 0.15)
 # For an objective that has not been timed, or is out of reach.
 _CAUTIOUS_WORK_SHARE = 0.5
 # Before it is called out of reach, an objective must have been missed at so light a load. The way there is in steps.
-_LIGHT_WORK_SHARE, _STEP_DOWN = 0.15, 0.6
+_LIGHT_WORK_SHARE, _LIGHTEST_TRIED_WORK_SHARE, _STEP_DOWN = 0.2, 0.16, 0.6
 # A level is proof once it has had the requests for this many misses.
 _PROVING_MISSES = 3
 # The idle share of a replica may be divided by this past what is proven; by the second to give up one replica.
@@ -87,14 +87,14 @@ def estimate_capacity(
         shares = miss_shares(name, target_s, levels, speed, shape, _WORK_SHARES)
         held = _CAUTIOUS_WORK_SHARE if shares is None else _highest_within(shares, budget)
         lightest = min((level.items_per_s * speed.item_s(level.shape) for level in levels), default=1.0)
-        # A mean prompt that outlasts the target needs no trial.
-        is_hopeless = name != "timePerOutputToken" and speed.prompt_token_s * shape.prompt_tokens > target_s
+        # A usual request that outlasts the target on an idle replica needs no trial.
+        is_hopeless = typical_s(name, speed, shape, 0.0) > target_s
         is_tried = min(proven, default=1.0) <= _LIGHT_WORK_SHARE
         least = _LEAST_WORK_SHARE[before is not None and not before.is_attainable]
-        is_attainable = held > least or not (is_hopeless or is_tried or speed.step_s > target_s)
+        is_attainable = held > least or not (is_hopeless or is_tried)
         if is_attainable and shares is not None:
             curves.append(shares)
-        lowest = max(_LEAST_WORK_SHARE[0], _STEP_DOWN * min(lightest, _CAUTIOUS_WORK_SHARE))
+        lowest = max(_LIGHTEST_TRIED_WORK_SHARE, _STEP_DOWN * min(lightest, _CAUTIOUS_WORK_SHARE))
         limits[name] = (held if held > least else lowest) if is_attainable else _CAUTIOUS_WORK_SHARE
         objectives[name] = ObjectiveCapacity(limits[name] / item_s, is_attainable)
     limits["kvCache"] = _within_cache(speed, shape)

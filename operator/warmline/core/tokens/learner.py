@@ -1,13 +1,15 @@
 """Keeps a language model's capacity current, across ticks and rollouts."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 
 from warmline.api.spec import Slo
 from warmline.core.capacity.evidence import leading_template
-from warmline.core.demand import Demand, is_settled
+from warmline.core.demand import Demand
 from warmline.core.fleet import Fleet, Sample
+from warmline.core.observation import PodLoad
 from warmline.core.tokens.estimate import TokenCapacity, estimate_capacity
 from warmline.core.tokens.levels import Level, with_samples
 from warmline.core.tokens.pressure import longest_wait_s, saturated
@@ -20,6 +22,10 @@ _SHAPE_CHANGE = 0.05
 _FEWEST_REQUESTS = 20
 # After a rollout, the old evidence stands in until the new template has served this many requests.
 _REQUESTS_TO_TAKE_OVER = 300
+_DISTINCT_HIGH, _MOST_HIGHS = 1.05, 24
+# Times say nothing of the present load if their requests came under one this much higher.
+_EASED_RATIO = 1.3
+_OLDEST_OVER_MEAN = 1.5
 _SATURATED_TICKS = 2
 _SATURATION_KEPT_S = 6 * 3600.0
 
@@ -51,8 +57,8 @@ class TokenLearner:
     capacity: TokenCapacity | None = None
     estimated_at_s: float = 0.0
     estimated_for: Slo | None = None
-    # The load on a replica that the latest times are put down to.
-    blamed_items_per_s: float = 0.0
+    # (until when, items a second) of the recent loads on a replica: each later and lower than the one before.
+    highs: tuple[tuple[float, float], ...] = ()
 
 
 def learn_capacity(learner: TokenLearner, slo: Slo, fleet: Fleet, demand: Demand, now_s: float) -> TokenLearner:
@@ -66,12 +72,11 @@ def learn_capacity(learner: TokenLearner, slo: Slo, fleet: Fleet, demand: Demand
         evidence, previous = TokenEvidence(template), previous or (evidence if evidence.fit.rows else None)
     own = [sample for sample in new if sample.pod.template == template]
     wait_s = longest_wait_s(slo)
-    blamed = demand.items_per_s / max(1, fleet.ready)
-    # Queues outlast the load that made them.
-    if 4 * len(saturated(own, wait_s / 2)) > len(own) or not is_settled(fleet):
-        blamed = max(blamed, learner.blamed_items_per_s)
+    items_per_s = demand.items_per_s / max(1, fleet.ready)
+    highs = [(at_s, high) for at_s, high in learner.highs if at_s < now_s and high > _DISTINCT_HIGH * items_per_s]
+    highs = [*highs[-_MOST_HIGHS:], (now_s, items_per_s)]
     if own:
-        evidence = _gather(evidence, own, fleet, blamed, shape, capacity.speed if capacity else None, slo, now_s)
+        evidence = _gather(evidence, own, fleet, highs, shape, capacity.speed if capacity else None, slo, now_s)
     if evidence.requests >= _REQUESTS_TO_TAKE_OVER:
         previous = None
 
@@ -85,19 +90,20 @@ def learn_capacity(learner: TokenLearner, slo: Slo, fleet: Fleet, demand: Demand
     if not is_current and used.requests >= _FEWEST_REQUESTS and (speed := used.fit.speed()) is not None:
         most = _saturated_work_share(used.saturation, speed, now_s)
         capacity, estimated_at_s = estimate_capacity(speed, shape, used.levels, most, slo, wait_s, capacity), now_s
-    return TokenLearner(evidence, previous, shape, capacity, estimated_at_s, slo, blamed)
+    return TokenLearner(evidence, previous, shape, capacity, estimated_at_s, slo, tuple(highs))
 
 
 def _gather(
     evidence: TokenEvidence,
     samples: Sequence[Sample],
     fleet: Fleet,
-    items_per_s: float,
+    highs: Sequence[tuple[float, float]],
     shape: Shape,
     speed: Speed | None,
     slo: Slo,
     now_s: float,
 ) -> TokenEvidence:
+    items_per_s = highs[-1][1]
     loads, saturation, levels = [sample.load for sample in samples], evidence.saturation, evidence.levels
     full = [sample.load for sample in saturated(samples, longest_wait_s(slo)) if sample.load.items >= 1]
     is_overloaded = 2 * len(full) > len(loads)
@@ -111,9 +117,19 @@ def _gather(
     # An overload is no steady state: its times grow for as long as it lasts.
     is_lasting_overload = is_overloaded and saturation is not None and saturation.ticks > _SATURATED_TICKS
     if not is_lasting_overload and (speed is None or items_per_s * speed.item_s(shape) < MOST_WORK_SHARE):
-        levels = with_samples(levels, loads, items_per_s, shape, slo, fleet.sample_s)
+        # A time is recorded long after its request came, and a queue outlasts the load that made it.
+        eased_at_s = max((at_s for at_s, high in highs if high > _EASED_RATIO * items_per_s), default=-math.inf)
+        timely = [load for load in loads if _first_arrival_s(load) >= eased_at_s - fleet.sample_s]
+        levels = with_samples(levels, timely, items_per_s, shape, slo, fleet.sample_s)
     requests = evidence.requests + sum(load.requests for load in loads)
     return TokenEvidence(evidence.template, requests, evidence.fit.with_samples(samples, shape), levels, saturation)
+
+
+def _first_arrival_s(load: PodLoad) -> float:
+    """About when the oldest of the requests that this sample times came."""
+    first = load.tokens.first_token if load.tokens else None
+    first_s = first.total_s / first.requests if first and first.requests >= 1 else 0.0
+    return load.start_s - _OLDEST_OVER_MEAN * max(first_s, load.mean_latency_s)
 
 
 def _with_overload(last: Saturation | None, now: Saturation, sample_s: float) -> Saturation:

@@ -49,3 +49,9 @@ class TokenReport:
     # The mean over the pods, 0 to 1.
     kv_cache_share: float | None
     preemptions_per_s: float
+
+    @property
+    def least_answer_s(self) -> float:
+        """How long the usual answer takes on an idle replica. 0 until that is known."""
+        gap_s = self.speed.least_token_gap_s if self.speed else None
+        return (gap_s or 0.0) * (self.output_tokens_per_request or 0.0)

@@ -50,29 +50,36 @@ def tokens_of(load: PodLoad) -> tuple[float, float]:
     tokens = load.tokens
     if tokens is None or tokens.prompt_tokens is None or tokens.output_tokens is None:
         return 0.0, load.items
-    return tokens.prompt_tokens, tokens.output_tokens
+    # An embedding is an answer too, though it is no token.
+    return tokens.prompt_tokens, tokens.output_tokens or load.requests
 
 
 def measure_shape(last: Shape | None, loads: Sequence[PodLoad]) -> Shape | None:
     requests = sum(load.requests for load in loads)
-    if requests < 1:
-        return last
-    prompt, output = (sum(tokens) / requests for tokens in zip(*map(tokens_of, loads), strict=True))
-    output = max(1.0, output)
+    prompt, output = (sum(tokens) for tokens in zip((0.0, 0.0), *map(tokens_of, loads), strict=True))
     if last is None:
-        return Shape(prompt, output, requests=requests)
-    kept = min(last.requests, _REQUESTS_TO_SMOOTH, _MOST_SAMPLES_TO_SMOOTH * requests)
-    noise = math.sqrt(max(0.1, last.spread - 1) * (1 / requests + 1 / max(1.0, kept)))
-    has_jumped = abs(math.log((1 + prompt) / (1 + last.prompt_tokens))) > _JUMP_DEVIATIONS * noise
-    weight = requests / (requests + kept)
-    spread, spread_samples = (last.spread, last.spread_samples) if has_jumped else _spread(last, loads)
+        return Shape(prompt / requests, max(1.0, output / requests), requests=requests) if requests >= 1 else None
+    if prompt + output < 1:
+        return last
+    # A ratio of sums, since a long answer's tokens come in samples that start few requests, or none.
+    kept = max(1.0, min(last.requests, _REQUESTS_TO_SMOOTH) * (1 - 1 / _MOST_SAMPLES_TO_SMOOTH))
+    output = max(1.0, (kept * last.output_tokens + output) / (kept + requests))
+    if requests >= 1:
+        noise = math.sqrt(max(0.1, last.spread - 1) * (1 / requests + 1 / kept))
+        if abs(math.log((1 + prompt / requests) / (1 + last.prompt_tokens))) > _JUMP_DEVIATIONS * noise:
+            return Shape(prompt / requests, output, last.spread, requests, last.spread_samples)
+    spread, spread_samples = _spread(last, loads)
     return Shape(
-        prompt if has_jumped else last.prompt_tokens + weight * (prompt - last.prompt_tokens),
-        last.output_tokens + weight * (output - last.output_tokens),
-        spread,
-        requests + (0.0 if has_jumped else kept),
-        spread_samples,
+        (kept * last.prompt_tokens + prompt) / (kept + requests), output, spread, kept + requests, spread_samples
     )
+
+
+def offered_tokens_per_s(load: PodLoad, shape: Shape) -> float:
+    """What was served, and a usual request's tokens for each that failed or was added to the queue."""
+    offered = load.items + (load.failures + load.pending_growth) * shape.tokens
+    # A queue that is taken in has not been answered yet.
+    least = load.tokens.output_tokens if load.tokens else None
+    return max(offered, least or 0.0) / load.duration_s
 
 
 def _spread(last: Shape, loads: Sequence[PodLoad]) -> tuple[float, float]:
