@@ -25,6 +25,8 @@ from warmline.kube.client import KubeClient, PolicyRef, Workload
 from warmline.kube.transport import KubeError
 from warmline.signals.collector import Signals
 
+_LONG_OVER_USUAL_ANSWER = 3
+
 
 @dataclass(frozen=True, slots=True)
 class Services:
@@ -134,7 +136,7 @@ class Scaler:
             decision, state = learning.decide(spec, replace(observation, grant=grant), now_s)
         findings = {
             ConditionType.SOLE_WRITER: sole_writer,
-            ConditionType.DRAINS_CLEANLY: check_drain(target.pods, spec.slo.longest_s),
+            ConditionType.DRAINS_CLEANLY: check_drain(target.pods, _longest_request_s(spec, decision)),
             **gpu_findings(spec, decision, steers=self._services.settings.steer_scale_down),
             **self._services.waking.findings(spec, decision),
             **self._services.budgets.findings(policy, decision),
@@ -181,3 +183,10 @@ def _calls_for_write(spec: Spec, decided: Decided) -> bool:
 
 def _templates(target: Target) -> set[str]:
     return {record.pod.template for record in target.pods}
+
+
+def _longest_request_s(spec: Spec, decision: Decision) -> float:
+    """An SLO on tokens alone does not bound an answer, and a long one under load takes several times the usual."""
+    if decision.tokens is None or spec.slo.latency_s is not None:
+        return spec.slo.longest_s
+    return spec.slo.longest_s + _LONG_OVER_USUAL_ANSWER * decision.tokens.least_answer_s
