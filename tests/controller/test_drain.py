@@ -5,7 +5,8 @@ import pytest
 import yaml
 
 from tests.core.builders import Story
-from warmline.controller.drain import OWN_DELETION_COST, check_drain, steer_scale_down
+from tests.core.tokens.story import TokenStory
+from warmline.controller.drain import OWN_DELETION_COST, check_drain, longest_request_s, steer_scale_down
 from warmline.kube.client import PolicyRef
 from warmline.kube.pods import DELETION_COST, read_pod
 from warmline.kube.transport import KubeError
@@ -83,3 +84,10 @@ def test_no_pod_is_marked_when_only_pods_that_are_not_ready_go():
 
 def test_a_refusal_ends_the_marking_and_raises_nothing():
     assert list(steer(dict.fromkeys("abcd"), desired=1, refusal=403)) == ["a"]
+
+
+@pytest.mark.parametrize(("output", "reason"), [(20, "PodsDrain"), (500, "GracePeriodTooShort")])
+def test_an_slo_on_tokens_alone_does_not_hide_long_answers(output, reason):
+    story = TokenStory(4)
+    longest_s = longest_request_s(story.spec, story.run(6, 4, output=output)[-1])
+    assert check_drain([record(server({"sleep": {"seconds": 5}}))], longest_s).reason == reason

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from warmline.api.duration import format_duration
+from warmline.api.spec import Spec
 from warmline.controller.outcome import Finding
 from warmline.core.decision import Decision
 from warmline.kube.client import KubeClient, PolicyRef
@@ -15,7 +16,15 @@ _log = logging.getLogger(__name__)
 OWN_DELETION_COST = "-1000003"
 # The last request may arrive as the pause ends, and take longer than the SLO.
 _SLOS_TO_FINISH = 2
+_LONG_OVER_USUAL_ANSWER = 3
 _DRAINS = Finding("True", "PodsDrain", "the pods have a readiness probe, a preStop pause and time to finish")
+
+
+def longest_request_s(spec: Spec, decision: Decision) -> float:
+    """An SLO on tokens alone does not bound an answer, and a long one under load takes several times the usual."""
+    if decision.tokens is None or spec.slo.latency_s is not None:
+        return spec.slo.longest_s
+    return spec.slo.longest_s + _LONG_OVER_USUAL_ANSWER * decision.tokens.least_answer_s
 
 
 def check_drain(pods: Sequence[PodRecord], latency_s: float) -> Finding:

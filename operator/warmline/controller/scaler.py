@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from warmline.api.reasons import ConditionType, Reason
 from warmline.api.spec import Mode, Spec
 from warmline.controller.budgets import Budgets, Seat
-from warmline.controller.drain import check_drain, steer_scale_down
+from warmline.controller.drain import check_drain, longest_request_s, steer_scale_down
 from warmline.controller.gpu_findings import gpu_findings
 from warmline.controller.history import HistoryLoader
 from warmline.controller.index import Index
@@ -24,8 +24,6 @@ from warmline.core.observation import Observation
 from warmline.kube.client import KubeClient, PolicyRef, Workload
 from warmline.kube.transport import KubeError
 from warmline.signals.collector import Signals
-
-_LONG_OVER_USUAL_ANSWER = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,7 +134,7 @@ class Scaler:
             decision, state = learning.decide(spec, replace(observation, grant=grant), now_s)
         findings = {
             ConditionType.SOLE_WRITER: sole_writer,
-            ConditionType.DRAINS_CLEANLY: check_drain(target.pods, _longest_request_s(spec, decision)),
+            ConditionType.DRAINS_CLEANLY: check_drain(target.pods, longest_request_s(spec, decision)),
             **gpu_findings(spec, decision, steers=self._services.settings.steer_scale_down),
             **self._services.waking.findings(spec, decision),
             **self._services.budgets.findings(policy, decision),
@@ -183,10 +181,3 @@ def _calls_for_write(spec: Spec, decided: Decided) -> bool:
 
 def _templates(target: Target) -> set[str]:
     return {record.pod.template for record in target.pods}
-
-
-def _longest_request_s(spec: Spec, decision: Decision) -> float:
-    """An SLO on tokens alone does not bound an answer, and a long one under load takes several times the usual."""
-    if decision.tokens is None or spec.slo.latency_s is not None:
-        return spec.slo.longest_s
-    return spec.slo.longest_s + _LONG_OVER_USUAL_ANSWER * decision.tokens.least_answer_s

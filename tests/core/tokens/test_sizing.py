@@ -164,7 +164,8 @@ def test_recent_scrapes_from_before_the_policy_give_a_capacity():
 
 def test_a_leap_in_a_short_history_is_expected_again_and_then_no_longer():
     story = TokenStory(8)
-    story.run(4, 5)
+    story.run(4, 12)
+    story.run(4, 4)
     leapt = story.run(6, 24)[-1].need
     assert leapt.headroom.source == "ShortHistory"
     assert leapt.headroom.items_per_s > 0.5 * leapt.demand.items_per_s
@@ -212,3 +213,9 @@ def test_a_model_that_gives_embeddings_is_sized_too():
     story = TokenStory(20, latency="2500ms")
     decision = story.settle(40, output=0, mean_token_gap_s=None, per_output_token=None)
     assert decision.tokens.binding is not None and 5 <= decision.desired_replicas <= 9
+
+
+def test_traffic_that_starts_is_no_leap():
+    story = TokenStory(8)
+    story.run(4, 1)
+    assert story.run(14, 24)[-1].need.headroom.items_per_s < 0.5 * 24 * 1200

@@ -106,8 +106,12 @@ class Forecaster:
         lead_s: float,
         elapsed_s: float,
         now_s: float,
+        is_unruly: bool = False,
     ) -> "Forecaster":
-        """`forecast_for_now` holds the plain forecasts of one lead time ago."""
+        """`forecast_for_now` holds the plain forecasts of one lead time ago.
+
+        Unruly demand rises by chance for minutes on end, so its ramps are extended no further than they were seen.
+        """
         seen_s = self.seen_s + elapsed_s
 
         def weight(leads: float, calm_leads: float = 0.0) -> float:
@@ -138,7 +142,7 @@ class Forecaster:
             remembered,
             seen_s,
             levels,
-            _steep_ramp(levels, quick, noise_items_per_s, lead_s, now_s),
+            _steep_ramp(levels, quick, noise_items_per_s, lead_s, now_s, is_unruly),
         )
 
     def level_items_per_s(self, method: Method) -> float:
@@ -172,7 +176,12 @@ class Forecaster:
 
 
 def _steep_ramp(
-    levels: tuple[tuple[float, float], ...], quick: float, noise_items_per_s: float, lead_s: float, now_s: float
+    levels: tuple[tuple[float, float], ...],
+    quick: float,
+    noise_items_per_s: float,
+    lead_s: float,
+    now_s: float,
+    is_unruly: bool,
 ) -> float:
     """A ramp rises in each third of the last lead time. A step does not, and so is not extended."""
     first_s, first = levels[0]
@@ -181,5 +190,6 @@ def _steep_ramp(
     marks = (levels[0], levels[len(levels) // 3], levels[2 * len(levels) // 3], (now_s, quick))
     slowest = min((high - low) / (end_s - start_s) for (start_s, low), (end_s, high) in pairwise(marks))
     slope = min((quick - first) / (now_s - first_s), 1.5 * slowest)
-    # A ramp is extended for no longer than it has been seen. The level itself trails the demand, by its smoothing.
-    return 1.4 * slope * min(lead_s, now_s - first_s) if slope * lead_s > _STEEP_SHARE * first else 0.0
+    # The level itself trails the demand, by its smoothing.
+    ahead_s = min(lead_s, now_s - first_s) if is_unruly else lead_s
+    return 1.4 * slope * ahead_s if slope * lead_s > _STEEP_SHARE * first else 0.0

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 # A rise is a leap if, beyond its noise, it multiplies demand by this.
 _LEAP_RATIO = 3.0
+_LULL_RATIO = 2.0
 _NOISE_DEVIATIONS = 2.0
 
 
@@ -12,6 +13,7 @@ class Leaps:
     # (time, items a second) of the lows within the last lead time: each later and higher than the one before.
     lows: tuple[tuple[float, float], ...] = ()
     largest_items_per_s: float = 0.0
+    highest_items_per_s: float = 0.0
 
     def with_sample(self, items_per_s: float, noise_items_per_s: float, lead_s: float, now_s: float) -> "Leaps":
         margin = _NOISE_DEVIATIONS * noise_items_per_s
@@ -19,6 +21,8 @@ class Leaps:
         largest = self.largest_items_per_s
         if lows and items_per_s - margin > _LEAP_RATIO * lows[0][1]:
             largest = max(largest, items_per_s - margin - lows[0][1])
-        if not lows or now_s - lows[-1][0] >= lead_s / 16:
+        # Only a lull counts as a low. Traffic that is just starting will not start again.
+        is_lull = items_per_s < self.highest_items_per_s / _LULL_RATIO
+        if is_lull and (not lows or now_s - lows[-1][0] >= lead_s / 16):
             lows.append((now_s, items_per_s + margin))
-        return Leaps(tuple(lows), largest)
+        return Leaps(tuple(lows), largest, max(self.highest_items_per_s, items_per_s))

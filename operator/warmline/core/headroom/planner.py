@@ -73,6 +73,8 @@ def update_planner(
     slo = policy.slo
     # The fleet of a shadow or a paused policy is someone else's, and says nothing of these plans.
     is_in_charge = policy.mode is Mode.ACTIVE and not (measured.has_rival or measured.has_shortage)
+    # A few clients with long prompts can multiply a language model's work from one minute to the next.
+    is_unruly = policy.server.generates_tokens
     forecaster, orders, recent = planner.forecaster, planner.orders, planner.recent
     if not 0 < elapsed_s <= max(timing.lead_s, 4 * timing.sample_s):
         # A difference across a gap is neither a trend nor a surprise.
@@ -84,7 +86,7 @@ def update_planner(
 
     real_items_per_s = forecaster.denoised(items_per_s, measured.noise_items_per_s)
     forecaster = forecaster.with_sample(
-        items_per_s, measured.noise_items_per_s, orders.forecast_for_now, timing.lead_s, elapsed_s, now_s
+        items_per_s, measured.noise_items_per_s, orders.forecast_for_now, timing.lead_s, elapsed_s, now_s, is_unruly
     )
     plain = forecaster.plain_forecasts()
     forecasts = forecaster.with_surprises(plain)
@@ -102,8 +104,7 @@ def update_planner(
             items, most = items_per_s * elapsed_s, _INCIDENT_BUDGETS * slo.miss_budget
             expected_missed = expected_missed * kept_share + min(float(missed[choice]), most * items)
             really_missed = really_missed * kept_share + min(measured.miss_share_now, most) * items
-    # A few clients with long prompts can multiply a language model's work from one minute to the next.
-    is_unruly, leaps = policy.server.generates_tokens, None
+    leaps = None
     if is_unruly and max(replayed_s, forecaster.seen_s - timing.lead_s) < _LEADS_WARY_OF_LEAPS * timing.lead_s:
         leaps = (planner.leaps or Leaps()).with_sample(items_per_s, measured.noise_items_per_s, timing.lead_s, now_s)
     planner = Planner(
