@@ -61,7 +61,7 @@ def test_health_fails_only_when_a_restart_could_help_and_sigterm_ends_it_cleanly
 
 def test_a_gpu_that_blocks_holds_up_neither_the_others_nor_the_exit(host):
     host.start(gpu(0), gpu(1), pods=[pod("a", gpu_uuid(0))])
-    host.until(lambda now: now.by("gpu_activity_ratio", "workload_pod"), {"a": 0.4, "": 0.4})
+    host.until(lambda now: now.by("gpu_activity_ratio", "gpu", "workload_pod"), {"0/a": 0.4, "1/": 0.4})
 
     host.set({"0.*": "block", "0.xid0": 119, "1.utilization": 70})
     host.until(lambda now: now.by("gpu_last_xid", "workload_pod"), {"a": 119})
