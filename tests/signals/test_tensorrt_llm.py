@@ -4,7 +4,7 @@ from e2e.testbed.llm import names
 from tests.signals.scrapes import needs_recorded, recorded, scrape, simulated
 from warmline.api.reasons import Reason
 from warmline.api.spec import Server
-from warmline.signals import tensorrt_llm
+from warmline.signals import tensorrt_llm, triton
 from warmline.signals.server import Scrape
 
 ENSEMBLE, ENGINE = (Server(type="tensorrt-llm", model=model) for model in ("ensemble", "tensorrt_llm"))
@@ -127,3 +127,8 @@ def test_a_wrong_model_and_missing_durations_are_named():
     scrapes = [Scrape(0, {"tensorrt_llm": gauges() | {("nv_inference_request_success", ""): 1}})]
     assert tensorrt_llm.find_fault(ENSEMBLE, scrapes).reason is Reason.UNKNOWN_MODEL
     assert "counter_latencies" in tensorrt_llm.find_fault(ENGINE, scrapes).message
+
+
+def test_the_last_step_of_an_engine_that_is_now_idle_is_no_running_request():
+    idle = {(triton.SUCCESS, ""): 0, (triton.REQUEST_US, ""): 0} | gauges(active=0, scheduled=1)
+    assert load_of(idle).tokens.running == 0

@@ -1,5 +1,6 @@
 """The metrics of TensorRT-LLM's backend, and Triton's own around it, as a pod's load."""
 
+import math
 from collections.abc import Mapping
 
 from warmline.api.reasons import Reason
@@ -116,7 +117,7 @@ def load_between(server: Server, before: Scrape, after: Scrape) -> PodLoad | Non
             output_tokens=None if output is None else requests * output,
             mean_token_gap_s=gap_s,
             mean_prefill_s=prefill_s,
-            running=engine.after[REQUESTS].get("scheduled"),
+            running=_running(engine.after[REQUESTS]),
             kv_cache_share=_kv_cache_share(engine.after.get(_KV_CACHE, {})),
             # Those of the latest step. Nothing counts them all.
             preemptions=engine.after.get(_BATCHER, {}).get("paused_requests", 0.0),
@@ -139,6 +140,11 @@ def _mean_length(engine: Interval, histogram: str) -> float | None:
         return None
     mean = engine.mean(histogram)
     return engine.after[total].get("", 0.0) / max(1.0, engine.after[count].get("", 0.0)) if mean is None else mean
+
+
+def _running(requests: Mapping[str, float]) -> float | None:
+    """The gauges keep the last step's values, so an idle engine still shows the request that it finished then."""
+    return min(requests["scheduled"], requests.get("active", math.inf)) if "scheduled" in requests else None
 
 
 def _waiting(parts: Parts) -> float:
