@@ -37,6 +37,10 @@ def test_every_broken_rule_is_named():
         Spec.model_validate(spec(minWarmReplicas=21, fallbackReplicas=21))
 
 
-@pytest.mark.parametrize("message", [rule.message for model in PolicyModel.__subclasses__() for rule in model.rules])
+# A budget's rules have their own bad cases, and its models are here only if another test has imported them.
+MODELS = [model for model in PolicyModel.__subclasses__() if model.__module__ != "warmline.api.budget"]
+
+
+@pytest.mark.parametrize("message", [rule.message for model in MODELS for rule in model.rules])
 def test_every_rule_has_a_bad_policy_to_try_on_the_api_server(message):
     assert any(words and words in message for _, _, words in BAD.values())
