@@ -46,7 +46,8 @@ def _share(scene, other, budget_status):
     high_load.hold(BUSY)
     eventually(lambda: high.replicas() == 2, "the higher priority to get a second replica")
     # Terminating pods are listed too. The one that was cut pauses for seconds before it stops.
-    assert (low.replicas(), len(low.pods())) == (1, 1), "the GPU was handed over before it was free"
+    running = [pod for pod in low.pods() if pod["status"]["phase"] not in ("Succeeded", "Failed")]
+    assert (low.replicas(), len(running)) == (1, 1), "the GPU was handed over before it was free"
     [cut] = all_scalings(low_policy)
     assert (cut.before, cut.after, cut.reason) == (2, 1, "GPUBudget")
     assert other.namespace not in cut.message

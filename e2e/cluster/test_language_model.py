@@ -1,5 +1,7 @@
 """Scaling on tokens. The server is a stand-in: the simulator's engine, in real time, under vLLM's names."""
 
+import re
+
 import pytest
 
 from e2e.cluster.watching import all_scalings, eventually, next_requests, path
@@ -37,16 +39,30 @@ def wait_until_bound_by_first_token(policy, replicas):
     eventually(is_bound, f"{replicas} Ready replicas, with the time to first token binding")
 
 
+def wait_for_a_rise(policy, is_its_message):
+    """An early spare may be ordered at any time, so a rise is known by its arithmetic."""
+
+    def rises():
+        return [each for each in all_scalings(policy) if each.after > each.before and is_its_message(each.message)]
+
+    eventually(rises, "a scale-up for that cause")
+    return rises()[0]
+
+
+def offered_tokens_per_s(message):
+    return max(map(float, re.findall(r"([\d.]+) tokens/s", message)), default=0)
+
+
 def test_a_tighter_ttft_adds_replicas(scene):
     slo = {"timeToFirstToken": "5s", "timePerOutputToken": "1s", "latency": "20s"}
     workload, _, policy = start(scene, 100, slo)
     eventually(lambda: policy.status()["slo"].get("binding") == "throughput", "no objective to bind")
-    earlier = len(all_scalings(policy))
 
     policy.change({"slo": {"timeToFirstToken": "80ms"}})
     wait_until_bound_by_first_token(policy, 2)
     # The load has not changed, and nothing queues for long: only the histogram can have asked for them.
-    assert all_scalings(policy)[earlier].reason in ("Demand", "MaxReplicas")
+    rise = wait_for_a_rise(policy, lambda message: "set by time to first token" in message)
+    assert rise.reason in ("Demand", "MaxReplicas")
     seen = objectives(policy)
     assert seen["timeToFirstToken"]["capacityItemsPerSecond"] < seen["timePerOutputToken"]["capacityItemsPerSecond"]
     assert (seen["timePerOutputToken"]["attainmentPercent"], seen["latency"]["attainmentPercent"]) == (100, 100)
@@ -59,6 +75,7 @@ def test_longer_prompts_add_replicas(scene):
     assert policy.decision()["demandItemsPerSecond"] < 1800
 
     load.play([(0, REQUESTS_PER_S)], tokens=(400, OUTPUT_TOKENS))
+    wait_for_a_rise(policy, lambda message: offered_tokens_per_s(message) > 1000)
     wait_until_bound_by_first_token(policy, 2)
     eventually(lambda: policy.decision()["promptTokensPerRequest"] == pytest.approx(400, rel=0.15), "the new length")
     eventually(lambda: policy.decision()["demandItemsPerSecond"] > 1800, "demand to follow the tokens")

@@ -91,7 +91,8 @@ class StandInController:
         for pod_name in sorted(live.keys() - wanted.keys()):
             self._api.delete(f"{self._pods_path}/{pod_name}")
         status = {
-            "replicas": sum(pod["metadata"]["labels"][f"{_PREFIX}worker-index"] == "0" for pod in live.values()),
+            # As a StatefulSet does, it counts terminating pods too.
+            "replicas": sum(pod["metadata"]["labels"][f"{_PREFIX}worker-index"] == "0" for pod in found.values()),
             "readyReplicas": sum(
                 all(_is_ready(live.get(pod["metadata"]["name"], {})) for pod in group) for group in groups
             ),

@@ -223,3 +223,31 @@ def test_workers_hold_their_gpus_after_their_leader_until_the_api_server_says_ot
     cluster.remove("llm-1-1")
     cluster.remove("llm-1-2")
     assert cluster.read(2 * REREAD_TICKS).held_gpus == 8
+
+
+def test_a_statefulsets_terminating_pod_is_counted_once_and_causes_no_listing():
+    cluster = StandInCluster()
+    for name in "abc":
+        cluster.add(name, 4)
+    cluster.terminate("c")
+    cluster.get_scale = lambda *_: Scale("llm/scale", "uid", "2", 2, 3, "app=llm")
+    ref = policy(scaleTargetRef={"kind": "StatefulSet", "name": "llm"}).scale_target_ref
+    assert [cluster.reader.read_afresh(ref).held_gpus for _ in range(4)] == [12] * 4
+    assert cluster.calls["list"] == 0
+
+
+def test_gpus_that_a_webhook_adds_are_still_counted_at_zero():
+    cluster = StandInCluster(workload={"spec": {"template": {"spec": {"containers": [{}]}}}})
+    cluster.add("a", 2)
+    cluster.read(2)
+    cluster.remove("a")
+    assert cluster.read(2).gpus_per_replica == 2
+
+
+def test_a_replaced_worker_is_no_cold_start():
+    cluster = StandInCluster(LEADERS)
+    cluster.add_member(0, 0, 4)
+    cluster.add_member(0, 1, 4)
+    log = record_starts(StartLog(), tuple(record.pod for record in cluster.read().pods), 5000)
+    cluster.add_member(0, 2, 4, created_s=5001, placed_s=5002, ready_s=5050)
+    assert record_starts(log, tuple(record.pod for record in cluster.read().pods), 5060).starts == ()

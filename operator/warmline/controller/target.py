@@ -9,6 +9,7 @@ from warmline.api.spec import ScaleTargetRef
 from warmline.controller.index import Index
 from warmline.controller.outcome import Fault
 from warmline.controller.templates import TemplateReader
+from warmline.core.supply import ORDINAL_KINDS
 from warmline.kube.client import KubeClient, PolicyRef, Scale
 from warmline.kube.groups import has_groups, is_whole, is_worker, join_groups, with_workers
 from warmline.kube.pods import PodRecord
@@ -60,6 +61,8 @@ class TargetReader:
         self._index_was_off = True
         # Since which read some pods have belonged to no replica, without the API server confirming that they exist.
         self._strays_since: int | None = None
+        # Whether the target's own count takes in its terminating pods.
+        self._counts_leaving = False
         self._last_gpus: tuple[str, float | None] = ("", None)
 
     def read(self, ref: ScaleTargetRef) -> Target | Fault:
@@ -76,6 +79,7 @@ class TargetReader:
 
     def read_afresh(self, ref: ScaleTargetRef) -> Target | Fault:
         self.forget()
+        self._counts_leaving = ref.kind in ORDINAL_KINDS
         try:
             scale = self._kube.get_scale(self._namespace, ref)
         except KubeError as error:
@@ -99,7 +103,7 @@ class TargetReader:
 
     def _find_pods(self, scale: Scale, selector: Selector) -> _Found:
         found = _sort(self._index.pods(self._namespace, selector), scale)
-        was_off, self._index_was_off = self._index_was_off, len(found.counted) != scale.live_pods
+        was_off, self._index_was_off = self._index_was_off, self._unseen(scale, found) != 0
         # The watch misses deletions while it reconnects. No count shows that for a terminating pod or a worker.
         strays_linger = self._strays_since is not None and self._reads - self._strays_since >= REREAD_TICKS
         if not ((was_off and self._index_was_off) or strays_linger):
@@ -128,8 +132,15 @@ class TargetReader:
         gpus = self._gpus_per_replica(scale, whole)
         held = sum(record.gpus.amount or 0.0 for record in found.all if record.pod.start.scheduled_s is not None)
         # Pods that the watch has yet to show may well be placed.
-        unseen = max(0, scale.live_pods - len(replicas)) if is_fresh else 0
+        unseen = max(0, self._unseen(scale, found)) if is_fresh else 0
         return Target(scale, replicas, is_fresh, gpus, held + unseen * (gpus or 0.0))
+
+    def _unseen(self, scale: Scale, found: _Found) -> int:
+        """How many more pods the target counts than were found. Negative if it counts fewer."""
+        more = scale.live_pods - len(found.counted)
+        if more > 0 and self._counts_leaving:
+            return max(0, more - sum(not is_worker(record) for record in found.leaving))
+        return more
 
     def _gpus_per_replica(self, scale: Scale, whole: list[PodRecord]) -> float | None:
         """Live pods come first, because they show what webhooks and LimitRanges have added to the template."""
@@ -137,7 +148,7 @@ class TargetReader:
         gpus = next(iter(amounts)) if len(amounts) == 1 else self._templates.read(scale, self._reads).gpus
         if gpus is None and whole:
             gpus = max(whole, key=lambda replica: replica.pod.start.created_s).gpus.amount
-        elif gpus is None and self._last_gpus[0] == scale.uid:
+        elif not gpus and not whole and self._last_gpus[0] == scale.uid and self._last_gpus[1] is not None:
             gpus = self._last_gpus[1]
         self._last_gpus = scale.uid, gpus
         return gpus

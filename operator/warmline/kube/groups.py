@@ -12,6 +12,8 @@ from warmline.kube.selector import Selector, parse_selector
 _GROUP_KEY = f"{GROUP_PREFIX}group-key"
 _WORKER_INDEX = f"{GROUP_PREFIX}worker-index"
 _LEADERS_ONLY = f"{_WORKER_INDEX}=0"
+# A first worker is created by the time its leader is Ready, or just after. One that is this much later replaces another.
+_REPLACEMENT_AFTER_S = 60.0
 
 
 def has_groups(selector_text: str) -> bool:
@@ -65,6 +67,8 @@ def _join(leader: PodRecord, workers: list[PodRecord], workers_await_leader: boo
 def _start(starts: list[PodStart], has_all: bool, lacks_workers: bool) -> PodStart:
     """The group reaches each mark with the last of its pods."""
     created_s, restarted = starts[0].created_s, any(start.restarted for start in starts)
+    if (leader_ready_s := starts[0].ready_s) is not None:
+        restarted |= any(start.created_s > leader_ready_s + _REPLACEMENT_AFTER_S for start in starts)
     waiting_s = [start.created_s for start in starts if start.scheduled_s is None and start.ready_s is None]
     if waiting_s or lacks_workers:
         # A worker that comes late has not waited since the group began.
