@@ -12,7 +12,7 @@ from warmline.kube.selector import Selector, parse_selector
 _GROUP_KEY = f"{GROUP_PREFIX}group-key"
 _WORKER_INDEX = f"{GROUP_PREFIX}worker-index"
 _LEADERS_ONLY = f"{_WORKER_INDEX}=0"
-# A first worker is created by the time its leader is Ready, or just after. One that is this much later replaces another.
+# A first worker is created by the time its leader is Ready, or just after. One this much later is a replacement.
 _REPLACEMENT_AFTER_S = 60.0
 
 
