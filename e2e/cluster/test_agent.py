@@ -2,13 +2,20 @@
 
 from contextlib import ExitStack
 
+import pytest
+
 from e2e.cluster.watching import eventually, hold_steady, next_requests, writes
+from e2e.cluster.waves import Wave
 from e2e.testbed.nvml.library import driver, gpu, mig_gpu, mig_uuid
 from e2e.testbed.nvml.node import Agent, StandInGpus
+
+pytestmark = pytest.mark.wave(Wave.STAND_INS)
 
 # Other tests patch nvidia.com/gpu into the node's capacity, which a device plugin would overwrite.
 RESOURCE = "nvidia.com/mig-1g.10gb"
 INSTANCES = [1, 2]
+# Batches of one say little of the slope, and a fit to a busy machine's noise may ask for a third instance.
+KNOWN = {"profile": {"alpha": "10ms", "beta": "160ms", "maxBatchSize": 8, "instances": 1, "fixed": True}}
 
 
 def readings(percent):
@@ -36,7 +43,7 @@ def test_agent_stands_in_for_dcgm(scene):
         eventually(each_pod_has_one_instance, "the agent to map an instance to each pod")
 
         hold_steady(load, 4)  # Keeps each pod busy for a third of the time.
-        policy = scene.policy(workload)
+        policy = scene.policy(workload, more_spec=KNOWN)
         eventually(lambda: policy.decision().get("reason") == "UnexplainedGPUActivity", "the veto", 180)
         scene.record(policy.decision()["message"])
         assert policy.decision()["engineActivity"] == 0.95

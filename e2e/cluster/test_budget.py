@@ -2,9 +2,14 @@
 
 from contextlib import ExitStack
 
+import pytest
+
 from e2e.cluster.scene import Scene
 from e2e.cluster.watching import all_scalings, eventually, hold_steady, path
+from e2e.cluster.waves import Wave
 from e2e.testbed.workload import Model
+
+pytestmark = pytest.mark.wave(Wave.STAND_INS)
 
 BUDGETS = "/apis/autoscaling.warmline.dev/v1alpha1/gpubudgets"
 BUDGET_GPUS = 3

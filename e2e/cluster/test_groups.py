@@ -2,9 +2,14 @@
 
 from contextlib import ExitStack
 
+import pytest
+
 from e2e.cluster.watching import all_scalings, eventually, hold_steady, path
+from e2e.cluster.waves import Wave
 from e2e.testbed.leader_worker_set import LeaderWorkerSet
 from warmline.api.duration import parse_duration_s
+
+pytestmark = pytest.mark.wave(Wave.STAND_INS)
 
 # All seven slices of a GPU. It is only a number on the node, and no other test asks for it.
 DEVICE = "nvidia.com/mig-7g.80gb"

@@ -5,8 +5,11 @@ import re
 import pytest
 
 from e2e.cluster.watching import all_scalings, eventually, next_requests, path
+from e2e.cluster.waves import Wave
 from e2e.testbed.llm.pods import LanguageModel, stand_in_options
 from e2e.testbed.workload import Model
+
+pytestmark = pytest.mark.wave(Wave.STAND_INS)
 
 REQUESTS_PER_S, OUTPUT_TOKENS = 8, 10
 

@@ -5,9 +5,14 @@ import time
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+import pytest
+
 from e2e.cluster.watching import all_scalings, eventually, path
+from e2e.cluster.waves import Wave
 from e2e.testbed.gateway import GatewayStandIn
 from e2e.testbed.workload import Model
+
+pytestmark = pytest.mark.wave(Wave.STAND_INS)
 
 
 def test_an_idle_target_goes_to_zero_and_wakes(scene):

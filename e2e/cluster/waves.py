@@ -17,9 +17,11 @@ class Wave(IntEnum):
     # Few enough to leave CPU to spare on two cores, since these tests judge the client's latency against a tight SLO.
     CLIENT_LATENCY = 2
     MAIN = 3
-    PROMETHEUS_OUTAGE = 4
-    UPGRADE = 5
-    NO_OPERATOR_POD = 6
+    # With those in MAIN, the pods would starve two cores, and their timings be all noise.
+    STAND_INS = 4
+    PROMETHEUS_OUTAGE = 5
+    UPGRADE = 6
+    NO_OPERATOR_POD = 7
 
 
 def wave_of(item: pytest.Item) -> Wave:
