@@ -47,7 +47,7 @@ class ObjectiveLog:
 
     @property
     def miss_share(self) -> float | None:
-        return self._miss_share(self.total)
+        return _miss_share(self.total, self.total, self.position)
 
     @property
     def miss_share_range(self) -> tuple[float, float] | None:
@@ -64,15 +64,16 @@ class ObjectiveLog:
         known = self.miss_share_range
         return known is None or known[0] != known[1] or self.position > 0
 
-    def _miss_share(self, tally: Tally) -> float | None:
-        """Requests in the target's own bucket miss as often as the window's totals suggest."""
-        if tally.requests <= 0:
-            return None
-        pooled = Bracket(self.total.above_lower, self.total.above_upper, self.position)
-        unsure = pooled.above_lower - pooled.above_upper
-        unsure_misses = (pooled.above - pooled.above_upper) / unsure if unsure > 1e-9 else 0.0
-        misses = tally.failures + tally.above_upper + unsure_misses * (tally.above_lower - tally.above_upper)
-        return min(1.0, max(0.0, misses / tally.requests))
+
+def _miss_share(tally: Tally, total: Tally, position: float) -> float | None:
+    """Requests in the target's own bucket miss as often as the window's totals suggest."""
+    if tally.requests <= 0:
+        return None
+    pooled = Bracket(total.above_lower, total.above_upper, position)
+    unsure = pooled.above_lower - pooled.above_upper
+    unsure_misses = (pooled.above - pooled.above_upper) / unsure if unsure > 1e-9 else 0.0
+    misses = tally.failures + tally.above_upper + unsure_misses * (tally.above_lower - tally.above_upper)
+    return min(1.0, max(0.0, misses / tally.requests))
 
 
 def record_objectives(
@@ -104,6 +105,6 @@ def _record(log: ObjectiveLog, loads: Sequence[PodLoad], window_s: float, now_s:
     if not tallies or now_s - tallies[-1].start_s >= window_s / WINDOW_BUCKETS:
         tallies.append(Tally(now_s))
     tallies[-1], total = tallies[-1].plus(new), total.plus(new)
-    share_now = ObjectiveLog(log.name, log.target_s, (), total, position)._miss_share(new)
+    share_now = _miss_share(new, total, position)
     share_now = log.miss_share_now if share_now is None else share_now
     return ObjectiveLog(log.name, log.target_s, tuple(tallies), total, position, share_now, is_measured)

@@ -77,25 +77,23 @@ def estimate_capacity(
     last: TokenCapacity | None,
 ) -> TokenCapacity:
     item_s, budget, targets = speed.item_s(shape), slo.miss_budget, targets_s(slo)
-    proven = [
-        level.items_per_s * speed.item_s(level.shape) for level in levels if level.requests * budget >= _PROVING_MISSES
-    ]
+    proven = [level.work_share(speed) for level in levels if level.requests * budget >= _PROVING_MISSES]
+    is_tried = min(proven, default=1.0) <= _LIGHT_WORK_SHARE
+    lightest = min((level.work_share(speed) for level in levels), default=1.0)
+    next_tried = max(_LIGHTEST_TRIED_WORK_SHARE, _STEP_DOWN * min(lightest, _CAUTIOUS_WORK_SHARE))
     limits: dict[Limit, float] = {}
     objectives, curves = {}, []
     for name, target_s in targets.items():
         before = last.objectives.get(name) if last else None
         shares = miss_shares(name, target_s, levels, speed, shape, _WORK_SHARES)
         held = _CAUTIOUS_WORK_SHARE if shares is None else _highest_within(shares, budget)
-        lightest = min((level.items_per_s * speed.item_s(level.shape) for level in levels), default=1.0)
         # A usual request that outlasts the target on an idle replica needs no trial.
         is_hopeless = typical_s(name, speed, shape, 0.0) > target_s
-        is_tried = min(proven, default=1.0) <= _LIGHT_WORK_SHARE
         least = _LEAST_WORK_SHARE[before is not None and not before.is_attainable]
         is_attainable = held > least or not (is_hopeless or is_tried)
         if is_attainable and shares is not None:
             curves.append(shares)
-        lowest = max(_LIGHTEST_TRIED_WORK_SHARE, _STEP_DOWN * min(lightest, _CAUTIOUS_WORK_SHARE))
-        limits[name] = (held if held > least else lowest) if is_attainable else _CAUTIOUS_WORK_SHARE
+        limits[name] = (held if held > least else next_tried) if is_attainable else _CAUTIOUS_WORK_SHARE
         objectives[name] = ObjectiveCapacity(limits[name] / item_s, is_attainable)
     limits["kvCache"] = _within_cache(speed, shape)
     most = min(1.0, saturated_work_share or 1.0)

@@ -9,6 +9,7 @@ from warmline.core.observation import PodLoad
 from warmline.core.tokens.objectives import Times, bracket, read_times, targets_s
 from warmline.core.tokens.report import ObjectiveName
 from warmline.core.tokens.shape import Shape
+from warmline.core.tokens.speed import Speed
 
 _MOST_LEVELS = 16
 # Loads and shapes within these logarithms of each other are one level.
@@ -34,6 +35,9 @@ class Level:
     @property
     def weight(self) -> float:
         return max((times.requests for times in self.times.values()), default=0.0) * self.freshness
+
+    def work_share(self, speed: Speed) -> float:
+        return self.items_per_s * speed.item_s(self.shape)
 
     def distance(self, other: "Level") -> float:
         by_load = abs(math.log(self.items_per_s / other.items_per_s)) / _LOAD_WIDTH

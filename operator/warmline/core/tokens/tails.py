@@ -39,7 +39,7 @@ def miss_shares(
     misses, requests = np.zeros(len(work_shares)), np.zeros(len(work_shares))
     for level in levels:
         if (times := level.times.get(name)) is not None and times.requests > 1e-9:
-            shrink = typical_s(name, speed, level.shape, level.items_per_s * speed.item_s(level.shape)) / wanted_s
+            shrink = typical_s(name, speed, level.shape, level.work_share(speed)) / wanted_s
             weights = times.requests * level.freshness / (1 + (np.log(shrink) / _NEARNESS) ** 2) ** 2
             misses += weights * _shares_above(times, target_s * shrink)
             requests += weights
