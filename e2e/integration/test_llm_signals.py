@@ -19,10 +19,10 @@ from tests.core.builders import pod
 from tests.signals.scrapes import RECORDED, RECORDED_MODEL, needs_recorded, recorded
 from warmline.api.reasons import Reason
 from warmline.api.spec import Server
-from warmline.signals import tensorrt_llm, vllm
+from warmline.prometheus.promql import Scope
+from warmline.servers import tensorrt_llm, vllm
 from warmline.signals.collector import Collector
 from warmline.signals.prometheus import Prometheus
-from warmline.signals.promql import Scope
 from warmline.signals.settings import SignalSettings
 
 ODD_TEXT = 'a"} or up{x=~".*\\ \N{SNOWMAN}\n'

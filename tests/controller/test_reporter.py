@@ -8,7 +8,7 @@ from warmline.api.reasons import ConditionType, Reason
 from warmline.controller.index import Index
 from warmline.controller.outcome import Fault, Finding
 from warmline.controller.report.reporter import Reporter
-from warmline.core.budget.terms import Claim, Grant
+from warmline.core.grant import Claim, Grant
 from warmline.core.observation import Doubt
 
 GONE = Fault(Reason.TARGET_NOT_FOUND, "it is gone")

@@ -17,11 +17,11 @@ from tests.core.test_zero import asleep
 from warmline.api.reasons import ConditionType
 from warmline.api.spec import Spec
 from warmline.api.status import SavedState
-from warmline.controller.learning.saved_state import VERSION, Content, pack, subject_of, unpack
 from warmline.controller.learning.state import Learning
 from warmline.controller.policy import read_policy
 from warmline.core.memory import remember
 from warmline.core.observation import Observation
+from warmline.saved.codec import VERSION, Content, pack, subject_of, unpack
 
 # Stored policies, one for each version of the saved state. They are never edited.
 FIXTURES = sorted((Path(__file__).parent / "saved").glob("*.yaml"))

@@ -7,8 +7,8 @@ from tests.core.builders import policy
 from warmline.controller.index import Index
 from warmline.controller.target.reader import REREAD_TICKS, TargetReader
 from warmline.core.cold_start import StartLog, estimate_cold_start, record_starts
+from warmline.core.limits.supply import Supply, read_supply
 from warmline.core.observation import Observation, PodStart
-from warmline.core.supply import Supply, read_supply
 from warmline.kube.client import PolicyRef, Scale
 from warmline.kube.pods import read_pod
 from warmline.kube.selector import parse_selector

@@ -8,8 +8,8 @@ from pydantic import ValidationError
 from tests.core.builders import TICK_S, Story, counts, policy
 from warmline.api.cron import last_start_s, next_start_s
 from warmline.api.reasons import Reason
-from warmline.core import floor
-from warmline.core.floor import find_floor
+from warmline.core.limits import floor
+from warmline.core.limits.floor import find_floor
 from warmline.core.observation import Doubt
 from warmline.core.timing import Timing
 

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from warmline.signals.prometheus import Series
-from warmline.signals.server import Scrape
+from warmline.servers.server import Scrape
 
 RECORDED = Path(__file__).parents[3] / "shared/samples/metrics"
 RECORDED_MODEL = "Qwen/Qwen2.5-0.5B-Instruct"
@@ -23,7 +22,7 @@ def recorded(name):
 def scrape(server_type, at_s, lines):
     models = {}
     for name, labels, value in lines:
-        model, key = server_type.file_under(Series({**labels, "__name__": name}, value, 0))
+        model, key = server_type.file_under(name, labels)
         models.setdefault(model, {})[key] = value
     return Scrape(at_s, models)
 

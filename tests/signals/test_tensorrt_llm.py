@@ -4,8 +4,8 @@ from e2e.testbed.llm import names
 from tests.signals.scrapes import needs_recorded, recorded, scrape, simulated
 from warmline.api.reasons import Reason
 from warmline.api.spec import Server
-from warmline.signals import tensorrt_llm, triton
-from warmline.signals.server import Scrape
+from warmline.servers import tensorrt_llm, triton
+from warmline.servers.server import Scrape
 
 ENSEMBLE, ENGINE = (Server(type="tensorrt-llm", model=model) for model in ("ensemble", "tensorrt_llm"))
 REQUESTS, FIRST_MS = "nv_trt_llm_request_metrics", "nv_inference_first_response_histogram_ms"

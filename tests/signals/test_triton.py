@@ -5,9 +5,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from warmline.api.reasons import Reason
 from warmline.api.spec import Server
-from warmline.signals import triton
-from warmline.signals.prometheus import Series
-from warmline.signals.server import Scrape
+from warmline.servers import triton
+from warmline.servers.server import Scrape
 
 RECORDED = Path(__file__).parents[3] / "shared/samples/metrics/triton_2.51_cpu.prom"
 DETECTOR = Server(type="triton", model="detector")
@@ -39,7 +38,7 @@ def test_a_real_scrape_gives_its_means():
     for family in text_string_to_metric_families(RECORDED.read_text()):
         for sample in family.samples:
             name = sample.name.removesuffix("_total")
-            model, key = triton.file_under(Series(sample.labels | {"__name__": name}, sample.value, 0))
+            model, key = triton.file_under(name, sample.labels)
             values.setdefault(model, {})[key] = sample.value
     load = load_of(values)
     assert (load.requests, load.items, load.batches, load.pending) == (5280, 5280, 693, 0)

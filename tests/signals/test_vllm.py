@@ -5,8 +5,8 @@ from tests.signals.scrapes import RECORDED_MODEL, needs_recorded, recorded, scra
 from warmline.api.reasons import Reason
 from warmline.api.spec import Server
 from warmline.core.tokens.load import Histogram
-from warmline.signals import vllm
-from warmline.signals.server import Scrape
+from warmline.servers import vllm
+from warmline.servers.server import Scrape
 
 CHAT = Server(type="vllm", model="chat")
 TTFT = "time_to_first_token_seconds"

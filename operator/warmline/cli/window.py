@@ -12,10 +12,10 @@ from warmline.api.spec import ScaleTargetRef
 from warmline.cli.errors import refuse
 from warmline.cli.prometheus import Source
 from warmline.kube.cluster import RunningWorkload, spell
+from warmline.prometheus.promql import any_of
 from warmline.signals.history.names import generated_names
 from warmline.signals.history.scope import NarrowScope
 from warmline.signals.prometheus import PrometheusError
-from warmline.signals.promql import any_of
 from warmline.signals.window.survey import WindowError
 
 _SHORTEST_S, _DAY_S = 10, 86_400

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 
 from warmline.api.spec import Slo
-from warmline.core.fleet import Fleet
 from warmline.core.observation import PodLoad
+from warmline.core.pods.fleet import Fleet
 from warmline.core.quantiles import miss_share_at
 
 WINDOW_BUCKETS = 24

@@ -5,26 +5,27 @@ from dataclasses import dataclass, field, replace
 from warmline.api.reasons import Reason
 from warmline.api.spec import Spec
 from warmline.core.attainment import AttainmentLog
-from warmline.core.budget.limit import within_budget
-from warmline.core.calm import Calm, calm_reason
 from warmline.core.capacity.assess import assess_batches
 from warmline.core.capacity.learner import Learner
 from warmline.core.cold_start import StartLog, estimate_cold_start, record_starts
 from warmline.core.decision import Decision
 from warmline.core.demand import Demand, measure_demand
 from warmline.core.engine import EngineReading, busy_share, read_engine
-from warmline.core.fleet import Fleet, FleetMemory, read_fleet
-from warmline.core.floor import find_floor
+from warmline.core.grant import Claim, Grant
 from warmline.core.headroom.planner import Measured, Planner, plan_headroom, update_planner
-from warmline.core.limits import apply_limits
+from warmline.core.limits.apply import apply_limits
+from warmline.core.limits.budget import claim_for, within_grant
+from warmline.core.limits.floor import find_floor
+from warmline.core.limits.idle import is_unasked, read_absence
+from warmline.core.limits.stable_reason import ReasonState, stable_reason
+from warmline.core.limits.state import LimitInputs, LimitState, Verdict
+from warmline.core.limits.supply import Supply, read_supply
 from warmline.core.need import add_up
 from warmline.core.observation import Observation
-from warmline.core.outliers import Outliers, find_outliers, new_pods_stay_idle, order_for_removal, without_outliers
-from warmline.core.pace import Pace, Situation
+from warmline.core.pods.fleet import Fleet, FleetMemory, read_fleet
+from warmline.core.pods.outliers import Outliers, find_outliers, new_pods_stay_idle, order_for_removal, without_outliers
+from warmline.core.pods.validate import validated
 from warmline.core.queue_cap import QueueCap
-from warmline.core.sane import make_sane
-from warmline.core.sleep import is_unasked, read_absence
-from warmline.core.supply import Supply, read_supply
 from warmline.core.timing import Timing
 from warmline.core.tokens.assess import TokenState, assess_tokens
 
@@ -40,11 +41,11 @@ class State:
     planner: Planner = field(default_factory=Planner)
     engine: EngineReading | None = None
     attainment: AttainmentLog = field(default_factory=AttainmentLog)
-    pace: Pace = field(default_factory=Pace)
+    pace: LimitState = field(default_factory=LimitState)
     outliers: Outliers = field(default_factory=Outliers)
     supply: Supply = field(default_factory=Supply)
     queue_cap: QueueCap = field(default_factory=QueueCap)
-    calm: Calm = field(default_factory=Calm)
+    calm: ReasonState = field(default_factory=ReasonState)
     # For a server that generates tokens, in place of the learner, the attainment and the queue's cap.
     tokens: TokenState | None = None
 
@@ -53,8 +54,36 @@ class State:
         return (self.tokens.learner if self.tokens else self.learner).capacity is not None
 
 
+@dataclass(frozen=True, slots=True)
+class Proposal:
+    """A decision before its GPU budget has answered."""
+
+    decision: Decision
+    state: State
+    inputs: LimitInputs
+
+
 def decide(policy: Spec, state: State, observation: Observation, now_s: float) -> tuple[Decision, State]:
-    observation, slo = make_sane(observation), policy.slo
+    """For a caller whose grant, if it has one, does not wait on this tick's claim."""
+    return conclude(propose(policy, state, observation, now_s), observation.grant)
+
+
+def conclude(proposal: Proposal, grant: Grant | None) -> tuple[Decision, State]:
+    """`grant` is the budget's answer to `proposal.decision.claim`, or None outside any budget."""
+    decision, state = proposal.decision, proposal.state
+    verdict = within_grant(Verdict(decision.desired_replicas, decision.reason, decision.note), decision.claim, grant)
+    verdict, calm = stable_reason(state.calm, verdict, proposal.inputs)
+    order: tuple[str, ...] = ()
+    if verdict.replicas < decision.current_replicas:
+        order = order_for_removal(proposal.inputs.pods, proposal.inputs.fleet, decision.outliers)
+    replicas, reason, note = verdict.replicas, verdict.reason, verdict.note
+    decision = replace(decision, desired_replicas=replicas, reason=reason, note=note, grant=grant, removal_order=order)
+    return decision, replace(state, calm=calm)
+
+
+def propose(policy: Spec, state: State, observation: Observation, now_s: float) -> Proposal:
+    """`observation.grant` is the last tick's."""
+    observation, slo = validated(observation), policy.slo
     fleet, fleet_memory = read_fleet(state.fleet, observation, now_s)
     starts = record_starts(state.starts, observation.pods, now_s)
     cold_start = estimate_cold_start(starts, policy, now_s)
@@ -91,9 +120,10 @@ def decide(policy: Spec, state: State, observation: Observation, now_s: float) -
         # Requests that time out in the queues of too few pods are no mystery.
         fleet = replace(fleet, doubt=None)
     engine = read_engine(state.engine, fleet, has_queue, timing, now_s)
-    situation = Situation(
+    situation = LimitInputs(
         policy=policy,
         current=observation.replicas,
+        pods=observation.pods,
         fleet=fleet,
         need=need,
         swamped_pod=assessed.swamped_pod,
@@ -108,9 +138,6 @@ def decide(policy: Spec, state: State, observation: Observation, now_s: float) -
         wake=wake,
     )
     verdict, pace = apply_limits(state.pace, situation)
-    verdict, claim = within_budget(verdict, situation, observation.grant)
-    verdict, calm = calm_reason(state.calm, verdict, situation)
-    is_down = verdict.replicas < observation.replicas
     decision = Decision(
         current_replicas=observation.replicas,
         ready_replicas=fleet.ready,
@@ -132,15 +159,15 @@ def decide(policy: Spec, state: State, observation: Observation, now_s: float) -
         lacks_pending_gauge=any(load.pending is None for load in fleet_memory.last_loads.values()),
         floor=situation.floor,
         wake=wake,
-        claim=claim,
+        claim=claim_for(verdict, situation) if observation.grant else Claim(verdict.replicas),
         grant=observation.grant,
         gpus_per_replica=observation.gpus_per_replica,
         tokens=report,
-        removal_order=order_for_removal(observation.pods, fleet, outliers) if is_down else (),
     )
-    return decision, State(
-        fleet_memory, demand, learner, starts, planner, engine, log, pace, outliers, supply, cap, calm, tokens
+    state = State(
+        fleet_memory, demand, learner, starts, planner, engine, log, pace, outliers, supply, cap, state.calm, tokens
     )
+    return Proposal(decision, state, situation)
 
 
 def _pending_requests(fleet: Fleet) -> float | None:

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from warmline.api.duration import format_duration
 from warmline.api.reasons import Reason
 from warmline.core.attainment import Attainment
-from warmline.core.budget.terms import Claim, Grant
 from warmline.core.capacity.estimate import Capacity
 from warmline.core.cold_start import ColdStart
 from warmline.core.engine import EngineReading
-from warmline.core.floor import Floor
+from warmline.core.grant import Claim, Grant
+from warmline.core.limits.floor import Floor
+from warmline.core.limits.supply import Shortage
 from warmline.core.need import Need
 from warmline.core.observation import Doubt, WakeReading
-from warmline.core.outliers import Outliers
+from warmline.core.pods.outliers import Outliers
 from warmline.core.queue_pressure import QueuePressure
-from warmline.core.supply import Shortage
 from warmline.core.tokens.objectives import WORDING
 from warmline.core.tokens.report import TokenReport
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from operator import mul
 from statistics import fmean
 
-from warmline.core.fleet import Fleet
+from warmline.core.pods.fleet import Fleet
 from warmline.core.timing import Timing
 from warmline.core.tokens.shape import Shape, offered_tokens_per_s
 

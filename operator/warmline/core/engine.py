@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from statistics import fmean
 
-from warmline.core.fleet import Fleet
+from warmline.core.pods.fleet import Fleet
 from warmline.core.timing import Timing
 
 # Each pair is the bar for a finding to be raised, and the easier one for it to stay.
@@ -59,5 +59,7 @@ def read_engine(
         now_s,
         is_unexplained=activity - busy > _UNEXPLAINED_MARGIN[last.is_unexplained],
         reads_zero_under_load=activity < _DEAD_BELOW[was_dead] and (was_dead or busy > _LOADED_BUSY_SHARE),
-        queued_idle_at_s=queued_at_s if queued_at_s is not None and 0 <= now_s - queued_at_s < timing.calm_s else None,
+        queued_idle_at_s=queued_at_s
+        if queued_at_s is not None and 0 <= now_s - queued_at_s < timing.linger_s
+        else None,
     )

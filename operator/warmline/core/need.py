@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from warmline.core.assessment import Assessment
 from warmline.core.demand import Demand
-from warmline.core.fleet import Fleet, whole_replicas
 from warmline.core.headroom.planner import Headroom
+from warmline.core.pods.fleet import Fleet, whole_replicas
 from warmline.core.queue_pressure import QueuePressure
 
 # Giving up a replica takes a margin that keeping it does not, or noise would move the count to and fro.

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from warmline.api.reasons import Reason
-from warmline.core.budget.terms import Grant
+from warmline.core.grant import Grant
 from warmline.core.tokens.load import TokenLoad
 
 _LONGEST_SAMPLE_S = 86_400.0

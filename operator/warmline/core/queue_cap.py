@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import NamedTuple
 
-from warmline.core.fleet import Fleet
 from warmline.core.observation import PodLoad
+from warmline.core.pods.fleet import Fleet
 
 _SMALLEST_CAP = 2
 # The window takes in at least this many ticks, and this many scrapes.

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from warmline.core.demand import Demand
-from warmline.core.fleet import Fleet, whole_replicas
 from warmline.core.observation import PodLoad
+from warmline.core.pods.fleet import Fleet, whole_replicas
 from warmline.core.timing import Timing
 
 # At the edge of the SLO, the mean wait takes about half of the time that compute leaves.

@@ -26,7 +26,7 @@ class Timing:
         return max(self.lead_s, self.few_samples_s)
 
     @property
-    def calm_s(self) -> float:
+    def linger_s(self) -> float:
         """How long a finding outlasts its last sign, so that noise does not make it come and go."""
         return 20 * self.sample_s
 

@@ -2,7 +2,7 @@
 
 import math
 
-from warmline.signals import triton, vllm
+from warmline.servers import triton, vllm
 from warmline.signals.history.scope import NarrowScope
 from warmline.signals.prometheus import Prometheus
 from warmline.signals.window.survey import Survey

@@ -14,33 +14,24 @@ from itertools import chain
 from warmline.api.reasons import Reason
 from warmline.api.spec import Server
 from warmline.core.observation import Doubt, Pod
-from warmline.signals import dcgm, gpu_series, gpus, tensorrt_llm, triton, vllm
+from warmline.prometheus.promql import Scope
+from warmline.servers.scrapes import ScrapePair, paired, read_loads
+from warmline.servers.server import Scrape
+from warmline.servers.types import SERVER_TYPES
+from warmline.signals import dcgm, gpu_series, gpus
 from warmline.signals.gpus import GpuSignals, PodKey
 from warmline.signals.prometheus import Prometheus, PrometheusError, Series
-from warmline.signals.promql import Scope
-from warmline.signals.server import LONGEST_INTERVAL_S, SHORTEST_INTERVAL_S, Scrape, ServerType
 from warmline.signals.settings import SignalSettings
 
-SERVER_TYPES: Mapping[str, ServerType] = {"triton": triton, "vllm": vllm, "tensorrt-llm": tensorrt_llm}
 # A label that tells the types' series apart, in an answer that has several.
 _TYPE_MARK = "warmline_server"
-
-
-@dataclass(frozen=True, slots=True)
-class _Track:
-    """A pod's latest two scrapes."""
-
-    before: Scrape | None
-    latest: Scrape
-    # The latest scrape's time on Prometheus's clock.
-    stamp_s: float
 
 
 @dataclass(frozen=True, slots=True)
 class Signals:
     """What one tick read. It never changes, so policies can be decided from it side by side."""
 
-    tracks: Mapping[str, Mapping[PodKey, _Track]] = field(default_factory=dict)
+    tracks: Mapping[str, Mapping[PodKey, ScrapePair]] = field(default_factory=dict)
     gpus: GpuSignals = field(default_factory=GpuSignals)
     # When each namespace was first read.
     watched_since_s: Mapping[str, float] = field(default_factory=dict)
@@ -48,38 +39,20 @@ class Signals:
 
     def observe(self, namespace: str, server: Server, pods: Sequence[Pod]) -> tuple[tuple[Pod, ...], Doubt | None]:
         """The pods with their load and their GPUs filled in, and why those cannot be trusted if they cannot."""
-        server_type, tracks = SERVER_TYPES[server.type], self.tracks.get(server.type, {})
-        observed, scrapes, unmeasured = [], [], []
-        for pod in pods:
-            track = tracks.get((namespace, pod.name))
+        tracks, observed = self.tracks.get(server.type, {}), []
+        pairs = [tracks.get((namespace, pod.name)) for pod in pods]
+        loads, doubt = read_loads(server, pods, pairs, self.watched_since_s.get(namespace, math.inf))
+        for pod, pair, load in zip(pods, pairs, loads, strict=True):
             activity, readings = self.gpus.of_replica(namespace, pod)
-            # A StatefulSet reuses names, so a scrape from before the pod's creation is its predecessor's.
-            if track is None or not pod.is_ready or track.latest.at_s < pod.start.created_s:
-                observed.append(replace(pod, gpus=readings) if readings else pod)
-                continue
-            scrapes.append(track.latest)
-            load = None
-            if track.before is None or track.before.at_s < pod.start.created_s:
-                unmeasured.append(pod)
-            else:
-                load = server_type.load_between(server, track.before, track.latest)
+            if pair is None or not pod.is_ready or pair.latest.at_s < pod.start.created_s:
+                activity = pod.engine_activity
             # Not `replace`, which takes three times as long, for each pod on each tick.
             observed.append(
                 Pod(
                     pod.uid, pod.name, pod.template, pod.start, load, activity, readings, pod.workers, pod.lacks_workers
                 )
             )
-
-        doubt = None
-        if self.error is not None:
-            doubt = Doubt(Reason.PROMETHEUS_UNAVAILABLE, self.error)
-        elif scrapes:
-            doubt = server_type.find_fault(server, scrapes)
-        since_s = self.watched_since_s.get(namespace, math.inf)
-        is_first_look = len(unmeasured) == len(scrapes) or any((pod.start.ready_s or 0) < since_s for pod in unmeasured)
-        if doubt is None and unmeasured and is_first_look:
-            doubt = Doubt(Reason.LEARNING, "waiting for a second scrape of the pods")
-        return tuple(observed), doubt
+        return tuple(observed), doubt if self.error is None else Doubt(Reason.PROMETHEUS_UNAVAILABLE, self.error)
 
 
 class Collector:
@@ -92,7 +65,7 @@ class Collector:
         self._prometheus = prometheus
         self._clock = clock
         # By namespace, then by type of server.
-        self._tracks: dict[str, dict[str, dict[PodKey, _Track]]] = {}
+        self._tracks: dict[str, dict[str, dict[PodKey, ScrapePair]]] = {}
         self._watched_since_s: dict[str, float] = {}
 
     def retain(self, namespaces: Collection[str]) -> None:
@@ -120,7 +93,7 @@ class Collector:
         watched_since_s = {namespace: self._watched_since_s.setdefault(namespace, now_s) for namespace in namespaces}
         return Signals(tracks, gpus.by_pod(answer, pairs), watched_since_s)
 
-    def _follow(self, name: str, scope: Scope, answer: list[Series], asked_at_s: float) -> dict[PodKey, _Track]:
+    def _follow(self, name: str, scope: Scope, answer: list[Series], asked_at_s: float) -> dict[PodKey, ScrapePair]:
         file_under = SERVER_TYPES[name].file_under
         stamps: dict[PodKey, Series] = {}
         values: defaultdict[PodKey, dict[str, dict[tuple[str, str], float]]] = defaultdict(dict)
@@ -133,16 +106,16 @@ class Collector:
                 continue
             pod = (labels.get(namespace_label, ""), labels.get(pod_label, ""))
             if "__name__" in labels:
-                model, key = file_under(series)
+                model, key = file_under(labels["__name__"], labels)
                 values[pod].setdefault(model, {})[keys.setdefault(key, key)] = value
             else:
                 stamps[pod] = series
         old = {namespace: self._tracks.get(namespace, {}).get(name, {}) for namespace in scope.namespaces}
-        new: dict[str, dict[PodKey, _Track]] = {namespace: {} for namespace in scope.namespaces}
+        new: dict[str, dict[PodKey, ScrapePair]] = {namespace: {} for namespace in scope.namespaces}
         for pod, stamp in stamps.items():
             if pod[0] in new:
                 scrape = Scrape(asked_at_s - (stamp.evaluated_at_s - stamp.value), values[pod])
-                new[pod[0]][pod] = _advance(old[pod[0]].get(pod), scrape, stamp.value)
+                new[pod[0]][pod] = paired(old[pod[0]].get(pod), scrape, stamp.value)
         for namespace, tracks in new.items():
             self._tracks.setdefault(namespace, {})[name] = tracks
         return {pod: track for tracks in new.values() for pod, track in tracks.items()}
@@ -154,12 +127,3 @@ def _query(name: str, scope: Scope, *, is_marked: bool) -> str:
     stamps = f"max by({scope.namespace_label},{scope.pod_label})(timestamp({heartbeat}))"
     query = f"{SERVER_TYPES[name].query(scope)} or {stamps}"
     return f'label_replace({query},"{_TYPE_MARK}","{name}","","")' if is_marked else query
-
-
-def _advance(track: _Track | None, scrape: Scrape, stamp_s: float) -> _Track:
-    if track is None or abs(stamp_s - track.stamp_s) > LONGEST_INTERVAL_S:
-        return _Track(None, scrape, stamp_s)
-    if stamp_s - track.stamp_s < SHORTEST_INTERVAL_S:
-        return track
-    # The interval's length comes from Prometheus's clock alone, and only its age from ours.
-    return _Track(Scrape(scrape.at_s - (stamp_s - track.stamp_s), track.latest.models), scrape, stamp_s)

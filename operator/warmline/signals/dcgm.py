@@ -2,8 +2,8 @@
 
 from functools import partial
 
+from warmline.prometheus.promql import Scope
 from warmline.signals.gpu_series import device_errors, marked, slow_clocks
-from warmline.signals.promql import Scope
 from warmline.signals.settings import SignalSettings
 
 _ENGINE_ACTIVE = "DCGM_FI_PROF_GR_ENGINE_ACTIVE"

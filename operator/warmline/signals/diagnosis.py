@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from warmline.signals.collector import SERVER_TYPES
+from warmline.prometheus.promql import any_of, quote
+from warmline.servers.types import SERVER_TYPES
 from warmline.signals.history.scope import NarrowScope
 from warmline.signals.prometheus import Prometheus
-from warmline.signals.promql import any_of, quote
 from warmline.signals.settings import SignalSettings
 
 DCGM_ACTIVITY = "DCGM_FI_PROF_GR_ENGINE_ACTIVE"

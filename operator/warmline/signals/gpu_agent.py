@@ -2,8 +2,8 @@
 
 from functools import partial
 
+from warmline.prometheus.promql import Scope
 from warmline.signals.gpu_series import device_errors, marked, slow_clocks
-from warmline.signals.promql import Scope
 
 LABELLING = ("workload_namespace", "workload_pod")
 _POD = ",".join(LABELLING)

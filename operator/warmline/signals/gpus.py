@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 
 from warmline.core.observation import GpuReading, Pod
+from warmline.prometheus.promql import Scope
 from warmline.signals import dcgm, gpu_agent
 from warmline.signals.gpu_series import MARK, is_shared, read_gpus
 from warmline.signals.prometheus import Series
-from warmline.signals.promql import Scope
 
 PodKey = tuple[str, str]
 

@@ -11,7 +11,7 @@ from pydantic.alias_generators import to_camel
 
 from warmline.api.duration import Duration
 from warmline.api.wake import SourceName
-from warmline.signals.promql import check_label_name
+from warmline.prometheus.promql import check_label_name
 
 # Each may cost a query a tick.
 MOST_WAKE_SOURCES = 10

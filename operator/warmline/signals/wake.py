@@ -10,9 +10,9 @@ import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 
-from warmline.core.zero import FORGOTTEN_AFTER_S
+from warmline.core.limits.zero import FORGOTTEN_AFTER_S
+from warmline.prometheus.promql import Scope, quote
 from warmline.signals.prometheus import Prometheus, PrometheusError, Series
-from warmline.signals.promql import Scope, quote
 from warmline.signals.settings import WakeSource
 
 # Windows overlap, so that a sample that reaches Prometheus late is still seen.

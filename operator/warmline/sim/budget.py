@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from warmline.api.spec import Spec
-from warmline.core.budget.ledger import Ledger
-from warmline.core.budget.terms import Claim, Grant, Holding, Member, Terms, holding_of
+from warmline.budget.ledger import Ledger
+from warmline.budget.terms import Holding, Member, Terms, holding_of
 from warmline.core.decide import State, decide
+from warmline.core.grant import Claim, Grant
 from warmline.sim.replay import HOUR_S, Scenario, Score
 from warmline.sim.warmline_contestant import Warmline
 

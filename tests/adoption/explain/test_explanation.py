@@ -16,7 +16,7 @@ from warmline.api.reasons import ConditionType, Reason
 from warmline.cli.explain.text import as_news
 from warmline.cli.main import app
 from warmline.controller.outcome import Fault, Finding
-from warmline.core.budget.terms import Cut, Grant
+from warmline.core.grant import Cut, Grant
 from warmline.core.observation import Doubt
 
 QUEUE = {"mean_queue_s": 3, "mean_latency_s": 3.8, "pending": 50}

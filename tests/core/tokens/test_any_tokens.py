@@ -9,13 +9,13 @@ from tests.controller.test_saved_state import save
 from tests.core.test_any_input import amounts, figures, longest, seeded, times, wild
 from tests.core.tokens.story import TokenStory
 from warmline.api.status import Status
-from warmline.controller.learning.saved_state import unpack
 from warmline.controller.outcome import Decided
 from warmline.controller.policy import Policy
 from warmline.controller.report.status import build_status
 from warmline.core.memory import remember
 from warmline.core.tokens.load import Histogram
 from warmline.kube.client import PolicyRef
+from warmline.saved.codec import unpack
 
 histograms = st.none() | st.sampled_from(
     [

@@ -8,8 +8,8 @@ import numpy as np
 from warmline.adoption.backtest.lengths import lengths_of
 from warmline.adoption.backtest.replica import End, Replicas, distinct, without_overhead
 from warmline.api.spec import Slo
-from warmline.core.fleet import Sample
 from warmline.core.observation import Pod, PodLoad, PodStart
+from warmline.core.pods.fleet import Sample
 from warmline.core.tokens.shape import Shape
 from warmline.core.tokens.speed import Speed, SpeedFit
 from warmline.planning.tokens import replica_rps

@@ -11,8 +11,9 @@ from warmline.api.duration import format_duration
 from warmline.api.reasons import ConditionType, Reason
 from warmline.api.spec import Server
 from warmline.core.observation import Pod
-from warmline.signals import triton
-from warmline.signals.collector import SERVER_TYPES, Signals
+from warmline.servers import triton
+from warmline.servers.types import SERVER_TYPES
+from warmline.signals.collector import Signals
 from warmline.signals.diagnosis import AGENT_ACTIVITY, DCGM_ACTIVITY, DCGM_ANY, PodSeries, Sighting
 from warmline.validation.check import Check, Verdict
 from warmline.wording import listed

@@ -11,7 +11,7 @@ from warmline.api.duration import format_duration, parse_duration_s
 from warmline.api.spec import Spec
 from warmline.core.cold_start import ColdStart, StartLog, estimate_cold_start, record_starts
 from warmline.kube.incumbents import KEDA_DEFAULT_MAX, Incumbent
-from warmline.signals.server import list_names
+from warmline.servers.server import list_names
 
 OBJECTIVE_FLAGS = {"latency": "--slo", "timeToFirstToken": "--ttft", "timePerOutputToken": "--tpot"}
 _BLIND_GUESSES = {"latency": "1s", "timeToFirstToken": "2.5s", "timePerOutputToken": "100ms"}

@@ -32,9 +32,9 @@ from warmline.cli.prometheus import PrometheusFlags, Source, open_prometheus
 from warmline.cli.traffic import MAX_REQUESTS, MAX_REQUESTS_PER_S
 from warmline.core.cold_start import ColdStart
 from warmline.kube.cluster import RunningWorkload, spell
+from warmline.servers.server import list_names
 from warmline.signals.history.names import template_in_name
 from warmline.signals.history.scope import NarrowScope
-from warmline.signals.server import list_names
 from warmline.signals.window.read import Question, read_window
 from warmline.signals.window.record import Record, read_record
 from warmline.signals.window.survey import survey

@@ -7,15 +7,16 @@ from copy import copy
 from dataclasses import dataclass
 
 from warmline.api.reasons import ConditionType
+from warmline.budget.ledger import Account, Ledger
+from warmline.budget.terms import Holding, Member, Terms, holding_of
 from warmline.controller.budgets.rules import Budget, Rules
 from warmline.controller.index import Index
 from warmline.controller.outcome import Finding
 from warmline.controller.policy import Policy
 from warmline.controller.target.reader import Target
-from warmline.core.budget.ledger import Account, Ledger
-from warmline.core.budget.limit import explain_grant
-from warmline.core.budget.terms import Claim, Cut, Grant, Holding, Member, Terms, holding_of
 from warmline.core.decision import Decision
+from warmline.core.grant import Claim, Cut, Grant
+from warmline.core.limits.budget import explain_grant
 from warmline.kube.client import Workload
 from warmline.kube.transport import KubeError
 

@@ -7,8 +7,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from warmline.api.budget import BudgetSpec, BudgetStatus
+from warmline.budget.terms import Terms
 from warmline.controller.policy import explain_faults
-from warmline.core.budget.terms import Terms
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 from warmline.api.budget import MOST_LISTED_MEMBERS, BudgetStatus, MemberStatus
 from warmline.api.reasons import ConditionType
+from warmline.budget.ledger import Account
 from warmline.controller.budgets.ledgers import GRANTED
 from warmline.controller.budgets.rules import Budget
 from warmline.controller.outcome import Finding
 from warmline.controller.report.conditions import is_warning
 from warmline.controller.report.events import Event
 from warmline.controller.report.status import as_conditions
-from warmline.core.budget.ledger import Account
-from warmline.core.budget.limit import explain_grant
-from warmline.core.budget.terms import Cut
+from warmline.core.grant import Cut
+from warmline.core.limits.budget import explain_grant
 from warmline.wording import listed
 
 _MOST_EVENTS = 10

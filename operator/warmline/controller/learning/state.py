@@ -8,14 +8,14 @@ from warmline.api.reasons import ConditionType
 from warmline.api.spec import Spec
 from warmline.api.status import SavedState
 from warmline.controller.learning.history import HistoryTask
-from warmline.controller.learning.saved_state import Content, UnreadableStateError, pack, subject_of, unpack
 from warmline.controller.outcome import Finding
 from warmline.core.decide import State, decide
 from warmline.core.decision import Decision
+from warmline.core.limits.idle import IdleState
+from warmline.core.limits.state import LimitState
 from warmline.core.memory import remember, resume, with_burstiness
 from warmline.core.observation import Observation, Pod
-from warmline.core.pace import Pace
-from warmline.core.sleep import Sleep
+from warmline.saved.codec import Content, UnreadableStateError, pack, subject_of, unpack
 
 _log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class Learning:
 
     def take_over(self, saved: SavedState | None, pods: Sequence[Pod]) -> None:
         """For a standby that now leads. What it saves will replace its predecessor's state."""
-        self.state = replace(self.state, pace=Pace())
+        self.state = replace(self.state, pace=LimitState())
         self._restore(saved, pods)
 
     def take_in_history(self, spec: Spec, pods: Sequence[Pod], now_s: float) -> None:
@@ -82,7 +82,7 @@ class Learning:
         self._saved_is_anothers = content is not None and content.subject != self.subject
         # The workload, without the server and the model.
         if content is not None and content.subject[:3] == self.subject[:3]:
-            self.state = replace(self.state, pace=Pace(sleep=Sleep(asleep_at_s=content.memory.asleep_at_s)))
+            self.state = replace(self.state, pace=LimitState(sleep=IdleState(asleep_at_s=content.memory.asleep_at_s)))
         if content is None or self._saved_is_anothers or self.state.knows_capacity:
             return
         resumed = resume(content.memory, pods)

@@ -8,9 +8,9 @@ from warmline.api.reasons import ConditionType, Reason
 from warmline.api.spec import Mode, Spec
 from warmline.controller.outcome import Decided, Fault, Finding, Outcome
 from warmline.controller.report.token_status import objectives_attainable, unmeasured_objectives
-from warmline.core.budget.terms import Cut
 from warmline.core.decision import Decision
-from warmline.core.outliers import Trouble
+from warmline.core.grant import Cut
+from warmline.core.pods.outliers import Trouble
 from warmline.wording import listed
 
 NO_DECISION = "NoDecision"

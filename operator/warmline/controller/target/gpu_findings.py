@@ -4,8 +4,8 @@ from warmline.api.reasons import ConditionType
 from warmline.api.spec import Spec
 from warmline.controller.outcome import Finding
 from warmline.core.decision import Decision
-from warmline.core.gpu_fault import WORST_FIRST, GpuFault
-from warmline.core.supply import ORDINAL_KINDS
+from warmline.core.limits.supply import ORDINAL_KINDS
+from warmline.core.pods.gpu_fault import WORST_FIRST, GpuFault
 from warmline.kube.client import Workload
 
 _MOST_NAMED = 3

@@ -9,7 +9,7 @@ from warmline.api.spec import ScaleTargetRef
 from warmline.controller.index import Index
 from warmline.controller.outcome import Fault
 from warmline.controller.target.templates import TemplateReader
-from warmline.core.supply import ORDINAL_KINDS
+from warmline.core.limits.supply import ORDINAL_KINDS
 from warmline.kube.client import KubeClient, PolicyRef, Scale
 from warmline.kube.groups import has_groups, is_whole, is_worker, join_groups, with_workers
 from warmline.kube.pods import PodRecord

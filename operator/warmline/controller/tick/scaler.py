@@ -7,7 +7,6 @@ from warmline.api.spec import Mode, Spec
 from warmline.controller.budgets.ledgers import Budgets, Seat
 from warmline.controller.index import Index
 from warmline.controller.learning.history import HistoryLoader
-from warmline.controller.learning.saved_state import subject_of
 from warmline.controller.learning.state import Learning
 from warmline.controller.outcome import Decided, Fault, Finding, Outcome
 from warmline.controller.policy import Policy
@@ -23,6 +22,7 @@ from warmline.core.decision import Decision
 from warmline.core.observation import Observation
 from warmline.kube.client import KubeClient, PolicyRef, Workload
 from warmline.kube.transport import KubeError
+from warmline.saved.codec import subject_of
 from warmline.signals.collector import Signals
 
 

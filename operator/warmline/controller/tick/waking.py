@@ -15,8 +15,8 @@ from warmline.controller.policy import Policy
 from warmline.controller.report.conditions import SERVICE_NOT_SEEN
 from warmline.controller.settings import Settings
 from warmline.core.decision import Decision
+from warmline.core.limits.idle import not_counted
 from warmline.core.observation import WakeFault, WakeReading
-from warmline.core.sleep import not_counted
 from warmline.signals.prometheus import Prometheus
 from warmline.signals.wake import Calls, SourceView, WakeReader
 from warmline.wording import listed

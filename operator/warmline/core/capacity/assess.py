@@ -5,7 +5,7 @@ from warmline.core.assessment import Assessment
 from warmline.core.attainment import AttainmentLog, attainment, record_attainment
 from warmline.core.capacity.learner import Learner, learn_capacity
 from warmline.core.demand import Demand
-from warmline.core.fleet import Fleet
+from warmline.core.pods.fleet import Fleet
 from warmline.core.queue_cap import QueueCap, read_queue_cap
 from warmline.core.queue_pressure import find_pressure, find_swamped_pod
 from warmline.core.timing import Timing

@@ -10,8 +10,8 @@ from warmline.core.capacity.batch_fit import BatchFit, Line
 from warmline.core.capacity.levels import ENOUGH_BATCHES, Level, Levels, level_of, merge
 from warmline.core.capacity.queueing import size_biased_batch, stagger
 from warmline.core.demand import Demand, is_settled
-from warmline.core.fleet import Fleet, Sample
 from warmline.core.observation import PodLoad
+from warmline.core.pods.fleet import Fleet, Sample
 from warmline.core.quantiles import latency_at_s
 
 # A server's summaries cover about this long, so they describe a load only once it has held for as long.

@@ -7,7 +7,7 @@ from warmline.core.capacity.estimate import Capacity, Source, estimate_capacity
 from warmline.core.capacity.evidence import Evidence, gather, leading_template
 from warmline.core.capacity.reading import Reading, read_backlog, read_evidence, read_profile
 from warmline.core.demand import Demand
-from warmline.core.fleet import Fleet
+from warmline.core.pods.fleet import Fleet
 
 _NO_PROFILE = Profile()
 # An estimate is the costly part of a decision, so one that has stopped moving is kept for longer.

@@ -7,7 +7,7 @@ from warmline.api.spec import Slo
 from warmline.core.assessment import Assessment
 from warmline.core.attainment import Attainment
 from warmline.core.demand import Demand
-from warmline.core.fleet import Fleet
+from warmline.core.pods.fleet import Fleet
 from warmline.core.timing import Timing
 from warmline.core.tokens.attainment import ObjectiveLog, record_objectives
 from warmline.core.tokens.estimate import TokenCapacity

@@ -8,8 +8,8 @@ from statistics import fmean
 from warmline.api.spec import Slo
 from warmline.core.capacity.evidence import leading_template
 from warmline.core.demand import Demand
-from warmline.core.fleet import Fleet, Sample
 from warmline.core.observation import PodLoad
+from warmline.core.pods.fleet import Fleet, Sample
 from warmline.core.tokens.estimate import TokenCapacity, estimate_capacity
 from warmline.core.tokens.levels import Level, with_samples
 from warmline.core.tokens.pressure import longest_wait_s, saturated

@@ -6,8 +6,8 @@ from statistics import fmean
 
 from warmline.api.spec import Slo
 from warmline.core.demand import Demand
-from warmline.core.fleet import Fleet, Sample
 from warmline.core.observation import PodLoad
+from warmline.core.pods.fleet import Fleet, Sample
 from warmline.core.queue_pressure import QueuePressure, size_for_queues
 from warmline.core.timing import Timing
 

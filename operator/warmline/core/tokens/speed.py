@@ -13,8 +13,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from warmline.core.fleet import Sample
 from warmline.core.observation import PodLoad
+from warmline.core.pods.fleet import Sample
 from warmline.core.tokens.shape import Shape, counts_tokens, tokens_of
 
 _MEMORY_ROWS = 2000

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from warmline.core.observation import PodLoad
 from warmline.profiling.history.pace import MAX_SLOWDOWN, Pace, against_siblings, compare, measure_pace
 from warmline.profiling.history.shape import Loads, Shape
-from warmline.signals.server import list_names
+from warmline.servers.server import list_names
 from warmline.wording import format_minute
 
 _MOST_PERIODS, _FEWEST_SAMPLES_A_PERIOD = 24, 20

@@ -12,8 +12,8 @@ from warmline.core.capacity.levels import Level, Levels, level_of, merge
 from warmline.core.capacity.queueing import size_biased_batch
 from warmline.core.capacity.reading import Reading, read_backlog, read_evidence
 from warmline.core.demand import Demand, measure_demand
-from warmline.core.fleet import Fleet, Sample
 from warmline.core.observation import Pod, PodLoad, PodStart
+from warmline.core.pods.fleet import Fleet, Sample
 from warmline.core.timing import Timing
 from warmline.profiling.format import Batching
 

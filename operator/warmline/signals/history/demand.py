@@ -12,12 +12,12 @@ from warmline.api.spec import Spec
 from warmline.core.headroom.history import PAST_MINUTES
 from warmline.core.observation import Pod
 from warmline.core.past import Past, past_from
+from warmline.prometheus.promql import any_of
 from warmline.signals.history import kube_state
 from warmline.signals.history.names import generated_names
 from warmline.signals.history.scope import NarrowScope
 from warmline.signals.history.servers import SERVER_PASTS
 from warmline.signals.prometheus import Prometheus, PrometheusError
-from warmline.signals.promql import any_of
 
 # Two samples, even at a 60 s scrape interval. It is centred on the minute.
 _WINDOW_S = 150

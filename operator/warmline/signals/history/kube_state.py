@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 
 from warmline.api.spec import ScaleTargetRef
 from warmline.core.observation import Pod, PodStart
+from warmline.prometheus.promql import any_of
 from warmline.signals.history.names import generated_names
 from warmline.signals.history.scope import NarrowScope
 from warmline.signals.prometheus import Series
-from warmline.signals.promql import any_of
 
 # The least value of each is its first: a pod that lapses and recovers gets a later time of Ready.
 _MARKS = {

@@ -1,7 +1,7 @@
 """The names that a workload's controller gives its pods, and no other workload's controller does."""
 
 from warmline.api.spec import ScaleTargetRef
-from warmline.signals.promql import any_of
+from warmline.prometheus.promql import any_of
 
 # A template's hash is a 32-bit number with each decimal digit swapped for one of these. Fewer than 1 in 40,000 has
 # under six digits, and a short one could be the last word of another workload's name.

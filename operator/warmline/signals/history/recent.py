@@ -9,13 +9,13 @@ from statistics import median
 
 from warmline.api.spec import Server
 from warmline.core.observation import Observation, Pod, PodLoad
-from warmline.signals.collector import SERVER_TYPES
+from warmline.prometheus.promql import any_of
+from warmline.servers.server import LONGEST_INTERVAL_S, SHORTEST_INTERVAL_S, Scrape
+from warmline.servers.types import SERVER_TYPES
 from warmline.signals.history.scope import NarrowScope
 from warmline.signals.history.scrapes import Scrapes, read_scrapes
 from warmline.signals.history.servers import SERVER_PASTS
 from warmline.signals.prometheus import Prometheus
-from warmline.signals.promql import any_of
-from warmline.signals.server import LONGEST_INTERVAL_S, SHORTEST_INTERVAL_S, Scrape
 
 _STEPS = 32
 # Twice what a fit takes.

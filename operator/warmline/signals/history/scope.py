@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-from warmline.signals.promql import Scope, quote
+from warmline.prometheus.promql import Scope, quote
 from warmline.signals.settings import SignalSettings
 
 

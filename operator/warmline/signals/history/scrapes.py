@@ -4,10 +4,10 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping
 
-from warmline.signals.collector import SERVER_TYPES
+from warmline.servers.server import Scrape
+from warmline.servers.types import SERVER_TYPES
 from warmline.signals.history.scope import NarrowScope
-from warmline.signals.prometheus import Prometheus, Series
-from warmline.signals.server import Scrape
+from warmline.signals.prometheus import Prometheus
 
 # By pod name, then by the time of the step that saw it.
 Scrapes = Mapping[str, Mapping[float, Scrape]]
@@ -23,7 +23,7 @@ def read_scrapes(
     models: defaultdict[tuple[str, float], dict[str, dict[tuple[str, str], float]]] = defaultdict(dict)
     for labels, times_s, values in answer:
         pod = labels.get(scope.pod_label, "")
-        filed = server_type.file_under(Series(labels, 0.0, 0.0)) if "__name__" in labels else None
+        filed = server_type.file_under(labels["__name__"], labels) if "__name__" in labels else None
         for at_s, value in zip(times_s.tolist(), values.tolist(), strict=True):
             if not math.isfinite(value):
                 continue

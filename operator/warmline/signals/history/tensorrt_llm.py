@@ -1,9 +1,9 @@
 """TensorRT-LLM's past demand: tokens where the release counts them, and otherwise requests."""
 
 from warmline.api.spec import Server
+from warmline.servers.tensorrt_llm import OUTPUT_LENGTH, PROMPT_LENGTH, REQUESTS
+from warmline.servers.triton import FAILURE, SUCCESS
 from warmline.signals.history.scope import NarrowScope
-from warmline.signals.tensorrt_llm import OUTPUT_LENGTH, PROMPT_LENGTH, REQUESTS
-from warmline.signals.triton import FAILURE, SUCCESS
 
 
 def own_models(scope: NarrowScope, server: Server) -> NarrowScope:

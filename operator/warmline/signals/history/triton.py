@@ -1,9 +1,9 @@
 """Triton's past demand."""
 
 from warmline.api.spec import Server
+from warmline.prometheus.promql import any_of
+from warmline.servers.triton import FAILURE, ITEMS
 from warmline.signals.history.scope import NarrowScope
-from warmline.signals.promql import any_of
-from warmline.signals.triton import FAILURE, ITEMS
 
 
 def own_models(scope: NarrowScope, server: Server) -> NarrowScope:

@@ -1,7 +1,7 @@
 """vLLM's past demand: the prompt tokens that it computed, and its output tokens."""
 
 from warmline.api.spec import Server
-from warmline.signals import vllm
+from warmline.servers import vllm
 from warmline.signals.history.scope import NarrowScope
 
 

@@ -5,9 +5,9 @@ from itertools import combinations, pairwise
 
 from warmline.api.spec import Server
 from warmline.core.capacity.levels import Level, level_of, merge
-from warmline.signals import tensorrt_llm, triton
-from warmline.signals.collector import SERVER_TYPES
-from warmline.signals.server import Scrape, list_names
+from warmline.servers import tensorrt_llm, triton
+from warmline.servers.server import Scrape, list_names
+from warmline.servers.types import SERVER_TYPES
 from warmline.signals.window.survey import Survey, TypeName, WindowError
 
 _MOST_CANDIDATE_STEPS = 12

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from statistics import median
 
 from warmline.api.spec import Server
-from warmline.signals.collector import SERVER_TYPES
+from warmline.prometheus.promql import any_of
+from warmline.servers.server import SHORTEST_INTERVAL_S, Scrape, list_names
+from warmline.servers.types import SERVER_TYPES
 from warmline.signals.history.scope import NarrowScope
 from warmline.signals.history.scrapes import read_scrapes
 from warmline.signals.prometheus import Prometheus
-from warmline.signals.promql import any_of
-from warmline.signals.server import SHORTEST_INTERVAL_S, Scrape, list_names
 from warmline.signals.window import spans
 from warmline.signals.window.models import choose_server
 from warmline.signals.window.survey import Survey, WindowError, survey

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warmline.api.spec import ScaleTargetRef, Server, Slo
-from warmline.signals import triton, vllm
+from warmline.servers import triton, vllm
 from warmline.signals.history.kube_state import replicas_query
 from warmline.signals.history.scope import NarrowScope
 from warmline.signals.prometheus import Prometheus, PrometheusError

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
-from warmline.signals import tensorrt_llm, triton, vllm
+from warmline.servers import tensorrt_llm, triton, vllm
 from warmline.signals.history.scope import NarrowScope
 from warmline.signals.prometheus import Prometheus
 

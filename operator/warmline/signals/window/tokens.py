@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from warmline.api.spec import Slo
 from warmline.core.tokens.objectives import Times, bracket, read_times, targets_s
 from warmline.core.tokens.report import ObjectiveName
-from warmline.signals import vllm
+from warmline.prometheus.promql import any_of
+from warmline.servers import vllm
 from warmline.signals.history.scope import NarrowScope
 from warmline.signals.history.vllm import demand_query, own_models
 from warmline.signals.prometheus import Prometheus
-from warmline.signals.promql import any_of
 from warmline.signals.window.read import Window
 
 Floats = NDArray[np.float64]

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from warmline.api.spec import Server
 from warmline.core.observation import PodLoad
-from warmline.signals import triton, vllm
-from warmline.signals.collector import SERVER_TYPES
-from warmline.signals.server import LONGEST_INTERVAL_S, Scrape
+from warmline.servers import triton, vllm
+from warmline.servers.server import LONGEST_INTERVAL_S, Scrape
+from warmline.servers.types import SERVER_TYPES
 from warmline.signals.window.survey import TypeName
 
 # A model's first requests are slow, while kernels are compiled and memory is claimed.

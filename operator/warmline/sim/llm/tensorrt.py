@@ -1,8 +1,8 @@
 """Warmline on the same engine, told only what TensorRT-LLM behind Triton would show of it."""
 
 from warmline.core.observation import PodLoad
-from warmline.signals import tensorrt_llm, triton
-from warmline.signals.server import Scrape as ServerScrape
+from warmline.servers import tensorrt_llm, triton
+from warmline.servers.server import Scrape as ServerScrape
 from warmline.sim.llm import layout
 from warmline.sim.llm.contestant import LlmWarmline
 from warmline.sim.warmline_contestant import Scrape

@@ -1,0 +1,116 @@
+"""The operator's decision for a program of your own, such as a simulator: scrapes in, a count out, and no I/O."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from warmline.api.spec import Spec
+from warmline.api.status import SavedState
+from warmline.core import observation
+from warmline.core.decide import State, decide
+from warmline.core.memory import remember, resume
+from warmline.saved.codec import Content, pack, subject_of, unpack
+from warmline.servers.scrapes import RawSample, ScrapePair, paired, read_loads, scrape_of
+from warmline.servers.types import SERVER_TYPES
+
+
+@dataclass(frozen=True, slots=True)
+class Pod:
+    """One pod of the target. Times are seconds since 1970, and None until they have happened."""
+
+    name: str
+    created_s: float
+    ready_s: float | None = None
+    scraped_s: float | None = None
+    # Its latest scrape, as (metric, labels, value) under the server's own metric names.
+    samples: Sequence[RawSample] = ()
+    # Pods with the same value run the same image, model and settings.
+    template: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Advice:
+    """The result of one step."""
+
+    replicas: int
+    reason: str
+    message: str
+    # The share of requests within the SLO, 0 to 1, and the least and the most that it can be. None before any request.
+    attainment: float | None
+    attainment_range: tuple[float, float] | None
+    cold_start_s: float
+
+
+class PodReader:
+    """Turns the pods' raw scrapes into what the decision is told, as the operator does with Prometheus's answers."""
+
+    def __init__(self, policy: Spec) -> None:
+        self._server = policy.server
+        self._pairs: dict[str, ScrapePair] = {}
+        self._watched_since_s: float | None = None
+
+    def observe(
+        self, now_s: float, pods: Sequence[Pod]
+    ) -> tuple[tuple[observation.Pod, ...], observation.Doubt | None]:
+        if self._watched_since_s is None:
+            self._watched_since_s = now_s
+        pairs = [self._pair(pod) for pod in pods]
+        self._pairs = {pod.name: pair for pod, pair in zip(pods, pairs, strict=True) if pair is not None}
+        bare = [
+            observation.Pod(
+                # A StatefulSet reuses names.
+                f"{pod.name}@{pod.created_s}",
+                pod.name,
+                pod.template,
+                observation.PodStart(pod.created_s, pod.created_s, pod.created_s, pod.ready_s),
+            )
+            for pod in pods
+        ]
+        loads, doubt = read_loads(self._server, bare, pairs, self._watched_since_s)
+        return tuple(
+            observation.Pod(pod.uid, pod.name, pod.template, pod.start, load)
+            for pod, load in zip(bare, loads, strict=True)
+        ), doubt
+
+    def _pair(self, pod: Pod) -> ScrapePair | None:
+        last = self._pairs.get(pod.name)
+        if pod.scraped_s is None or not pod.samples:
+            return None
+        if last is not None and last.stamp_s == pod.scraped_s:
+            return last
+        return paired(last, scrape_of(SERVER_TYPES[self._server.type], pod.scraped_s, pod.samples), pod.scraped_s)
+
+
+class Autoscaler:
+    """`spec` is a policy's `spec`, and `saved` its `status.savedState`. Either raises ValueError if it is not valid."""
+
+    def __init__(self, spec: Mapping[str, Any], tick_s: float = 15, saved: Mapping[str, Any] | None = None) -> None:
+        if not 0 < tick_s < float("inf"):
+            raise ValueError(f"tick_s must be a number of seconds above 0, not {tick_s!r}")
+        self._policy, self._tick_s = Spec.model_validate(dict(spec)), tick_s
+        self._reader, self._state = PodReader(self._policy), State()
+        if saved is not None:
+            content = unpack(SavedState.model_validate(dict(saved)))
+            if content.subject != subject_of(self._policy):
+                raise ValueError(f"the saved state is of another target or model: {'/'.join(content.subject)}")
+            self._state = resume(content.memory, ())
+
+    def step(self, now_s: float, replicas: int, pods: Sequence[Pod]) -> Advice:
+        """Call it once a tick, with the target's present count and all of its pods."""
+        observed, doubt = self._reader.observe(now_s, pods)
+        told = observation.Observation(replicas, observed, self._tick_s, doubt)
+        decision, self._state = decide(self._policy, self._state, told, now_s)
+        attainment = decision.attainment
+        return Advice(
+            replicas=decision.desired_replicas,
+            reason=decision.reason.value,
+            message=decision.explain(),
+            attainment=attainment.share if attainment else None,
+            attainment_range=None,
+            cold_start_s=decision.cold_start.duration_s,
+        )
+
+    def save(self) -> dict[str, Any] | None:
+        """What has been learned, in the form that `saved` takes."""
+        saved = pack(Content.model_construct(subject=subject_of(self._policy), memory=remember(self._state)))
+        return None if saved is None else saved.model_dump()

@@ -1,0 +1,1 @@
+"""Shares a GPUBudget among its policies: claims in, grants out."""

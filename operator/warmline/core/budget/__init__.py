@@ -1,1 +1,0 @@
-"""GPUs that several policies share."""

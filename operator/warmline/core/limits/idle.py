@@ -1,0 +1,93 @@
+"""What a policy that may go to zero remembers, and how it reads a fleet that is absent by intent."""
+
+from dataclasses import dataclass, replace
+
+from warmline.api.reasons import Reason
+from warmline.api.spec import Spec
+from warmline.core.observation import Doubt, Observation, WakeFault, WakeReading
+from warmline.core.pods.fleet import Fleet
+from warmline.core.timing import Timing
+
+# Sleeping costs the next caller a lead time, so a pause must be a good deal longer than that.
+_IDLE_LEADS = 3
+
+
+@dataclass(frozen=True, slots=True)
+class IdleState:
+    # When the pods last had work, or could not be shown to have none.
+    busy_at_s: float | None = None
+    # The first and the last time that they served requests since the wake source last counted one.
+    uncounted_s: tuple[float, float] | None = None
+    # The last tick with replicas. And the last without, until the pods that followed have reported.
+    awake_at_s: float | None = None
+    asleep_at_s: float | None = None
+    # What a replica last held, and the most replicas that served requests have called for.
+    replica_requests_per_s: float | None = None
+    most_required: int = 0
+
+    def is_waking(self, timing: Timing, now_s: float) -> bool:
+        """A first pod that is later than this is in trouble like any other."""
+        return self.asleep_at_s is not None and 0 <= now_s - self.asleep_at_s < 2 * timing.lead_s + timing.few_samples_s
+
+
+def idle_s(policy: Spec, timing: Timing) -> float:
+    """How long nothing must have been asked before the last replica goes."""
+    wait_s = max(_IDLE_LEADS * timing.lead_s, timing.linger_s)
+    if policy.scale_down and policy.scale_down.delay_s is not None:
+        wait_s = policy.scale_down.delay_s
+    # A request that is being computed may show in no counter until it ends.
+    return max(wait_s, timing.few_samples_s, 2 * policy.slo.longest_s)
+
+
+def read_absence(
+    sleep: IdleState, policy: Spec, observation: Observation, fleet: Fleet, timing: Timing, now_s: float
+) -> tuple[Fleet, WakeReading | None]:
+    """The fleet without doubt over pods that are not meant to be there, and the wake signal as the pods bear it out."""
+    if policy.min_warm_replicas > 0:
+        return fleet, None
+    wake, doubt = _check_wake(sleep, policy, observation.wake, timing, now_s), observation.doubt
+    if observation.replicas == 0:
+        if doubt is None and wake is not None and wake.fault is not None:
+            doubt = Doubt(
+                Reason.LEARNING if wake.fault.cause == "NotReadYet" else Reason.NO_WAKE_SIGNAL, wake.fault.message
+            )
+        return replace(fleet, doubt=doubt), wake
+    if doubt is None and not fleet.ready and sleep.is_waking(timing, now_s):
+        return replace(fleet, doubt=Doubt(Reason.LEARNING, "waiting for the first pod to be Ready")), wake
+    return fleet, wake
+
+
+def is_unasked(policy: Spec, replicas: int, fleet: Fleet, wake: WakeReading | None) -> bool:
+    """The target is at zero, and its demand is known to be none."""
+    is_asleep = replicas == policy.min_warm_replicas == 0 and fleet.doubt is None
+    return is_asleep and (wake is None or not wake.requests_per_s)
+
+
+def _check_wake(
+    sleep: IdleState, policy: Spec, wake: WakeReading | None, timing: Timing, now_s: float
+) -> WakeReading | None:
+    if policy.wake is None:
+        return None
+    if wake is None:
+        return WakeReading(fault=WakeFault("UnknownSource", f"nothing reads the wake source {policy.wake.source}"))
+    if wake.fault is not None or sleep.uncounted_s is None:
+        return wake
+    (first_s, last_s), waits_s = sleep.uncounted_s, (idle_s(policy, timing), timing.linger_s)
+    if wake.last_request_s is None:
+        # The gateway's scrape may come well after the pods'.
+        is_missed = now_s - first_s >= min(waits_s)
+    else:
+        # Once a counter has worked, a warm-up or a stray call says nothing against it.
+        is_missed = wake.last_request_s < first_s and last_s - first_s >= max(waits_s)
+    if is_missed:
+        return replace(wake, fault=not_counted(policy.wake.source, policy.wake.service, wake.other_services))
+    return wake
+
+
+def not_counted(source: str, service: str, other_services: tuple[str, ...]) -> WakeFault:
+    others = f". In this namespace it counts for: {', '.join(other_services)}" if other_services else ""
+    return WakeFault(
+        "RequestsNotCounted",
+        f"the pods have served requests that {source} has not counted for the service {service}; "
+        f"check wake.service, and that callers go through the gateway{others}",
+    )

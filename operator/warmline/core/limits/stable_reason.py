@@ -1,0 +1,55 @@
+"""Keeps the reason for a hold from following the load's noise. Each change is an API write, and often an Event."""
+
+import math
+from dataclasses import dataclass
+
+from warmline.api.reasons import Reason
+from warmline.core.limits.state import LimitInputs, Verdict
+
+_LINGERING = {
+    Reason.MAX_REPLICAS,
+    Reason.WARM_MINIMUM,
+    Reason.SCHEDULE,
+    Reason.GPU_BUDGET,
+    Reason.QUEUE_PRESSURE,
+    Reason.UNEVEN_LOAD,
+}
+# A load that fills this share of one replica fewer may well call for the present count again.
+_MARGINAL_SHARE = 0.8
+
+
+@dataclass(frozen=True, slots=True)
+class ReasonState:
+    # The last limit that held the count, when it did, and the Ready pods then.
+    limit: Verdict | None = None
+    limited_at_s: float = -math.inf
+    ready: int = 0
+    # When the load last called for all of the replicas, unless a scale-down has been announced since.
+    needed_at_s: float = -math.inf
+
+
+def stable_reason(last: ReasonState, verdict: Verdict, inputs: LimitInputs) -> tuple[Verdict, ReasonState]:
+    """Never changes the count."""
+    current, need, now_s, ready = inputs.current, inputs.need, inputs.now_s, inputs.fleet.ready
+    if verdict.replicas != current or need is None:
+        return verdict, ReasonState(needed_at_s=now_s if verdict.replicas > current else -math.inf)
+    needed_at_s = now_s if need.enough >= current else last.needed_at_s
+    if verdict.reason in _LINGERING:
+        return verdict, ReasonState(verdict, now_s, ready, needed_at_s)
+
+    planned = (need.demand_replicas or 0.0) + (need.headroom_replicas or 0.0)
+    is_marginal = planned + need.sick_pods > _MARGINAL_SHARE * (current - 1) > 0
+    # A dip that ends before a replica has gone was no scale-down in waiting.
+    if (
+        verdict.reason is Reason.SCALE_DOWN_DELAYED
+        and is_marginal
+        and 0 <= now_s - needed_at_s < inputs.timing.linger_s
+    ):
+        verdict = Verdict(current, Reason.STEADY, verdict.note)
+    if verdict.reason is Reason.SCALE_DOWN_DELAYED:
+        needed_at_s = -math.inf
+    limit = last.limit
+    is_recent = 0 <= now_s - last.limited_at_s < inputs.timing.linger_s
+    if verdict.reason is Reason.STEADY and limit and is_recent and (limit.replicas, last.ready) == (current, ready):
+        verdict = Verdict(current, limit.reason, f"lately, {limit.note}")
+    return verdict, ReasonState(limit, last.limited_at_s, last.ready, needed_at_s)

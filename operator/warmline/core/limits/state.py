@@ -1,0 +1,113 @@
+"""What the limits are given, and what they remember from tick to tick."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+from warmline.api.reasons import Reason
+from warmline.api.spec import Spec
+from warmline.core.engine import EngineReading
+from warmline.core.limits.floor import Floor
+from warmline.core.limits.idle import IdleState
+from warmline.core.limits.peaks import Peaks, with_count
+from warmline.core.limits.supply import Supply
+from warmline.core.need import Need
+from warmline.core.observation import Pod, WakeReading
+from warmline.core.pods.fleet import Fleet
+from warmline.core.timing import Timing
+
+
+@dataclass(frozen=True, slots=True)
+class Surge:
+    """The sample that last asked for more replicas: when it ended, what it asked for, and what it may have."""
+
+    sampled_at_s: float
+    required: int
+    allowed: int
+
+
+@dataclass(frozen=True, slots=True)
+class LimitState:
+    # The counts that must still be kept.
+    wanted: Peaks = ()
+    last_step_down_s: float = -math.inf
+    surge: Surge | None = None
+    doubt_since_s: float | None = None
+    last_tick: tuple[float, int] | None = None
+    floor: Floor | None = None
+    sleep: IdleState = field(default_factory=IdleState)
+
+
+@dataclass(frozen=True, slots=True)
+class LimitInputs:
+    policy: Spec
+    current: int
+    pods: tuple[Pod, ...]
+    fleet: Fleet
+    need: Need | None
+    swamped_pod: str | None
+    engine: EngineReading | None
+    timing: Timing
+    now_s: float
+    rival: str | None
+    awaits_history: bool
+    supply: Supply
+    new_pods_stay_idle: bool
+    floor: Floor
+    wake: WakeReading | None
+
+    @property
+    def is_rolling_out(self) -> bool:
+        """Templates are mixed and pods are still being replaced. A canary that has come to rest is no rollout."""
+        at_s = self.fleet.rolled_at_s
+        return at_s is not None and abs(self.now_s - at_s) < self.timing.doubt_hold_s
+
+    @property
+    def hold_s(self) -> float:
+        """How long a count is kept after the load last called for it."""
+        return self._unless_declared(self.need.headroom.hold_s) if self.need else self.doubt_hold_s
+
+    @property
+    def doubt_hold_s(self) -> float:
+        # However short a declared delay, a few sound samples must be seen.
+        return max(self._unless_declared(self.timing.doubt_hold_s), self.timing.few_samples_s)
+
+    def at_floor(self, replicas: int) -> "Verdict":
+        return Verdict(replicas, self.floor.reason, self.floor.note)
+
+    def _unless_declared(self, hold_s: float) -> float:
+        declared = self.policy.scale_down
+        return declared.delay_s if declared and declared.delay_s is not None else hold_s
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    replicas: int
+    reason: Reason
+    # What limited the count, in words. Empty where the arithmetic says it all.
+    note: str = ""
+
+
+def note_tick(state: LimitState, inputs: LimitInputs) -> LimitState:
+    now_s, current = inputs.now_s, inputs.current
+    last_s, last_replicas = state.last_tick or (-math.inf, current)
+    # What happened while we were not looking is unknown, so the wait for a scale-down starts again.
+    if not 0 <= now_s - last_s <= inputs.timing.few_samples_s:
+        anew = LimitState(doubt_since_s=state.doubt_since_s, sleep=replace(state.sleep, busy_at_s=now_s))
+        state = want(anew, inputs, current, inputs.doubt_hold_s)
+    doubt = inputs.fleet.doubt
+    blind = doubt is not None and inputs.need is None
+    # A first pod that is on its way has no signals to miss.
+    if doubt is not None and doubt.reason is Reason.LEARNING and state.sleep.is_waking(inputs.timing, now_s):
+        blind = False
+    return replace(
+        state,
+        last_tick=(now_s, current),
+        floor=inputs.floor,
+        # Read from the target, so that a step whose write failed is tried again at once.
+        last_step_down_s=last_s if current < last_replicas else state.last_step_down_s,
+        doubt_since_s=min(now_s, now_s if state.doubt_since_s is None else state.doubt_since_s) if blind else None,
+    )
+
+
+def want(state: LimitState, inputs: LimitInputs, replicas: int, hold_s: float) -> LimitState:
+    return replace(state, wanted=with_count(state.wanted, replicas, inputs.now_s, hold_s))

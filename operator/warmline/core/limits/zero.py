@@ -1,0 +1,117 @@
+"""The step down to no replicas, and back."""
+
+import math
+from dataclasses import replace
+
+from warmline.api.duration import format_duration
+from warmline.api.reasons import Reason
+from warmline.core.limits.idle import IdleState, idle_s
+from warmline.core.limits.state import LimitInputs, LimitState, Verdict
+from warmline.core.observation import PodLoad
+
+# Whoever asked longer ago than this has given up.
+FORGOTTEN_AFTER_S = 900.0
+# Refused callers retry, so a gateway's rate may order only this many, or what served requests once called for.
+_UNPROVEN_REPLICAS = 4
+_NEVER_ASLEEP = IdleState()
+
+
+def note_use(state: LimitState, inputs: LimitInputs) -> LimitState:
+    sleep, need, now_s = state.sleep, inputs.need, inputs.now_s
+    if inputs.policy.min_warm_replicas > 0:
+        is_over = inputs.current > 0 and sleep is not _NEVER_ASLEEP
+        return replace(state, sleep=_NEVER_ASLEEP) if is_over else state
+    if inputs.current == 0:
+        return replace(state, sleep=replace(sleep, busy_at_s=now_s, asleep_at_s=now_s, uncounted_s=None))
+    is_busy = sleep.busy_at_s is None or not _is_surely_idle(inputs)
+    sleep = replace(sleep, awake_at_s=now_s, busy_at_s=now_s if is_busy else sleep.busy_at_s)
+    if need is not None:
+        sleep = replace(sleep, asleep_at_s=None, most_required=max(sleep.most_required, need.required))
+    counted_at_s = inputs.wake.last_request_s if inputs.wake else None
+    if sleep.uncounted_s is not None and counted_at_s is not None and counted_at_s >= sleep.uncounted_s[0]:
+        sleep = replace(sleep, uncounted_s=None)
+    if need is not None and any(sample.load.requests for sample in inputs.fleet.samples):
+        rate = need.replica_items_per_s
+        sleep = replace(
+            sleep,
+            uncounted_s=(sleep.uncounted_s[0] if sleep.uncounted_s else now_s, now_s),
+            replica_requests_per_s=rate / need.demand.items_per_request if rate else sleep.replica_requests_per_s,
+        )
+    return replace(state, sleep=sleep)
+
+
+def sleep_if_idle(verdict: Verdict, sleep: IdleState, inputs: LimitInputs) -> Verdict:
+    """Given what the load alone calls for, which is never less than one. Headroom does not outlast the idle time."""
+    policy, wake, now_s = inputs.policy, inputs.wake, inputs.now_s
+    if policy.min_warm_replicas > 0 or sleep.busy_at_s is None or (policy.spike and policy.spike.items_per_second):
+        return verdict
+    asked_at_s = -math.inf if wake is None or wake.last_request_s is None else wake.last_request_s
+    quiet_s, wait_s = now_s - max(sleep.busy_at_s, asked_at_s), idle_s(policy, inputs.timing)
+    fault = wake.fault if wake else None
+    if quiet_s >= wait_s and fault is None and not inputs.floor.replicas:
+        return Verdict(0, Reason.IDLE, f"no request for {format_duration(math.floor(quiet_s))}")
+    # Any sooner, and each pause of a thin load would change the reason.
+    if not (quiet_s >= wait_s / 2 and verdict.replicas == inputs.current == 1):
+        return verdict
+    if inputs.floor.replicas:
+        return inputs.at_floor(1) if inputs.floor.replicas == 1 else verdict
+    if fault is not None:
+        return Verdict(1, Reason.NO_WAKE_SIGNAL, f"idle, but one replica stays: {fault.message}")
+    note = f"idle; the last replica goes in {format_duration(math.ceil(wait_s - quiet_s))} unless a request comes"
+    return Verdict(1, Reason.SCALE_DOWN_DELAYED, note)
+
+
+def wake_if_called(sleep: IdleState, inputs: LimitInputs) -> Verdict | None:
+    """The count from zero until the first pod is Ready. None at any other time."""
+    current, wake, doubt = inputs.current, inputs.wake, inputs.fleet.doubt
+    is_starting = not inputs.fleet.ready and sleep.is_waking(inputs.timing, inputs.now_s)
+    if current > 0 and not (is_starting and doubt is not None and doubt.reason is Reason.LEARNING):
+        return None
+    if wake is not None and wake.fault is not None and wake.fault.is_lasting:
+        return Verdict(max(1, current), Reason.NO_WAKE_SIGNAL, f"one replica is kept: {wake.fault.message}")
+    if current == 0 and not _was_called(sleep, inputs):
+        if doubt is not None:
+            return Verdict(0, doubt.reason, doubt.message)
+        return Verdict(0, Reason.IDLE, f"idle until {'a request comes' if wake else 'the next schedule'}")
+    replicas = _replicas_for_callers(sleep, inputs)
+    if replicas > current:
+        note = "a request came while the target was at zero"
+        if replicas > 1 and wake is not None and sleep.replica_requests_per_s:
+            note = f"{wake.requests_per_s:.3g} req/s at the gateway / {sleep.replica_requests_per_s:.3g} a replica"
+        return Verdict(replicas, Reason.WOKEN, note)
+    if current <= inputs.floor.replicas:
+        return inputs.at_floor(current)
+    return Verdict(current, Reason.WOKEN, "waiting for the first pod to be Ready")
+
+
+def _is_surely_idle(inputs: LimitInputs) -> bool:
+    fleet, engine = inputs.fleet, inputs.engine
+    if inputs.need is None or fleet.doubt or inputs.is_rolling_out or inputs.awaits_history:
+        return False
+    if len(fleet.samples) < fleet.ready or (engine is not None and engine.is_unexplained):
+        return False
+    return not any(_has_work(sample.load) for sample in fleet.samples)
+
+
+def _has_work(load: PodLoad) -> bool:
+    is_generating = load.tokens is not None and bool(load.tokens.running or load.tokens.output_tokens)
+    return is_generating or any((load.requests, load.items, load.failures, load.pending, load.other_busy_share))
+
+
+def _was_called(sleep: IdleState, inputs: LimitInputs) -> bool:
+    wake, now_s = inputs.wake, inputs.now_s
+    if wake is None or wake.last_request_s is None:
+        return False
+    awake_at_s = wake.scaled_at_s if sleep.awake_at_s is None else sleep.awake_at_s
+    # A request may have been read between the decision to go to zero and its write.
+    since_s = -math.inf if awake_at_s is None else min(now_s, awake_at_s) - 2 * inputs.timing.sample_s
+    return wake.last_request_s > max(since_s, now_s - FORGOTTEN_AFTER_S)
+
+
+def _replicas_for_callers(sleep: IdleState, inputs: LimitInputs) -> int:
+    wake, scale_up = inputs.wake, inputs.policy.scale_up
+    if wake is None or not sleep.replica_requests_per_s or not wake.requests_per_s > 0:
+        return 1
+    most = max(_UNPROVEN_REPLICAS, sleep.most_required)
+    most = min(most, (scale_up and scale_up.max_starting) or most)
+    return math.ceil(min(most, wake.requests_per_s / sleep.replica_requests_per_s))

@@ -1,0 +1,154 @@
+"""Finds the pods that do not serve like their siblings: wedged, slow, or passed over by the clients."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
+from statistics import median_low
+from typing import Literal, NamedTuple
+
+from warmline.core.capacity.estimate import Capacity
+from warmline.core.observation import Pod, PodLoad
+from warmline.core.pods.fleet import Fleet, Sample
+from warmline.core.pods.gpu_health import GpuHealth, check_gpus
+
+Trouble = Literal["wedged", "slow", "idle"]
+_LEAST_USEFUL_FIRST: tuple[Trouble | None, ...] = ("wedged", "slow", "idle", None)
+
+# A pod is named, and cleared, once this many samples in a row agree.
+_AGREEING_SAMPLES = 4
+# Each pair is the bar to be named, and the easier one to stay named, so that a pod on the edge does not come and go.
+_SLOW_RATIO = (1.5, 1.25)
+_IDLE_SHARE = (0.25, 0.4)
+_FEWEST_ARRIVALS = (20, 5)
+_FEWEST_BATCHES = 2
+
+
+class Suspect(NamedTuple):
+    pod_name: str
+    named: Trouble | None
+    # What the latest samples have shown in a row, how many of them, and when the first ended.
+    seen: Trouble | None
+    samples: int
+    since_s: float
+
+
+@dataclass(frozen=True, slots=True)
+class Outliers:
+    # By pod UID. A healthy fleet has none.
+    suspects: Mapping[str, Suspect] = field(default_factory=dict)
+    # A replica with a bad GPU is only reported, and removed first. If it also serves badly, it is a suspect too.
+    gpus: GpuHealth = field(default_factory=GpuHealth)
+
+    def trouble(self, pod: Pod) -> Trouble | None:
+        suspect = self.suspects.get(pod.uid)
+        return suspect.named if suspect else None
+
+    def names(self, *troubles: Trouble) -> list[str]:
+        return sorted(suspect.pod_name for suspect in self.suspects.values() if suspect.named in troubles)
+
+
+def find_outliers(
+    last: Outliers,
+    fleet: Fleet,
+    capacity: Capacity | None,
+    burstiness: float,
+    latency_s: float,
+    pods: tuple[Pod, ...] = (),
+) -> Outliers:
+    suspects = {uid: suspect for uid, suspect in last.suspects.items() if uid in fleet.ready_uids}
+    gpus = check_gpus(last.gpus, fleet, pods)
+    samples = [sample for sample in fleet.samples if sample.is_established]
+    if len(samples) < 2:
+        return Outliers(suspects if fleet.ready > 1 else {}, gpus)
+    rates = [sample.load.arrivals_per_s for sample in samples]
+    # The rate at the pod that the average request goes to, which idle pods do not pull down.
+    busy_rate = sum(rate * rate for rate in rates) / max(sum(rates), 1e-9)
+    is_anyone_serving = any(sample.load.requests for sample in samples)
+    for sample, rate, slowness in zip(samples, rates, _slownesses(samples, capacity), strict=True):
+        if not sample.is_new:
+            continue
+        load, suspect = sample.load, suspects.get(sample.pod.uid)
+        named = suspect.named if suspect else None
+        # Too few batches to tell leave it as it was, unless the load has gone.
+        is_slow = named == "slow" and busy_rate * load.duration_s >= _FEWEST_ARRIVALS[True]
+        if slowness is not None:
+            is_slow = slowness > _SLOW_RATIO[named == "slow"]
+        seen: Trouble | None = None
+        if load.is_stalled or (load.failures > 0 and load.requests == 0):
+            # What ails every pod is the fleet's doubt, not one pod's fault.
+            seen = "wedged" if is_anyone_serving or named == "wedged" else None
+        elif is_slow:
+            seen = "slow"
+        elif rate < _IDLE_SHARE[named == "idle"] * busy_rate:
+            is_past_chance = busy_rate * load.duration_s >= _FEWEST_ARRIVALS[named == "idle"] * max(1.0, burstiness)
+            seen = "idle" if is_past_chance else None
+        if seen or suspect:
+            suspects[sample.pod.uid] = _with_sample(suspect, sample, seen, latency_s)
+    return Outliers({uid: suspect for uid, suspect in suspects.items() if suspect.named or suspect.seen}, gpus)
+
+
+def without_outliers(fleet: Fleet, outliers: Outliers) -> Fleet:
+    """The pods that show what a replica can do."""
+    samples = tuple(sample for sample in fleet.samples if not outliers.trouble(sample.pod))
+    if len(samples) in (0, len(fleet.samples)):
+        return fleet
+    return replace(fleet, samples=samples, ready=fleet.ready - len(fleet.samples) + len(samples))
+
+
+def new_pods_stay_idle(fleet: Fleet, outliers: Outliers) -> bool:
+    """One order's pods may sit on a broken node, and old ones be unlucky. Neither is a cause to refuse more."""
+    if not outliers.suspects:
+        return False
+    by_age = sorted((sample.pod for sample in fleet.samples), key=lambda pod: -pod.start.created_s)
+    newest = list(takewhile(lambda pod: outliers.trouble(pod) == "idle", by_age))
+    are_two_orders = bool(newest) and newest[0].start.created_s - newest[-1].start.created_s > 4 * fleet.sample_s
+    return are_two_orders or 2 * len(outliers.names("idle")) >= max(4, fleet.ready)
+
+
+def order_for_removal(pods: tuple[Pod, ...], fleet: Fleet, outliers: Outliers) -> tuple[str, ...]:
+    in_flight = {sample.pod.uid: _in_flight(sample.load) for sample in fleet.samples}
+    with_bad_gpu = outliers.gpus.named
+
+    def usefulness(pod: Pod) -> tuple[bool, bool, int, float, float]:
+        # A pod without a sample may hold any number of requests.
+        requests = in_flight.get(pod.uid, float("inf"))
+        trouble = outliers.trouble(pod)
+        rank = _LEAST_USEFUL_FIRST.index(trouble)
+        # A wedged pod serves nothing, which is less than one with a bad GPU does.
+        return trouble != "wedged", pod.uid not in with_bad_gpu, rank, requests, -pod.start.created_s
+
+    return tuple(pod.uid for pod in sorted((pod for pod in pods if pod.is_ready), key=usefulness))
+
+
+def _in_flight(load: PodLoad) -> float:
+    return load.waiting + load.mean_compute_s * load.requests / load.duration_s
+
+
+def _with_sample(suspect: Suspect | None, sample: Sample, seen: Trouble | None, latency_s: float) -> Suspect:
+    end_s = sample.load.end_s
+    if suspect is None or suspect.seen != seen or end_s < suspect.since_s:
+        return Suspect(sample.pod.name, suspect.named if suspect else None, seen, 1, end_s)
+    samples = min(suspect.samples + 1, _AGREEING_SAMPLES)
+    # One batch of a slow model can span several samples.
+    is_sure = samples == _AGREEING_SAMPLES and end_s - suspect.since_s >= 2 * latency_s
+    return suspect._replace(named=seen if is_sure else suspect.named, samples=samples)
+
+
+def _slownesses(samples: list[Sample], capacity: Capacity | None) -> list[float | None]:
+    """Each pod's compute time over that of its template's usual pod, at the same batch size. None is unknown."""
+    if capacity is None:
+        return [None] * len(samples)
+    alpha_s, beta_s = capacity.reading.likely.alpha_s, capacity.reading.likely.beta_s
+    ratios: list[float | None] = []
+    by_template: dict[str, list[float]] = {}
+    for sample in samples:
+        load, ratio = sample.load, None
+        if load.batches >= _FEWEST_BATCHES and load.requests >= 1:
+            ratio = load.mean_compute_s / max(1e-9, alpha_s * load.items / load.batches + beta_s)
+            by_template.setdefault(sample.pod.template, []).append(ratio)
+        ratios.append(ratio)
+    usual = {template: max(1e-9, median_low(each)) for template, each in by_template.items()}
+    return [
+        None if ratio is None else ratio / usual[sample.pod.template]
+        for sample, ratio in zip(samples, ratios, strict=True)
+    ]

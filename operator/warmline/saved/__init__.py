@@ -1,0 +1,1 @@
+"""The stored form of what a policy has learned."""

@@ -1,0 +1,174 @@
+"""The metrics of TensorRT-LLM's backend, and Triton's own around it, as a pod's load."""
+
+import math
+from collections.abc import Mapping
+
+from warmline.api.reasons import Reason
+from warmline.api.spec import Server
+from warmline.core.observation import Doubt, PodLoad
+from warmline.core.tokens.load import TokenLoad
+from warmline.prometheus.promql import Scope
+from warmline.servers import triton
+from warmline.servers.interval import Interval, Parts, histogram_series, of_mean
+from warmline.servers.server import Labels, Scrape, Values, find_unknown_model, list_names, of_newest_scrape
+
+REQUESTS = "nv_trt_llm_request_metrics"
+PROMPT_LENGTH = "nv_llm_input_token_len"
+OUTPUT_LENGTH = "nv_llm_output_token_len"
+_KV_CACHE = "nv_trt_llm_kv_cache_block_metrics"
+_BATCHER = "nv_trt_llm_inflight_batcher_metrics"
+_FIRST_RESPONSE_MS = "nv_inference_first_response_histogram_ms"
+# Each of the backend's gauges mixes units, which one of these labels tells apart.
+_PART_LABELS = ("le", "quantile", "request_type", "kv_cache_block_type", "inflight_batcher_specific_metric")
+_COUNTERS = (
+    *(triton.SUCCESS, triton.FAILURE, triton.REQUEST_US, triton.QUEUE_US),
+    *histogram_series(_FIRST_RESPONSE_MS),
+    *(series for name in (PROMPT_LENGTH, OUTPUT_LENGTH) for series in histogram_series(name)[:2]),
+)
+# Requests that do not stream have their first response at their end, which leaves no time to divide among tokens.
+_LEAST_DECODE_SHARE = 0.05
+
+HEARTBEAT_METRIC = triton.SUCCESS
+METRICS = frozenset((*_COUNTERS, triton.PENDING, triton.SUMMARY_US, REQUESTS, _KV_CACHE, _BATCHER))
+
+
+def query(scope: Scope) -> str:
+    pod, parts = f"{scope.namespace_label},{scope.pod_label}", ",".join(_PART_LABELS)
+    # Other Triton pods would otherwise be read a second time.
+    ours = f"{of_newest_scrape(scope, HEARTBEAT_METRIC, 'model')} and on({pod}) {scope.select(REQUESTS)}"
+    series = scope.select(*_COUNTERS, triton.PENDING, REQUESTS, _KV_CACHE, _BATCHER)
+    # The inner max drops copies, from an HA pair or a second scrape job.
+    distinct = f"max by(__name__,{pod},model,{parts},version,gpu_uuid,reason)({series} {ours})"
+    summaries = f"max by(__name__,{pod},model,quantile)({scope.select(triton.SUMMARY_US)} > 0 {ours})"
+    return f"sum by(__name__,{pod},model,{parts})({distinct}) or {summaries}"
+
+
+def file_under(metric: str, labels: Labels) -> tuple[str, tuple[str, str]]:
+    part = next((labels[label] for label in _PART_LABELS if label in labels), "")
+    return labels.get("model", ""), (metric, part)
+
+
+def find_fault(server: Server, scrapes: list[Scrape]) -> Doubt | None:
+    if not any(_engines(server, scrape.models) for scrape in scrapes):
+        fix = "keep the nv_trt_llm_* series in Prometheus, or for another backend set server.type to triton"
+        return Doubt(Reason.NO_METRICS, f"{REQUESTS} is missing; {fix}")
+    if doubt := find_unknown_model(server, scrapes):
+        return doubt
+    for scrape in scrapes:
+        if len(engines := _engines(server, scrape.models)) > 1:
+            fix = f"set server.model to the one to scale for: {list_names(engines)}"
+            return Doubt(Reason.UNKNOWN_MODEL, f"{server.model!r} may call any of several TensorRT-LLM models; {fix}")
+        if server.model in scrape.models and (triton.REQUEST_US, "") not in scrape.models[server.model]:
+            return triton.doubt_of_missing(triton.REQUEST_US)
+    return None
+
+
+def _engines(server: Server, models: Mapping[str, Values]) -> list[str]:
+    """The gauges carry the name of the model that holds the engine, and not that of an ensemble which calls it."""
+    engines = [model for model, values in models.items() if any(metric == REQUESTS for metric, _ in values)]
+    return [server.model] if server.model in engines else engines
+
+
+def load_between(server: Server, before: Scrape, after: Scrape) -> PodLoad | None:
+    if len(engines := _engines(server, after.models)) != 1:
+        return None
+    entry, engine = (Interval(before.models.get(m, {}), after.models.get(m, {})) for m in (server.model, engines[0]))
+    for seen in (entry, engine):
+        if not seen.has(triton.SUCCESS, triton.REQUEST_US) or seen.was_reset(_COUNTERS):
+            return None
+    if not engine.has(REQUESTS):
+        return None
+
+    first_response = engine.histogram(_FIRST_RESPONSE_MS, 1e-3)
+    requests = engine.growth(triton.SUCCESS)
+    if first_response is not None:
+        # An error is a response too.
+        requests = max(0.0, first_response.requests - engine.growth(triton.FAILURE))
+    prompt, output = _mean_length(engine, PROMPT_LENGTH), _mean_length(engine, OUTPUT_LENGTH)
+    if prompt is None or output is None:
+        prompt = output = None
+    elif requests and not prompt:
+        # The pod's very first requests have not ended, so their size is unknown.
+        return None
+
+    waited, waiting = _waiting(engine.before), _waiting(engine.after)
+    pending = max(waiting, _hidden_backlog(engine, after.at_s - before.at_s))
+    # A queue is inside the time to the first response, and makes it differ from that of the requests that ended.
+    prefill_s = engine.mean(_FIRST_RESPONSE_MS) if max(waited, pending) <= 1 else None
+    prefill_s = prefill_s and prefill_s / 1e3
+    gap_s = _token_gap_s(_mean_s(engine, triton.REQUEST_US), prefill_s, output)
+    finished, latency_s = entry.growth(triton.SUCCESS), _mean_s(entry, triton.REQUEST_US)
+    queue_s = min(latency_s, _mean_s(engine, triton.QUEUE_US))
+    return PodLoad(
+        start_s=before.at_s,
+        end_s=after.at_s,
+        requests=requests,
+        items=requests if prompt is None or output is None else requests * (prompt + output),
+        failures=entry.growth(triton.FAILURE),
+        mean_latency_s=latency_s,
+        mean_queue_s=queue_s,
+        mean_compute_s=latency_s - queue_s,
+        pending=pending,
+        pending_growth=waiting - waited,
+        latency_quantiles=triton.latency_quantiles(after.models[server.model]),
+        tokens=TokenLoad(
+            prompt_tokens=None if prompt is None else requests * prompt,
+            output_tokens=None if output is None else requests * output,
+            mean_token_gap_s=gap_s,
+            mean_prefill_s=prefill_s,
+            running=_running(engine.after[REQUESTS]),
+            kv_cache_share=_kv_cache_share(engine.after.get(_KV_CACHE, {})),
+            # Those of the latest step. Nothing counts them all.
+            preemptions=engine.after.get(_BATCHER, {}).get("paused_requests", 0.0),
+            first_token=entry.histogram(_FIRST_RESPONSE_MS, 1e-3) or first_response,
+            per_output_token=None if first_response is None or output is None else of_mean(finished, gap_s),
+            end_to_end=of_mean(finished, latency_s),
+        ),
+    )
+
+
+def _mean_s(seen: Interval, metric_us: str) -> float:
+    finished = seen.growth(triton.SUCCESS)
+    return seen.growth(metric_us) / finished / 1e6 if finished else 0.0
+
+
+def _mean_length(engine: Interval, histogram: str) -> float | None:
+    """Tokens are counted when a request ends, so new requests are taken to be like those that ended last."""
+    count, total, _ = histogram_series(histogram)
+    if not engine.has(count, total):
+        return None
+    mean = engine.mean(histogram)
+    return engine.after[total].get("", 0.0) / max(1.0, engine.after[count].get("", 0.0)) if mean is None else mean
+
+
+def _running(requests: Mapping[str, float]) -> float | None:
+    """The gauges keep the last step's values, so an idle engine still shows the request that it finished then."""
+    return min(requests["scheduled"], requests.get("active", math.inf)) if "scheduled" in requests else None
+
+
+def _waiting(parts: Parts) -> float:
+    requests = parts[REQUESTS]
+    # The backend's own definition, for the releases that leave it to the reader.
+    in_engine = requests.get("waiting", requests.get("active", 0.0) - requests.get("scheduled", 0.0))
+    return max(0.0, in_engine) + parts.get(triton.PENDING, {}).get("", 0.0)
+
+
+def _hidden_backlog(engine: Interval, duration_s: float) -> float:
+    """No gauge has the requests that a full engine has not yet taken in. Little's law gives them, a little late."""
+    requests = engine.after[REQUESTS]
+    if not 0 < requests.get("max", 0.0) <= requests.get("active", 0.0):
+        return 0.0
+    return engine.growth(triton.REQUEST_US) / 1e6 / duration_s - requests.get("scheduled", 0.0)
+
+
+def _token_gap_s(latency_s: float, prefill_s: float | None, output_tokens: float | None) -> float | None:
+    if prefill_s is None or output_tokens is None or output_tokens <= 1:
+        return None
+    decode_s = latency_s - prefill_s
+    return decode_s / (output_tokens - 1) if decode_s > _LEAST_DECODE_SHARE * latency_s else None
+
+
+def _kv_cache_share(blocks: Mapping[str, float]) -> float | None:
+    # Not `fraction` first, as it would add up over the versions of a model.
+    share = blocks["used"] / blocks["max"] if "used" in blocks and blocks.get("max") else blocks.get("fraction")
+    return None if share is None else min(1.0, max(0.0, share))

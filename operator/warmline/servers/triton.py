@@ -1,0 +1,184 @@
+"""Triton's metrics as a pod's load."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from warmline.api.reasons import Reason
+from warmline.api.spec import Server
+from warmline.core.observation import Doubt, PodLoad
+from warmline.prometheus.promql import Scope
+from warmline.servers.server import Labels, Scrape, Values, find_unknown_model, of_newest_scrape
+
+SUCCESS = "nv_inference_request_success"
+FAILURE = "nv_inference_request_failure"
+ITEMS = "nv_inference_count"
+BATCHES = "nv_inference_exec_count"
+_CACHE_HITS = "nv_cache_num_hits_per_model"
+REQUEST_US = "nv_inference_request_duration_us"
+QUEUE_US = "nv_inference_queue_duration_us"
+COMPUTE_US = tuple(f"nv_inference_compute_{stage}_duration_us" for stage in ("input", "infer", "output"))
+_COUNTERS = (SUCCESS, FAILURE, ITEMS, BATCHES, _CACHE_HITS, REQUEST_US, QUEUE_US, *COMPUTE_US)
+# Without any one of these, a loaded pod would look idle.
+_NEEDED = (ITEMS, BATCHES, REQUEST_US, QUEUE_US, COMPUTE_US[1])
+PENDING = "nv_inference_pending_request_count"
+SUMMARY_US = "nv_inference_request_summary_us"
+_NO_GROWTH = dict.fromkeys((*_COUNTERS, PENDING), 0.0)
+# Handing a request to an idle instance takes longer than this.
+_LEAST_REAL_QUEUE_S = 10e-6
+
+HEARTBEAT_METRIC = SUCCESS
+METRICS = frozenset((*_COUNTERS, PENDING, SUMMARY_US))
+
+
+def query(scope: Scope) -> str:
+    pod = f"__name__,{scope.namespace_label},{scope.pod_label},model"
+    newest = of_newest_scrape(scope, HEARTBEAT_METRIC, "model")
+    # The inner max drops copies, from an HA pair or a second scrape job. The sum then joins GPUs and failure reasons.
+    distinct = f"max by({pod},version,gpu_uuid,reason)({scope.select(*_COUNTERS, PENDING)} {newest})"
+    # The comparison drops the NaN of an idle summary.
+    return f"sum by({pod},version)({distinct}) or max by({pod},quantile)({scope.select(SUMMARY_US)} > 0 {newest})"
+
+
+def file_under(metric: str, labels: Labels) -> tuple[str, tuple[str, str]]:
+    return labels.get("model", ""), (metric, labels.get("quantile") or labels.get("version", ""))
+
+
+def find_fault(server: Server, scrapes: list[Scrape]) -> Doubt | None:
+    if doubt := find_unknown_model(server, scrapes):
+        return doubt
+    for metric in _NEEDED:
+        if not any(_has(scrape.models.get(server.model, {}), metric) for scrape in scrapes):
+            return doubt_of_missing(metric)
+    return None
+
+
+def doubt_of_missing(metric: str) -> Doubt:
+    fix = "run Triton without counter_latencies=false, and keep its series in Prometheus"
+    return Doubt(Reason.NO_METRICS, f"{metric} is missing; {fix}")
+
+
+class _Work(NamedTuple):
+    """One model's counters between two scrapes, over all of its versions."""
+
+    growth: Mapping[str, float]
+    pending: float | None
+    computed: float
+    mean_compute_s: float
+    # Whether both scrapes have all of `_NEEDED`.
+    is_whole: bool
+
+    @property
+    def busy_s(self) -> float:
+        return self.growth[BATCHES] * self.mean_compute_s
+
+    @property
+    def is_ensemble(self) -> bool:
+        return is_like_ensemble(self.computed, self.growth[BATCHES], self.mean_s(QUEUE_US))
+
+    def mean_s(self, metric: str) -> float:
+        return _mean_s(self.growth[metric], self.computed)
+
+
+def load_between(server: Server, before: Scrape, after: Scrape) -> PodLoad | None:
+    """It runs for each pod on each tick, so a pod of one model skips what only several need."""
+    own, work, other_busy_s = (server.model, *server.steps), {}, 0.0
+    for model, values in after.models.items():
+        done = _work_between(before.models[model], values) if model in before.models else None
+        if done is not None and model in own:
+            work[model] = done
+        elif done is not None and not done.is_ensemble:
+            other_busy_s += done.busy_s
+    if len(work) < len(own) or not work[server.model].is_whole:
+        return None
+    entry = busiest = work[server.model]
+    pending, pending_growth = entry.pending, entry.growth[PENDING]
+    if server.steps:
+        # An ensemble's own queue stays empty. Its steps wait, and the one that has been busiest sets its capacity.
+        steps = [work[step] for step in server.steps]
+        busiest = work[max(server.steps, key=lambda model: _lifetime_busy_us(after.models[model]))]
+        counts = [_in_requests(entry, step, step.pending) for step in steps if step.pending is not None]
+        pending = sum(counts) if counts else None
+        pending_growth = sum(_in_requests(entry, step, step.growth[PENDING]) for step in steps)
+    return PodLoad(
+        start_s=before.at_s,
+        end_s=after.at_s,
+        requests=entry.computed,
+        items=entry.growth[ITEMS],
+        failures=entry.growth[FAILURE],
+        batches=busiest.growth[BATCHES],
+        mean_latency_s=entry.mean_s(REQUEST_US),
+        mean_queue_s=busiest.mean_s(QUEUE_US),
+        mean_compute_s=busiest.mean_compute_s,
+        pending=pending,
+        pending_growth=pending_growth,
+        other_busy_share=other_busy_s / (after.at_s - before.at_s),
+        latency_quantiles=latency_quantiles(after.models[server.model]),
+    )
+
+
+def stages_between(model: str, before: Scrape, after: Scrape) -> tuple[float, float] | None:
+    """The parts of a request's mean compute time that went to its input and to its output, if Triton gives them."""
+    values = after.models[model]
+    work = _work_between(before.models[model], values)
+    if work is None or not all(_has(values, metric) for metric in COMPUTE_US):
+        return None
+    return work.mean_s(COMPUTE_US[0]), work.mean_s(COMPUTE_US[2])
+
+
+def is_like_ensemble(requests: float, batches: float, mean_queue_s: float) -> bool:
+    """An ensemble never batches or waits, and its compute time is its steps' over again."""
+    return batches == requests and mean_queue_s < _LEAST_REAL_QUEUE_S
+
+
+def _in_requests(entry: _Work, step: _Work, count: float) -> float:
+    """A step may be called several times for each request."""
+    return count * entry.computed / step.computed if entry.computed and step.computed else count
+
+
+def _work_between(before: Values, after: Values) -> _Work | None:
+    growth, compared = _NO_GROWTH.copy(), set()
+    pending: float | None = None
+    for key, value in after.items():
+        metric = key[0]
+        if metric == PENDING:
+            pending = (pending or 0.0) + value
+        # A version that has just appeared has no start to count from.
+        if metric in growth and (start := before.get(key)) is not None:
+            if value < start and metric != PENDING:
+                return None
+            growth[metric] += value - start
+            compared.add(metric)
+    if SUCCESS not in compared:
+        return None
+    # A cache hit succeeds without any compute.
+    computed = max(0.0, growth[SUCCESS] - growth[_CACHE_HITS])
+    is_whole = compared.issuperset(_NEEDED) or all(_has(each, name) for each in (before, after) for name in _NEEDED)
+    return _Work(growth, pending, computed, _mean_s(sum(map(growth.__getitem__, COMPUTE_US)), computed), is_whole)
+
+
+def _has(values: Values, metric: str) -> bool:
+    return any(name == metric for name, _ in values)
+
+
+def _mean_s(total_us: float, requests: float) -> float:
+    return total_us / requests / 1e6 if requests > 0 else 0.0
+
+
+def _lifetime_busy_us(values: Values) -> float:
+    def total(*metrics: str) -> float:
+        return sum(value for (name, _), value in values.items() if name in metrics)
+
+    return total(*COMPUTE_US) * total(BATCHES) / max(1.0, total(SUCCESS))
+
+
+def latency_quantiles(values: Values) -> tuple[tuple[float, float], ...]:
+    quantiles: list[tuple[float, float]] = []
+    try:
+        found = sorted((float(label), value / 1e6) for (name, label), value in values.items() if name == SUMMARY_US)
+    except ValueError:
+        return ()
+    for quantile, latency_s in found:
+        if 0 < quantile < 1 and (not quantiles or quantile > quantiles[-1][0]):
+            # Each quantile is approximated by itself, so they can come out of order.
+            quantiles.append((quantile, max(latency_s, quantiles[-1][1] if quantiles else 0.0)))
+    return tuple(quantiles)
