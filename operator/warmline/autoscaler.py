@@ -47,6 +47,7 @@ class PodReader:
     def __init__(self, policy: Spec) -> None:
         self._server = policy.server
         self._pairs: dict[str, ScrapePair] = {}
+        self._unloaded: dict[tuple[object, ...], observation.Pod] = {}
         self._watched_since_s: float | None = None
 
     def observe(
@@ -56,16 +57,9 @@ class PodReader:
             self._watched_since_s = now_s
         pairs = [self._pair(pod) for pod in pods]
         self._pairs = {pod.name: pair for pod, pair in zip(pods, pairs, strict=True) if pair is not None}
-        bare = [
-            observation.Pod(
-                # A StatefulSet reuses names.
-                f"{pod.name}@{pod.created_s}",
-                pod.name,
-                pod.template,
-                observation.PodStart(pod.created_s, pod.created_s, pod.created_s, pod.ready_s),
-            )
-            for pod in pods
-        ]
+        keys = [(pod.name, pod.created_s, pod.ready_s, pod.template) for pod in pods]
+        bare = [self._unloaded.get(key) or _without_load(pod) for key, pod in zip(keys, pods, strict=True)]
+        self._unloaded = dict(zip(keys, bare, strict=True))
         loads, doubt = read_loads(self._server, bare, pairs, self._watched_since_s)
         return tuple(
             observation.Pod(pod.uid, pod.name, pod.template, pod.start, load)
@@ -79,6 +73,12 @@ class PodReader:
         if last is not None and last.stamp_s == pod.scraped_s:
             return last
         return paired(last, scrape_of(SERVER_TYPES[self._server.type], pod.scraped_s, pod.samples), pod.scraped_s)
+
+
+def _without_load(pod: Pod) -> observation.Pod:
+    start = observation.PodStart(pod.created_s, pod.created_s, pod.created_s, pod.ready_s)
+    # A StatefulSet reuses names.
+    return observation.Pod(f"{pod.name}@{pod.created_s}", pod.name, pod.template, start)
 
 
 class Autoscaler:

@@ -13,7 +13,6 @@ from warmline.sim.llm.engine import Engine
 from warmline.sim.llm.fleet import LlmScenario
 from warmline.sim.llm.model import EngineModel, Objectives, Timings
 from warmline.sim.llm.peers import Keda, enough_replicas
-from warmline.sim.llm.tensorrt import TensorRtWarmline
 from warmline.sim.peers.planners import Static
 from warmline.sim.peers.roster import BasePeer
 from warmline.sim.peers.tuning import search, tune
@@ -68,9 +67,10 @@ def test_a_request_that_finds_no_ready_pod_misses_every_objective_of_the_slo():
     assert (result.requests, result.gpu_hours) == (pytest.approx(1200, rel=0.1), 0)
 
 
-@pytest.mark.parametrize("kind", [LlmWarmline, TensorRtWarmline])
+@pytest.mark.parametrize("kind", ["vllm", "tensorrt-llm"])
 def test_warmline_is_told_of_the_past_interval_alone(kind):
-    fleet, warmline, loads = steady(8, 2).new_fleet(), kind(POLICY), []
+    policy = POLICY.model_copy(update={"server": POLICY.server.model_copy(update={"type": kind})})
+    fleet, warmline, loads = steady(8, 2).new_fleet(), LlmWarmline(policy), []
     for now_s in range(15, 601, 15):
         fleet.advance(now_s)
         seen = warmline.observe(fleet)
@@ -82,7 +82,7 @@ def test_warmline_is_told_of_the_past_interval_alone(kind):
     )
     assert np.mean([load.tokens.prompt_tokens for load in loads]) == pytest.approx(4 * 15 * 1000, rel=0.05)
     assert np.mean([load.tokens.output_tokens for load in loads]) == pytest.approx(4 * 15 * 100, rel=0.05)
-    assert bool(loads[-1].tokens.end_to_end.bounds_s) == (kind is LlmWarmline)
+    assert bool(loads[-1].tokens.end_to_end.bounds_s) == (kind == "vllm")
 
 
 def test_keda_on_the_token_rate_divides_the_rate_by_its_target():

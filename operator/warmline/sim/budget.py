@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from warmline.api.spec import Spec
 from warmline.budget.ledger import Ledger
 from warmline.budget.terms import Holding, Member, Terms, holding_of
-from warmline.core.decide import State, decide
+from warmline.core.decide import State, conclude, propose
 from warmline.core.grant import Claim, Grant
 from warmline.sim.replay import HOUR_S, Scenario, Score
 from warmline.sim.warmline_contestant import Warmline
@@ -71,11 +71,10 @@ class _Player:
     def decide(self, ledger: Ledger) -> None:
         fleet, service = self._fleet, self._service
         seen = replace(self._observer.observe(fleet), gpus_per_replica=service.gpus_per_replica, grant=self._grant)
-        decision, state = decide(service.policy, self._state, seen, fleet.now_s)
-        self._grant = self._claim(ledger, decision.claim)
-        if self._grant != seen.grant:
-            decision, state = decide(service.policy, self._state, replace(seen, grant=self._grant), fleet.now_s)
-        self._state, current, desired = state, decision.current_replicas, decision.desired_replicas
+        proposal = propose(service.policy, self._state, seen, fleet.now_s)
+        self._grant = self._claim(ledger, proposal.decision.claim)
+        decision, self._state = conclude(proposal, self._grant)
+        current, desired = decision.current_replicas, decision.desired_replicas
         if desired != current and ledger.reserve(self.member, desired):
             if fleet.now_s >= service.scenario.scored_from_s:
                 self._changes += 1

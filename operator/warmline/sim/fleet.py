@@ -1,7 +1,7 @@
 """A simulated fleet of Triton pods."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ _MOST_SPARE_PLACES = 2**23
 
 
 class Fleet(BaseFleet):
-    _POD_ARRAYS = ("states", "_running", "_queues", "scrapes", "summaries")
+    _POD_ARRAYS = ("states", "_running", "_queues", "scrapes", "summaries", "_running_bins")
 
     def __init__(
         self,
@@ -58,12 +58,14 @@ class Fleet(BaseFleet):
         self.states = np.zeros(0, layout.POD)
         self._running = np.zeros((0, server.instances), layout.RUNNING_BATCH)
         self._queues = np.zeros((0, 1024))
-        self.scrapes = np.zeros((0, kept_scrapes(cluster), layout.SCRAPE_COLUMNS))
+        columns = layout.FIRST_QUANTILE + len(layout.SUMMARY_QUANTILES) * server.summaries
+        self.scrapes = np.zeros((0, kept_scrapes(cluster), columns))
+        self._running_bins = np.zeros((0, server.instances, server.max_batch * server.summaries), np.int16)
         self.summaries = np.zeros((0, layout.SUMMARY_PARTS, layout.LATENCY_BINS * server.summaries), np.int32)
         self.latencies = np.zeros(layout.LATENCY_BINS, np.int64)
         # The mean count of requests inside the pods during the last step.
         self.concurrency = 0.0
-        self._bin_middles_s = layout.latency_bin_middles_s(slo_s)
+        self.bin_middles_s = layout.latency_bin_middles_s(slo_s)
         super().__init__(trace, cluster, replicas=replicas, seed=seed, scored_from_s=scored_from_s, gpus=server.gpus)
 
     def advance(self, end_s: float) -> None:
@@ -76,7 +78,7 @@ class Fleet(BaseFleet):
         return int(self.totals["scored"]), int(self.totals["scored_misses"])
 
     def take_times_s(self, share: float) -> tuple[float, ...]:
-        latency_s = time_at_share_s(self.latencies, self._bin_middles_s, share)
+        latency_s = time_at_share_s(self.latencies, self.bin_middles_s, share)
         self.latencies[:] = 0
         return (latency_s,)
 
@@ -91,28 +93,19 @@ class Fleet(BaseFleet):
         totals["admitted_times_s"] = totals["left_times_s"] = totals["longest_queue"] = 0
         if self.server.service_spread:
             self._draw_stretches(self._requests_inside + burst * len(arrivals_s))
-        kernel.advance(
-            arrivals_s,
-            routes,
-            burst,
-            float(end_s),
-            self._order,
-            len(self.pods),
-            self._shared,
-            self.states,
-            self._running,
-            self._queues,
-            self.scrapes,
-            self.latencies,
-            self.summaries,
-            self._sizes,
-            self._stretches,
-            self._ends_s,
-        )
+        kernel.advance(arrivals_s, routes, burst, float(end_s), self._order, len(self.pods), self._shared, self._arrays)
         inside = totals["admitted"] - totals["left"]
         requests_s = float(inside * (end_s - self.now_s) + totals["left_times_s"] - totals["admitted_times_s"])
         self._end_step(end_s)
         return requests_s
+
+    @property
+    def _arrays(self) -> tuple[Any, ...]:
+        """In the order of `layout.Arrays`."""
+        return (
+            *(self.states, self._running, self._queues, self.scrapes, self.summaries, self._running_bins),
+            *(self.latencies, self._sizes, self._stretches, self._ends_s),
+        )
 
     def _routed(self, arrivals_s: Floats) -> int:
         """How many of these find a Ready pod."""

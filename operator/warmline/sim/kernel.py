@@ -18,6 +18,7 @@ from warmline.sim.layout import (
     DROPS_LATE,
     DROPS_NEVER,
     FAILURES,
+    FIRST_QUANTILE,
     LATENCY_BINS,
     LATENCY_S,
     LINEAR_BINS,
@@ -26,8 +27,10 @@ from warmline.sim.layout import (
     QUEUE_S,
     REQUESTS,
     SUMMARY_PARTS,
+    SUMMARY_QUANTILES,
     SUMMARY_WINDOW_S,
     TIME_S,
+    Arrays,
 )
 
 Array = Any
@@ -74,22 +77,14 @@ def advance(
     order: Array,
     routable: int,
     shared: Array,
-    pods: Array,
-    running: Array,
-    queues: Array,
-    scrapes: Array,
-    latencies: Array,
-    summaries: Array,
-    sizes: Array,
-    stretches: Array,
-    ends_s: Array,
+    plain_arrays: tuple[Array, ...],
 ) -> None:
     """`order` lists the live pods: `routable` of them by the time they are Ready, then those draining.
 
-    `routes` has a random share for each arrival that finds a Ready pod. Two arrays may be empty: `stretches`, a factor
-    for each batch's time, and `ends_s`, which gets the time of each answer from a fleet of one, or infinity for none.
+    `routes` has a random share for each arrival that finds a Ready pod. Numba takes a plain tuple faster than `Arrays`.
     """
-    fleet = shared[0]
+    fleet, arrays = shared[0], Arrays(*plain_arrays)
+    pods, queues = arrays.pods, arrays.queues
     ready = routed = 0
     for at_s in arrivals_s:
         while ready < routable and pods[order[ready]].ready_s <= at_s:
@@ -102,11 +97,11 @@ def advance(
         routed += 1
         pod = pods[slot]
         if pod.next_event_s <= at_s:
-            _catch_up(slot, at_s, fleet, pods, running, queues, scrapes, latencies, summaries, sizes, stretches, ends_s)
+            _catch_up(slot, at_s, fleet, arrays)
         pod.offered += burst
         for _ in range(burst):
             if pod.tail - pod.head >= fleet.max_queue_size:
-                _log_refusal(fleet, ends_s)
+                _log_refusal(fleet, arrays.ends_s)
                 _lose(fleet, at_s, 1)
                 continue
             queues[slot, pod.tail] = at_s
@@ -116,9 +111,9 @@ def advance(
             if pod.tail - pod.head <= fleet.least_preferred:
                 _plan(pod, fleet, queues, slot)
     for slot in order:
-        _catch_up(slot, end_s, fleet, pods, running, queues, scrapes, latencies, summaries, sizes, stretches, ends_s)
+        _catch_up(slot, end_s, fleet, arrays)
         pod = pods[slot]
-        _complete(pod, fleet, running, slot, end_s)
+        _complete(pod, fleet, arrays, slot, end_s)
         waiting = pod.tail - pod.head
         for index in range(waiting):
             queues[slot, index] = queues[slot, pod.head + index]
@@ -149,11 +144,13 @@ def _plan(pod: Record, fleet: Record, queues: Array, slot: int) -> None:
 
 
 @_part
-def _complete(pod: Record, fleet: Record, running: Array, slot: int, now_s: float) -> None:
+def _complete(pod: Record, fleet: Record, arrays: Arrays, slot: int, now_s: float) -> None:
     """A server counts a batch when it ends."""
-    for instance in range(running.shape[1]):
-        batch = running[slot, instance]
+    for instance in range(arrays.running.shape[1]):
+        batch = arrays.running[slot, instance]
         if batch.size > 0 and batch.end_s <= now_s:
+            if arrays.summaries.shape[2] > 0:
+                _add_to_summary(pod, arrays, slot, instance)
             pod.requests += batch.size
             pod.batches += 1
             pod.queue_s += batch.queue_s
@@ -169,32 +166,20 @@ def _complete(pod: Record, fleet: Record, running: Array, slot: int, now_s: floa
 
 
 @_part
-def _catch_up(
-    slot: int,
-    now_s: float,
-    fleet: Record,
-    pods: Array,
-    running: Array,
-    queues: Array,
-    scrapes: Array,
-    latencies: Array,
-    summaries: Array,
-    sizes: Array,
-    stretches: Array,
-    ends_s: Array,
-) -> None:
-    pod = pods[slot]
+def _catch_up(slot: int, now_s: float, fleet: Record, arrays: Arrays) -> None:
+    pod = arrays.pods[slot]
     while pod.next_event_s <= now_s:
-        _complete(pod, fleet, running, slot, pod.next_event_s)
+        _complete(pod, fleet, arrays, slot, pod.next_event_s)
         if pod.scrape_s <= pod.dispatch_s:
-            _scrape(pod, fleet, scrapes, slot)
+            _scrape(pod, fleet, arrays, slot)
         else:
-            _dispatch(pod, fleet, running, queues, latencies, summaries, sizes, stretches, ends_s, slot)
-        _plan(pod, fleet, queues, slot)
+            _dispatch(pod, fleet, arrays, slot)
+        _plan(pod, fleet, arrays.queues, slot)
 
 
 @_part
-def _scrape(pod: Record, fleet: Record, scrapes: Array, slot: int) -> None:
+def _scrape(pod: Record, fleet: Record, arrays: Arrays, slot: int) -> None:
+    scrapes = arrays.scrapes
     row = pod.scrape_count % scrapes.shape[1]
     scrapes[slot, row, TIME_S] = pod.scrape_s
     scrapes[slot, row, REQUESTS] = pod.requests
@@ -206,23 +191,15 @@ def _scrape(pod: Record, fleet: Record, scrapes: Array, slot: int) -> None:
     scrapes[slot, row, PENDING] = pod.tail - pod.head
     scrapes[slot, row, BUSY_S] = pod.busy_s
     scrapes[slot, row, OFFERED] = pod.offered
+    if arrays.summaries.shape[2] > 0:
+        _scrape_summary(pod, arrays, slot, row)
     pod.scrape_count += 1
     pod.scrape_s += fleet.scrape_interval_s
 
 
 @_part
-def _dispatch(
-    pod: Record,
-    fleet: Record,
-    running: Array,
-    queues: Array,
-    latencies: Array,
-    summaries: Array,
-    sizes: Array,
-    stretches: Array,
-    ends_s: Array,
-    slot: int,
-) -> None:
+def _dispatch(pod: Record, fleet: Record, arrays: Arrays, slot: int) -> None:
+    running, queues, sizes, ends_s = arrays.running, arrays.queues, arrays.sizes, arrays.ends_s
     now_s = pod.dispatch_s
     stretch = 1.0
     for instance in range(running.shape[1]):
@@ -239,10 +216,12 @@ def _dispatch(
     left_s = fleet.slo_s - (now_s - queues[slot, pod.head])
     while fleet.drops == DROPS_LATE and size > 1 and sizes[size].took_s * stretch > left_s:
         size -= 1
-    took_s = sizes[size].took_s * stretch * _next_stretch(fleet, stretches)
+    took_s = sizes[size].took_s * stretch * _next_stretch(fleet, arrays.stretches)
     _log_ends(fleet, ends_s, size, now_s + took_s)
 
-    part = _summary_part(pod, summaries, slot, now_s) if summaries.shape[2] > 0 else -1
+    free = 0
+    while running[slot, free].size > 0:
+        free += 1
     queue_s, misses, scored, scored_misses = 0.0, 0, 0, 0
     for index in range(pod.head, pod.head + size):
         arrived_s = queues[slot, index]
@@ -253,22 +232,20 @@ def _dispatch(
         scored += is_scored
         scored_misses += is_miss & is_scored
         latency_bin = _latency_bin(latency_s * fleet.bins_per_s)
-        latencies[latency_bin] += 1
-        if part >= 0:
-            summaries[slot, part, latency_bin] += 1
+        arrays.latencies[latency_bin] += 1
+        if arrays.summaries.shape[2] > 0:
+            arrays.running_bins[slot, free, index - pod.head] = latency_bin
     fleet.misses += misses
     fleet.scored += scored
     fleet.scored_misses += scored_misses
     pod.head += size
     pod.in_flight += size
 
-    is_placed, pod.free_s = False, math.inf
+    batch = running[slot, free]
+    batch.size, batch.end_s, batch.took_s, batch.queue_s = size, now_s + took_s, took_s, queue_s
+    pod.free_s = math.inf
     for instance in range(running.shape[1]):
-        batch = running[slot, instance]
-        if batch.size == 0 and not is_placed:
-            batch.size, batch.end_s, batch.took_s, batch.queue_s = size, now_s + took_s, took_s, queue_s
-            is_placed = True
-        pod.free_s = min(pod.free_s, max(now_s, batch.end_s))
+        pod.free_s = min(pod.free_s, max(now_s, running[slot, instance].end_s))
     pod.last_end_s = max(pod.last_end_s, now_s + took_s)
 
 
@@ -329,11 +306,37 @@ def _latency_bin(linear: float) -> int:
 
 
 @_part
-def _summary_part(pod: Record, summaries: Array, slot: int, now_s: float) -> int:
+def _summary_period(pod: Record, summaries: Array, slot: int, now_s: float) -> int:
     """A summary covers the last minute in five parts, and drops the oldest as a new one starts."""
     period = int(now_s * SUMMARY_PARTS / SUMMARY_WINDOW_S)
     for stale in range(max(pod.summary_period + 1, period - SUMMARY_PARTS + 1), period + 1):
         for latency_bin in range(LATENCY_BINS):
             summaries[slot, stale % SUMMARY_PARTS, latency_bin] = 0
     pod.summary_period = max(pod.summary_period, period)
-    return period % SUMMARY_PARTS
+    return period
+
+
+@_part
+def _add_to_summary(pod: Record, arrays: Arrays, slot: int, instance: int) -> None:
+    batch = arrays.running[slot, instance]
+    period = _summary_period(pod, arrays.summaries, slot, batch.end_s)
+    # Another instance's batch may have ended over a minute later, and have been counted first.
+    if period > pod.summary_period - SUMMARY_PARTS:
+        for index in range(batch.size):
+            arrays.summaries[slot, period % SUMMARY_PARTS, arrays.running_bins[slot, instance, index]] += 1
+
+
+@_part
+def _scrape_summary(pod: Record, arrays: Arrays, slot: int, row: int) -> None:
+    summaries, total = arrays.summaries, 0
+    _summary_period(pod, summaries, slot, pod.scrape_s)
+    for part in range(SUMMARY_PARTS):
+        for latency_bin in range(LATENCY_BINS):
+            total += summaries[slot, part, latency_bin]
+    reached, within = -1, 0
+    for index, quantile in enumerate(SUMMARY_QUANTILES):
+        while within < quantile * total:
+            reached += 1
+            for part in range(SUMMARY_PARTS):
+                within += summaries[slot, part, reached]
+        arrays.scrapes[slot, row, FIRST_QUANTILE + index] = reached

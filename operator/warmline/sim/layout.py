@@ -1,5 +1,7 @@
 """The arrays that the compiled loop works on."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from warmline.sim.trace import Floats
@@ -27,13 +29,34 @@ DROPS_NEVER, DROPS_LATE, DROPS_EARLY = range(3)
 
 # The columns of a scrape. A Triton shows all but the last two, which are a GPU's and a gateway's.
 TIME_S, REQUESTS, FAILURES, BATCHES, LATENCY_S, QUEUE_S, COMPUTE_S, PENDING, BUSY_S, OFFERED = range(10)
-SCRAPE_COLUMNS = 10
+# With summaries, a column follows for each of Triton's default quantiles. It holds a latency bin, or -1 for none.
+FIRST_QUANTILE = 10
+SUMMARY_QUANTILES = (0.5, 0.9, 0.95, 0.99, 0.999)
 
 # Latencies are counted in even bins up to twice the SLO, and in sixteen for each doubling beyond.
 LINEAR_BINS = 256
 LATENCY_BINS = LINEAR_BINS + 16 * 12
 SUMMARY_WINDOW_S = 60.0
 SUMMARY_PARTS = 5
+
+
+class Arrays(NamedTuple):
+    """The first six have a row for each pod. An array that the fleet has no use for is empty."""
+
+    pods: Any
+    running: Any
+    # When each waiting request reached the pod.
+    queues: Any
+    scrapes: Any
+    summaries: Any
+    # The latency bin of each request of a running batch, which joins the summary when the batch ends.
+    running_bins: Any
+    latencies: Any
+    sizes: Any
+    # A random factor for each batch's time.
+    stretches: Any
+    # For a fleet of one: the time of each answer, or infinity for none.
+    ends_s: Any
 
 
 def latency_bin_middles_s(slo_s: float) -> Floats:

@@ -17,6 +17,7 @@ _KEPT_SCRAPES_S = 120.0
 LONGEST_STEP_S = 30.0
 # A fleet that is there from the start was created this long before, so that nothing about it is new.
 _INITIAL_AGE_S = 3600.0
+FIRST_TEMPLATE = "template-0"
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +27,7 @@ class SimPod:
     slot: int
     created_s: float
     ready_s: float
+    template: str = FIRST_TEMPLATE
 
 
 class BaseFleet(ABC):

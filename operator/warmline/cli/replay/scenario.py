@@ -1,7 +1,6 @@
 """Makes the scenario that a policy is replayed in, and plays it."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +11,6 @@ from warmline.sim.llm.contestant import LlmWarmline
 from warmline.sim.llm.fleet import LlmScenario
 from warmline.sim.llm.model import EngineModel, Objectives
 from warmline.sim.llm.peers import enough_replicas
-from warmline.sim.llm.tensorrt import TensorRtWarmline
 from warmline.sim.replay import Scenario
 from warmline.sim.server import ServerModel
 from warmline.sim.trace import Trace, rates_by_minute
@@ -21,11 +19,6 @@ from warmline.sim.warmline_contestant import BaseWarmline, Warmline
 _INITIAL_UTILISATION = 0.6
 _FIRST_TOKENS_S = 300.0
 _DEFAULT_TIMEOUT_S = 30.0
-_WARMLINE_BY_SERVER: dict[str, Callable[[Spec, float, float], BaseWarmline[Any]]] = {
-    "triton": Warmline,
-    "vllm": LlmWarmline,
-    "tensorrt-llm": TensorRtWarmline,
-}
 
 
 def build_scenario(
@@ -51,7 +44,8 @@ def build_scenario(
 
 
 def warmline_for(spec: Spec, tick_s: float, epoch_s: float = 0.0) -> BaseWarmline[Any]:
-    return _WARMLINE_BY_SERVER[spec.server.type](spec.model_copy(update={"mode": Mode.ACTIVE}), tick_s, epoch_s)
+    contestant = LlmWarmline if spec.server.generates_tokens else Warmline
+    return contestant(spec.model_copy(update={"mode": Mode.ACTIVE}), tick_s, epoch_s)
 
 
 def _enough_for_the_first_minute(server: ServerModel, spec: Spec, trace: Trace) -> int:
