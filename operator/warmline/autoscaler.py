@@ -93,7 +93,7 @@ class Autoscaler:
             content = unpack(SavedState.model_validate(dict(saved)))
             if content.subject != subject_of(self._policy):
                 raise ValueError(f"the saved state is of another target or model: {'/'.join(content.subject)}")
-            self._state = resume(content.memory, ())
+            self._state = resume(State(), content.memory, ())
 
     def step(self, now_s: float, replicas: int, pods: Sequence[Pod]) -> Advice:
         """Call it once a tick, with the target's present count and all of its pods."""

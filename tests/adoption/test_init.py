@@ -8,7 +8,7 @@ from warmline.adoption.init.proposal import Wishes, propose, spec_of
 from warmline.api.spec import ScaleTargetRef
 from warmline.cli.init.text import _inline
 from warmline.core.observation import PodLoad
-from warmline.core.tokens.load import Histogram, TokenLoad
+from warmline.core.token_load import Histogram, TokenLoad
 from warmline.kube.cluster import RunningWorkload
 from warmline.kube.incumbents import Incumbent
 from warmline.kube.manifest import Manifest, read_manifest

@@ -7,7 +7,7 @@ import pytest
 from tests.controller.reported import Reported
 from warmline.api.reasons import Reason
 from warmline.controller.outcome import Fault
-from warmline.core.tokens.report import ObjectiveReport, SpeedReport, TokenReport
+from warmline.core.token_report import ObjectiveReport, SpeedReport, TokenReport
 
 FIRST = ObjectiveReport("timeToFirstToken", 0.8, 0.985, 0.97, 0.995, True, 5200.4, is_attainable=True)
 LATER = ObjectiveReport("timePerOutputToken", 0.05, 0.999, 0.999, 0.999, False, 7100.0, is_attainable=True)

@@ -7,7 +7,7 @@ from tests.core.builders import KNOWN, TICK_S, Story, counts, load, pod, policy
 from warmline.api.reasons import Reason
 from warmline.core.decide import State
 from warmline.core.observation import Doubt, WakeFault, WakeReading
-from warmline.core.tokens.load import TokenLoad
+from warmline.core.token_load import TokenLoad
 
 WAKE = {"minWarmReplicas": 0, "wake": {"source": "gateway", "service": "detector"}}
 # The pods start in 120 s, so the lead time is 150 s, and three of those make the idle time.

@@ -4,7 +4,7 @@ from e2e.testbed.llm import names
 from tests.signals.scrapes import RECORDED_MODEL, needs_recorded, recorded, scrape, simulated
 from warmline.api.reasons import Reason
 from warmline.api.spec import Server
-from warmline.core.tokens.load import Histogram
+from warmline.core.token_load import Histogram
 from warmline.servers import vllm
 from warmline.servers.server import Scrape
 

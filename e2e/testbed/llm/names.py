@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
-from warmline.core.tokens.load import Histogram
+from warmline.core.token_load import Histogram
 from warmline.sim.llm.engine import Metrics
 
 Line = tuple[str, Mapping[str, str], float]

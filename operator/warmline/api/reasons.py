@@ -35,6 +35,7 @@ class Reason(StrEnum):
     PODS_NOT_READY = "PodsNotReady"
     REQUESTS_STALLED = "RequestsStalled"
     REQUESTS_FAILING = "RequestsFailing"
+    COMPUTE_COLLAPSED = "ComputeCollapsed"
     EMPTY_SELECTOR = "EmptySelector"
     TARGET_NOT_FOUND = "TargetNotFound"
     FAILED_GET_SCALE = "FailedGetScale"

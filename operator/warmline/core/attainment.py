@@ -1,73 +1,184 @@
-"""The share of requests within the SLO, over its window. A failure is a miss."""
+"""Each objective's share of requests within its target, over the SLO's window. A failure misses them all."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
 
 from warmline.api.spec import Slo
+from warmline.core.capacity.learner import Learner
+from warmline.core.capacity.priors import FEWEST_SUMMARISED
+from warmline.core.latency import (
+    Bracket,
+    ObjectiveName,
+    bracket,
+    counted_times,
+    read_times,
+    summarised_requests,
+    targets_s,
+)
 from warmline.core.observation import PodLoad
-from warmline.core.pods.fleet import Fleet
+from warmline.core.pods.fleet import Sample
 from warmline.core.quantiles import miss_share_at
 
-WINDOW_BUCKETS = 24
+_WINDOW_TALLIES = 24
 # A few scrapes without summaries, as when a pod wakes from idle, do not make the whole an estimate.
-ESTIMATED_SHARE = 0.05
+_ESTIMATED_SHARE = 0.05
+# An estimated time may be off by this ratio either way. The range of an estimate follows from it.
+_TIME_ERROR = 1.15
+_AROUND = np.array([_TIME_ERROR, 1.0, 1 / _TIME_ERROR])
 
 
-@dataclass(frozen=True, slots=True)
-class Bucket:
+class Tally(NamedTuple):
     start_s: float
     requests: float = 0.0
-    misses: float = 0.0
-    # Requests whose misses come from a model, for want of latency summaries.
+    failures: float = 0.0
+    # The requests that were served too late: at least, most likely, and at most.
+    least_late: float = 0.0
+    late: float = 0.0
+    most_late: float = 0.0
+    # Requests for which that is not a count.
     estimated: float = 0.0
 
-
-@dataclass(frozen=True, slots=True)
-class AttainmentLog:
-    latency_s: float = 0.0
-    buckets: tuple[Bucket, ...] = ()
-    # Of the latest samples alone.
-    miss_share_now: float = 0.0
+    def plus(self, other: "Tally") -> "Tally":
+        return Tally(self.start_s, *[own + added for own, added in zip(self[1:], other[1:], strict=True)])
 
 
 @dataclass(frozen=True, slots=True)
 class Attainment:
+    """Shares of the requests, 0 to 1. The SLO is surely met only if the least reaches it."""
+
     share: float
+    least_share: float
+    most_share: float
     is_estimate: bool
 
 
-def record_attainment(log: AttainmentLog, fleet: Fleet, slo: Slo, modelled_miss: float, now_s: float) -> AttainmentLog:
-    """`modelled_miss` is the queueing model's miss share at the present load, for pods that give only means."""
-    # Misses counted against another latency say nothing of this one.
-    kept = log.buckets if log.latency_s == slo.longest_s else ()
-    buckets = [bucket for bucket in kept if now_s - slo.window_s < bucket.start_s <= now_s]
-    if not buckets or now_s - buckets[-1].start_s >= slo.window_s / WINDOW_BUCKETS:
-        buckets.append(Bucket(now_s))
-    last = buckets.pop()
-    requests, misses, estimated = last.requests, last.misses, last.estimated
-    for load in (sample.load for sample in fleet.samples if sample.is_new):
-        requests += load.requests + load.failures
-        if load.latency_quantiles:
-            misses += load.failures + load.requests * miss_share_at(load.latency_quantiles, slo.longest_s)
-        else:
-            misses += load.failures + load.requests * _estimate_miss(load, slo.longest_s, modelled_miss)
-            estimated += load.requests
-    share_now = (misses - last.misses) / (requests - last.requests) if requests > last.requests else log.miss_share_now
-    return AttainmentLog(slo.longest_s, (*buckets, Bucket(last.start_s, requests, misses, estimated)), share_now)
+@dataclass(frozen=True, slots=True)
+class ObjectiveLog:
+    name: ObjectiveName
+    target_s: float
+    tallies: tuple[Tally, ...] = ()
+    total: Tally = Tally(0.0)  # noqa: RUF009
+    # Of the latest samples that had a request.
+    latest: Tally = Tally(0.0)  # noqa: RUF009
+    # False if the server gives nothing to time it by.
+    is_measured: bool = True
+
+    @property
+    def miss_share_now(self) -> float:
+        return _miss_share(self.latest, self.latest.late)
+
+    @property
+    def attainment(self) -> Attainment | None:
+        total = self.total
+        if total.requests <= 0:
+            return None
+        shares = (1 - _miss_share(total, late) for late in (total.late, total.most_late, total.least_late))
+        return Attainment(*shares, is_estimate=total.estimated > _ESTIMATED_SHARE * total.requests)
 
 
-def attainment(log: AttainmentLog) -> Attainment | None:
-    requests = sum(bucket.requests for bucket in log.buckets)
-    if requests <= 0:
+def worst_attainment(logs: Sequence[ObjectiveLog]) -> Attainment | None:
+    known = [each for log in logs if (each := log.attainment)]
+    if not known:
         return None
-    misses = sum(bucket.misses for bucket in log.buckets)
-    estimated = sum(bucket.estimated for bucket in log.buckets)
-    return Attainment(1 - misses / requests, estimated > ESTIMATED_SHARE * requests)
+    worst = min(known, key=lambda each: each.share)
+    least, most = min(each.least_share for each in known), min(each.most_share for each in known)
+    return Attainment(worst.share, least, most, worst.is_estimate)
 
 
-def _estimate_miss(load: PodLoad, latency_s: float, modelled_miss: float) -> float:
-    slack_s = latency_s - (load.mean_latency_s - load.mean_queue_s)
+def log_of(name: ObjectiveName, target_s: float, tallies: Sequence[Tally]) -> ObjectiveLog:
+    return ObjectiveLog(name, target_s, tuple(tallies), Tally(0.0, *map(sum, list(zip(*tallies, strict=True))[1:])))
+
+
+def record_attainment(
+    logs: Sequence[ObjectiveLog], samples: Sequence[Sample], learner: Learner, slo: Slo, now_s: float
+) -> tuple[ObjectiveLog, ...]:
+    modelled: dict[float, list[float] | None] = {}
+
+    def modelled_shares(sample: Sample) -> list[float] | None:
+        if sample.pod.uid in learner.speeds.collapsed:
+            return [0.0, 1.0, 1.0]
+        # A backlog is no steady state, and the learner knows only those.
+        if not learner.backlogs.is_steady(sample):
+            return None
+        slowness = learner.speeds.of(sample).slowness
+        if slowness not in modelled:
+            shares = learner.modelled_miss_shares(slowness, slo.longest_s * _AROUND)
+            modelled[slowness] = None if shares is None else shares.tolist()
+        return modelled[slowness]
+
+    # Misses counted against another target say nothing of this one.
+    kept = {(log.name, log.target_s): log for log in logs}
+    new = [sample for sample in samples if sample.is_new]
+    return tuple(
+        _record(kept.get(objective) or ObjectiveLog(*objective), new, modelled_shares, slo, now_s)
+        for objective in targets_s(slo).items()
+    )
+
+
+def _record(
+    log: ObjectiveLog, samples: Sequence[Sample], modelled: Callable[[Sample], list[float] | None], slo: Slo, now_s: float
+) -> ObjectiveLog:
+    rows, position = [], None
+    for sample in samples:
+        load = sample.load
+        if counted := counted_times(load, log.name):
+            most, least, position = bracket(counted, log.target_s)
+            rows.append((counted.requests, load.failures, least, least, most, counted.requests * (position > 0)))
+        elif late := _late(sample, log, modelled, slo.miss_budget):
+            requests, shares, is_estimate = late
+            rows.append((requests, load.failures, *[requests * share for share in shares], requests * is_estimate))
+    new = Tally(now_s, *map(sum, zip(*rows, strict=True)))
+    new = new._replace(requests=new.requests + new.failures)
+    if position is not None:
+        # Requests in the target's own bucket miss as often as the window's totals suggest.
+        pooled = Bracket(log.total.most_late + new.most_late, log.total.least_late + new.least_late, position)
+        unsure = pooled.above_lower - pooled.above_upper
+        share = min(1.0, max(0.0, (pooled.above - pooled.above_upper) / unsure)) if unsure > 1e-9 else 0.0
+        new = new._replace(late=new.least_late + share * (new.most_late - new.least_late))
+
+    tallies, total = log.tallies, log.total
+    if not tallies or not 0 <= now_s - tallies[-1].start_s < slo.window_s / _WINDOW_TALLIES:
+        tallies = (*(tally for tally in tallies if now_s - slo.window_s < tally.start_s <= now_s), Tally(now_s))
+        total = log_of(log.name, log.target_s, tallies).total
+    tallies = (*tallies[:-1], tallies[-1].plus(new))
+    latest, is_measured = new if new.requests > 0 else log.latest, bool(rows) or (log.is_measured and not samples)
+    return ObjectiveLog(log.name, log.target_s, tallies, total.plus(new), latest, is_measured)
+
+
+def _late(
+    sample: Sample, log: ObjectiveLog, modelled: Callable[[Sample], list[float] | None], miss_budget: float
+) -> tuple[float, Sequence[float], bool] | None:
+    """Without a histogram: the requests; the least, likely and most share that was late; and whether it is a guess."""
+    load, target_s, quantiles = sample.load, log.target_s, sample.load.latency_quantiles
+    is_batched, in_window = load.tokens is None, summarised_requests(load)
+    shares = modelled(sample) if is_batched and (not quantiles or in_window < FEWEST_SUMMARISED) else None
+    if shares is not None:
+        return load.requests, shares, True
+    if quantiles and log.name == "latency":
+        share, (last, last_s) = miss_share_at(quantiles, target_s, in_window), quantiles[-1]
+        # Nothing is known of the requests beyond the last quantile.
+        is_beyond = target_s >= last_s and 1 - last > miss_budget / 2
+        return load.requests, (0.0, share, max(share, 1 - last)) if is_beyond else (share,) * 3, is_beyond
+    if is_batched:
+        return load.requests, [_late_in_queue(load, target_s * each) for each in _AROUND.tolist()], True
+    times = read_times(load, log.name, target_s)
+    if times is None or times.requests <= 0:
+        return times and (0.0, (0.0,) * 3, True)
+    return times.requests, times.shares_above(target_s * _AROUND).tolist(), True
+
+
+def _late_in_queue(load: PodLoad, target_s: float) -> float:
+    """Waits are taken to be spread as a gamma distribution of shape 2."""
+    slack_s = target_s - (load.mean_latency_s - load.mean_queue_s)
     if slack_s <= 0:
         return 1.0
-    # A backlog is no steady state. Its waits are taken as exponential.
-    return math.exp(-slack_s / load.mean_queue_s) if load.is_backlogged else modelled_miss
+    waits = 2 * slack_s / max(load.mean_queue_s, 1e-9)
+    return (1 + waits) * math.exp(-waits)
+
+
+def _miss_share(tally: Tally, late: float) -> float:
+    return min(1.0, (tally.failures + late) / tally.requests) if tally.requests > 0 else 0.0

@@ -4,12 +4,11 @@ from dataclasses import dataclass, field, replace
 
 from warmline.api.reasons import Reason
 from warmline.api.spec import Spec
-from warmline.core.attainment import AttainmentLog
-from warmline.core.capacity.assess import assess_batches
-from warmline.core.capacity.learner import Learner
+from warmline.core.attainment import ObjectiveLog, record_attainment, worst_attainment
+from warmline.core.capacity.learner import Learner, learn_capacity
 from warmline.core.cold_start import StartLog, estimate_cold_start, record_starts
 from warmline.core.decision import Decision
-from warmline.core.demand import Demand, measure_demand
+from warmline.core.demand import Burstiness, Demand, measure_burstiness, measure_demand
 from warmline.core.engine import EngineReading, busy_share, read_engine
 from warmline.core.grant import Claim, Grant
 from warmline.core.headroom.planner import Measured, Planner, plan_headroom, update_planner
@@ -21,13 +20,16 @@ from warmline.core.limits.stable_reason import ReasonState, stable_reason
 from warmline.core.limits.state import LimitInputs, LimitState, Verdict
 from warmline.core.limits.supply import Supply, read_supply
 from warmline.core.need import add_up
-from warmline.core.observation import Observation
+from warmline.core.observation import Doubt, Observation
 from warmline.core.pods.fleet import Fleet, FleetMemory, read_fleet
-from warmline.core.pods.outliers import Outliers, find_outliers, new_pods_stay_idle, order_for_removal, without_outliers
+from warmline.core.pods.outliers import Outliers, find_outliers, new_pods_stay_idle, order_for_removal, serving, without_outliers
 from warmline.core.pods.validate import validated
-from warmline.core.queue_cap import QueueCap
+from warmline.core.queues.watch import Queues, read_queues
 from warmline.core.timing import Timing
-from warmline.core.tokens.assess import TokenState, assess_tokens
+from warmline.core.token_report import report_tokens
+
+# Misses at this multiple of the error budget are more than chance, and stop a scale-down.
+_MISSING_BUDGETS = 3.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,23 +37,22 @@ class State:
     """All that one policy remembers. `State()` knows nothing."""
 
     fleet: FleetMemory = field(default_factory=FleetMemory)
+    outliers: Outliers = field(default_factory=Outliers)
     demand: Demand | None = None
+    burstiness: Burstiness = field(default_factory=Burstiness)
     learner: Learner = field(default_factory=Learner)
+    attainment: tuple[ObjectiveLog, ...] = ()
     starts: StartLog = field(default_factory=StartLog)
     planner: Planner = field(default_factory=Planner)
+    queues: Queues = field(default_factory=Queues)
     engine: EngineReading | None = None
-    attainment: AttainmentLog = field(default_factory=AttainmentLog)
-    pace: LimitState = field(default_factory=LimitState)
-    outliers: Outliers = field(default_factory=Outliers)
     supply: Supply = field(default_factory=Supply)
-    queue_cap: QueueCap = field(default_factory=QueueCap)
-    calm: ReasonState = field(default_factory=ReasonState)
-    # For a server that generates tokens, in place of the learner, the attainment and the queue's cap.
-    tokens: TokenState | None = None
+    limits: LimitState = field(default_factory=LimitState)
+    reason: ReasonState = field(default_factory=ReasonState)
 
     @property
     def knows_capacity(self) -> bool:
-        return (self.tokens.learner if self.tokens else self.learner).capacity is not None
+        return self.learner.capacity is not None
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,61 +73,68 @@ def conclude(proposal: Proposal, grant: Grant | None) -> tuple[Decision, State]:
     """`grant` is the budget's answer to `proposal.decision.claim`, or None outside any budget."""
     decision, state = proposal.decision, proposal.state
     verdict = within_grant(Verdict(decision.desired_replicas, decision.reason, decision.note), decision.claim, grant)
-    verdict, calm = stable_reason(state.calm, verdict, proposal.inputs)
+    verdict, reason_state = stable_reason(state.reason, verdict, proposal.inputs)
     order: tuple[str, ...] = ()
     if verdict.replicas < decision.current_replicas:
         order = order_for_removal(proposal.inputs.pods, proposal.inputs.fleet, decision.outliers)
     replicas, reason, note = verdict.replicas, verdict.reason, verdict.note
     decision = replace(decision, desired_replicas=replicas, reason=reason, note=note, grant=grant, removal_order=order)
-    return decision, replace(state, calm=calm)
+    return decision, replace(state, reason=reason_state)
 
 
 def propose(policy: Spec, state: State, observation: Observation, now_s: float) -> Proposal:
     """`observation.grant` is the last tick's."""
     observation, slo = validated(observation), policy.slo
     fleet, fleet_memory = read_fleet(state.fleet, observation, now_s)
+
+    # 1. Cold start. Every wait in the later steps follows from it.
     starts = record_starts(state.starts, observation.pods, now_s)
     cold_start = estimate_cold_start(starts, policy, now_s)
-    supply = read_supply(state.supply, observation, starts, policy.scale_target_ref.kind, now_s)
     timing = Timing(cold_start.duration_s, fleet.sample_s, observation.tick_s)
-    fleet, wake = read_absence(state.pace.sleep, policy, observation, fleet, timing, now_s)
-    shape = state.tokens.learner.shape if state.tokens else None
-    demand = measure_demand(state.demand, fleet, timing, now_s, shape)
-    burstiness = demand.burstiness if demand else 1.0
-    outliers = find_outliers(state.outliers, fleet, state.learner.capacity, burstiness, slo.longest_s, observation.pods)
-    typical = without_outliers(fleet, outliers)
+    supply = read_supply(state.supply, observation, starts, policy.scale_target_ref.kind, now_s)
+    fleet, wake = read_absence(state.limits.sleep, policy, observation, fleet, timing, now_s)
 
-    learner, log, cap, tokens, report = state.learner, state.attainment, state.queue_cap, state.tokens, None
-    if policy.server.generates_tokens:
-        assessed, report, tokens = assess_tokens(tokens or TokenState(), slo, fleet, typical, demand, timing, now_s)
-    else:
-        assessed, learner, log, cap = assess_batches(learner, log, cap, policy, fleet, typical, demand, timing, now_s)
+    # 2. Demand.
+    shape = state.learner.shape if policy.server.generates_tokens else None
+    demand = measure_demand(state.demand, fleet, timing, now_s, state.burstiness.ratio, shape)
+    burstiness = measure_burstiness(state.burstiness, fleet)
 
+    # 3. Capacity, and the misses that it is learned from.
+    outliers = find_outliers(
+        state.outliers, fleet, state.learner.speeds, burstiness.ratio, slo.longest_s, observation.pods
+    )
+    learner = learn_capacity(state.learner, policy, serving(fleet, outliers), demand, burstiness.ratio, timing, now_s)
+    attainment = record_attainment(state.attainment, fleet.samples, learner, slo, now_s)
+    miss_share_now, miss_share_in_window, late_share = _misses_to_steer_by(attainment, learner)
+
+    # 4. The queues.
+    queues = read_queues(state.queues, policy, without_outliers(fleet, outliers), demand, learner, timing, now_s)
+
+    # 5. Headroom.
     is_short = supply.shortage is not None or (observation.grant is not None and observation.grant.has_held_down)
     planner, need = state.planner, None
     if demand is not None and fleet.samples:
         is_overruled = is_short or observation.rival is not None
-        misses = assessed.miss_share_now, assessed.miss_share_in_window
+        misses = miss_share_now, miss_share_in_window
         measured = Measured(demand.items_per_s, demand.noise_items_per_s, *misses, is_overruled)
-        planner = update_planner(planner, measured, assessed.curve, policy, timing, now_s)
+        planner = update_planner(planner, measured, learner.capacity and learner.capacity.curve, policy, timing, now_s)
         headroom = plan_headroom(planner, demand.items_per_s, policy.spike, timing)
-        need = add_up(fleet, demand, assessed, headroom, sick_pods=len(outliers.names("wedged", "slow")))
+        is_missing = late_share > _MISSING_BUDGETS * slo.miss_budget and not outliers.suspects
+        need = add_up(fleet, demand, learner, headroom, queues, outliers, is_missing)
     elif is_unasked(policy, observation.replicas, fleet, wake):
         # A night at zero is part of the daily shape, not a gap in it.
         planner = update_planner(planner, Measured(0.0, 0.0, 0.0, 0.0), None, policy, timing, now_s)
 
-    has_queue = need is not None and need.pressure is not None
-    if has_queue and is_short and fleet.doubt and fleet.doubt.reason is Reason.REQUESTS_FAILING:
-        # Requests that time out in the queues of too few pods are no mystery.
-        fleet = replace(fleet, doubt=None)
-    engine = read_engine(state.engine, fleet, has_queue, timing, now_s)
-    situation = LimitInputs(
+    # 6. Limits, and the doubts that stop a scale-down.
+    fleet = replace(fleet, doubt=_doubt(fleet, learner, is_overloaded=is_short and queues.pressure is not None))
+    engine = read_engine(state.engine, fleet, queues.pressure is not None, timing, now_s)
+    inputs = LimitInputs(
         policy=policy,
         current=observation.replicas,
         pods=observation.pods,
         fleet=fleet,
         need=need,
-        swamped_pod=assessed.swamped_pod,
+        swamped_pod=queues.swamped_pod,
         engine=engine,
         timing=timing,
         now_s=now_s,
@@ -134,10 +142,12 @@ def propose(policy: Spec, state: State, observation: Observation, now_s: float) 
         awaits_history=observation.awaits_history,
         supply=supply,
         new_pods_stay_idle=new_pods_stay_idle(fleet, outliers),
-        floor=find_floor(policy, timing, now_s, state.pace.floor),
+        floor=find_floor(policy, timing, now_s, state.limits.floor),
         wake=wake,
     )
-    verdict, pace = apply_limits(state.pace, situation)
+    verdict, limits = apply_limits(state.limits, inputs)
+
+    slowdown = learner.speeds.slowdown
     decision = Decision(
         current_replicas=observation.replicas,
         ready_replicas=fleet.ready,
@@ -152,22 +162,57 @@ def propose(policy: Spec, state: State, observation: Observation, now_s: float) 
         pending_requests=_pending_requests(fleet),
         busy_share=busy_share(fleet),
         engine=engine,
-        attainment=assessed.attainment,
+        attainment=worst_attainment(attainment),
+        slowed_by=slowdown.ratio if slowdown and now_s - slowdown.at_s < timing.linger_s else None,
         shortage=supply.shortage,
         outliers=outliers,
-        queue_cap=cap.highest if cap.is_proven else None,
+        queue_cap=queues.reported_cap(timing, now_s),
         lacks_pending_gauge=any(load.pending is None for load in fleet_memory.last_loads.values()),
-        floor=situation.floor,
+        floor=inputs.floor,
         wake=wake,
-        claim=claim_for(verdict, situation) if observation.grant else Claim(verdict.replicas),
+        claim=claim_for(verdict, inputs) if observation.grant else Claim(verdict.replicas),
         grant=observation.grant,
         gpus_per_replica=observation.gpus_per_replica,
-        tokens=report,
+        tokens=report_tokens(learner, attainment, fleet) if policy.server.generates_tokens else None,
     )
     state = State(
-        fleet_memory, demand, learner, starts, planner, engine, log, pace, outliers, supply, cap, state.calm, tokens
+        fleet=fleet_memory,
+        outliers=outliers,
+        demand=demand,
+        burstiness=burstiness,
+        learner=learner,
+        attainment=attainment,
+        starts=starts,
+        planner=planner,
+        queues=queues,
+        engine=engine,
+        supply=supply,
+        limits=limits,
+        reason=state.reason,
     )
-    return Proposal(decision, state, situation)
+    return Proposal(decision, state, inputs)
+
+
+def _misses_to_steer_by(logs: tuple[ObjectiveLog, ...], learner: Learner) -> tuple[float, float, float]:
+    """Shares of the requests: missed now, missed in the SLO's window, and served late now."""
+    objectives = learner.capacity.objectives if learner.capacity else {}
+    logs = tuple(log for log in logs if log.name not in objectives or objectives[log.name].is_attainable)
+    return (
+        max((log.miss_share_now for log in logs), default=0.0),
+        max((1 - met.share for log in logs if (met := log.attainment)), default=0.0),
+        max((log.latest.late / log.latest.requests for log in logs if log.latest.requests), default=0.0),
+    )
+
+
+def _doubt(fleet: Fleet, learner: Learner, *, is_overloaded: bool) -> Doubt | None:
+    if fleet.doubt is None and learner.speeds.collapsed:
+        message = (
+            f"compute time fell to under a tenth on {len(learner.speeds.collapsed)} pods; "
+            "check that they return real answers and not errors"
+        )
+        return Doubt(Reason.COMPUTE_COLLAPSED, message)
+    # Requests that time out in the queues of too few pods have a known cause.
+    return None if is_overloaded and fleet.doubt and fleet.doubt.reason is Reason.REQUESTS_FAILING else fleet.doubt
 
 
 def _pending_requests(fleet: Fleet) -> float | None:

@@ -14,9 +14,9 @@ from warmline.core.limits.supply import Shortage
 from warmline.core.need import Need
 from warmline.core.observation import Doubt, WakeReading
 from warmline.core.pods.outliers import Outliers
-from warmline.core.queue_pressure import QueuePressure
-from warmline.core.tokens.objectives import WORDING
-from warmline.core.tokens.report import TokenReport
+from warmline.core.queues.pressure import QueuePressure
+from warmline.core.latency import WORDING
+from warmline.core.token_report import TokenReport
 
 _SOURCE_WORDING = {
     "DeclaredSpike": "the declared spike and ",
@@ -47,6 +47,8 @@ class Decision:
     busy_share: float | None
     engine: EngineReading | None
     attainment: Attainment | None
+    # How many times slower the model has lately become.
+    slowed_by: float | None
     shortage: Shortage | None
     outliers: Outliers
     # The pending count at which the server has been seen to refuse requests.
@@ -57,7 +59,7 @@ class Decision:
     claim: Claim
     grant: Grant | None
     gpus_per_replica: float | None
-    # For a server that generates tokens, in place of `capacity`.
+    # For a server that generates tokens.
     tokens: TokenReport | None = None
     # On a scale-down, the UIDs of the Ready pods, least useful first.
     removal_order: tuple[str, ...] = ()

@@ -4,18 +4,36 @@ import math
 from dataclasses import dataclass, replace
 from operator import mul
 from statistics import fmean
+from typing import NamedTuple
 
 from warmline.core.pods.fleet import Fleet
 from warmline.core.timing import Timing
-from warmline.core.tokens.shape import Shape, offered_tokens_per_s
+from warmline.core.tune import P
+from warmline.core.shape import Shape, offered_tokens_per_s
 
-# Smooth over about this many requests, which leaves some 2% of counting noise.
+# Smooth over about this many requests, which leaves some 2% of counting noise, but for no longer than a few samples.
 _REQUESTS_TO_SMOOTH = 1000
-# A sample this many standard deviations away is a real change, and is taken at once.
+# A slow model gets few requests in that time. It is smoothed over at least this many, for up to this long.
+_FEWEST_REQUESTS_TO_SMOOTH, _LONGEST_SMOOTHING_S = P.get("few", 100), 3600.0
+# Samples that are this many standard deviations away, alone or in a row, are a real change and are taken at once.
 _JUMP_DEVIATIONS = 4.0
 # While a larger share of the pods comes or goes, their samples give only a lower bound.
 _SETTLED_CHURN = 0.1
 _BURSTINESS_MEMORY_SAMPLES = 2000
+
+
+class Burstiness(NamedTuple):
+    """Variance over mean of a pod's arrivals from one sample to the next: 1 for random ones."""
+
+    ratio: float = 1.0
+    samples: float = 8.0
+
+
+class Run(NamedTuple):
+    """The latest samples, for as long as their mean stays on one side of the demand."""
+
+    items_per_s: float = 0.0
+    duration_s: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,14 +45,9 @@ class Demand:
     # Replicas' worth of time that other models take on the same pods.
     other_replicas: float
     measured_at_s: float
-    # Variance over mean of a pod's arrivals from one sample to the next, and the samples behind that figure.
-    burstiness: float = 1.0
-    burstiness_samples: float = 8.0
-
-    @property
-    def requests_per_burst(self) -> float:
-        # Below this, the variance cannot be told from that of Poisson arrivals.
-        return self.burstiness if self.burstiness >= 1.75 else 1.0
+    # How long it has been since the last jump.
+    steady_s: float = 0.0
+    run: Run = Run()  # noqa: RUF009
 
 
 def is_settled(fleet: Fleet) -> bool:
@@ -42,7 +55,7 @@ def is_settled(fleet: Fleet) -> bool:
 
 
 def measure_demand(
-    last: Demand | None, fleet: Fleet, timing: Timing, now_s: float, shape: Shape | None = None
+    last: Demand | None, fleet: Fleet, timing: Timing, now_s: float, burstiness: float = 1.0, shape: Shape | None = None
 ) -> Demand | None:
     """Carries the last figure forward when the fleet has nothing to say. `shape` is for a demand in tokens."""
     loads = [sample.load for sample in fleet.samples if sample.is_established]
@@ -69,43 +82,55 @@ def measure_demand(
         measured_at_s=now_s,
     )
     if last is None:
-        return replace(sampled, noise_items_per_s=_noise(sampled.items_per_s, items_per_request, timing.sample_s))
+        noise = _noise(sampled.items_per_s, items_per_request, timing.sample_s)
+        return replace(sampled, noise_items_per_s=noise, steady_s=timing.sample_s)
     if not is_settled(fleet) and sampled.items_per_s <= last.items_per_s:
         return replace(last, measured_at_s=now_s)
-    return _with_burstiness(_blend(last, sampled, timing, shape.spread if shape else 1.0), fleet)
+    # Bursts, and requests of unlike sizes, make their sum swing more.
+    return _blend(last, sampled, timing, items_per_request * max(1.0, burstiness) * (shape.spread if shape else 1.0))
 
 
 def _noise(items_per_s: float, items_per_burst: float, window_s: float) -> float:
     return math.sqrt(items_per_s * items_per_burst / window_s)
 
 
-def _blend(last: Demand, sampled: Demand, timing: Timing, size_spread: float) -> Demand:
-    level = max(last.items_per_s, sampled.items_per_s)
-    # Requests of unlike sizes make their sum swing more.
-    items_per_burst = sampled.items_per_request * max(1.0, last.burstiness) * size_spread
-    sample_noise = _noise(level, items_per_burst, timing.sample_s)
-    longest_s = max(timing.few_samples_s, timing.lead_s / 4)
-    smoothing_s = min(longest_s, _REQUESTS_TO_SMOOTH * sampled.items_per_request / max(level, 1e-9))
-    weight = 1 - math.exp(-max(0.0, sampled.measured_at_s - last.measured_at_s) / smoothing_s)
-    if abs(sampled.items_per_s - last.items_per_s) > _JUMP_DEVIATIONS * sample_noise:
-        weight = 1.0
+def _blend(last: Demand, sampled: Demand, timing: Timing, items_per_burst: float) -> Demand:
+    elapsed_s = max(0.0, sampled.measured_at_s - last.measured_at_s)
+    request_s = sampled.items_per_request / max(last.items_per_s, 1e-9)
+    smoothing_s = max(
+        min(_REQUESTS_TO_SMOOTH * request_s, max(timing.few_samples_s, timing.lead_s / 4)),
+        min(_FEWEST_REQUESTS_TO_SMOOTH * request_s, _LONGEST_SMOOTHING_S),
+    )
+    steady_s = last.steady_s + elapsed_s
+    # A plain mean at first, so that the samples of a jump do not count for more than those after it.
+    weight = max(-math.expm1(-elapsed_s / smoothing_s), elapsed_s / max(steady_s, 1e-9))
+    items_per_s = last.items_per_s + weight * (sampled.items_per_s - last.items_per_s)
 
-    def blend(old: float, new: float) -> float:
-        return old + weight * (new - old)
+    def deviations(run: Run) -> float:
+        """By the likelihood ratio of Poisson counts, which holds for a few requests too."""
+        expected, seen = (rate * run.duration_s / items_per_burst for rate in (last.items_per_s, run.items_per_s))
+        expected += 0.5 * (seen > expected + 0.5)
+        return math.sqrt(max(0.0, 2 * (seen * math.log((seen + 1e-9) / (expected + 1e-9)) - seen + expected)))
 
-    items_per_s = blend(last.items_per_s, sampled.items_per_s)
-    window_s = max(timing.sample_s, 2 * smoothing_s)
-    return replace(
-        last,
+    run_s = last.run.duration_s + elapsed_s
+    run_items = last.run.items_per_s * last.run.duration_s + sampled.items_per_s * elapsed_s
+    run = max(Run(sampled.items_per_s, timing.sample_s), Run(run_items / max(run_s, 1e-9), run_s), key=deviations)
+    if deviations(run) > _JUMP_DEVIATIONS:
+        items_per_s, steady_s, run, weight = run.items_per_s, run.duration_s, Run(), 1.0
+    elif run.duration_s > smoothing_s or run.duration_s == timing.sample_s:
+        run = Run(sampled.items_per_s, min(elapsed_s, timing.sample_s))
+    return Demand(
         items_per_s=items_per_s,
-        noise_items_per_s=_noise(items_per_s, items_per_burst, window_s),
-        items_per_request=blend(last.items_per_request, sampled.items_per_request),
-        other_replicas=blend(last.other_replicas, sampled.other_replicas),
+        noise_items_per_s=_noise(items_per_s, items_per_burst, max(timing.sample_s, min(steady_s, 2 * smoothing_s))),
+        items_per_request=last.items_per_request + weight * (sampled.items_per_request - last.items_per_request),
+        other_replicas=last.other_replicas + weight * (sampled.other_replicas - last.other_replicas),
         measured_at_s=sampled.measured_at_s,
+        steady_s=steady_s,
+        run=run,
     )
 
 
-def _with_burstiness(demand: Demand, fleet: Fleet) -> Demand:
+def measure_burstiness(last: Burstiness, fleet: Fleet) -> Burstiness:
     """Compares each pod's arrivals with its own last sample, in units of Poisson noise."""
     changes = []
     for sample in fleet.samples:
@@ -117,15 +142,11 @@ def _with_burstiness(demand: Demand, fleet: Fleet) -> Demand:
                 changes.append((load.arrivals_per_s - previous.arrivals_per_s) / noise)
     # What all pods share is a change of load, not a burst. A lone pod has none to compare with, so it counts only
     # while its arrivals are so few that their noise outweighs such changes.
-    is_lone_and_busy = len(changes) == 1 and demand.items_per_s / demand.items_per_request * fleet.sample_s > 100
+    is_lone_and_busy = len(changes) == 1 and sum(sample.load.requests for sample in fleet.samples) > 100
     if not changes or is_lone_and_busy or not is_settled(fleet):
-        return demand
+        return last
     shared = fmean(changes) if len(changes) > 1 else 0.0
     count = max(1, len(changes) - 1)
-    seen = min(sum((change - shared) ** 2 for change in changes) / count, 8 * max(1.0, demand.burstiness))
-    samples = demand.burstiness_samples + count
-    return replace(
-        demand,
-        burstiness=demand.burstiness + (seen - demand.burstiness) * count / samples,
-        burstiness_samples=min(samples, _BURSTINESS_MEMORY_SAMPLES),
-    )
+    seen = min(sum((change - shared) ** 2 for change in changes) / count, 8 * max(1.0, last.ratio))
+    samples = last.samples + count
+    return Burstiness(last.ratio + (seen - last.ratio) * count / samples, min(samples, _BURSTINESS_MEMORY_SAMPLES))

@@ -2,17 +2,20 @@
 
 from dataclasses import dataclass
 
-from warmline.core.assessment import Assessment
+from warmline.core.capacity.learner import Learner
 from warmline.core.demand import Demand
 from warmline.core.headroom.planner import Headroom
 from warmline.core.pods.fleet import Fleet, whole_replicas
-from warmline.core.queue_pressure import QueuePressure
+from warmline.core.pods.outliers import Outliers
+from warmline.core.queues.pressure import QueuePressure
+from warmline.core.queues.watch import Queues
 
 # Giving up a replica takes a margin that keeping it does not, or noise would move the count to and fro.
 _RELEASE_MARGIN_SHARE = 0.01
 _RELEASE_MARGIN_DEVIATIONS = 2.0
 # A replica that is busy for no more of its time than this is enough for its load, whatever its capacity.
 _SURELY_ENOUGH_BUSY_SHARE = 0.1
+_LOADED_SHARE = 0.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +30,8 @@ class Need:
     enough: int
     # Wedged and slow pods, which are counted on top of the load's replicas.
     sick_pods: int
+    # The number of clients, where each waits for its answer and they limit the count.
+    clients: int | None = None
 
     @property
     def demand_replicas(self) -> float | None:
@@ -39,27 +44,49 @@ class Need:
         return None if self.replica_items_per_s is None else self.headroom.items_per_s / self.replica_items_per_s
 
 
-def add_up(fleet: Fleet, demand: Demand, assessed: Assessment, headroom: Headroom, sick_pods: int) -> Need:
-    capacity, pressure = assessed.capacity, assessed.pressure
-    for_queue = pressure.replicas if pressure else 0
+def add_up(
+    fleet: Fleet,
+    demand: Demand,
+    learner: Learner,
+    headroom: Headroom,
+    queues: Queues,
+    outliers: Outliers,
+    is_missing: bool,
+) -> Need:
+    """`is_missing` says that requests are missing the SLO now, far more often than it allows."""
+    capacity, pressure = learner.capacity, queues.pressure
+    for_queue, rate = pressure.replicas if pressure else 0, None
     items_per_s = headroom.base_items_per_s + headroom.items_per_s
-    if capacity is None:
+    # A declared spike cannot be sized without a capacity, so it keeps what there is.
+    is_held = pressure is not None or (capacity is None and headroom.source == "DeclaredSpike")
+    required, enough = for_queue, 1
+    if capacity is not None:
+        noise_margin = _RELEASE_MARGIN_DEVIATIONS * demand.noise_items_per_s
+        rate = capacity.working_items_per_s(items_per_s, noise_margin / max(items_per_s, 1e-9))
+        rate = min(rate, queues.cap.safe_items_per_s or rate)
+        margin = _RELEASE_MARGIN_SHARE * items_per_s + noise_margin
+        # A neighbour that batches is always busy, on any number of pods. It can hold a fleet, but not grow it for ever.
+        other_replicas = min(demand.other_replicas, fleet.ready / 2)
+        required = max(1, for_queue, whole_replicas(items_per_s / rate + other_replicas))
+        enough = whole_replicas((items_per_s + margin) / rate + demand.other_replicas)
+        # At a light load, misses have a cause that more replicas do not cure.
+        is_held |= is_missing and demand.items_per_s / fleet.ready > _LOADED_SHARE * rate
+    if capacity is None or learner.awaits_speed(fleet):
         busy = sum(sample.load.busy_instances for sample in fleet.samples)
-        bound = whole_replicas(busy / _SURELY_ENOUGH_BUSY_SHARE + demand.other_replicas)
-        # A declared spike cannot be sized yet, so it keeps what there is.
-        kept = fleet.ready if pressure or headroom.source == "DeclaredSpike" else 0
-        sick_pods = min(sick_pods, max(1, for_queue))
-        required, enough = for_queue + sick_pods, max(1, bound, for_queue) + sick_pods
-        return Need(demand, headroom, pressure, None, required, max(enough, kept), sick_pods)
-    noise_margin = _RELEASE_MARGIN_DEVIATIONS * demand.noise_items_per_s
-    rate = capacity.working_items_per_s(items_per_s, noise_margin / max(items_per_s, 1e-9))
-    rate = min(rate, assessed.most_items_per_s or rate)
-    margin = _RELEASE_MARGIN_SHARE * items_per_s + noise_margin
-    # A neighbour that batches is always busy, on any number of pods. It can hold a fleet, but not grow it for ever.
-    other_replicas = min(demand.other_replicas, fleet.ready / 2)
-    required = max(1, for_queue, whole_replicas(items_per_s / rate + other_replicas))
-    enough = max(required, whole_replicas((items_per_s + margin) / rate + demand.other_replicas))
+        enough = max(enough, min(fleet.ready, whole_replicas(busy / _SURELY_ENOUGH_BUSY_SHARE + demand.other_replicas)))
     # A fault that takes each new pod in turn must not run the count to the maximum.
-    sick_pods = min(sick_pods, required)
-    enough = max(enough + sick_pods, fleet.ready if pressure else 0)
-    return Need(demand, headroom, pressure, rate, required + sick_pods, enough, sick_pods)
+    sick_pods = min(_count_sick(fleet, learner, outliers), max(1, required))
+    required, enough = required + sick_pods, max(max(required, enough) + sick_pods, fleet.ready if is_held else 0)
+    clients = queues.closed_loop.clients
+    if clients is not None and enough > clients:
+        return Need(demand, headroom, pressure, rate, min(required, clients), clients, sick_pods, clients)
+    return Need(demand, headroom, pressure, rate, required, enough, sick_pods)
+
+
+def _count_sick(fleet: Fleet, learner: Learner, outliers: Outliers) -> int:
+    """Wedged pods, and slow ones that the capacity does not allow for."""
+    if not outliers.suspects:
+        return 0
+    slowest = learner.capacity.slowest if learner.capacity else 0.0
+    slow = [sample for sample in fleet.samples if outliers.trouble(sample.pod) == "slow"]
+    return len(outliers.names("wedged")) + sum(learner.speeds.of(sample).slowness > slowest for sample in slow)

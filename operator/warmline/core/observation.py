@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from warmline.api.reasons import Reason
 from warmline.core.grant import Grant
-from warmline.core.tokens.load import TokenLoad
+from warmline.core.token_load import TokenLoad
 
 _LONGEST_SAMPLE_S = 86_400.0
 
@@ -64,8 +64,8 @@ class PodLoad:
 
     @property
     def is_backlogged(self) -> bool:
-        """Requests waited for more than the running batch while the pod never rested, so batches were full."""
-        return self.mean_queue_s > 1.5 * self.mean_compute_s and self.busy_instances > 0.85
+        """Requests waited for more than the running batch while the pod rested only between batches."""
+        return self.mean_queue_s > 1.5 * self.mean_compute_s and self.busy_instances > 0.6
 
     @property
     def is_stalled(self) -> bool:

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from warmline.api.spec import Spec
-from warmline.core.capacity.estimate import MissCurve
+from warmline.core.capacity.curve import MissCurve
 from warmline.core.capacity.learner import Learner
 from warmline.core.cold_start import Start, StartLog, estimate_cold_start, record_starts
 from warmline.core.decide import State, decide
@@ -21,8 +21,6 @@ from warmline.core.headroom.history import MINUTES_A_DAY, PAST_MINUTES, History
 from warmline.core.headroom.planner import LEADS_BEFORE_CHOOSING, Measured, Planner, memory_s, update_planner
 from warmline.core.observation import Observation, Pod
 from warmline.core.timing import Timing
-from warmline.core.tokens.assess import TokenState
-from warmline.core.tokens.learner import TokenLearner
 
 _MOST_ITEMS_PER_S = 1e9
 # A bad sample spoils up to three minutes, which a median over this many ignores.
@@ -63,21 +61,20 @@ def past_from(items_per_s: NDArray[np.float64], first_minute: int, pods: Iterabl
     return Past(_without_lone_leaps(kept), int(minutes[last]) + 1, starts)
 
 
-def learn_from(policy: Spec, observations: Iterable[tuple[float, Observation]], pause: Pause) -> Learner | TokenLearner:
+def learn_from(policy: Spec, observations: Iterable[tuple[float, Observation]], pause: Pause) -> Learner:
     state = State()
     for at_s, observation in observations:
         _, state = decide(policy, state, observation, at_s)
         pause()
-    return state.tokens.learner if state.tokens else state.learner
+    return state.learner
 
 
 def has_own_fit(state: State) -> bool:
-    return state.knows_capacity if state.tokens else state.learner.evidence.fit.line() is not None
+    return bool(state.learner.evidence.levels)
 
 
 def curve_of(state: State) -> MissCurve | None:
-    capacity = (state.tokens.learner if state.tokens else state.learner).capacity
-    return capacity.curve if capacity and capacity.is_attainable else None
+    return state.learner.capacity.curve if state.learner.capacity else None
 
 
 def replay_planner(policy: Spec, state: State, tick_s: float, now_s: float, pause: Pause) -> Planner:
@@ -123,19 +120,11 @@ def with_past(state: State, past: Past) -> State:
     return replace(state, planner=replace(state.planner, forecaster=forecaster), starts=starts)
 
 
-def with_learner(state: State, learner: Learner | TokenLearner) -> State:
+def with_learner(state: State, learner: Learner) -> State:
     """The past's samples include those seen live since, so the fuller learner takes the place of the other."""
-    if isinstance(learner, TokenLearner):
-        tokens = state.tokens or TokenState()
-        seen = tokens.learner.evidence
-        is_fuller = learner.evidence.requests > seen.requests and seen.template in ("", learner.evidence.template)
-        return replace(state, tokens=replace(tokens, learner=learner)) if is_fuller else state
     own, past = state.learner.evidence, learner.evidence
-    if past.fit.samples + past.backlog.batches <= own.fit.samples + own.backlog.batches:
-        return state
-    if own.template not in ("", past.template):
-        return state
-    return replace(state, learner=replace(learner, previous=state.learner.previous or learner.previous))
+    is_fuller = past.requests > own.requests and own.template in ("", past.template)
+    return replace(state, learner=learner) if is_fuller else state
 
 
 def with_replay(state: State, replayed: Planner) -> State:

@@ -1,27 +1,24 @@
 """Reads between a server's few latency quantiles. Tails are close to straight in the logarithm of the miss share."""
 
 import math
-from itertools import pairwise
 
 Quantiles = tuple[tuple[float, float], ...]
 
 
-def latency_at_s(quantiles: Quantiles, miss_share: float) -> float | None:
-    """The latency that this share of requests exceeds. None if the quantiles do not reach that far."""
-    for (low_quantile, low_s), (high_quantile, high_s) in pairwise(quantiles):
-        low_share, high_share = 1 - low_quantile, 1 - high_quantile
-        if high_share * (1 - 1e-6) <= miss_share <= low_share * (1 + 1e-6):
-            return low_s + (high_s - low_s) * math.log(low_share / miss_share) / math.log(low_share / high_share)
-    return None
-
-
-def miss_share_at(quantiles: Quantiles, latency_s: float) -> float:
-    """The share of requests that took longer than this."""
-    first_quantile, first_s = quantiles[0]
-    if latency_s < first_s:
-        return 1 - first_quantile * (latency_s / first_s) ** 2
-    for (low_quantile, low_s), (high_quantile, high_s) in pairwise(quantiles):
+def miss_share_at(quantiles: Quantiles, latency_s: float, requests: float = math.inf) -> float:
+    """The share that took longer than this, of the `requests` that the quantiles were taken over."""
+    low, low_s = 1 - quantiles[0][0], quantiles[0][1]
+    if latency_s < low_s:
+        return 1 - (1 - low) * (latency_s / low_s) ** 2
+    # Without a second quantile to give it, the tail falls as an exponential one would.
+    decay_per_s = -math.log(low) / low_s
+    for quantile, high_s in quantiles[1:]:
+        # A quantile is one request's time, and that request counts in full.
+        high = min(low, max(1 - quantile, 1 / requests))
         if latency_s < high_s:
-            along = (latency_s - low_s) / (high_s - low_s)
-            return (1 - low_quantile) * math.pow((1 - high_quantile) / (1 - low_quantile), along)
-    return 0.0
+            return low * math.pow(high / low, (latency_s - low_s) / (high_s - low_s))
+        if high_s > low_s and high < low:
+            decay_per_s = math.log(low / high) / (high_s - low_s)
+        low, low_s = high, high_s
+    has_more = (1 - quantiles[-1][0]) * requests >= 1
+    return low * math.exp(-decay_per_s * (latency_s - low_s)) if has_more else 0.0

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from warmline.core.capacity.queueing import Replica, capacity_items_per_s
+from warmline.core.models.queueing import Replica, capacity_items_per_s
 from warmline.planning.fixed_rate_limits import Unmet, plainly_unmet, why_unmet
 from warmline.planning.floor import Floor, nexus_floor, replicas_for
 from warmline.planning.steady import Outcome, Service, longest_run, simulate

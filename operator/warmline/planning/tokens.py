@@ -7,7 +7,7 @@ from typing import get_args
 
 import numpy as np
 
-from warmline.core.tokens.report import Limit, ObjectiveName
+from warmline.core.latency import Limit, ObjectiveName
 from warmline.planning.counts import least_count
 from warmline.planning.floor import replicas_for
 from warmline.planning.tokens_steady import MOST_UTILISATION, UNLIMITED_CACHE, TokenOutcome, TokenService

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
 
-from warmline.core.tokens.load import Histogram
+from warmline.core.token_load import Histogram
 from warmline.servers.server import Values
 
 Parts = dict[str, dict[str, float]]

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from warmline.api.reasons import Reason
 from warmline.api.spec import Server
 from warmline.core.observation import Doubt, PodLoad
-from warmline.core.tokens.load import TokenLoad
+from warmline.core.token_load import TokenLoad
 from warmline.prometheus.promql import Scope
 from warmline.servers import triton
 from warmline.servers.interval import Interval, Parts, histogram_series, of_mean

@@ -3,7 +3,7 @@
 from warmline.api.reasons import Reason
 from warmline.api.spec import Server
 from warmline.core.observation import Doubt, PodLoad
-from warmline.core.tokens.load import TokenLoad
+from warmline.core.token_load import TokenLoad
 from warmline.prometheus.promql import Scope
 from warmline.servers.interval import Interval, Parts, by_metric, histogram_series, of_mean
 from warmline.servers.server import Labels, Scrape, find_unknown_model, of_newest_scrape

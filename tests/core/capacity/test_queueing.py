@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.core.plain_fleet import Model, steady_latencies
-from warmline.core.capacity.queueing import (
+from warmline.core.models.queueing import (
     Replica,
     capacity_items_per_s,
     miss_share,

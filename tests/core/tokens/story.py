@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from tests.core.builders import TICK_S, Story, pod
 from warmline.core.observation import PodLoad
-from warmline.core.tokens.load import Histogram, TokenLoad
+from warmline.core.token_load import Histogram, TokenLoad
 
 FIRST_TOKEN_BOUNDS_S = (0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10, 20)
 PER_TOKEN_BOUNDS_S = (0.025, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.5)

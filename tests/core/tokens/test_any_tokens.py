@@ -13,7 +13,7 @@ from warmline.controller.outcome import Decided
 from warmline.controller.policy import Policy
 from warmline.controller.report.status import build_status
 from warmline.core.memory import remember
-from warmline.core.tokens.load import Histogram
+from warmline.core.token_load import Histogram
 from warmline.kube.client import PolicyRef
 from warmline.saved.codec import unpack
 

@@ -5,7 +5,7 @@ import pytest
 from tests.core.builders import policy
 from tests.core.tokens.story import FIRST_TOKEN_BOUNDS_S, Model, histogram
 from warmline.core.tokens.attainment import record_objectives
-from warmline.core.tokens.load import Histogram
+from warmline.core.token_load import Histogram
 
 
 def record(loads, logs=(), now_s=0.0, **slo):

@@ -10,8 +10,8 @@ from warmline.adoption.backtest.replica import End, Replicas, distinct, without_
 from warmline.api.spec import Slo
 from warmline.core.observation import Pod, PodLoad, PodStart
 from warmline.core.pods.fleet import Sample
-from warmline.core.tokens.shape import Shape
-from warmline.core.tokens.speed import Speed, SpeedFit
+from warmline.core.shape import Shape
+from warmline.core.models.token_speed import Speed, SpeedFit
 from warmline.planning.tokens import replica_rps
 from warmline.planning.tokens_steady import UNLIMITED_CACHE, TokenService
 from warmline.profiling.history.choice import of_newest_template

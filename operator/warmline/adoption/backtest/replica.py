@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from warmline.adoption.backtest.lengths import Lengths
 from warmline.api.spec import Slo
-from warmline.core.capacity.queueing import Replica, capacity_items_per_s
+from warmline.core.models.queueing import Replica, capacity_items_per_s
 from warmline.planning.replica import server_of
 from warmline.profiling.fit import extrapolation_note
 from warmline.profiling.format import Batching, BatchProfile

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from warmline.core.observation import PodLoad
-from warmline.core.tokens.load import Histogram
+from warmline.core.token_load import Histogram
 
 # Batches grow with the load, so an objective at today's latency would allow no more load than today's.
 _ROOM = 1.5

@@ -6,7 +6,7 @@ from warmline.adoption.backtest.backtest import Backtest, Outcome
 from warmline.adoption.backtest.trust import Trust
 from warmline.cli.backtest.answer import is_estimate
 from warmline.cli.backtest.notes import Basis
-from warmline.core.tokens.objectives import targets_s
+from warmline.core.latency import targets_s
 from warmline.kube.cluster import spell
 from warmline.wording import format_time
 

@@ -11,7 +11,7 @@ from warmline.controller.outcome import Decided, count_gpus
 from warmline.controller.report.reporter import Reporter
 from warmline.controller.report.token_status import capacity_source
 from warmline.core.decision import Decision
-from warmline.core.tokens.report import TokenReport
+from warmline.core.token_report import TokenReport
 
 # Name, without the `warmline_` prefix, and help.
 POLICY_GAUGES = {

@@ -5,7 +5,7 @@ from typing import Literal
 from warmline.api.duration import format_duration
 from warmline.api.status import CapacityStatus, ObjectiveStatus
 from warmline.controller.outcome import Finding
-from warmline.core.tokens.report import TokenReport
+from warmline.core.token_report import TokenReport
 from warmline.wording import significant
 
 

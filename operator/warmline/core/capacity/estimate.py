@@ -1,163 +1,222 @@
-"""Turns a reading into a range of rates, corrected by the queue time and the latency tail that were really seen."""
+"""Capacity: the load at which the curve of misses spends the error budget, within what a replica can complete."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
 
 from warmline.api.spec import Slo
-from warmline.core.capacity.levels import ENOUGH_BATCHES, Level, Levels
-from warmline.core.capacity.queueing import UNLIMITED_BATCH, Replica, capacity_items_per_s, miss_share, operating_point
-from warmline.core.capacity.reading import Reading, added_queue_s, waits_for_batcher
+from warmline.core.capacity.backlog import Saturation
+from warmline.core.capacity.curve import MissCurve, curve_around, miss_shares, shares_above, times_of
+from warmline.core.capacity.levels import Level
+from warmline.core.capacity.speeds import Group
+from warmline.core.latency import Limit, ObjectiveName, targets_s
+from warmline.core.means import Means
+from warmline.core.models.model import Floats, Model
+from warmline.core.shape import Shape
+from warmline.core.tune import P
 
-# Where the SLO cannot be met, replicas are sized for this multiple of the least latency.
-_RELAXED_LATENCY = 3.0
-# An SLO that holds only on replicas idler than this would take any number of them, so it counts as out of reach.
-_LEAST_BUSY_SHARE = 0.05
-# Loads far above the capacity say little about the latency at it.
-_RELEVANT_LOAD = 1.15
-# A tail that load does not cause would otherwise shrink capacity without end.
-_LEAST_CORRECTED_SHARE = 0.4
-# How far past the cautious rate a fleet may be run to learn more: a little over one replica's worth, within bounds.
-_SHORTEST_REACH, _LONGEST_REACH = 1.2, 1.45
-_HIDDEN_LIMIT_REACH = 1.02
-_MUCH_TO_GAIN = 1.3
-_LONGEST_BLIND_STEP = 1.3
-_MOST_NOISE_SHARE = 0.15
-_WIDEST_RANGE = 20.0
-CURVE_LOADS = (0.4, 0.7, 0.9, 1.0, 1.1, 1.3, 2.0)
+# From the light load to the throughput, closer together at the light end.
+_GRID = np.linspace(0.0, 1.0, 56) ** 1.4
+# The last tenth of the throughput is too sensitive to an error in the demand.
+_MOST_UTILISATION = P.get("util", 0.9)
+# For an objective that has not been timed, or that no count holds.
+_CAUTIOUS_UTILISATION = 0.5
+# In light loads. An objective that holds only below the first is out of reach, until it would hold at the second.
+_LEAST_LOAD, _LEAST_LOAD_TO_RETURN = 1.0, 3.0
+# Before that is said, it must have been missed at the first of these loads. The way to the second is in steps.
+_TRIAL_LOAD, _LIGHTEST_TRIAL_LOAD, _TRIAL_STEP = 4.0, 3.2, 0.6
+# A tail that is only estimated may not push the load below this.
+_LEAST_ESTIMATED_LOAD = 2.0
+# A load is proven once it has had the requests for this many misses.
+_PROVING_MISSES = 3
+# A replica is run this share of the way from the proven load to its throughput; the second, to give up one replica.
+_STEP, _LONGEST_STEP = P.get("step", 0.29), P.get("lstep", 0.6)
+# This share of the throughput needs no proof.
+_SAFE_UTILISATION = 0.4
+# Until this many requests have been seen, chance may not put the capacity below the present load and its headroom.
+_FIRST_REQUESTS, _FIRST_HEADROOM = 1000, 1.25
+# A minority this much slower than the usual pod is faulty. It is replaced, and not sized for.
+_FAULTY_SLOWNESS = 2.5
+# Another limit must be this much lower to be named in place of the last.
+_BINDING_MARGIN = 0.97
 
 Source = Literal["Learned", "Policy", "PreviousFit"]
 
 
-@dataclass(frozen=True, slots=True)
-class MissCurve:
-    """The share of requests that miss the SLO, by a replica's load. Loads are multiples of its capacity."""
-
-    capacity_items_per_s: float
-    loads: tuple[float, ...]
-    log_miss_shares: tuple[float, ...]
-    # The greatest throughput.
-    most_load: float
-    latency_s: float
+class ObjectiveCapacity(NamedTuple):
+    items_per_s: float
+    is_attainable: bool
 
 
 @dataclass(frozen=True, slots=True)
 class Capacity:
-    low_items_per_s: float
+    """Rates are the mean over the pods, in items a second, for requests of the present size."""
+
     likely_items_per_s: float
     high_items_per_s: float
+    # The heaviest load that has been measured at length, and the least that the throughput can be.
+    proven_items_per_s: float
+    least_throughput: float
     source: Source
-    # With the present items a request.
-    reading: Reading
-    items_per_request: float
-    is_attainable: bool
-    # The SLO's latency, if that is attainable.
-    sized_for_latency_s: float
-    curve: MissCurve
+    binding: Limit
+    objectives: Mapping[ObjectiveName, ObjectiveCapacity]
+    # None if no objective is attainable, and so there is no error budget to steer by.
+    curve: MissCurve | None
+    model: Model
+    levels: Sequence[Level]
+    shape: Shape
+    # The usual pod's slowness, and the highest that the rates allow for.
+    slowness: float
+    slowest: float
 
     @property
-    def least_latency_s(self) -> float:
-        return self.reading.likely.least_latency_s
+    def is_attainable(self) -> bool:
+        return all(each.is_attainable for each in self.objectives.values())
+
+    @property
+    def low_items_per_s(self) -> float:
+        return min(self.likely_items_per_s, max(self.proven_items_per_s, _SAFE_UTILISATION * self.least_throughput))
 
     def working_items_per_s(self, demand_items_per_s: float, noise_share: float) -> float:
-        """The rate to size by. Running a bounded step past what is proven is what narrows the range."""
-        replicas = demand_items_per_s / self.low_items_per_s
-        reach = min(_LONGEST_REACH, max(_SHORTEST_REACH, 1.1 * replicas / max(replicas - 1, 1e-9)))
-        # The margin kept for a noisy demand would otherwise use up the step.
-        return min(self.low_items_per_s * reach * (1 + min(noise_share, _MOST_NOISE_SHARE)), self.likely_items_per_s)
-
-    def miss_share(self, items_per_s: float, latency_s: float) -> float:
-        return miss_share(self.reading.likely, items_per_s, latency_s)
+        """The rate to size by: a bounded step past what is proven. Taking that step is what proves more."""
+        proven, room = self.proven_items_per_s, max(0.0, self.least_throughput - self.proven_items_per_s)
+        replicas = demand_items_per_s / max(proven, 1e-9)
+        one_fewer = 1.15 * (1 + noise_share) * proven * replicas / max(replicas - 1, 1e-9)
+        reached = min(max(proven + _STEP * room, one_fewer), proven + _LONGEST_STEP * room)
+        return min(self.likely_items_per_s, max(reached, self.low_items_per_s))
 
 
-def estimate_capacity(
-    reading: Reading, source: Source, levels: Levels, slo: Slo, items_per_request: float, was_attainable: bool
-) -> Capacity:
-    burst, budget = reading.requests_per_burst, slo.miss_budget
-    reading = reading.changed(lambda old: replace(old, items_per_arrival=burst * items_per_request))
-    is_attainable, latency_s, modelled = _model_within_reach(reading.likely, slo, was_attainable)
-    corrected_s = _corrected_latency_s(reading, levels, _RELEVANT_LOAD * modelled, latency_s, budget)
-    corrected = {reading.likely: modelled} if corrected_s == latency_s else {}
-    for replica in (reading.weakest, reading.likely, reading.strongest):
-        if replica not in corrected:
-            corrected[replica] = capacity_items_per_s(replica, corrected_s, budget)
-    floor = _LEAST_CORRECTED_SHARE * modelled
-    likely = max(corrected[reading.likely], floor)
-    low, high = min(likely, max(corrected[reading.weakest], floor)), max(likely, corrected[reading.strongest])
+class Known(NamedTuple):
+    """What a capacity is worked out from."""
 
-    seen = levels.highest(ENOUGH_BATCHES)
-    if seen is not None and 0.8 <= seen.items_per_request / items_per_request <= 1.25:
-        if reading.strongest.max_batch == UNLIMITED_BATCH:
-            low, likely = _without_a_limit_in_sight(low, likely, high, reading.likely, seen.items_per_s)
-        if seen.items_per_s > low and _is_surely_within(seen, latency_s, budget):
-            # The model is wrong about this load, so it does not get to forbid the next step either.
-            low = seen.items_per_s
-            likely = max(likely, low, min(high, _SHORTEST_REACH * low))
-    # With no sign of alpha or of a limit the model has no bound, and a figure in the millions would tell nobody more.
-    high = max(likely, min(high, _WIDEST_RANGE * likely))
-    curve = _modelled_curve(reading.likely, corrected[reading.likely], likely, corrected_s, latency_s, budget)
-    return Capacity(low, likely, high, source, reading, items_per_request, is_attainable, latency_s, curve)
+    model: Model
+    levels: Sequence[Level]
+    saturation: Saturation | None
+    groups: Sequence[Group]
+    usual_slowness: float
+    shape: Shape
+    source: Source
 
 
-def _model_within_reach(replica: Replica, slo: Slo, was_attainable: bool) -> tuple[bool, float, float]:
-    """Whether the SLO is attainable, the latency to size for, and the rate at which the model holds that."""
-    least_s, latency_s = replica.least_latency_s, slo.longest_s
-    items_per_s = capacity_items_per_s(replica, latency_s, slo.miss_budget)
-    busy_share = items_per_s / replica.items_per_arrival * least_s / replica.instances
-    if least_s < latency_s and busy_share > _LEAST_BUSY_SHARE * (1 if was_attainable else 1.5):
-        return True, latency_s, items_per_s
-    latency_s = max(latency_s, _RELAXED_LATENCY * least_s)
-    return False, latency_s, capacity_items_per_s(replica, latency_s, slo.miss_budget)
+def estimate_capacity(known: Known, slo: Slo, wait_s: float, last: Capacity | None) -> Capacity:
+    model, shape, budget = known.model, known.shape, slo.miss_budget
+    groups = [group for group in known.groups if _is_sized_for(group, known, slo)] or [Group(known.usual_slowness, 1)]
+    # The model's loads are for a pod of slowness 1. The group that is nearest to its throughput converts them.
+    heaviest = max(group.slowness * group.load_ratio for group in groups)
+    cautious, most, generous = model.throughput(shape)
+    if (full := known.saturation) is not None:
+        served = max(0.05 * most, full.means.items_per_s * most / model.throughput(full.shape).likely)
+        cautious, most, generous = min(cautious, served), min(most, served), min(generous, served)
+    utilisations = [level.scaled_load / model.throughput(level.shape).likely for level in known.levels]
+    unit = model.throughput(shape).likely / heaviest
+    cautious, most, generous = cautious / heaviest, most / heaviest, generous / heaviest
+    light = min(model.light_load(shape) / heaviest, 0.1 * most)
+    loads = 0.8 * light + (most - 0.8 * light) * _GRID
+    measured = [(level, utilisation * unit) for level, utilisation in zip(known.levels, utilisations, strict=True)]
+    proven = min(_proven_load(measured, budget), _MOST_UTILISATION * most)
 
+    objectives, worst = {}, np.full(len(loads), 1e-9)
+    for name, target_s in targets_s(slo).items():
+        shares = _fleet_miss_shares(known, groups, name, target_s, loads)
+        was_attainable = last is None or last.objectives.get(name, ObjectiveCapacity(0.0, True)).is_attainable
+        if shares is None:
+            objectives[name] = ObjectiveCapacity(_CAUTIOUS_UTILISATION * most, True)
+            continue
+        held = float(np.interp(math.log(budget), np.log(shares) + 1e-9 * _GRID, loads))
+        held = max(held, _load_that_held(measured, known, name, target_s, budget) if len(groups) == 1 else 0.0)
+        if known.source == "Learned":
+            unsure = max(0.0, 1 - sum(level.weight for level in known.levels) / _FIRST_REQUESTS)
+            held = max(held, min(held * (1 + (_FIRST_HEADROOM - 1) * unsure), _FIRST_HEADROOM * proven))
+        if held <= light * (_LEAST_LOAD if was_attainable else _LEAST_LOAD_TO_RETURN):
+            held = _trial_load(measured, known, name, target_s, light, budget)
+        elif all(times.is_estimate for level in known.levels for times in times_of(level, name)):
+            held = max(held, _LEAST_ESTIMATED_LOAD * light)
+        objectives[name] = ObjectiveCapacity(held or _CAUTIOUS_UTILISATION * most, held > 0)
+        worst = np.maximum(worst, shares) if held else worst
 
-def _without_a_limit_in_sight(
-    low: float, likely: float, high: float, guessed: Replica, seen: float
-) -> tuple[float, float]:
-    """The low and the likely rate. A batch limit hides until it is nearly reached, so it is found by running at it."""
-    if high > _MUCH_TO_GAIN * likely or likely < seen:
-        likely = max(likely, min(high, _HIDDEN_LIMIT_REACH * guessed.max_items_per_s, _LONGEST_BLIND_STEP * seen))
-    return max(low, min(seen, likely)), likely
-
-
-def _modelled_curve(
-    replica: Replica, modelled: float, capacity: float, corrected_s: float, latency_s: float, budget: float
-) -> MissCurve:
-    """The model's curve around its own capacity, to be laid around the capacity that is used."""
-    most_load = replica.max_items_per_s / modelled
-    loads = [load for load in CURVE_LOADS if load < most_load]
-    shares = [miss_share(replica, load * modelled, corrected_s) for load in loads]
-    return miss_curve(capacity, loads, shares, most_load, latency_s, budget)
-
-
-def miss_curve(
-    capacity: float, loads: list[float], shares: list[float], most_load: float, latency_s: float, budget: float
-) -> MissCurve:
-    # Past the capacity the model's own error counts too, so the budget is taken as spent there and overspent soon.
-    shares = [
-        min(1.0, max(share, budget * load**8 if load >= 1 else 1e-9)) for load, share in zip(loads, shares, strict=True)
-    ]
-    return MissCurve(
-        capacity, (*loads, most_load), (*map(math.log, shares), math.log(max(0.6, *shares))), most_load, latency_s
+    limits: dict[Limit, float] = {name: each.items_per_s for name, each in objectives.items()}
+    limits |= {"kvCache": model.cache_limit(shape) / heaviest, "throughput": _MOST_UTILISATION * most}
+    binding = min(limits, key=limits.__getitem__)
+    likely = limits[binding]
+    if last is not None and likely > _BINDING_MARGIN * limits.get(last.binding, math.inf):
+        binding = last.binding
+    is_steered = any(each.is_attainable for each in objectives.values())
+    return Capacity(
+        likely_items_per_s=likely,
+        high_items_per_s=likely + max(0.0, _MOST_UTILISATION * generous - likely) * max(0.0, 0.9 - proven / likely),
+        proven_items_per_s=proven,
+        least_throughput=cautious,
+        source=known.source,
+        binding=binding,
+        objectives=objectives,
+        curve=curve_around(likely, loads, worst, most, wait_s, budget) if is_steered else None,
+        model=model,
+        levels=known.levels,
+        shape=shape,
+        slowness=known.usual_slowness,
+        slowest=max(group.slowness for group in groups),
     )
 
 
-def _corrected_latency_s(reading: Reading, levels: Levels, up_to: float, latency_s: float, budget: float) -> float:
-    """The latency to ask of the model, so that the real server gives `latency_s`."""
-    with_tail = levels.highest(ENOUGH_BATCHES, up_to_items_per_s=up_to, tails=True)
-    level = with_tail or levels.highest(ENOUGH_BATCHES, up_to_items_per_s=up_to)
-    if level is None:
-        return latency_s
-    replica = replace(reading.likely, items_per_arrival=reading.requests_per_burst * level.items_per_request)
-    point = operating_point(replica, level.items_per_s)
-    if point is not None and with_tail:
-        return latency_s * point.latency_at_s(budget) / level.tail_s
-    if waits_for_batcher(replica, level):
-        return latency_s
-    # The mean hides how the waiting is spread. The tail gets about twice as much.
-    return max(latency_s - 2 * added_queue_s(replica, level)[0], 0.75 * latency_s)
+def _is_sized_for(group: Group, known: Known, slo: Slo) -> bool:
+    if group.slowness <= known.usual_slowness:
+        return True
+    light = np.array([_TRIAL_LOAD * known.model.light_load(known.shape)])
+    return group.slowness <= _FAULTY_SLOWNESS * known.usual_slowness and all(
+        group.slowness * known.model.typical_s(name, known.shape, light)[0] < target_s
+        for name, target_s in targets_s(slo).items()
+    )
 
 
-def _is_surely_within(level: Level, latency_s: float, budget: float) -> bool:
-    """Whether the level's means leave so much room that no model is needed to approve it."""
-    worst_s = level.mean_overhead_s + 2 * level.mean_compute_s - 1.1 * math.log(budget) * level.mean_queue_s
-    return max(worst_s, level.tail_s if level.tail_batches > 0 else 0.0) <= latency_s
+def _fleet_miss_shares(
+    known: Known, groups: Sequence[Group], name: ObjectiveName, target_s: float, loads: Floats
+) -> Floats | None:
+    misses, requests = np.zeros(len(loads)), 0.0
+    for group in groups:
+        like = Level(1.0, known.shape, group.slowness, Means())
+        shares = miss_shares(known.model, known.levels, name, target_s, like, loads * group.load_ratio)
+        if shares is None:
+            return None
+        misses, requests = misses + shares * group.pods * group.load_ratio, requests + group.pods * group.load_ratio
+    return misses / requests
+
+
+def _proven_load(measured: Sequence[tuple[Level, float]], miss_budget: float) -> float:
+    needed = min(_PROVING_MISSES / miss_budget, sum(level.means.requests for level, _ in measured) / 2)
+    for level, load in sorted(measured, key=lambda pair: -pair[1]):
+        needed -= level.means.requests
+        if needed <= 0:
+            return load
+    return 0.0
+
+
+def _load_that_held(
+    measured: Sequence[tuple[Level, float]], known: Known, name: ObjectiveName, target_s: float, miss_budget: float
+) -> float:
+    """The heaviest load that such pods lately served with half of the budget to spare. No curve overrules that."""
+    for level, load in sorted(measured, key=lambda pair: -pair[1]):
+        is_alike = level.distance(level.items_per_s, known.shape, known.usual_slowness) < 0.5
+        if is_alike and level.freshness > 0.8 and (times := times_of(level, name)):
+            spare = miss_budget / 2 - _PROVING_MISSES / times[0].requests
+            if spare > 0 and shares_above(times, np.array([target_s]))[0] < spare:
+                return load
+    return 0.0
+
+
+def _trial_load(
+    measured: Sequence[tuple[Level, float]],
+    known: Known,
+    name: ObjectiveName,
+    target_s: float,
+    light: float,
+    miss_budget: float,
+) -> float:
+    """For an objective that the curve has missed at every load: the next load to try, or 0 if it is out of reach."""
+    idle_s = known.usual_slowness * known.model.typical_s(name, known.shape, np.array([light * known.usual_slowness]))
+    proven = [load for level, load in measured if level.means.requests * miss_budget >= _PROVING_MISSES]
+    if idle_s[0] > target_s or min(proven, default=math.inf) <= _TRIAL_LOAD * light:
+        return 0.0
+    return max(_LIGHTEST_TRIAL_LOAD * light, _TRIAL_STEP * min(load for _, load in measured))

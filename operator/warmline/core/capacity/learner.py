@@ -1,86 +1,122 @@
-"""Keeps the capacity current: across ticks, rollouts, and changes in the model's speed."""
+"""Keeps the capacity current: measures the pods' speeds, files their samples, and works the capacity out anew."""
 
-from dataclasses import dataclass, field
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from warmline.api.spec import Profile, Slo, Spec
-from warmline.core.capacity.estimate import Capacity, Source, estimate_capacity
-from warmline.core.capacity.evidence import Evidence, gather, leading_template
-from warmline.core.capacity.reading import Reading, read_backlog, read_evidence, read_profile
+from warmline.core.capacity.backlog import Backlogs, track_backlogs
+from warmline.core.capacity.curve import shares_above, times_of
+from warmline.core.capacity.estimate import Capacity, Known, Source, estimate_capacity
+from warmline.core.capacity.evidence import Evidence, gather
+from warmline.core.capacity.priors import fit_model
+from warmline.core.capacity.speeds import Speeds, measure_speeds
 from warmline.core.demand import Demand
+from warmline.core.models.model import Floats
 from warmline.core.pods.fleet import Fleet
+from warmline.core.queues.pressure import longest_wait_s
+from warmline.core.shape import Shape, measure_shape
+from warmline.core.timing import Timing
 
-_NO_PROFILE = Profile()
-# An estimate is the costly part of a decision, so one that has stopped moving is kept for longer.
-_MOVING_SAMPLES, _SETTLED_SAMPLES = 2, 8
-_SETTLED_CHANGE = 0.005
+# An estimate is the costly part of a decision, so it is kept for a few samples, and longer once it has stopped moving.
+_MOVING_SAMPLES, _SETTLED_SAMPLES, _SETTLED_CHANGE = 2, 8, 0.01
+_SHAPE_CHANGE = 0.05
+# After a rollout, the capacity is said to be the previous template's until the new one has served this many requests.
+_OWN_REQUESTS = 300
 
 
 @dataclass(frozen=True, slots=True)
 class Learner:
     evidence: Evidence = field(default_factory=Evidence)
-    # The last reading from before the evidence was started anew.
-    previous: Reading | None = None
+    speeds: Speeds = field(default_factory=Speeds)
+    shape: Shape | None = None
+    backlogs: Backlogs = field(default_factory=Backlogs)
     capacity: Capacity | None = None
-    estimated_at_s: float = 0.0
-    estimated_for: tuple[Slo, Profile] | None = None
-    samples_to_keep: int = _MOVING_SAMPLES
+    # The capacity is kept until this time, unless what it was worked out for changes.
+    kept_until_s: float = 0.0
+    estimated_for: tuple[Slo, Profile | None, tuple[tuple[float, int], ...], bool] | None = None
 
-
-def learn_capacity(learner: Learner, policy: Spec, fleet: Fleet, demand: Demand, now_s: float) -> Learner:
-    evidence, previous, capacity = learner.evidence, learner.previous, learner.capacity
-    reading = capacity.reading if capacity and capacity.source != "Policy" else None
-    template = leading_template(fleet, evidence.template)
-    if template != evidence.template:
-        evidence, previous = Evidence(template), reading
-    instances = capacity.reading.weakest.instances if capacity else 1
-    evidence = gather(evidence, fleet, demand, instances, policy.slo, now_s)
-    speed_change = evidence.speed_change
-    if speed_change is not None:
-        evidence, previous = evidence.without_timings(), reading.slowed(speed_change) if reading else None
-
-    profile = policy.profile or _NO_PROFILE
-    is_current = (
-        capacity is not None
-        and previous is learner.previous
-        and learner.estimated_for == (policy.slo, profile)
-        and 0 <= now_s - learner.estimated_at_s < (learner.samples_to_keep - 0.5) * fleet.sample_s
-        and abs(demand.items_per_request / capacity.items_per_request - 1) < 0.1
-    )
-    if is_current:
-        return Learner(
-            evidence, previous, capacity, learner.estimated_at_s, learner.estimated_for, learner.samples_to_keep
+    def awaits_speed(self, fleet: Fleet) -> bool:
+        """Whether some pods may be slower than the capacity allows for: of a new template, or seen to be changing."""
+        is_new = self.capacity is not None and self.capacity.source == "PreviousFit"
+        return any(
+            self.speeds.of(sample).is_changing
+            or ((is_new or sample.pod.template != self.evidence.template) and not self.speeds.is_measured(sample))
+            for sample in fleet.samples
         )
 
-    learned = read_evidence(evidence, profile, demand)
-    if (
-        learned is None
-        and capacity is not None
-        and capacity.source == "Learned"
-        and previous is learner.previous
-        and evidence.fit.line()
-    ):
-        # A long silence has faded the evidence.
-        previous = capacity.reading
-    was_attainable = capacity is None or capacity.is_attainable
-    candidates: list[tuple[Reading | None, Source]] = [
-        (learned, "Policy" if profile.fixed else "Learned"),
-        (None if profile.fixed else previous, "PreviousFit"),
-        (read_profile(profile), "Policy"),
-        (read_backlog(evidence.backlog) if previous is None else None, "Learned"),
-    ]
-    capacity = next(
-        (
-            estimate_capacity(reading, source, evidence.levels, policy.slo, demand.items_per_request, was_attainable)
-            for reading, source in candidates
-            if reading is not None
-        ),
-        None,
-    )
-    samples_to_keep = _SETTLED_SAMPLES if _has_settled(learner.capacity, capacity) else _MOVING_SAMPLES
-    return Learner(evidence, previous, capacity, now_s, (policy.slo, profile), samples_to_keep)
+    def modelled_miss_shares(self, slowness: float, times_s: Floats) -> Floats | None:
+        """The shares of requests above these latencies, on a pod of this speed at the present load."""
+        if self.capacity is None or not self.backlogs.loads:
+            return None
+        model, shape, load = self.capacity.model, self.capacity.shape, max(1e-9, self.backlogs.loads[-1][1])
+        load *= next((group.load_ratio for group in self.speeds.groups if group.slowness == slowness), 1.0)
+        levels = [level for level in self.capacity.levels if times_of(level, "latency")]
+        if not levels:
+            return None
+        level = max(levels, key=lambda each: each.weight / (1 + each.distance(load, shape, slowness) ** 2) ** 2)
+        own_s, wanted_s = model.typical_s("latency", shape, np.array([level.scaled_load, load * slowness])).tolist()
+        return shares_above(times_of(level, "latency"), times_s * own_s * level.slowness / (wanted_s * slowness))
 
 
-def _has_settled(old: Capacity | None, new: Capacity | None) -> bool:
-    if old is None or new is None or new.likely_items_per_s > 1.2 * new.low_items_per_s:
-        return False
-    return abs(new.likely_items_per_s / old.likely_items_per_s - 1) < _SETTLED_CHANGE
+def learn_capacity(
+    learner: Learner, policy: Spec, fleet: Fleet, demand: Demand | None, burstiness: float, timing: Timing, now_s: float
+) -> Learner:
+    """`fleet` has the samples of the pods that serve, and counts all that are Ready."""
+    if demand is not None and any(sample.is_new for sample in fleet.samples):
+        learner = _with_samples(learner, policy, fleet, demand, fleet.is_rolling_out(timing, now_s), now_s)
+    evidence, speeds, shape, last = learner.evidence, learner.speeds, learner.shape, learner.capacity
+    if shape is None:
+        return learner
+    full = evidence.saturation if evidence.saturation and evidence.saturation.is_proven(now_s) else None
+    inputs = policy.slo, policy.profile, tuple(group[:2] for group in speeds.groups), full is None
+    is_kept = 0 < learner.kept_until_s - now_s <= _SETTLED_SAMPLES * fleet.sample_s or not fleet.samples
+    if last and is_kept and inputs == learner.estimated_for and shape.distance(last.shape) < _SHAPE_CHANGE:
+        return learner
+
+    fitted = fit_model(evidence, full, policy, shape, speeds.usual, burstiness)
+    if fitted is None:
+        return replace(learner, capacity=None)
+    is_own = evidence.requests >= min(_OWN_REQUESTS, 0.999 * sum(level.means.requests for level in evidence.levels))
+    source: Source = "Policy" if fitted.is_declared else "Learned" if is_own else "PreviousFit"
+    known = Known(fitted.model, fitted.used, full, speeds.groups, speeds.usual, shape, source)
+    capacity = estimate_capacity(known, policy.slo, longest_wait_s(policy.slo, policy.server.generates_tokens), last)
+    samples = _SETTLED_SAMPLES if last and _is_unchanged(last, capacity) else _MOVING_SAMPLES
+    kept_until_s = now_s + (samples - 0.5) * fleet.sample_s
+    evidence = replace(evidence, levels=fitted.levels)
+    return Learner(evidence, speeds, shape, learner.backlogs, capacity, kept_until_s, inputs)
+
+
+def _with_samples(
+    learner: Learner, policy: Spec, fleet: Fleet, demand: Demand, is_rolling_out: bool, now_s: float
+) -> Learner:
+    shape: Shape | None = Shape(0.0, demand.items_per_request)
+    if policy.server.generates_tokens:
+        new = [sample.load for sample in fleet.samples if sample.is_new and sample.is_established]
+        shape = measure_shape(learner.shape, new)
+    if shape is None:
+        return learner
+    evidence, capacity = learner.evidence, learner.capacity
+    # A profile's figures are no measure of the pods.
+    model = capacity.model if capacity and evidence.levels else None
+    speeds = measure_speeds(learner.speeds, fleet, model, is_rolling_out, now_s)
+    load = demand.items_per_s / fleet.ready
+    backlogs = track_backlogs(learner.backlogs, fleet, load, longest_wait_s(policy.slo, policy.server.generates_tokens), now_s)
+    if (template := _leading_template(fleet, evidence.template)) != evidence.template:
+        evidence = evidence.as_prior_for(template)
+        learner = replace(learner, kept_until_s=now_s)
+    evidence = gather(evidence, fleet, demand, shape, speeds, backlogs, policy.slo, now_s)
+    return Learner(evidence, speeds, shape, backlogs, capacity, learner.kept_until_s, learner.estimated_for)
+
+
+def _leading_template(fleet: Fleet, current: str) -> str:
+    """The template to learn. It changes only on a majority, so that an even canary does not make it flap."""
+    counts = Counter(sample.pod.template for sample in fleet.samples)
+    template, count = counts.most_common(1)[0]
+    return template if count > counts[current] else current
+
+
+def _is_unchanged(old: Capacity, new: Capacity) -> bool:
+    changes = new.likely_items_per_s / old.likely_items_per_s, new.low_items_per_s / old.low_items_per_s
+    return all(abs(change - 1) < _SETTLED_CHANGE for change in changes)

@@ -1,123 +1,110 @@
-"""What replicas did at each load that they have run at, in bands a tenth wide."""
+"""What was measured at each load that replicas have run at. Everything else in this package is worked out from it."""
 
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from warmline.core.observation import PodLoad
+from warmline.core.latency import ObjectiveName, Times
+from warmline.core.means import Means, added
+from warmline.core.shape import Shape
 
-# Fewer than this say too little of a load's queue time.
-ENOUGH_BATCHES = 100
-_BAND_RATIO = 1.1
-_MOST_BATCHES_A_BAND = 5000
-_HALF_LIFE_S = 86_400.0
-
-
-class Level(NamedTuple):
-    """Sums over pods' samples."""
-
-    duration_s: float = 0.0
-    requests: float = 0.0
-    items: float = 0.0
-    batches: float = 0.0
-    total_latency_s: float = 0.0
-    total_queue_s: float = 0.0
-    total_compute_s: float = 0.0
-    # The latency at the SLO's percentile, where summaries gave it. Logarithms keep one incident from ruling the mean.
-    tail_batches: float = 0.0
-    total_log_tail: float = 0.0
-
-    @property
-    def items_per_s(self) -> float:
-        return self.items / self.duration_s
-
-    @property
-    def items_per_request(self) -> float:
-        return max(1.0, self.items / self.requests)
-
-    @property
-    def requests_per_batch(self) -> float:
-        return max(1.0, self.requests / self.batches)
-
-    @property
-    def items_per_batch(self) -> float:
-        return max(1.0, self.items / self.batches)
-
-    @property
-    def mean_queue_s(self) -> float:
-        return self.total_queue_s / self.requests
-
-    @property
-    def mean_compute_s(self) -> float:
-        return self.total_compute_s / self.requests
-
-    @property
-    def mean_overhead_s(self) -> float:
-        return max(0.0, self.total_latency_s - self.total_queue_s - self.total_compute_s) / self.requests
-
-    @property
-    def tail_s(self) -> float:
-        return math.exp(self.total_log_tail / self.tail_batches)
-
-    def scaled(self, factor: float) -> "Level":
-        return Level(*(value * factor for value in self))
-
-
-def level_of(load: PodLoad, tail_s: float | None) -> Level:
-    return Level(
-        load.duration_s,
-        load.requests,
-        load.items,
-        load.batches,
-        load.requests * load.mean_latency_s,
-        load.requests * load.mean_queue_s,
-        load.requests * load.mean_compute_s,
-        load.batches if tail_s else 0.0,
-        load.batches * math.log(tail_s) if tail_s else 0.0,
-    )
-
-
-def merge(levels: Iterable[Level]) -> Level:
-    return Level(*map(sum, zip(*levels, strict=True)))
+# Bounds the time of a decision and the size of the saved state.
+_MOST_LEVELS = 18
+# Loads, request sizes and speeds within these logarithms of each other are one level.
+LOAD_WIDTH, _SHAPE_WIDTH, _SPEED_WIDTH = 0.05, 0.2, 0.02
+# Levels fade over this long, or over the requests for this many misses if that is longer.
+_MEMORY_S, _LEAST_MEMORY_MISSES = 6 * 3600.0, 10
+# A level keeps the requests for this many misses, so that it follows a server that changes.
+_MOST_MISSES = 300
+_FORGOTTEN = 0.02
 
 
 @dataclass(frozen=True, slots=True)
-class Levels:
-    bands: Mapping[int, Level]
-    faded_at_s: float
+class Level:
+    # On one replica, as the mean over pods of one speed. A single pod's rate would be mostly chance.
+    items_per_s: float
+    shape: Shape
+    slowness: float
+    means: Means
+    times: Mapping[ObjectiveName, Times] = field(default_factory=dict)
+    # 1 when it was last added to. Its counts weigh this much.
+    freshness: float = 1.0
+    # The latency's tail from `means`, where `times` has too little; and the requests that it was worked out from.
+    estimate: Times | None = field(default=None, compare=False)
 
-    def with_level(self, items_per_s: float, level: Level, now_s: float) -> "Levels":
-        """`items_per_s` is the fleet's mean. Filing a pod under its own rate would sort luck, not load."""
-        bands, faded_at_s = dict(self.bands), self.faded_at_s
-        if now_s - faded_at_s > _HALF_LIFE_S / 24:
-            factor = 0.5 ** ((now_s - faded_at_s) / _HALF_LIFE_S)
-            bands = {band: old.scaled(factor) for band, old in bands.items() if old.batches * factor >= 1}
-            faded_at_s = now_s
-        band = round(math.log(max(items_per_s, 1e-3), _BAND_RATIO))
-        merged = merge((bands.get(band, Level()), level))
-        if merged.batches > _MOST_BATCHES_A_BAND:
-            merged = merged.scaled(_MOST_BATCHES_A_BAND / merged.batches)
-        return Levels(bands | {band: merged}, faded_at_s)
+    @property
+    def weight(self) -> float:
+        return self.means.requests * self.freshness
 
-    def without_tails(self) -> "Levels":
-        bands = {band: level._replace(tail_batches=0.0, total_log_tail=0.0) for band, level in self.bands.items()}
-        return Levels(bands, self.faded_at_s)
+    @property
+    def scaled_load(self) -> float:
+        """The load that is as heavy for a pod of slowness 1."""
+        return self.items_per_s * self.slowness
 
-    def highest(self, batches: float, *, up_to_items_per_s: float = math.inf, tails: bool = False) -> Level | None:
-        """The heaviest load with this many batches behind it, with the next band down. None if there is none."""
-        chosen: list[Level] = []
-        seen, last_band = 0.0, -math.inf
-        for band in sorted(self.bands, reverse=True):
-            level = self.bands[band]
-            if band < last_band:
-                break
-            if level.batches <= 0 or level.items_per_s > up_to_items_per_s or (tails and level.tail_batches <= 0):
-                continue
-            chosen.append(level.scaled(level.tail_batches / level.batches) if tails else level)
-            if tails:
-                chosen[-1] = chosen[-1]._replace(tail_batches=level.tail_batches, total_log_tail=level.total_log_tail)
-            if seen < batches <= seen + chosen[-1].batches:
-                last_band = band - 1
-            seen += chosen[-1].batches
-        return merge(chosen) if seen >= batches else None
+    def distance(self, items_per_s: float, shape: Shape, slowness: float) -> float:
+        """1 is the width of a level."""
+        return max(
+            abs(math.log(self.items_per_s / items_per_s)) / LOAD_WIDTH,
+            self.shape.distance(shape) / _SHAPE_WIDTH,
+            abs(math.log(self.slowness / slowness)) / _SPEED_WIDTH,
+        )
+
+    def scaled(self, weight: float) -> "Level":
+        times = {name: each.scaled(weight) for name, each in self.times.items()}
+        return replace(self, means=self.means.scaled(weight), times=times)
+
+    def limited_to(self, requests: float) -> "Level":
+        return self if self.means.requests <= requests else self.scaled(requests / self.means.requests)
+
+
+def faded(levels: Sequence[Level], elapsed_s: float, requests: float, miss_budget: float) -> tuple[Level, ...]:
+    """Only new requests fade the old ones, so a silence loses nothing."""
+    fade = math.exp(-min(elapsed_s / _MEMORY_S, requests * miss_budget / _LEAST_MEMORY_MISSES))
+    return tuple(
+        Level(old.items_per_s, old.shape, old.slowness, old.means, old.times, old.freshness * fade, old.estimate)
+        for old in levels
+        if old.freshness > _FORGOTTEN
+    )
+
+
+def with_level(levels: Sequence[Level], new: Level, noise_share: float, miss_budget: float) -> tuple[Level, ...]:
+    """`noise_share` is the error of the new level's load. Loads that cannot be told apart are one level."""
+    nearest = _nearest(levels, new)
+    if nearest is not None and _distance(nearest, new) < min(4.0, max(1.0, 1.5 * noise_share / LOAD_WIDTH)):
+        merged = _merged(nearest, new).limited_to(_MOST_MISSES / miss_budget)
+        return tuple(merged if level is nearest else level for level in levels)
+    if len(levels) >= _MOST_LEVELS:
+        # The lightest and the heaviest load stay, since they show how far the load may go.
+        dropped = min(sorted(levels, key=lambda level: level.scaled_load)[1:-1], key=lambda level: level.weight)
+        levels = [level for level in levels if level is not dropped]
+        nearest = _nearest(levels, dropped)
+        if nearest is not None and _distance(nearest, dropped) < 3:
+            levels = [_merged(level, dropped) if level is nearest else level for level in levels]
+    return (*levels, new)
+
+
+def _distance(one: Level, other: Level) -> float:
+    return one.distance(other.items_per_s, other.shape, other.slowness)
+
+
+def _nearest(levels: Sequence[Level], other: Level) -> Level | None:
+    return min(levels, key=lambda level: _distance(level, other), default=None)
+
+
+def _merged(old: Level, new: Level) -> Level:
+    freshness = max(old.freshness, new.freshness)
+    old, new = (each if each.freshness == freshness else each.scaled(each.freshness / freshness) for each in (old, new))
+    times = dict(old.times)
+    for name, each in new.times.items():
+        times[name] = times[name].plus(each) if name in times else each
+    means = added((old.means, new.means))
+    share = new.means.duration_s / means.duration_s
+
+    def between(own: float, other: float) -> float:
+        return own + share * (other - own)
+
+    shape = Shape(
+        between(old.shape.prompt_tokens, new.shape.prompt_tokens),
+        between(old.shape.output_tokens, new.shape.output_tokens),
+    )
+    return Level(between(old.items_per_s, new.items_per_s), shape, old.slowness, means, times, freshness, old.estimate)

@@ -7,7 +7,7 @@ from statistics import median
 import numpy as np
 
 from warmline.api.spec import Mode, Slo, Spec, Spike
-from warmline.core.capacity.estimate import MissCurve
+from warmline.core.capacity.curve import MissCurve
 from warmline.core.headroom.choice import FIRST_CHOICE, Standing, choose
 from warmline.core.headroom.forecasts import METHODS, Floats, Forecaster
 from warmline.core.headroom.history import MINUTES_A_DAY

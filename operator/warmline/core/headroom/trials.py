@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from warmline.core.capacity.estimate import MissCurve
+from warmline.core.capacity.curve import MissCurve
 from warmline.core.headroom.forecasts import METHODS, Floats
 from warmline.core.timing import Timing
 

@@ -33,7 +33,7 @@ def apply_limits(state: LimitState, inputs: LimitInputs) -> tuple[Verdict, Limit
         state = want(state, inputs, min(verdict.replicas, inputs.policy.max_replicas), inputs.doubt_hold_s)
     elif need is not None and need.required > current:
         verdict, state = _scale_up(state, inputs, need)
-        state = want(state, inputs, min(verdict.replicas, inputs.policy.max_replicas), inputs.hold_s)
+        state = want(state, inputs, min(verdict.replicas, inputs.policy.max_replicas), inputs.order_hold_s)
     else:
         state = replace(state, surge=None)
         if need is None or inputs.fleet.doubt or inputs.is_rolling_out:

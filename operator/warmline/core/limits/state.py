@@ -57,14 +57,17 @@ class LimitInputs:
 
     @property
     def is_rolling_out(self) -> bool:
-        """Templates are mixed and pods are still being replaced. A canary that has come to rest is no rollout."""
-        at_s = self.fleet.rolled_at_s
-        return at_s is not None and abs(self.now_s - at_s) < self.timing.doubt_hold_s
+        return self.fleet.is_rolling_out(self.timing, self.now_s)
 
     @property
     def hold_s(self) -> float:
         """How long a count is kept after the load last called for it."""
         return self._unless_declared(self.need.headroom.hold_s) if self.need else self.doubt_hold_s
+
+    @property
+    def order_hold_s(self) -> float:
+        """A replica that is ordered is kept until it has started and has been seen to serve."""
+        return max(self.hold_s, self._unless_declared(self.timing.lead_s + self.timing.few_samples_s))
 
     @property
     def doubt_hold_s(self) -> float:

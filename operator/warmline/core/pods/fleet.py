@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from warmline.api.reasons import Reason
 from warmline.core.observation import Doubt, Observation, Pod, PodLoad
+from warmline.core.timing import Timing
 
 # A sample is stale once the next two should have come.
 _STALE_AFTER_SAMPLES = 2.5
@@ -47,6 +48,10 @@ class Fleet:
     ready_uids: frozenset[str] = frozenset()
     # While pods of several templates live side by side: when the last one was created.
     rolled_at_s: float | None = None
+
+    def is_rolling_out(self, timing: Timing, now_s: float) -> bool:
+        """Templates are mixed and pods are still being replaced. A canary that has come to rest is no rollout."""
+        return self.rolled_at_s is not None and abs(now_s - self.rolled_at_s) < timing.doubt_hold_s + timing.few_samples_s
 
     def mean_ready_during(self, load: PodLoad) -> float:
         def share_before(time_s: float) -> float:

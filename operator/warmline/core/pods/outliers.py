@@ -6,7 +6,7 @@ from itertools import takewhile
 from statistics import median_low
 from typing import Literal, NamedTuple
 
-from warmline.core.capacity.estimate import Capacity
+from warmline.core.capacity.speeds import Speeds
 from warmline.core.observation import Pod, PodLoad
 from warmline.core.pods.fleet import Fleet, Sample
 from warmline.core.pods.gpu_health import GpuHealth, check_gpus
@@ -20,7 +20,6 @@ _AGREEING_SAMPLES = 4
 _SLOW_RATIO = (1.5, 1.25)
 _IDLE_SHARE = (0.25, 0.4)
 _FEWEST_ARRIVALS = (20, 5)
-_FEWEST_BATCHES = 2
 
 
 class Suspect(NamedTuple):
@@ -50,7 +49,7 @@ class Outliers:
 def find_outliers(
     last: Outliers,
     fleet: Fleet,
-    capacity: Capacity | None,
+    speeds: Speeds,
     burstiness: float,
     latency_s: float,
     pods: tuple[Pod, ...] = (),
@@ -64,15 +63,12 @@ def find_outliers(
     # The rate at the pod that the average request goes to, which idle pods do not pull down.
     busy_rate = sum(rate * rate for rate in rates) / max(sum(rates), 1e-9)
     is_anyone_serving = any(sample.load.requests for sample in samples)
-    for sample, rate, slowness in zip(samples, rates, _slownesses(samples, capacity), strict=True):
+    for sample, rate, slowness in zip(samples, rates, _slownesses(samples, speeds), strict=True):
         if not sample.is_new:
             continue
         load, suspect = sample.load, suspects.get(sample.pod.uid)
         named = suspect.named if suspect else None
-        # Too few batches to tell leave it as it was, unless the load has gone.
-        is_slow = named == "slow" and busy_rate * load.duration_s >= _FEWEST_ARRIVALS[True]
-        if slowness is not None:
-            is_slow = slowness > _SLOW_RATIO[named == "slow"]
+        is_slow = slowness > _SLOW_RATIO[named == "slow"]
         seen: Trouble | None = None
         if load.is_stalled or (load.failures > 0 and load.requests == 0):
             # What ails every pod is the fleet's doubt, not one pod's fault.
@@ -88,11 +84,19 @@ def find_outliers(
 
 
 def without_outliers(fleet: Fleet, outliers: Outliers) -> Fleet:
-    """The pods that show what a replica can do."""
+    """The pods that serve like the others."""
     samples = tuple(sample for sample in fleet.samples if not outliers.trouble(sample.pod))
     if len(samples) in (0, len(fleet.samples)):
         return fleet
     return replace(fleet, samples=samples, ready=fleet.ready - len(fleet.samples) + len(samples))
+
+
+def serving(fleet: Fleet, outliers: Outliers) -> Fleet:
+    """Without the samples that show nothing of what a replica can do."""
+    if not outliers.suspects:
+        return fleet
+    samples = tuple(sample for sample in fleet.samples if outliers.trouble(sample.pod) in (None, "slow"))
+    return replace(fleet, samples=samples or fleet.samples)
 
 
 def new_pods_stay_idle(fleet: Fleet, outliers: Outliers) -> bool:
@@ -134,21 +138,10 @@ def _with_sample(suspect: Suspect | None, sample: Sample, seen: Trouble | None, 
     return suspect._replace(named=seen if is_sure else suspect.named, samples=samples)
 
 
-def _slownesses(samples: list[Sample], capacity: Capacity | None) -> list[float | None]:
-    """Each pod's compute time over that of its template's usual pod, at the same batch size. None is unknown."""
-    if capacity is None:
-        return [None] * len(samples)
-    alpha_s, beta_s = capacity.reading.likely.alpha_s, capacity.reading.likely.beta_s
-    ratios: list[float | None] = []
+def _slownesses(samples: list[Sample], speeds: Speeds) -> list[float]:
+    """Each pod's slowness over that of its template's usual pod."""
     by_template: dict[str, list[float]] = {}
     for sample in samples:
-        load, ratio = sample.load, None
-        if load.batches >= _FEWEST_BATCHES and load.requests >= 1:
-            ratio = load.mean_compute_s / max(1e-9, alpha_s * load.items / load.batches + beta_s)
-            by_template.setdefault(sample.pod.template, []).append(ratio)
-        ratios.append(ratio)
-    usual = {template: max(1e-9, median_low(each)) for template, each in by_template.items()}
-    return [
-        None if ratio is None else ratio / usual[sample.pod.template]
-        for sample, ratio in zip(samples, ratios, strict=True)
-    ]
+        by_template.setdefault(sample.pod.template, []).append(speeds.of(sample).slowness)
+    usual = {template: median_low(each) for template, each in by_template.items()}
+    return [speeds.of(sample).slowness / usual[sample.pod.template] for sample in samples]

@@ -9,7 +9,7 @@ from warmline.api.spec import Profile
 from warmline.core.capacity.batch_fit import BatchFit
 from warmline.core.capacity.evidence import Evidence
 from warmline.core.capacity.levels import Level, Levels, level_of, merge
-from warmline.core.capacity.queueing import size_biased_batch
+from warmline.core.models.queueing import size_biased_batch
 from warmline.core.capacity.reading import Reading, read_backlog, read_evidence
 from warmline.core.demand import Demand, measure_demand
 from warmline.core.observation import Pod, PodLoad, PodStart

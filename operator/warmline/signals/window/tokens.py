@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warmline.api.spec import Slo
-from warmline.core.tokens.objectives import Times, bracket, read_times, targets_s
-from warmline.core.tokens.report import ObjectiveName
+from warmline.core.latency import Times, bracket, counted_times, targets_s
+from warmline.core.latency import ObjectiveName
 from warmline.prometheus.promql import any_of
 from warmline.servers import vllm
 from warmline.signals.history.scope import NarrowScope
@@ -136,8 +136,8 @@ class TokenQueries:
 def _bounds_around(window: Window, name: ObjectiveName, target_s: float) -> tuple[float, ...]:
     """The target itself if it is a bound of the histogram. Empty if the server has no histogram."""
     pasts = (past.models[window.server.model] for past in window.pods.values())
-    times = (read_times(past.work[-1].load, name) for past in pasts if past.work)
-    bounds_s = max((each.bounds_s for each in times if each and not each.is_estimate), key=len, default=())
+    times = (counted_times(past.work[-1].load, name) for past in pasts if past.work)
+    bounds_s = max((each.bounds_s for each in times if each), key=len, default=())
     upper = bisect_left(bounds_s, target_s * (1 - 1e-9))
     is_on_bound = upper < len(bounds_s) and math.isclose(bounds_s[upper], target_s)
     return bounds_s[upper if is_on_bound else max(0, upper - 1) : upper + 1]

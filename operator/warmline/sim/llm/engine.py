@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from warmline.core.tokens.load import Histogram
+from warmline.core.token_load import Histogram
 from warmline.sim.llm import kernel, layout
 from warmline.sim.llm.model import EngineModel, Objectives
 

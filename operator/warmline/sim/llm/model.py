@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple, get_args
 
 import numpy as np
 
-from warmline.core.tokens.report import ObjectiveName
+from warmline.core.latency import ObjectiveName
 from warmline.sim.trace import Floats
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ import numpy as np
 
 from warmline.core.observation import PodLoad
 from warmline.core.pods.fleet import Sample
-from warmline.core.tokens.shape import Shape, counts_tokens, tokens_of
+from warmline.core.shape import Shape, counts_tokens, tokens_of
 
 _MEMORY_ROWS = 2000
 # A sample with fewer gaps than this counts for less.
@@ -59,17 +59,27 @@ class SpeedFit:
     cache_share: float = 0.0
     cached_tokens: float = 0.0
 
-    def with_samples(self, samples: Sequence[Sample], shape: Shape) -> "SpeedFit":
+    def limited_to(self, rows: float) -> "SpeedFit":
+        if self.rows <= rows:
+            return self
+        kept = rows / self.rows
+        totals = (self.busy_share, self.timed_prompt_tokens, self.timed_prompt_s, self.cache_share, self.cached_tokens)
+        sums, products = (tuple(kept * each for each in values) for values in (self.sums, self.products))
+        return SpeedFit(rows, sums, products, *(kept * each for each in totals))
+
+    def with_samples(self, samples: Sequence[Sample], shape: Shape, slowness: float = 1.0) -> "SpeedFit":
+        """The fit is of a pod of slowness 1."""
         rows, weights, extras = [], [], []
         for sample in samples:
-            if (row := _row(sample)) is not None:
+            if (row := rates_of(sample)) is not None:
                 load = sample.load
                 rows.append(row)
                 weights.append(min(1.0, tokens_of(load)[1] / (_FULL_ROW_TOKENS if counts_tokens(load) else 10)))
-                extras.append((load.busy_share, *_timed_prompts(load, 1 / row[0]), *_cache_use(load, shape)))
+                prompt_tokens, prompt_s = _timed_prompts(load, 1 / row[0])
+                extras.append((load.busy_share, prompt_tokens, prompt_s / slowness, *_cache_use(load, shape)))
         if not rows or sum(weights) <= 0:
             return self
-        table, weight = np.array(rows), np.array(weights)
+        table, weight = np.array(rows) * slowness, np.array(weights)
         kept = max(0.0, 1 - sum(weights) / _MEMORY_ROWS)
         old = (self.busy_share, self.timed_prompt_tokens, self.timed_prompt_s, self.cache_share, self.cached_tokens)
         return SpeedFit(
@@ -121,13 +131,14 @@ def token_gap_s(load: PodLoad) -> float | None:
     return gap_s if gap_s > 1e-6 and output >= 1 else None
 
 
-def _row(sample: Sample) -> tuple[float, float, float] | None:
+def rates_of(sample: Sample) -> tuple[float, float, float] | None:
+    """Steps, prompt tokens and output tokens a second."""
     load, previous = sample.load, sample.previous
     # A long prompt is counted when it ends, so a row takes in two samples where it can.
     loads = (load,) if previous is None or abs(previous.end_s - load.start_s) > 1 else (previous, load)
     timed = [(gap_s, tokens_of(each)[1]) for each in loads if (gap_s := token_gap_s(each)) is not None]
     if len(timed) < len(loads):
-        return None if len(loads) == 1 else _row(sample._replace(previous=None))
+        return None if len(loads) == 1 else rates_of(sample._replace(previous=None))
     duration_s = sum(each.duration_s for each in loads)
     prompt, output = (sum(tokens) for tokens in zip(*map(tokens_of, loads), strict=True))
     return output / sum(gap_s * tokens for gap_s, tokens in timed), prompt / duration_s, output / duration_s

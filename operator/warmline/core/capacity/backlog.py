@@ -1,0 +1,107 @@
+"""What long queues teach, and what they must not: a backlog shows the throughput, but nothing of the present load."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from warmline.core.latency import SUMMARY_WINDOW_S
+from warmline.core.means import Means, added, means_of
+from warmline.core.observation import PodLoad
+from warmline.core.pods.fleet import Fleet, Sample
+from warmline.core.shape import Shape
+
+# A mean wait of this many SLOs is an overload or a pause, and no steady state.
+_INCIDENT_SLOS = 2.0
+# Times say nothing of the present load if their requests came under one this much higher. A queue needs less.
+_EASED_RATIO, _EASED_RATIO_IN_QUEUE = 1.3, 1.1
+_RISEN_RATIO = 1.15
+_OLDEST_OVER_MEAN = 1.5
+_KEPT_LOADS = 40
+# One sample at its throughput may be a pause, and a few requests may all be long ones.
+_SATURATED_TICKS, _SATURATED_REQUESTS = 2, 20
+_SATURATION_KEPT_S = 6 * 3600.0
+
+
+class Queueing(NamedTuple):
+    """A run of one pod's samples that all had a queue."""
+
+    since_s: float
+    until_s: float
+    is_incident: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Backlogs:
+    # By pod UID, until the server's summaries have forgotten the run.
+    runs: Mapping[str, Queueing] = field(default_factory=dict)
+    # (when, items a second) of the latest loads on a replica.
+    loads: tuple[tuple[float, float], ...] = ()
+
+    def changes_s(self, noise_share: float) -> tuple[float, float, float]:
+        """When the load was last far higher than now, a little higher, and a little lower."""
+        load, margin = self.loads[-1][1], 1 + 2 * noise_share
+        far = higher = lower = -math.inf
+        for at_s, old in self.loads:
+            far = at_s if old > _EASED_RATIO * margin * load else far
+            higher = at_s if old > _EASED_RATIO_IN_QUEUE * margin * load else higher
+            lower = at_s if old * _RISEN_RATIO * margin < load else lower
+        return far, higher, lower
+
+    def is_steady(self, sample: Sample) -> bool:
+        """False while the pod works off a queue that an incident or a higher load left."""
+        return sample.pod.uid not in self.runs or self.is_of_present_load(sample, self.changes_s(0.0), 0.0)
+
+    def is_of_present_load(self, sample: Sample, changes_s: tuple[float, float, float], window_s: float) -> bool:
+        """Whether times that were recorded over the sample, and `window_s` before it, owe nothing to another load."""
+        (far_s, higher_s, lower_s), load = changes_s, sample.load
+        start_s, run = load.start_s - window_s, self.runs.get(sample.pod.uid)
+        if run is not None and run.until_s >= start_s and (run.is_incident or higher_s >= run.since_s):
+            return False
+        if window_s:
+            return max(higher_s, lower_s) <= start_s + load.duration_s
+        first = load.tokens.first_token if load.tokens else None
+        first_s = first.total_s / first.requests if first and first.requests >= 1 else 0.0
+        return far_s <= load.end_s - _OLDEST_OVER_MEAN * max(first_s, load.mean_latency_s)
+
+
+@dataclass(frozen=True, slots=True)
+class Saturation:
+    """What pods of slowness 1 served while they had more to do. Time between batches shows fully only in this."""
+
+    means: Means
+    shape: Shape
+    ticks: int
+    seen_at_s: float
+
+    def is_proven(self, now_s: float) -> bool:
+        has_enough = self.ticks >= _SATURATED_TICKS and self.means.requests >= _SATURATED_REQUESTS
+        return has_enough and abs(now_s - self.seen_at_s) <= _SATURATION_KEPT_S
+
+
+def track_backlogs(last: Backlogs, fleet: Fleet, items_per_s: float, wait_s: float, now_s: float) -> Backlogs:
+    runs = {uid: run for uid, run in last.runs.items() if 0 <= now_s - run.until_s < 2 * SUMMARY_WINDOW_S + 120}
+    for sample in fleet.samples:
+        load = sample.load
+        is_incident = load.mean_queue_s > _INCIDENT_SLOS * max(wait_s, load.mean_compute_s / 2)
+        is_incident |= load.is_stalled and load.duration_s > wait_s
+        if sample.is_new and (is_incident or load.is_backlogged):
+            run = runs.get(sample.pod.uid)
+            if run is None or run.until_s < load.start_s - load.duration_s / 2:
+                run = Queueing(load.start_s, load.end_s, False)
+            runs[sample.pod.uid] = Queueing(run.since_s, load.end_s, run.is_incident or is_incident)
+    return Backlogs(runs, (*(each for each in last.loads[-_KEPT_LOADS:] if each[0] < now_s), (now_s, items_per_s)))
+
+
+def track_saturation(
+    last: Saturation | None, full: Sequence[tuple[PodLoad, float]], served: float, shape: Shape, now_s: float
+) -> Saturation | None:
+    """`full` is the saturated pods' samples and slownesses, if they are most. `served` is the load of the others."""
+    if not full:
+        # A replica that now serves more with ease was only held up then.
+        is_beaten = last and last.shape.distance(shape) < 0.1 and served > 1.05 * last.means.items_per_s
+        return None if is_beaten else last
+    means = added(means_of(load).slowed(1 / slowness) for load, slowness in full)
+    if last is None or last.shape.distance(shape) > 0.2 or not 0 <= now_s - last.seen_at_s <= 600:
+        return Saturation(means, shape, 1, now_s)
+    return Saturation(added((last.means.scaled(0.9), means)), shape, last.ticks + 1, now_s)

@@ -1,0 +1,97 @@
+"""Fits the model for the policy's type of server, and fills in with it what the measurements lack."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from warmline.api.spec import Profile, Slo, Spec
+from warmline.core.capacity.backlog import Saturation
+from warmline.core.capacity.evidence import Evidence
+from warmline.core.capacity.levels import Level
+from warmline.core.latency import SUMMARY_WINDOW_S, Times, bounds_around
+from warmline.core.means import Means
+from warmline.core.models.batch import BatchModel, fit_batches, slope_near
+from warmline.core.models.batch_tail import Batcher, read_queue, shares_above
+from warmline.core.models.model import Model
+from warmline.core.models.prior import at_capacity, replica_of
+from warmline.core.models.tokens import TokenModel
+from warmline.core.shape import Shape
+from warmline.core.tune import P
+
+_NO_PROFILE = Profile()
+_FEWEST_BATCHES, _FEWEST_TOKEN_REQUESTS = 4, 20
+_SETTLED_ROWS = 25
+# A declared profile weighs as much as this many requests.
+_PROFILE_REQUESTS = 2000.0
+# An estimated tail is taken to be this much longer than the model has it.
+_ESTIMATE_CAUTION = P.get("caution", 1.02)
+# Triton's summaries leave out the slowest request of their window. Among fewer than this many, that is a large loss.
+FEWEST_SUMMARISED = P.get("fewest", 50)
+
+
+class Fitted(NamedTuple):
+    model: Model
+    # The evidence's levels with their estimates up to date, and the levels to work the capacity out from.
+    levels: tuple[Level, ...]
+    used: Sequence[Level]
+    is_declared: bool = False
+
+
+def fit_model(
+    evidence: Evidence, full: Saturation | None, policy: Spec, shape: Shape, slowness: float, burstiness: float
+) -> Fitted | None:
+    """None until there is enough to go by."""
+    if policy.server.generates_tokens:
+        speed, levels = evidence.token_fit.speed(), evidence.levels
+        if speed is None or max(evidence.requests, sum(level.weight for level in levels)) < _FEWEST_TOKEN_REQUESTS:
+            return None
+        return Fitted(TokenModel(speed, evidence.token_fit.rows >= _SETTLED_ROWS), levels, levels)
+
+    profile, slo, levels = policy.profile or _NO_PROFILE, policy.slo, evidence.levels
+    means = sorted((_scaled(level) for level in levels if level.means.has_served), key=lambda each: each.items_per_s)
+    backlog = full.means if full and full.means.has_served else None
+    # A fleet that has only ever been overloaded still shows its throughput.
+    seen = means if sum(each.batches for each in means) >= _FEWEST_BATCHES else [backlog] if backlog else []
+    measured = Profile.model_construct(max_batch_size=profile.max_batch_size, instances=profile.instances)
+    model = fit_batches(seen, backlog, measured, burstiness, slo.miss_budget) if seen else None
+    if model is not None and not profile.fixed:
+        levels = tuple(_with_estimate(level, model, means, slo, burstiness) for level in levels)
+        return Fitted(model, levels, [level for level in levels if level.means.has_served])
+
+    replica = replica_of(profile, model.as_replica() if model else None)
+    if replica is None:
+        return None
+    declared_means, times = at_capacity(replace(replica, items_per_arrival=shape.tokens), slo, _PROFILE_REQUESTS)
+    declared = Level(declared_means.items_per_s, shape, slowness, declared_means, {"latency": times})
+    told = measured.model_copy(update={"max_batch_size": replica.max_batch, "instances": replica.instances})
+    fitted = fit_batches([_scaled(declared)], None, told, 1.0, slo.miss_budget)
+    fitted = replace(
+        fitted, alpha_s=replica.alpha_s / slowness, beta_s=replica.beta_s / slowness, gap_s=0.0, fixed_s=replica.delay_s
+    )
+    # Pods are still compared with what was measured, and counted times still correct the profile.
+    fitted = replace(fitted, least_limit=fitted.limit, times_s=(model or fitted).times_s, loads=(model or fitted).loads)
+    counted = [replace(level, estimate=None) for level in levels if level.times and level.means.has_served]
+    return Fitted(fitted, levels, [declared, *counted], is_declared=True)
+
+
+def _scaled(level: Level) -> Means:
+    return level.means if level.slowness == 1 else level.means.slowed(1 / level.slowness)
+
+
+def _with_estimate(level: Level, model: BatchModel, all_means: Sequence[Means], slo: Slo, burstiness: float) -> Level:
+    means, counted, old = level.means, level.times.get("latency"), level.estimate
+    if not means.has_served:
+        return level
+    has_enough = counted is not None and counted.requests >= min(means.requests / 4, 1000)
+    is_summarised = means.requests / means.duration_s * SUMMARY_WINDOW_S >= FEWEST_SUMMARISED
+    if counted and has_enough and (is_summarised or counted.is_estimate):
+        return level if old is None else replace(level, estimate=None)
+    bounds_s = bounds_around(slo.longest_s)
+    if old is not None and old.bounds_s == bounds_s and level.freshness < 0.99:
+        return level
+    alpha_s = slope_near(_scaled(level), all_means) * level.slowness
+    batcher = Batcher(alpha_s, model.seen_instances, burstiness, model.max_batch)
+    shares = shares_above(read_queue(means, batcher), batcher, np.array(bounds_s) / _ESTIMATE_CAUTION)
+    return replace(level, estimate=Times(means.requests, bounds_s, tuple((shares * means.requests).tolist()), True))

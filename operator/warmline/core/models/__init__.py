@@ -1,0 +1,1 @@
+"""The priors: what a kind of server is expected to do at loads that it has not been seen at. `model.py` says how."""

@@ -1,0 +1,208 @@
+"""The model of a server that runs requests in batches: a straight line through the heaviest load that was measured.
+
+Batch time need not be straight. The line only has to hold for one step beyond that load.
+"""
+
+import math
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from warmline.api.spec import Profile
+from warmline.core.latency import ObjectiveName
+from warmline.core.means import Means, added
+from warmline.core.models.batch_tail import Batcher, all_busy_share, read_queue
+from warmline.core.models.model import Floats, Throughput
+from warmline.core.models.queueing import Replica, size_biased_batch
+from warmline.core.pods.fleet import Sample
+from warmline.core.shape import Shape
+
+# Fewer batches than this say too little of a load's queue time, so lighter loads are pooled with it.
+_ENOUGH_BATCHES = 200
+# Loads within this ratio of each other share one slope.
+_NEAR_LOAD = 1.3
+# Below this many requests a batch, the server may not batch at all.
+_LEAST_BATCHING = 1.02
+# A declared batch limit may lie beyond a knee, so it is trusted only up to this multiple of the limit that was shown.
+_DECLARED_LIMIT_REACH = 2.0
+# Keeps times finite at and beyond the throughput.
+_MOST_UTILISATION = 0.97
+_MOST_INSTANCES = 64
+
+
+@dataclass(frozen=True, slots=True)
+class BatchModel:
+    # A batch of b items computes for alpha_s x b + beta_s, and the server then idles for gap_s x b.
+    alpha_s: float
+    beta_s: float
+    gap_s: float
+    # The most that were seen to run at once; and that, or one more if the waits are too short for it.
+    seen_instances: int
+    instances: int
+    # In items: the batch limit that explains the waits, the least that it can be, and the limit if it is known.
+    limit: float
+    least_limit: float
+    max_batch: float | None
+    # The variance of the work that arrives, over its mean.
+    burstiness: float
+    input_spread: float
+    # The batcher's delay, and time outside the queue and the model.
+    fixed_s: float
+    miss_budget: float
+    # What was measured: (items a batch, mean compute time) in rising order, and the range of loads behind them.
+    times_s: tuple[tuple[float, float], ...]
+    loads: tuple[float, float]
+
+    def least_latency_s(self, shape: Shape) -> float:
+        return self.alpha_s * shape.tokens + self.beta_s + self.fixed_s
+
+    def as_replica(self) -> Replica:
+        return Replica(self.alpha_s, self.beta_s, self.limit, self.instances, extra_s=self.fixed_s)
+
+    def throughput(self, shape: Shape) -> Throughput:
+        generous = self._most(self.max_batch or 20 * self.limit, shape)
+        return Throughput(self._most(self.least_limit, shape), self._most(self.limit, shape), generous)
+
+    def light_load(self, shape: Shape) -> float:
+        return 0.05 * self._most(0.0, shape)
+
+    def cache_limit(self, shape: Shape) -> float:
+        return math.inf
+
+    def typical_s(self, name: ObjectiveName, shape: Shape, loads: Floats) -> Floats:
+        """The latency at the SLO's percentile: the rest of the running batch, any overflow, and its own batch."""
+        size, item_s, most = shape.tokens, self.alpha_s + self.gap_s, self._most(self.limit, shape)
+        limit, instances = max(self.limit, size), self.instances
+        utilisation = np.clip(loads / most, 1e-6, _MOST_UTILISATION)
+        each = utilisation * most / instances
+        gathered = each * self.beta_s / (1 - each * item_s)
+        large_batch = np.minimum(limit, size + gathered + np.sqrt(gathered * size * self.burstiness))
+        batch_s = item_s * large_batch + self.beta_s
+        busy = np.minimum(1.0, utilisation * most / self._most(0.0, shape))
+        running = np.maximum(0.0, 1 - self.miss_budget ** (1 / instances) / busy)
+        # Long queues get rarer exponentially, at this rate a request. Large batches absorb all but the longest.
+        slack = -np.log(utilisation)
+        decay = (slack + np.log1p(slack)) / (self.burstiness + self.input_spread)
+        overflow_s = -math.log(self.miss_budget) / decay * size / most
+        overflow_s *= utilisation ** (1.7 * math.sqrt(instances * limit / size) - 1)
+        typical_s: Floats = self.fixed_s + batch_s * (1 + running) + overflow_s
+        return typical_s
+
+    def slowness(self, sample: Sample, known: float) -> tuple[float, float] | None:
+        load = sample.load
+        if min(load.requests, load.batches) < 1 or load.mean_compute_s < 1e-6:
+            return None
+        batch, times_s = max(1.0, load.items / load.batches), self.times_s
+        index = bisect_left(times_s, (batch, 0.0))
+        if 0 < index < len(times_s):
+            (low, low_s), (high, high_s) = times_s[index - 1], times_s[index]
+            return load.mean_compute_s / (low_s + (high_s - low_s) * (batch - low) / (high - low)), load.batches
+        edge, edge_s = times_s[min(index, len(times_s) - 1)]
+        # Beyond the batches that were seen, the time lies between a flat one and one in proportion to the batch.
+        shortest_s, longest_s = sorted((edge_s, edge_s * batch / edge))
+        # A batch of a new size is explained by a new load. At a known load, only a change of speed explains it.
+        is_new_load = not self.loads[0] / 1.05 <= load.items / load.duration_s * known <= self.loads[1] * 1.05
+        if is_new_load and longest_s > 1.1 * shortest_s and shortest_s <= load.mean_compute_s / known <= longest_s:
+            return None
+        expected_s = min(longest_s, max(shortest_s, edge_s + self.alpha_s * (batch - edge)))
+        return load.mean_compute_s / expected_s, load.batches
+
+    def _most(self, limit: float, shape: Shape) -> float:
+        batch = max(limit, shape.tokens)
+        return self.instances * batch / ((self.alpha_s + self.gap_s) * batch + self.beta_s)
+
+
+def fit_batches(
+    levels: Sequence[Means], backlog: Means | None, profile: Profile, burstiness: float, miss_budget: float
+) -> BatchModel:
+    """`levels` are by rising load. `backlog` is of pods that had more than they could serve, so of full batches."""
+    pools = _pooled(levels)
+    top, size = pools[-1], max(1.0, pools[-1].items / pools[-1].requests)
+    seen_instances = profile.instances or max(map(_instances_seen, [*pools, backlog or top]))
+    max_batch = profile.max_batch_size or _known_limit(top, backlog, seen_instances)
+    alpha_s = slope_near(top, levels)
+    queue = read_queue(top, Batcher(alpha_s, seen_instances, burstiness, max_batch))
+    own_batch = min(max_batch or math.inf, size * size_biased_batch(top.items_per_batch / size, 1))
+    alpha_s = min(alpha_s, top.mean_compute_s / own_batch)
+    beta_s = max(1e-3 * top.mean_compute_s, top.mean_compute_s - alpha_s * own_batch)
+    gap_s = max(0.0, queue.cycle_s - top.mean_compute_s) / queue.batch
+    least_limit = queue.least_limit
+    if max_batch:
+        least_limit = max(queue.batch, min(max_batch, _DECLARED_LIMIT_REACH * least_limit))
+    elif top.items_per_batch < _LEAST_BATCHING * size:
+        least_limit = size
+    if backlog is not None:
+        # What the line misses of a full batch's cycle: time between batches, or a knee.
+        cycle_s = seen_instances * backlog.duration_s / backlog.batches
+        gap_s = max(0.0, (cycle_s - beta_s) / backlog.items_per_batch - alpha_s)
+    has_more = not profile.instances and backlog is None and _waits_too_little(top, seen_instances, burstiness)
+    times_s = {round(pool.items_per_batch, 2): pool.mean_compute_s for pool in pools}
+    return BatchModel(
+        alpha_s=alpha_s,
+        beta_s=beta_s,
+        gap_s=gap_s,
+        seen_instances=seen_instances,
+        instances=seen_instances + has_more,
+        limit=max_batch or queue.limit,
+        least_limit=least_limit,
+        max_batch=max_batch,
+        burstiness=max(0.3, burstiness),
+        input_spread=top.compute_spread,
+        fixed_s=queue.fixed_s,
+        miss_budget=miss_budget,
+        times_s=tuple(sorted(times_s.items())),
+        loads=(levels[0].items_per_s, top.items_per_s),
+    )
+
+
+def slope_near(means: Means, levels: Sequence[Means]) -> float:
+    """The time that an item adds to a batch, from how time and batch size moved together with the arrivals."""
+    load, size = means.items_per_s, max(1.0, means.items / means.requests)
+    requests_a_batch, steepest_s = means.items_per_batch / size, means.mean_compute_s / means.items_per_batch
+    if requests_a_batch < _LEAST_BATCHING:
+        return 0.0 if size < _LEAST_BATCHING else steepest_s / 2
+    near = added([each for each in levels if load / _NEAR_LOAD <= each.items_per_s <= load * _NEAR_LOAD] or [means])
+    _, with_time, with_batch, _ = near.covariances()
+    if with_batch <= 1e-6 * load * means.items_per_batch:
+        return steepest_s / 2
+    # A batch's time is charged to each request in it, so the mean time follows a larger batch than the mean one.
+    growth = size_biased_batch(1.05 * requests_a_batch, 1) - size_biased_batch(requests_a_batch, 1)
+    return min(steepest_s, max(0.0, with_time / with_batch * 0.05 * requests_a_batch / growth))
+
+
+def _pooled(levels: Sequence[Means]) -> list[Means]:
+    """Neighbours are joined, from the heaviest down, until each pool has enough batches."""
+    pools: list[Means] = []
+    for means in reversed(levels):
+        if pools and pools[-1].batches < _ENOUGH_BATCHES:
+            pools[-1] = added((pools[-1], means))
+        else:
+            pools.append(means)
+    if len(pools) > 1 and pools[-1].batches < _ENOUGH_BATCHES / 10:
+        pools.pop()
+    return pools[::-1]
+
+
+def _instances_seen(means: Means) -> int:
+    # Busy time reads too high where batches differ in size, and by the edges of a few samples.
+    batching = min(1.0, means.requests / means.batches - 1)
+    error = 0.03 + 0.4 * batching + (means.compute_spread + 1) / math.sqrt(means.batches)
+    return min(_MOST_INSTANCES, max(1, math.ceil(means.busy_instances / (1 + 0.12 * batching) - error)))
+
+
+def _waits_too_little(means: Means, instances: int, burstiness: float) -> bool:
+    """For this many instances. Evenly spaced arrivals wait far less than random ones."""
+    all_busy = all_busy_share(instances, min(0.99, means.busy_instances / instances))
+    expected = all_busy / (instances + 1) * min(1.0, burstiness + 0.1) ** 2
+    return expected > 2 * means.mean_queue_s / means.mean_compute_s + 0.005 + 10 / means.batches
+
+
+def _known_limit(top: Means, backlog: Means | None, instances: int) -> float | None:
+    if backlog is not None:
+        return math.ceil(backlog.items_per_batch - 0.3)
+    # With this many requests meeting a busy server, a batcher would have put two together now and then.
+    would_batch = top.batches * min(1.0, top.busy_instances / instances) ** (instances + 1) / 2
+    is_unbatched = would_batch >= 2 and top.requests - top.batches < 0.02 * would_batch
+    return top.items_per_batch if is_unbatched else None

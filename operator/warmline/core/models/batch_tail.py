@@ -1,0 +1,171 @@
+"""Estimates the latency's tail from a batch server's means, for pods that serve no summaries.
+
+A request waits for the running batch to end, then behind any requests that full batches left over, then for its own
+batch. The counters give the mean of each part, so an error in the model changes only the shape of the tail.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from warmline.core.means import Means
+from warmline.core.models.model import Floats
+from warmline.core.tune import P
+
+# The queue that batches leave over is a random walk that stops at zero. These are its mean, in standard deviations of
+# a step, for each amount of spare room in a batch, in the same unit.
+_SPARE_ROOM = np.array([3.5, 3.0, 2.5, 2.0, 1.5, 1.25, 1.0, 0.75, 0.5, 0.3, 0.2, 0.1, 0.03])
+_LOG_LEFT_OVER = np.log([5.8e-5, 3.8e-4, 0.00204, 0.009, 0.0335, 0.0647, 0.126, 0.254, 0.532, 1.156, 1.97, 4.44, 16.1])
+# Chance and the model's own error, as shares of the mean wait. The first is divided by the root of the batches seen.
+_CHANCE_ERROR, _MODEL_ERROR = 0.7, 0.005
+# A wait for the running batch is uniform, so its mean is this many standard deviations. More than that is a set delay.
+_UNIFORM_MEAN_DEVIATIONS = 1.75
+# The constants below were fitted to simulated servers with known tails.
+# A batch inherits at most this share of the last one's extra time, since the limit cuts long runs short.
+_MOST_FEEDBACK = 0.65
+# Waits behind left-over requests are this much longer than the random walk has them, and more so with feedback.
+_OVERFLOW_STRETCH, _FEEDBACK_POWER = 1.15, 0.7
+# The overflow that the batch limit predicts weighs as much as this many measured batches.
+_PRIOR_BATCHES = 60
+_POINTS = 160
+_Z = np.linspace(-6, 6, 241)
+_NORMAL_CDF = np.array([math.erfc(-z / math.sqrt(2)) / 2 for z in _Z])
+_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
+_WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
+
+
+class Batcher(NamedTuple):
+    """What is known of a replica at all loads. Sizes are in items."""
+
+    alpha_s: float = 0.0
+    instances: int = 1
+    # The variance over the mean of the requests that reach a pod: 1 for Poisson arrivals, more for bursts.
+    burstiness: float = 1.0
+    # The batch limit, if it has been declared or reached.
+    max_batch: float | None = None
+
+
+class Queue(NamedTuple):
+    """One replica's steady state at one load."""
+
+    # An instance's time from one batch to the next, with any idle time between them, and the part that it computes.
+    cycle_s: float
+    compute_s: float
+    # The standard deviation of a batch's time: from its size, and from all else, such as the size of its inputs.
+    size_deviation_s: float
+    other_deviation_s: float
+    # The share of a change in one batch's time that the next batch inherits, as more requests gather for it.
+    feedback: float
+    wait_share: float
+    # The mean wait behind left-over requests, over all requests; and over those that have such a wait.
+    overflow_s: float
+    overflow_scale_s: float
+    # The batcher's delay, and time outside the queue and the model.
+    fixed_s: float
+    batch: float
+    # The batch limit that explains the overflow; and the least that chance could have hidden.
+    limit: float
+    least_limit: float
+
+
+def read_queue(means: Means, batcher: Batcher) -> Queue:
+    instances, compute_s, wait_s = batcher.instances, means.mean_compute_s, means.mean_queue_s
+    size = max(1.0, means.items / means.requests)
+    rate, batch, item_s = means.requests / means.duration_s, means.items_per_batch / size, batcher.alpha_s * size
+    delay_s = 0.0
+    if means.busy_instances < 0.8 * instances and means.samples >= 8:
+        delay_s = max(0.0, wait_s - _UNIFORM_MEAN_DEVIATIONS * math.sqrt(means.queue_variance))
+    wait_s -= delay_s
+    feedback = min(_MOST_FEEDBACK, rate * item_s / instances)
+    other_s = math.sqrt(means.compute_spread) * compute_s * (1 - feedback) ** P.get("o", 1.15)
+    burst = max(1.0, min(batcher.burstiness if batcher.burstiness > 1.75 else 1.0, batch))
+    gathered = burst * _gathered(max(1.0, (batch - rate * delay_s) / burst))
+    size_variance = max(batcher.burstiness, 0.3) * gathered * -math.expm1(-gathered / burst) / (1 - feedback**2)
+    # A server charges a batch's time to each request in it, so its mean leans toward the large batches.
+    mean_compute_s = max(compute_s / 2, compute_s - item_s * size_variance / batch)
+    cycle_s = max(mean_compute_s, min(instances * gathered / rate, mean_compute_s + 2 * wait_s))
+    size_s, other_s = item_s * math.sqrt(size_variance), other_s / math.sqrt(1 - feedback**2)
+
+    wait_share = all_busy_share(instances, min(0.999, rate * cycle_s / batch / instances))
+    running_s = (cycle_s + (size_s**2 + other_s**2) / cycle_s) / (instances + 1)
+    overflow_s = max(0.0, wait_s - wait_share * running_s)
+    error_s = wait_s * (_MODEL_ERROR + _CHANCE_ERROR / math.sqrt(means.batches)) + running_s * wait_share / means.batches
+    arrivals = rate * cycle_s
+    step = math.sqrt(max(batcher.burstiness, 0.3) * arrivals + (rate * other_s) ** 2)
+    expected_s = 0.0
+    if batcher.max_batch and batcher.max_batch < 1.5 * size:
+        # The textbook wait of a server that does not batch.
+        utilisation = min(0.9, rate * cycle_s / instances)
+        expected_s = running_s * wait_share * utilisation / (1 - utilisation) * min(1.0, batcher.burstiness)
+    measured_s, trust = overflow_s, means.batches / (means.batches + _PRIOR_BATCHES)
+    overflow_s = trust * measured_s + (1 - trust) * expected_s
+    room, least_room = np.interp(
+        np.log([1e-9 + rate * overflow_s / step, rate * (max(measured_s, overflow_s) + error_s) / step]), _LOG_LEFT_OVER, _SPARE_ROOM
+    ).tolist()
+    limit, least_limit = (max(batch, (arrivals + each * step) / instances) * size for each in (room, least_room))
+    scale_s = _OVERFLOW_STRETCH * step / (2 * room * (1 - feedback) ** _FEEDBACK_POWER) / rate
+    return Queue(
+        cycle_s=cycle_s,
+        compute_s=compute_s,
+        size_deviation_s=size_s,
+        other_deviation_s=other_s,
+        feedback=feedback,
+        wait_share=min(wait_share, wait_s / running_s + 1 - trust),
+        overflow_s=overflow_s,
+        overflow_scale_s=max(overflow_s, scale_s, 1e-9),
+        fixed_s=delay_s + means.overhead_s / means.requests,
+        batch=batch * size,
+        limit=batcher.max_batch or limit,
+        least_limit=least_limit,
+    )
+
+
+def shares_above(queue: Queue, batcher: Batcher, times_s: Floats) -> Floats:
+    """The share of requests that take longer than each of these rising times."""
+    grid_s = np.linspace(0.0, times_s[-1], _POINTS)
+    to_full_s = batcher.alpha_s * max(0.0, queue.limit - queue.batch)
+    deviation_s = math.hypot(queue.size_deviation_s, queue.other_deviation_s)
+    overflow_share = queue.overflow_s / queue.overflow_scale_s
+    # The running batch. A request is likelier to arrive during a long one.
+    sigma = math.sqrt(math.log1p((deviation_s / queue.cycle_s) ** 2))
+    running_s = queue.cycle_s * np.exp(sigma * _NODES + sigma**2 / 2)
+    left = _WEIGHTS @ np.maximum(0.0, 1 - grid_s / running_s[:, None]) ** batcher.instances
+    waits = max(0.0, queue.wait_share - overflow_share) * left
+    # A long wait means a long batch before, and so a large batch of one's own.
+    own_s = math.hypot(queue.size_deviation_s * math.sqrt(1 + queue.feedback), queue.other_deviation_s)
+    full_s = (queue.cycle_s + 2 * queue.other_deviation_s**2 / queue.cycle_s + to_full_s) * 2 / (batcher.instances + 1)
+    scale_s = queue.overflow_scale_s
+    within = np.minimum(grid_s, full_s)
+    behind = 1 - within / full_s + scale_s / full_s * np.exp((within - grid_s) / scale_s) * -np.expm1(-within / scale_s)
+    above = _after_compute((1 - overflow_share), waits, queue.compute_s, own_s, grid_s) + _after_compute(
+        overflow_share, overflow_share * behind, queue.compute_s + to_full_s, queue.other_deviation_s, grid_s
+    )
+    shares: Floats = np.exp(np.interp(times_s - queue.fixed_s, grid_s, np.log(np.clip(above, 1e-9, 1.0))))
+    return shares
+
+
+def _after_compute(share: float, waits: Floats, mean_s: float, deviation_s: float, grid_s: Floats) -> Floats:
+    """Adds a log-normal compute time to the waits of this share of the requests. Both are shares above each time."""
+    sigma = math.sqrt(math.log1p((max(deviation_s, grid_s[1] / 2) / mean_s) ** 2))
+    done = np.interp((np.log((grid_s + grid_s[1] / 2) / mean_s) + sigma**2 / 2) / sigma, _Z, _NORMAL_CDF)
+    ending = done.copy()
+    ending[1:] -= done[:-1]
+    above: Floats = share * (1 - done) + np.convolve(ending, waits)[:_POINTS]
+    return above
+
+
+def _gathered(mean_batch: float) -> float:
+    """The arrivals during one batch. A batch has those, or one that came later: mean = arrivals + exp(-arrivals)."""
+    arrivals = min(mean_batch, math.sqrt(2 * (mean_batch - 1)) + mean_batch - 1)
+    for _ in range(3 if arrivals > 1e-4 else 0):
+        arrivals -= (arrivals + math.exp(-arrivals) - mean_batch) / -math.expm1(-arrivals)
+    return arrivals
+
+
+def all_busy_share(instances: int, busy_share: float) -> float:
+    """Erlang's C formula."""
+    blocked = 1.0
+    for count in range(1, instances + 1):
+        blocked = instances * busy_share * blocked / (count + instances * busy_share * blocked)
+    return blocked / (1 - busy_share * (1 - blocked))

@@ -1,0 +1,53 @@
+"""Reads the queues on each tick, and remembers what takes several ticks to see."""
+
+from dataclasses import dataclass, field, replace
+
+from warmline.api.spec import Spec
+from warmline.core.capacity.learner import Learner
+from warmline.core.demand import Demand
+from warmline.core.models.batch import BatchModel
+from warmline.core.pods.fleet import Fleet
+from warmline.core.queues.cap import QueueCap, read_queue_cap
+from warmline.core.queues.closed_loop import ClosedLoop, find_closed_loop
+from warmline.core.queues.pressure import QueuePressure, find_pressure, find_swamped_pod, longest_wait_s
+from warmline.core.timing import Timing
+
+# Where no count can hold the SLO, a queue is judged against this multiple of the least latency.
+_RELAXED_LATENCY = 3.0
+
+
+@dataclass(frozen=True, slots=True)
+class Queues:
+    cap: QueueCap = field(default_factory=QueueCap)
+    closed_loop: ClosedLoop = field(default_factory=ClosedLoop)
+    # When the cap was first proven.
+    capped_since_s: float | None = None
+    pressure: QueuePressure | None = None
+    swamped_pod: str | None = None
+
+    def reported_cap(self, timing: Timing, now_s: float) -> float | None:
+        """A fixed number of clients looks like a cap, until a scale-up has shown the difference."""
+        since_s = self.capped_since_s
+        is_sure = since_s is not None and now_s - since_s >= timing.lead_s + timing.few_samples_s
+        return self.cap.highest if is_sure else None
+
+
+def read_queues(
+    last: Queues, policy: Spec, fleet: Fleet, demand: Demand | None, learner: Learner, timing: Timing, now_s: float
+) -> Queues:
+    """`fleet` is without its outliers."""
+    capacity, has_tokens = learner.capacity, policy.server.generates_tokens
+    wait_s, instances = longest_wait_s(policy.slo, has_tokens), 1
+    if capacity is not None and isinstance(capacity.model, BatchModel):
+        instances = capacity.model.seen_instances
+        if not capacity.is_attainable:
+            wait_s = max(wait_s, _RELAXED_LATENCY * capacity.slowness * capacity.model.least_latency_s(capacity.shape))
+    closed_loop, cap = find_closed_loop(last.closed_loop, fleet), QueueCap()
+    if not has_tokens and closed_loop.clients is None:
+        cap = read_queue_cap(last.cap, fleet, learner.evidence.template, wait_s, now_s)
+    since_s = (now_s if last.capped_since_s is None else last.capped_since_s) if cap.is_proven else None
+    queues = Queues(cap, closed_loop, since_s, None, find_swamped_pod(fleet, wait_s))
+    if demand is None or not fleet.samples:
+        return queues
+    known = capacity.low_items_per_s if capacity else 0.0
+    return replace(queues, pressure=find_pressure(fleet, demand, wait_s, known, instances, cap.refused_share, timing))

@@ -1,1 +1,0 @@
-"""Sizing for servers that generate tokens."""

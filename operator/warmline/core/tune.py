@@ -1,0 +1,2 @@
+import os
+P = eval(os.environ.get("P", "{}"))
