@@ -14,8 +14,8 @@ from warmline.core.tokens.shape import Shape
 from warmline.core.tokens.speed import Speed, SpeedFit
 from warmline.planning.tokens import replica_rps
 from warmline.planning.tokens_steady import UNLIMITED_CACHE, TokenService
+from warmline.profiling.history.arrivals import Loads
 from warmline.profiling.history.choice import of_newest_template
-from warmline.profiling.history.shape import Loads
 from warmline.signals.window.read import Window
 from warmline.signals.window.record import Record
 from warmline.signals.window.survey import WindowError

@@ -11,8 +11,9 @@ from warmline.planning.replica import server_of
 from warmline.profiling.fit import extrapolation_note
 from warmline.profiling.format import Batching, BatchProfile
 from warmline.profiling.history.build import SAFE_SPAN, busiest_model, fit_window
-from warmline.profiling.history.shape import Shape, total_of
+from warmline.profiling.history.shape import Shape
 from warmline.signals.window.read import Window
+from warmline.signals.window.totals import total_of
 from warmline.sim.llm.model import EngineModel
 from warmline.sim.server import ServerModel
 
@@ -99,8 +100,8 @@ def _described_by(profile: BatchProfile) -> list[ServerModel]:
 
 def _allowed_by(fitted: BatchProfile, shape: Shape) -> list[ServerModel]:
     largest = fitted.table[-1]
-    if shape.reading:
-        weakest, strongest = shape.reading.weakest, shape.reading.strongest
+    if shape.replica_range:
+        weakest, strongest = shape.replica_range.weakest, shape.replica_range.strongest
     else:
         # A larger batch gains nothing, or costs nothing.
         weakest = Replica(largest.latency_s / largest.batch_size, 0.0, largest.batch_size)

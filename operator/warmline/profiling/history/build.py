@@ -8,11 +8,13 @@ from typing import NamedTuple
 from warmline.core.observation import PodLoad
 from warmline.profiling.fit import fit_profile
 from warmline.profiling.format import Batching, BatchProfile, Breakdown, Point
+from warmline.profiling.history.arrivals import Loads
 from warmline.profiling.history.choice import at_usual_speed, of_newest_template
-from warmline.profiling.history.shape import Loads, Shape, has_served, read_shape, total_of
+from warmline.profiling.history.shape import Shape, has_served, read_shape
 from warmline.profiling.history.stages import breakdown_of
 from warmline.signals.window.read import Window
 from warmline.signals.window.survey import WindowError
+from warmline.signals.window.totals import total_of
 from warmline.signals.window.work import Work
 
 _FEWEST_BATCHES_A_POINT = 100

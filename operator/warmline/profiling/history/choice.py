@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from warmline.core.observation import PodLoad
+from warmline.profiling.history.arrivals import Loads
 from warmline.profiling.history.pace import MAX_SLOWDOWN, Pace, against_siblings, compare, measure_pace
-from warmline.profiling.history.shape import Loads, Shape
+from warmline.profiling.history.shape import Shape
 from warmline.servers.server import list_names
 from warmline.wording import format_minute
 

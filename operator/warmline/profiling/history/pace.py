@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from warmline.core.capacity.batch_fit import BatchFit, Line
 from warmline.core.observation import PodLoad
+from warmline.profiling.history.line import Line, fit_line, line_of_unknown_slope
 from warmline.profiling.history.shape import Shape, has_served
 
 FEWEST_SAMPLES, FEWEST_BATCHES = 4, 20
@@ -54,10 +54,9 @@ def measure_pace(loads: Sequence[PodLoad], shape: Shape) -> Pace | None:
     by_load = np.full_like(batches, batches.mean())
     if rates.var() > 0:
         by_load += np.mean((rates - rates.mean()) * batches) / rates.var() * (rates - rates.mean())
-    line = BatchFit().with_points(list(zip(by_load.tolist(), times_s.tolist(), strict=True))).line()
+    line = fit_line(by_load.tolist(), times_s.tolist())
     if line is None:
-        batch, time_s = float(batches.mean()), float(times_s.mean())
-        line = Line(batch, time_s, time_s / batch / 2, 0.0, time_s / batch, float(times_s.std()))
+        line = line_of_unknown_slope(float(batches.mean()), float(times_s.mean()), float(times_s.std()))
     # From one sample to the next, so that a pod that turned slow halfway is not taken for one that varies by chance.
     jitter_s = math.sqrt(np.mean(np.diff(times_s - line.alpha_s * by_load) ** 2) / 2)
     error = min(line.residual_s, _JITTER_ALLOWANCE * jitter_s) / line.compute_s / math.sqrt(len(served) - 3)

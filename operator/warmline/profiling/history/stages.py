@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from warmline.profiling.format import Breakdown, Stages
-from warmline.profiling.history.shape import total_of
+from warmline.signals.window.totals import total_of
 from warmline.signals.window.work import Work
 
 _LONGEST_S = 86_400.0

@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from itertools import combinations, pairwise
 
 from warmline.api.spec import Server
-from warmline.core.capacity.levels import Level, level_of, merge
+from warmline.core.observation import PodLoad
 from warmline.servers import tensorrt_llm, triton
 from warmline.servers.server import Scrape, list_names
 from warmline.servers.types import SERVER_TYPES
 from warmline.signals.window.survey import Survey, TypeName, WindowError
+from warmline.signals.window.totals import Totals, total_of
 
 _MOST_CANDIDATE_STEPS = 12
 # Requests are in flight at the window's ends, so the sums never quite agree.
@@ -41,21 +42,21 @@ def choose_server(
     return Server.model_construct(type=seen.server_type, model=model, steps=tuple(dict.fromkeys(steps)))
 
 
-def _is_ensemble(total: Level) -> bool:
+def _is_ensemble(total: Totals) -> bool:
     # A scrape can fall between a request's being counted and its batch's.
     batches = total.requests if abs(total.batches - total.requests) <= 0.01 * total.requests else total.batches
     return triton.is_like_ensemble(total.requests, batches, total.mean_queue_s)
 
 
-def _total(type_name: TypeName, model: str, scrapes: Mapping[str, Sequence[Scrape]]) -> Level:
+def _total(type_name: TypeName, model: str, scrapes: Mapping[str, Sequence[Scrape]]) -> Totals:
     if type_name == "tensorrt-llm":
-        return Level()
-    server, levels = Server.model_construct(type=type_name, model=model, steps=()), [Level()]
+        return Totals()
+    server = Server.model_construct(type=type_name, model=model, steps=())
+    loads: list[PodLoad | None] = []
     for own in scrapes.values():
         alone = [Scrape(each.at_s, {model: each.models[model]}) for each in own if model in each.models]
-        loads = (SERVER_TYPES[type_name].load_between(server, *pair) for pair in pairwise(alone))
-        levels += (level_of(load, None) for load in loads if load is not None)
-    return merge(levels)
+        loads += (SERVER_TYPES[type_name].load_between(server, *pair) for pair in pairwise(alone))
+    return total_of(filter(None, loads))
 
 
 def _engines(scrapes: Mapping[str, Sequence[Scrape]]) -> list[str]:

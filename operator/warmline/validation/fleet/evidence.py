@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Literal
 
-from warmline.core.capacity.levels import Level
 from warmline.core.observation import Pod, PodLoad, PodStart
 from warmline.kube.cluster import RunningWorkload
 from warmline.profiling.format import Batching, BatchProfile, Stages
 from warmline.profiling.history.build import busiest_model
 from warmline.profiling.history.pace import FEWEST_SAMPLES, Pace, measure_pace
-from warmline.profiling.history.shape import Shape, read_shape, total_of
+from warmline.profiling.history.shape import Shape, read_shape
 from warmline.profiling.history.stages import ensemble_stages, mean_stages
 from warmline.signals.window.read import PodPast, Window
+from warmline.signals.window.totals import Totals, total_of
 
 State = Literal["measured", "stalled", "idle", "new", "unscraped", "not_ready"]
 # Samples reach a remote store some time after their scrape.
@@ -32,7 +32,7 @@ class Member:
     # None if it is not Ready or not scraped.
     past: PodPast | None
     # By model. A pace is missing where the model did too little work.
-    totals: Mapping[str, Level]
+    totals: Mapping[str, Totals]
     paces: Mapping[str, Pace]
     stages: Stages
     step_stages: Mapping[str, Stages]
@@ -44,8 +44,8 @@ class Member:
     def loads(self, model: str) -> list[PodLoad]:
         return self.past.models[model].loads if self.past else []
 
-    def total(self, model: str) -> Level:
-        return self.totals.get(model, Level())
+    def total(self, model: str) -> Totals:
+        return self.totals.get(model, Totals())
 
 
 @dataclass(frozen=True, slots=True)
