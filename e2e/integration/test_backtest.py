@@ -64,6 +64,12 @@ def _altered():
         yield each._replace(times_s=each.times_s[kept], values=each.values[kept])
     for each in _steady("copied"):
         yield from (each._replace(labels={**each.labels, "job": job}) for job in "ab")
+    for each in _steady("errors"):
+        is_failure = each.name == "nv_inference_request_failure"
+        errors = each._replace(
+            labels={**each.labels, "reason": "BACKEND"}, values=50 * (each.times_s - each.times_s[0])
+        )
+        yield errors if is_failure else each
     for each in _steady("fours"):
         yield each._replace(values=4 * each.values) if each.name == "nv_inference_count" else each
     for each in _steady("summaries"):
@@ -288,6 +294,12 @@ def test_summaries_give_the_real_attainment(backtest):
     assert (trust["latency_error"] < 0.05, trust["verdict"]) == (True, "poor")
     assert "unexplained_misses" in trust["caveats"]
     assert (recorded["attainment"], recorded["attainment_is_estimate"]) == (pytest.approx(0.9), False)
+
+
+def test_requests_that_the_model_failed_are_misses_but_no_demand(backtest):
+    failing, sound = backtest("errors"), backtest("copied")
+    assert failing["recorded"]["attainment"] == pytest.approx(30 / 130, abs=0.015)
+    assert failing["replays"][0]["gpu_hours"] == pytest.approx(sound["replays"][0]["gpu_hours"], rel=0.1)
 
 
 def test_failures_and_rollouts_are_said(backtest):

@@ -23,6 +23,15 @@ OLD, NEW = "detector-7d9f8b6c54", "detector-5b6c7d8f94"
 LIVE = f"{NEW}-x2x4z"
 ODD_MODEL = 'a"} or vector(9) #\\.*\N{SNOWMAN}'
 SCRAPE_INTERVALS_S = (1, 15, 60)
+# By namespace: (model, reason, requests a second), beside 40 that succeed.
+FAILURES = {
+    "failing": [("detector", "BACKEND", 100), ("detector", "REJECTED", 0)],
+    "no-reasons": [("detector", None, 100)],
+    "step-fails": [("detector", "OTHER", 200), ("infer", "BACKEND", 100)],
+    "step-fails-once": [("detector", "OTHER", 100), ("infer", "BACKEND", 100)],
+    "step-times-out": [("detector", "OTHER", 30), ("infer", "REJECTED", 10), ("infer", "BACKEND", 5)],
+    "step-no-reasons": [("detector", None, 100), ("infer", None, 100)],
+}
 
 
 def live(name, template="5b6c7d8f94", created_s=NOW_S - 3 * HOUR_S):
@@ -120,6 +129,11 @@ def everything():
         yield served("copies", LIVE, 10, every_s=15, **copy)
         for reason in ("REJECTED", "BACKEND"):
             yield served("copies", LIVE, 1, metric="nv_inference_request_failure", reason=reason, **copy)
+    for namespace, failures in FAILURES.items():
+        yield served(namespace, LIVE, 40)
+        for model, reason, rate in failures:
+            labels = {"model": model} | ({"reason": reason} if reason else {})
+            yield served(namespace, LIVE, rate, metric="nv_inference_request_failure", **labels)
     yield served("gap", LIVE, 10, 6, 4)
     yield served("gap", LIVE, 0, 2, 1, instance="idle")
     yield served("long", f"{OLD}-bcdfg", 10, 14.5 * 24)
@@ -202,8 +216,15 @@ def test_past_cold_starts_are_first_starts_of_its_own_pods(server):
     assert estimate_cold_start(loaded.state.starts, loaded.spec, NOW_S).duration_s == 140
 
 
-def test_copies_count_once_and_failures_count(server):
-    assert Loaded(server, "copies").hours_ago(1) == pytest.approx([12])
+def test_copies_count_once_and_timeouts_count(server):
+    assert Loaded(server, "copies").hours_ago(1) == pytest.approx([11])
+
+
+@pytest.mark.parametrize(("namespace", "demand"), list(zip(FAILURES, (40, 140, 40, 40, 60, 140), strict=True)))
+def test_failures_are_demand_unless_the_model_failed_them(server, namespace, demand):
+    steps = ["infer"] if namespace.startswith("step") else []
+    loaded = Loaded(server, namespace, server={"type": "triton", "model": "detector", "steps": steps})
+    assert loaded.hours_ago(1) == pytest.approx([demand])
 
 
 def test_a_gap_stays_a_gap_to_its_edges_and_idleness_is_zero(server):

@@ -61,15 +61,15 @@ def server(tmp_path_factory):
 @pytest.mark.parametrize(
     ("namespace", "kind", "model", "items_per_s"),
     [
-        # Until live samples size a request, a failure counts as one item.
-        *[(release, "vllm", "chat", 3510 + 1) for release in ("new", "old", "both")],
-        ("new", "vllm", ODD_MODEL, 3510 + 1),
-        ("uncached", "vllm", "chat", 4510 + 1),
-        ("engines", "vllm", "chat", 2 * 3511),
-        ("rejecting", "vllm", "chat", 3510 + 3),
-        ("trt", "tensorrt-llm", "ensemble", 3510 + 2),
+        # Until live samples size a request, a refusal counts as one item. An error of the model is no demand.
+        *[(release, "vllm", "chat", 3510) for release in ("new", "old", "both")],
+        ("new", "vllm", ODD_MODEL, 3510),
+        ("uncached", "vllm", "chat", 4510),
+        ("engines", "vllm", "chat", 2 * 3510),
+        ("rejecting", "vllm", "chat", 3510 + 2),
+        ("trt", "tensorrt-llm", "ensemble", 3510 + 1),
         ("trt", "tensorrt-llm", "tensorrt_llm", 3510),
-        ("trt-old", "tensorrt-llm", "ensemble", 10 + 2),
+        ("trt-old", "tensorrt-llm", "ensemble", 10 + 1),
     ],
 )
 def test_past_demand_is_in_the_items_that_a_tick_counts(server, namespace, kind, model, items_per_s):

@@ -115,6 +115,7 @@ def test_tensorrt_llm_is_read_behind_its_ensemble(url):
     load = observe(url, "trt", "tensorrt-llm", "ensemble")
     tokens = load.tokens
     assert per_s(load, load.requests, load.failures, load.items, *tokens.first_token.within) == [10, 2, 3510, 6]
+    assert per_s(load, load.errors) == [1]
     assert (load.pending, tokens.running, tokens.kv_cache_share, tokens.preemptions) == (1, 7, 0.4, 1)
     assert (load.mean_latency_s, tokens.mean_token_gap_s, *tokens.first_token.bounds_s) == pytest.approx(
         (1.8, 0.03, 0.5)

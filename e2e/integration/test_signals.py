@@ -30,8 +30,13 @@ def lines(age_s):
         for quantile in (0.5, 0.99):
             summary_us = rate * quantile * 1e5 if rate else float("nan")
             yield "nv_inference_request_summary_us", where("gpus") | gpu | {"quantile": str(quantile)}, summary_us
-    for reason in ("REJECTED", "BACKEND"):
+    for reason in ("REJECTED", "CANCELED", "BACKEND"):
         yield "nv_inference_request_failure", where("gpus") | {"version": "1", "reason": reason}, age_s
+    yield from triton_lines(where("failing"), 40, age_s)
+    for reason, rate in (("BACKEND", 100), ("REJECTED", 0), ("CANCELED", 0), ("OTHER", 0)):
+        yield "nv_inference_request_failure", where("failing") | {"version": "1", "reason": reason}, rate * age_s
+    yield from triton_lines(where("no-reasons"), 40, age_s)
+    yield "nv_inference_request_failure", where("no-reasons") | {"version": "1"}, 100 * age_s
     yield from triton_lines(where("shared", cluster="east"), 10, age_s)
     yield from triton_lines(where("shared", cluster=ODD_TEXT), 7, age_s)
     yield from triton_lines({"k8s_ns": "renamed", "k8s_pod": "pod-0", "model": "detector"}, 12, age_s)
@@ -92,8 +97,13 @@ def test_the_lingering_series_of_a_deleted_pod_change_nothing_for_the_pod_that_t
 def test_gpus_and_failure_reasons_add_up_and_an_idle_twin_changes_nothing(url):
     seen = observe(url, "gpus")
     assert rate(seen) == 10
-    assert seen.load.failures / seen.load.duration_s == pytest.approx(2, rel=0.01)
+    assert seen.load.failures / seen.load.duration_s == pytest.approx(3, rel=0.01)
     assert dict(seen.load.latency_quantiles) == pytest.approx({0.5: 0.3, 0.99: 0.594})
+
+
+@pytest.mark.parametrize(("namespace", "demand"), [("failing", 40), ("no-reasons", 140), ("gpus", 12)])
+def test_failures_are_demand_unless_the_model_failed_them(url, namespace, demand):
+    assert observe(url, namespace).load.arrivals_per_s == pytest.approx(demand, rel=0.01)
 
 
 def test_engine_activity_joins_under_either_labelling_and_nonsense_is_unknown(url):

@@ -6,6 +6,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from warmline.api.reasons import Reason
 from warmline.api.spec import Server
 from warmline.servers import triton
+from warmline.servers.scrapes import scrape_of
 from warmline.servers.server import Scrape
 
 RECORDED = Path(__file__).parents[3] / "shared/samples/metrics/triton_2.51_cpu.prom"
@@ -77,6 +78,25 @@ def test_an_ensemble_takes_demand_from_its_entry_and_queueing_from_its_steps():
         0,
     )
     assert (load.mean_latency_s, load.mean_queue_s, load.mean_compute_s) == pytest.approx((0.9, 0.5, 0.3))
+
+
+def failed(**by_reason):
+    labelled = (({"version": "1", "reason": reason}, count) for reason, count in by_reason.items())
+    return scrape_of(triton, 0, [(triton.FAILURE, labels, count) for labels, count in labelled]).models[""]
+
+
+def test_only_the_models_own_errors_are_left_out_of_demand():
+    load = load_of({"detector": counters(400) | failed(BACKEND=1000, REJECTED=10, CANCELED=20, OTHER=40)})
+    assert (load.failures, load.errors, load.arrivals_per_s, load.is_plausible) == (1070, 1000, 47, True)
+
+
+@pytest.mark.parametrize(
+    ("step", "counted", "errors"), [({"BACKEND": 10}, 20, 20), ({"BACKEND": 10}, 10, 10), ({"REJECTED": 10}, 20, 0)]
+)
+def test_an_ensembles_failures_are_errors_only_if_a_step_failed_them(step, counted, errors):
+    models = {"detector": counters(100) | failed(OTHER=counted), "infer": counters(100) | failed(**step)}
+    load = load_of(models, Server(type="triton", model="detector", steps=("infer",)))
+    assert (load.failures, load.errors) == (counted, errors)
 
 
 def test_a_counter_reset_gives_no_sample():

@@ -91,7 +91,7 @@ def test_cached_prompt_tokens_are_not_work(series, computed):
 def test_errors_and_rejections_fail_and_an_abort_does_not():
     ends = {"request_success_total stop": 5, "request_success_total error": 2, "request_success_total abort": 3}
     load = load_of(ends | {"admission_rejections_total": 7})
-    assert (load.requests, load.failures, load.arrivals_per_s) == (8, 9, 1.7)
+    assert (load.requests, load.failures, load.errors, load.arrivals_per_s) == (8, 9, 2, 1.5)
 
 
 def test_engines_add_their_requests_and_the_fullest_cache_counts():

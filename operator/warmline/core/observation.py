@@ -34,6 +34,8 @@ class PodLoad:
     latency_quantiles: tuple[tuple[float, float], ...] = ()
     # Set by a server that generates tokens. `requests` then counts first tokens, and `items` all tokens.
     tokens: TokenLoad | None = None
+    # The part of `failures` that the model failed. The rest were refused, timed out or cancelled, and are demand.
+    errors: float = 0.0
 
     @property
     def duration_s(self) -> float:
@@ -41,7 +43,7 @@ class PodLoad:
 
     @property
     def arrivals_per_s(self) -> float:
-        return max(0.0, self.requests + self.failures + self.pending_growth) / self.duration_s
+        return max(0.0, self.requests + self.failures - self.errors + self.pending_growth) / self.duration_s
 
     @property
     def waiting(self) -> float:
@@ -80,6 +82,7 @@ class PodLoad:
         values = (*counts, self.mean_latency_s, self.mean_queue_s, self.mean_compute_s, abs(self.pending_growth))
         # A NaN anywhere makes the sum fail its test.
         is_in_range = sum(values) < 1e12 and min(values) >= 0 and abs(self.end_s) < 1e12
+        is_in_range = is_in_range and 0 <= self.errors <= self.failures
         has_whole_requests = self.requests == 0 or self.items < 1e9 * self.requests
         return 1e-3 <= self.end_s - self.start_s <= _LONGEST_SAMPLE_S and is_in_range and has_whole_requests
 

@@ -40,10 +40,12 @@ def query(scope: Scope) -> str:
     # The inner max drops copies, from an HA pair or a second scrape job.
     distinct = f"max by(__name__,{pod},model,{parts},version,gpu_uuid,reason)({series} {ours})"
     summaries = f"max by(__name__,{pod},model,quantile)({scope.select(triton.SUMMARY_US)} > 0 {ours})"
-    return f"sum by(__name__,{pod},model,{parts})({distinct}) or {summaries}"
+    return f"{triton.sum_with_errors_apart(f'__name__,{pod},model,{parts}', distinct)} or {summaries}"
 
 
 def file_under(metric: str, labels: Labels) -> tuple[str, tuple[str, str]]:
+    if metric == triton.FAILURE and labels.get("reason") == triton.ERROR_REASON:
+        return labels.get("model", ""), (metric, triton.ERROR_REASON)
     part = next((labels[label] for label in _PART_LABELS if label in labels), "")
     return labels.get("model", ""), (metric, part)
 
@@ -105,6 +107,7 @@ def load_between(server: Server, before: Scrape, after: Scrape) -> PodLoad | Non
         requests=requests,
         items=requests if prompt is None or output is None else requests * (prompt + output),
         failures=entry.growth(triton.FAILURE),
+        errors=entry.growth(triton.FAILURE, triton.ERROR_REASON),
         mean_latency_s=latency_s,
         mean_queue_s=queue_s,
         mean_compute_s=latency_s - queue_s,

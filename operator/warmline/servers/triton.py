@@ -1,16 +1,23 @@
 """Triton's metrics as a pod's load."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from warmline.api.reasons import Reason
 from warmline.api.spec import Server
 from warmline.core.observation import Doubt, PodLoad
-from warmline.prometheus.promql import Scope
+from warmline.prometheus.promql import Scope, any_of
 from warmline.servers.server import Labels, Scrape, Values, find_unknown_model, of_newest_scrape
 
 SUCCESS = "nv_inference_request_success"
 FAILURE = "nv_inference_request_failure"
+# The one reason of a failure that more replicas cannot cure. REJECTED is a queue timeout, and CANCELED a client that
+# left. OTHER is what an ensemble reports for any failure of a step, including a timeout or a full queue.
+ERROR_REASON = "BACKEND"
+# The key under which failures with that reason are filed. The others stay under FAILURE.
+ERRORS = f"{FAILURE}:{ERROR_REASON}"
+# An ensemble can count one failed step twice.
+_ENSEMBLE_FAILURES_PER_ERROR = 2
 ITEMS = "nv_inference_count"
 BATCHES = "nv_inference_exec_count"
 _CACHE_HITS = "nv_cache_num_hits_per_model"
@@ -22,7 +29,7 @@ _COUNTERS = (SUCCESS, FAILURE, ITEMS, BATCHES, _CACHE_HITS, REQUEST_US, QUEUE_US
 _NEEDED = (ITEMS, BATCHES, REQUEST_US, QUEUE_US, COMPUTE_US[1])
 PENDING = "nv_inference_pending_request_count"
 SUMMARY_US = "nv_inference_request_summary_us"
-_NO_GROWTH = dict.fromkeys((*_COUNTERS, PENDING), 0.0)
+_NO_GROWTH = dict.fromkeys((*_COUNTERS, ERRORS, PENDING), 0.0)
 # Handing a request to an idle instance takes longer than this.
 _LEAST_REAL_QUEUE_S = 10e-6
 
@@ -33,13 +40,34 @@ METRICS = frozenset((*_COUNTERS, PENDING, SUMMARY_US))
 def query(scope: Scope) -> str:
     pod = f"__name__,{scope.namespace_label},{scope.pod_label},model"
     newest = of_newest_scrape(scope, HEARTBEAT_METRIC, "model")
-    # The inner max drops copies, from an HA pair or a second scrape job. The sum then joins GPUs and failure reasons.
+    # The inner max drops copies, from an HA pair or a second scrape job. The sum then joins GPUs.
     distinct = f"max by({pod},version,gpu_uuid,reason)({scope.select(*_COUNTERS, PENDING)} {newest})"
     # The comparison drops the NaN of an idle summary.
-    return f"sum by({pod},version)({distinct}) or max by({pod},quantile)({scope.select(SUMMARY_US)} > 0 {newest})"
+    summaries = f"max by({pod},quantile)({scope.select(SUMMARY_US)} > 0 {newest})"
+    return f"{sum_with_errors_apart(f'{pod},version', distinct)} or {summaries}"
+
+
+def sum_with_errors_apart(labels: str, series: str) -> str:
+    """Sums by `labels`. Failures come out as two series, not four: one with ERROR_REASON, and one with no reason."""
+    marked = f'label_replace({series},"error","$1","reason","({ERROR_REASON})")'
+    return f'label_replace(sum by({labels},error)({marked}),"reason","$1","error","(.+)")'
+
+
+def errors_query(server: Server, failures: Callable[[str, str], str]) -> str:
+    """`PodLoad.errors` for a fleet. `failures` sums the rate of FAILURE, for patterns of the model and the reason."""
+    own = any_of([server.model])
+    if not server.steps:
+        return f"({failures(own, ERROR_REASON)} or vector(0))"
+    of_steps, counted = (
+        f"{_ENSEMBLE_FAILURES_PER_ERROR} * {failures(any_of(server.steps), ERROR_REASON)}",
+        failures(own, ".*"),
+    )
+    return f"(({of_steps} < {counted}) or ({counted} and {of_steps}) or vector(0))"
 
 
 def file_under(metric: str, labels: Labels) -> tuple[str, tuple[str, str]]:
+    if metric == FAILURE and labels.get("reason") == ERROR_REASON:
+        metric = ERRORS
     return labels.get("model", ""), (metric, labels.get("quantile") or labels.get("version", ""))
 
 
@@ -92,6 +120,8 @@ def load_between(server: Server, before: Scrape, after: Scrape) -> PodLoad | Non
         return None
     entry = busiest = work[server.model]
     pending, pending_growth = entry.pending, entry.growth[PENDING]
+    errors = entry.growth[ERRORS]
+    failures = entry.growth[FAILURE] + errors
     if server.steps:
         # An ensemble's own queue stays empty. Its steps wait, and the one that has been busiest sets its capacity.
         steps = [work[step] for step in server.steps]
@@ -99,12 +129,14 @@ def load_between(server: Server, before: Scrape, after: Scrape) -> PodLoad | Non
         counts = [_in_requests(entry, step, step.pending) for step in steps if step.pending is not None]
         pending = sum(counts) if counts else None
         pending_growth = sum(_in_requests(entry, step, step.growth[PENDING]) for step in steps)
+        errors = min(failures, _ENSEMBLE_FAILURES_PER_ERROR * sum(step.growth[ERRORS] for step in steps))
     return PodLoad(
         start_s=before.at_s,
         end_s=after.at_s,
         requests=entry.computed,
         items=entry.growth[ITEMS],
-        failures=entry.growth[FAILURE],
+        failures=failures,
+        errors=errors,
         batches=busiest.growth[BATCHES],
         mean_latency_s=entry.mean_s(REQUEST_US),
         mean_queue_s=busiest.mean_s(QUEUE_US),

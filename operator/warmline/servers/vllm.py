@@ -107,6 +107,7 @@ def load_between(server: Server, before: Scrape, after: Scrape) -> PodLoad | Non
         requests=max(0.0, first_tokens - errors),
         items=prompt_tokens + output_tokens,
         failures=errors + seen.growth(REJECTIONS),
+        errors=errors,
         mean_latency_s=latency_s,
         mean_queue_s=queue_s,
         mean_compute_s=latency_s - queue_s,

@@ -2,7 +2,7 @@
 
 from warmline.api.spec import Server
 from warmline.servers.tensorrt_llm import OUTPUT_LENGTH, PROMPT_LENGTH, REQUESTS
-from warmline.servers.triton import FAILURE, SUCCESS
+from warmline.servers.triton import ERROR_REASON, FAILURE, SUCCESS
 from warmline.signals.history.scope import NarrowScope
 
 
@@ -31,4 +31,5 @@ def demand_query(scope: NarrowScope, server: Server, window_s: int, items_per_re
     own = f"({engines(called)} or on({pod}) ({engines(scope)} and on({pod}) {called.select(SUCCESS)}))"
     tokens = f"{rate(f'{PROMPT_LENGTH}_sum')} + {rate(f'{OUTPUT_LENGTH}_sum')}"
     work = f"sum(({tokens} or {items_per_request:.3f} * {rate(SUCCESS)}) and on({pod},model) {own})"
-    return f"{work} + ({items_per_request:.3f} * sum({rate(FAILURE, called)}) or vector(0))"
+    refused = rate(FAILURE, called.where("reason", "!=", ERROR_REASON))
+    return f"{work} + ({items_per_request:.3f} * sum({refused}) or vector(0))"

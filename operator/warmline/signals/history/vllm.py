@@ -24,6 +24,5 @@ def demand_query(scope: NarrowScope, server: Server, window_s: int, items_per_re
     # Each pod takes the first that its release has. The comparison drops the NaN of a cache that nobody asked.
     cached = [f"{prompt} * ({rate(hits)} / {rate(queries)} >= 0)" for hits, queries in vllm.PREFIX_CACHES]
     computed = f"clamp_min({prompt} - ({' or '.join([rate(vllm.CACHED_TOKENS), *cached])}), 0) or {prompt}"
-    failures = (rate(vllm.FINISHED, own.where("finished_reason", "=", "error")), rate(vllm.REJECTIONS))
-    failed = " + ".join(f"(sum({each}) or vector(0))" for each in failures)
-    return f"sum(({computed}) + {rate(vllm.OUTPUT_TOKENS)}) + {items_per_request:.3f} * ({failed})"
+    refused = f"sum({rate(vllm.REJECTIONS)}) or vector(0)"
+    return f"sum(({computed}) + {rate(vllm.OUTPUT_TOKENS)}) + {items_per_request:.3f} * ({refused})"

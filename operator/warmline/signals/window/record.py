@@ -13,6 +13,7 @@ from warmline.api.spec import ScaleTargetRef, Server, Slo
 from warmline.servers import triton, vllm
 from warmline.signals.history.kube_state import replicas_query
 from warmline.signals.history.scope import NarrowScope
+from warmline.signals.history.triton import errors_per_s
 from warmline.signals.prometheus import Prometheus, PrometheusError
 from warmline.signals.window.read import Window
 from warmline.signals.window.survey import WindowError
@@ -34,7 +35,7 @@ class Record:
     scrape_interval_s: float
     # False in a gap, where demand and pods hold their last known values.
     is_known: NDArray[np.bool_]
-    # Those that arrived: the ones that ended, and the growth of the queues.
+    # Demand: those that ended, but for the model's own errors, and the growth of the queues.
     requests_per_s: Floats
     # Served or failed.
     ended_per_s: Floats
@@ -156,6 +157,7 @@ def _triton_parts(scope: NarrowScope, server: Server, range_s: int) -> dict[str,
         "served": f"sum({served})",
         "serving": f"count({served})",
         "failed": f"sum({by_pod(triton.FAILURE)})",
+        "errors": errors_per_s(scope, server, range_s),
         "queued": f"sum({by_pod(triton.PENDING, function='delta')}) / {range_s}",
         "latency_s": f"sum({by_pod(triton.REQUEST_US)}) / sum({served}) / 1e6",
         "queue_s": f"({queue_us}) / sum({served}) / 1e6",
@@ -191,7 +193,7 @@ def record_of(found: defaultdict[str, Floats], start_s: int, step_s: int, scrape
         step_s,
         scrape_s,
         is_known[kept],
-        requests_per_s=np.maximum(0, ended + held("queued")),
+        requests_per_s=np.maximum(0, ended - held("errors") + held("queued")),
         ended_per_s=ended,
         failures_per_s=held("failed"),
         mean_latency_s=np.where(is_timed, found["latency_s"], np.nan)[kept],

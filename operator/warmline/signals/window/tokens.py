@@ -64,6 +64,7 @@ class TokenQueries:
             # A request that ends in an error is among the first tokens.
             "served": f"{self._sum(f'{vllm.FIRST_TOKEN}_count')} - {errors}",
             "failed": f"{errors} + ({self._sum(vllm.REJECTIONS)} or vector(0))",
+            "errors": errors,
             "serving": f"count(count by({pod})(rate({scope.select(vllm.OUTPUT_TOKENS)}[{self._range_s}s])))",
             "queued": f"{self._sum(vllm.WAITING, function='delta')} / {self._range_s}",
             "resets": f"count(max by({pod})(resets({scope.select(vllm.OUTPUT_TOKENS)}[{self._range_s}s])) > 0)",

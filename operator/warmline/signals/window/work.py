@@ -15,7 +15,7 @@ from warmline.signals.window.survey import TypeName
 # A model's first requests are slow, while kernels are compiled and memory is claimed.
 _WARM_AFTER_REQUESTS = 5
 _FINISHED = (triton.SUCCESS, vllm.FINISHED)
-_FAILURES = (triton.FAILURE, vllm.FINISHED)
+_FAILURES = (triton.FAILURE, triton.ERRORS, vllm.FINISHED)
 
 
 class Work(NamedTuple):

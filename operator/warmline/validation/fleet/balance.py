@@ -30,7 +30,9 @@ def measure_shares(evidence: Evidence) -> dict[str, Share]:
     counts = np.full((len(loads), len(times_s)), np.nan)
     for row, own in zip(counts, loads.values(), strict=True):
         for load in own:
-            row[(times_s >= load.start_s) & (times_s < load.end_s)] = load.arrivals_per_s * step_s
+            # A request that the model failed was still sent to this pod.
+            sent_per_s = load.arrivals_per_s + load.errors / load.duration_s
+            row[(times_s >= load.start_s) & (times_s < load.end_s)] = sent_per_s * step_s
     pods = np.isfinite(counts).sum(axis=0)
     even = np.nansum(counts, axis=0) / np.maximum(pods, 1)
     burstiness = max(1.0, min(shape.burstiness for shape in evidence.shapes.values()))
