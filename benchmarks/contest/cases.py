@@ -23,8 +23,8 @@ SLO = "1.6s"
 COLD_STARTS_S = (120, 600)
 
 
-def policy(latency: str = SLO) -> Spec:
-    """The five-line policy, the same for every case."""
+def policy(latency: str = SLO, **fields: object) -> Spec:
+    """The five-line policy, the same for every case. `fields` are added to it, named as in a manifest."""
     return Spec.model_validate(
         {
             "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "detector"},
@@ -33,6 +33,7 @@ def policy(latency: str = SLO) -> Spec:
             "minWarmReplicas": 1,
             "maxReplicas": 100,
         }
+        | fields
     )
 
 

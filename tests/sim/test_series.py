@@ -8,7 +8,8 @@ import pytest
 from benchmarks.contest.cases import policy
 from tests.sim.test_fleet import SERVER, fleet_of, poisson
 from warmline.api.reasons import Reason
-from warmline.sim.server import ClusterModel, ServerModel
+from warmline.sim.series import TritonSeries
+from warmline.sim.server import Clients, ClusterModel, ServerModel, SpeedChange
 from warmline.sim.trace import RequestTrace
 from warmline.sim.warmline_contestant import Warmline
 
@@ -51,3 +52,27 @@ def test_a_summary_gives_the_quantiles_of_the_latencies():
     latencies_s = np.repeat(fleet.bin_middles_s, fleet.latencies)
     for quantile, time_s in load.latency_quantiles:
         assert time_s == pytest.approx(np.quantile(latencies_s, quantile), rel=0.03)
+
+
+def test_a_summary_has_the_quantiles_that_were_chosen():
+    fleet = fleet_of(poisson(14, 45), replace(SERVER, summaries=True, summary_quantiles=(0.5, 0.9)), IN_STEP)
+    assert list(dict(observed(fleet, (1, 59))[-1].pods[0].load.latency_quantiles)) == [0.5, 0.9]
+
+
+def test_each_kind_of_failure_has_tritons_reason():
+    # The pod serves one a second. At 3 s the client of the fourth has left, and the fifth has waited too long.
+    arrivals = RequestTrace(np.array([0, 0, 0, 0, 0.6, 20]))
+    clients = Clients(timeout_s=2.5, invalid_per_request=2.5)
+    fleet = fleet_of(arrivals, ServerModel(0.0, 1.0, 1, timeout_s=2.2), IN_STEP, clients=clients)
+    fleet.advance(16)
+    [(_, samples)] = TritonSeries(policy().server, fleet).read(fleet.scrapes[:1, 1])
+    failures = {labels["reason"]: count for name, labels, count in samples if name == "nv_inference_request_failure"}
+    assert failures == {"REJECTED": 1, "CANCELED": 1, "BACKEND": 12}
+    assert fleet.scored() == (5, 4)
+
+
+def test_a_rollout_shows_as_a_second_template_and_more_pods_than_replicas():
+    fleet = fleet_of(poisson(14, 45), replicas=2, changes=[SpeedChange(10, 2, is_rollout=True)])
+    [seen] = observed(fleet, [15])
+    assert seen.replicas == 2
+    assert [pod.template for pod in seen.pods] == ["template-0", "template-0", "template-1"]

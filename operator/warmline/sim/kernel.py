@@ -1,6 +1,7 @@
 """The compiled inner loop: arrivals, queues, batches and scrapes. `fleet.py` owns the arrays that it works on.
 
-Pods do not affect each other between ticks, so each is brought up to date only when a request reaches it.
+`advance` brings a pod up to date only when a request reaches it, which is quick. Where the balancer or the clients
+react to what the pods do, `advance_in_order` takes the events of all pods in the order of their times.
 """
 
 import math
@@ -13,21 +14,24 @@ from warmline.sim.jit import Function, compiled
 from warmline.sim.layout import (
     BATCHES,
     BUSY_S,
+    CANCELLATIONS,
     COMPUTE_S,
     DROPS_EARLY,
     DROPS_LATE,
     DROPS_NEVER,
     FAILURES,
     FIRST_QUANTILE,
+    INVALID,
     LATENCY_BINS,
     LATENCY_S,
+    LEAST_REQUESTS,
     LINEAR_BINS,
     OFFERED,
     PENDING,
     QUEUE_S,
     REQUESTS,
+    ROUND_ROBIN,
     SUMMARY_PARTS,
-    SUMMARY_QUANTILES,
     SUMMARY_WINDOW_S,
     TIME_S,
     Arrays,
@@ -35,6 +39,9 @@ from warmline.sim.layout import (
 
 Array = Any
 Record = Any
+
+# A closed-loop client whose request was refused waits this long, so that time passes while no pod is Ready.
+_RETRY_S = 1.0
 
 
 def _part(function: Function) -> Function:
@@ -84,7 +91,7 @@ def advance(
     `routes` has a random share for each arrival that finds a Ready pod. Numba takes a plain tuple faster than `Arrays`.
     """
     fleet, arrays = shared[0], Arrays(*plain_arrays)
-    pods, queues = arrays.pods, arrays.queues
+    pods = arrays.pods
     ready = routed = 0
     for at_s in arrivals_s:
         while ready < routable and pods[order[ready]].ready_s <= at_s:
@@ -93,32 +100,152 @@ def advance(
         if ready == 0:
             _lose(fleet, at_s, burst)
             continue
-        slot = order[int(routes[routed] * ready)]
+        slot = order[_next_turn(fleet, routes[routed], ready)]
         routed += 1
-        pod = pods[slot]
-        if pod.next_event_s <= at_s:
+        if pods[slot].next_event_s <= at_s:
             _catch_up(slot, at_s, fleet, arrays)
-        pod.offered += burst
         for _ in range(burst):
-            if pod.tail - pod.head >= fleet.max_queue_size:
-                _log_refusal(fleet, arrays.ends_s)
-                _lose(fleet, at_s, 1)
-                continue
-            queues[slot, pod.tail] = at_s
-            pod.tail += 1
-            fleet.admitted += 1
-            fleet.admitted_times_s += at_s - fleet.step_start_s
-            if pod.tail - pod.head <= fleet.least_preferred:
-                _plan(pod, fleet, queues, slot)
+            _admit(fleet, arrays, slot, at_s, at_s)
+    _end_step(fleet, arrays, order, end_s)
+
+
+@_entry
+def advance_in_order(
+    sends_s: Array,
+    count: int,
+    routes: Array,
+    end_s: float,
+    order: Array,
+    routable: int,
+    shared: Array,
+    plain_arrays: tuple[Array, ...],
+) -> tuple[int, int]:
+    """As `advance`. `sends_s` is a ring that starts with the sorted times of `count` requests that no pod has yet.
+
+    A closed-loop client adds to it after each answer. Returns the start and the end of what is left in it.
+    """
+    fleet, arrays = shared[0], Arrays(*plain_arrays)
+    now_s, ready, first, last = fleet.step_start_s, 0, 0, count
+    while now_s <= end_s:
+        while ready < routable and arrays.pods[order[ready]].ready_s <= now_s:
+            ready += 1
+        left, refused = fleet.left, fleet.refused
+        event_s, event_slot = _next_pod_event(arrays, order)
+        sent_s = sends_s[first % len(sends_s)] if first < last else math.inf
+        is_expired = sent_s + fleet.gateway_timeout_s <= now_s
+        slot = -1
+        if sent_s <= now_s < event_s and not is_expired:
+            slot = _choose_pod(fleet, arrays.pods, order, ready, routes[first % len(routes)])
+
+        if event_s <= now_s:
+            _catch_up(event_slot, now_s, fleet, arrays)
+            _complete(arrays.pods[event_slot], fleet, arrays, event_slot, now_s)
+        elif slot >= 0:
+            first += 1
+            if arrays.pods[slot].tail == arrays.queues.shape[1]:
+                _compact(arrays, slot)
+            _admit(fleet, arrays, slot, now_s, sent_s)
+        elif is_expired or (sent_s <= now_s and fleet.max_in_flight == 0):
+            first += 1
+            _lose(fleet, sent_s, 1)
+        else:
+            ready_s = arrays.pods[order[ready]].ready_s if ready < routable else math.inf
+            now_s = min(event_s, ready_s, sent_s if sent_s > now_s else sent_s + fleet.gateway_timeout_s)
+
+        if fleet.is_closed_loop:
+            next_s = now_s + fleet.think_s + _RETRY_S * (fleet.refused > refused)
+            last = _send_again(fleet, sends_s, first, last, next_s, fleet.left - left + fleet.refused - refused)
+    _end_step(fleet, arrays, order, end_s)
+    return first, last
+
+
+@_part
+def _send_again(fleet: Record, sends_s: Array, first: int, last: int, at_s: float, clients: int) -> int:
+    """Adds these clients' next requests to the ring, which stays sorted. Returns its new end."""
+    if first < last:
+        at_s = max(at_s, sends_s[(last - 1) % len(sends_s)])
+    if at_s >= fleet.last_send_s:
+        return last
+    for index in range(last, last + clients):
+        sends_s[index % len(sends_s)] = at_s
+    return last + clients
+
+
+@_part
+def _next_pod_event(arrays: Arrays, order: Array) -> tuple[float, int]:
+    """The time of the next dispatch, scrape or end of a batch, and its pod."""
+    first_s, first_slot = math.inf, -1
+    for slot in order:
+        event_s = arrays.pods[slot].next_event_s
+        for instance in range(arrays.running.shape[1]):
+            if arrays.running[slot, instance].size > 0:
+                event_s = min(event_s, arrays.running[slot, instance].end_s)
+        if event_s < first_s:
+            first_s, first_slot = event_s, slot
+    return first_s, first_slot
+
+
+@_part
+def _next_turn(fleet: Record, route: float, ready: int) -> int:
+    """A place among the Ready pods."""
+    if fleet.balancing != ROUND_ROBIN:
+        return int(route * ready)
+    fleet.turns += 1
+    return int(fleet.turns % ready)
+
+
+@_part
+def _choose_pod(fleet: Record, pods: Array, order: Array, ready: int, route: float) -> int:
+    """Its slot, or -1 if no Ready pod has room."""
+    chosen, least = -1, fleet.max_in_flight if fleet.max_in_flight > 0 else 2**62
+    start = _next_turn(fleet, route, ready) if ready > 0 else 0
+    for place in range(start, start + ready):
+        slot = order[place if place < ready else place - ready]
+        inside = pods[slot].tail - pods[slot].head + pods[slot].in_flight
+        if inside < least:
+            chosen, least = slot, inside
+            if fleet.balancing != LEAST_REQUESTS:
+                break
+    return chosen
+
+
+@_part
+def _admit(fleet: Record, arrays: Arrays, slot: int, now_s: float, sent_s: float) -> None:
+    pod = arrays.pods[slot]
+    pod.offered += 1
+    if pod.tail - pod.head >= fleet.max_queue_size:
+        _log_refusal(fleet, arrays.ends_s)
+        _lose(fleet, sent_s, 1)
+        return
+    arrays.queues[slot, pod.tail] = now_s
+    if fleet.max_in_flight > 0:
+        arrays.sent[slot, pod.tail] = sent_s
+        fleet.total_latency_s += now_s - sent_s
+    pod.tail += 1
+    fleet.admitted += 1
+    fleet.admitted_times_s += now_s - fleet.step_start_s
+    if pod.tail - pod.head <= fleet.least_preferred:
+        _plan(pod, fleet, arrays.queues, slot)
+
+
+@_part
+def _end_step(fleet: Record, arrays: Arrays, order: Array, end_s: float) -> None:
     for slot in order:
         _catch_up(slot, end_s, fleet, arrays)
-        pod = pods[slot]
-        _complete(pod, fleet, arrays, slot, end_s)
-        waiting = pod.tail - pod.head
-        for index in range(waiting):
-            queues[slot, index] = queues[slot, pod.head + index]
-        pod.head, pod.tail = 0, waiting
-        fleet.longest_queue = max(fleet.longest_queue, waiting)
+        _complete(arrays.pods[slot], fleet, arrays, slot, end_s)
+        _compact(arrays, slot)
+        fleet.longest_queue = max(fleet.longest_queue, arrays.pods[slot].tail)
+
+
+@_part
+def _compact(arrays: Arrays, slot: int) -> None:
+    """Moves the waiting requests to the start of their row."""
+    pod = arrays.pods[slot]
+    waiting = pod.tail - pod.head
+    for index in range(waiting):
+        arrays.queues[slot, index] = arrays.queues[slot, pod.head + index]
+        arrays.sent[slot, index] = arrays.sent[slot, pod.head + index]
+    pod.head, pod.tail = 0, waiting
 
 
 @_part
@@ -184,6 +311,8 @@ def _scrape(pod: Record, fleet: Record, arrays: Arrays, slot: int) -> None:
     scrapes[slot, row, TIME_S] = pod.scrape_s
     scrapes[slot, row, REQUESTS] = pod.requests
     scrapes[slot, row, FAILURES] = pod.failures
+    scrapes[slot, row, CANCELLATIONS] = pod.cancellations
+    scrapes[slot, row, INVALID] = int(pod.offered * fleet.invalid_per_request)
     scrapes[slot, row, BATCHES] = pod.batches
     scrapes[slot, row, LATENCY_S] = pod.queue_s + pod.compute_s
     scrapes[slot, row, QUEUE_S] = pod.queue_s
@@ -204,9 +333,8 @@ def _dispatch(pod: Record, fleet: Record, arrays: Arrays, slot: int) -> None:
     stretch = 1.0
     for instance in range(running.shape[1]):
         stretch += fleet.concurrent_slowdown * (running[slot, instance].size > 0)
-    while pod.head < pod.tail and _is_given_up(pod, fleet, sizes, now_s - queues[slot, pod.head], stretch):
-        _time_out(pod, fleet, queues[slot, pod.head], now_s)
-        _log_ends(fleet, ends_s, 1, math.inf)
+    stretch *= pod.time_factor * (fleet.new_pod_time_factor if now_s < pod.new_until_s else 1.0)
+    _remove_expired(pod, fleet, arrays, slot, stretch)
     if pod.head == pod.tail:
         return
     size = min(pod.tail - pod.head, len(sizes) - 1)
@@ -217,24 +345,26 @@ def _dispatch(pod: Record, fleet: Record, arrays: Arrays, slot: int) -> None:
     while fleet.drops == DROPS_LATE and size > 1 and sizes[size].took_s * stretch > left_s:
         size -= 1
     took_s = sizes[size].took_s * stretch * _next_stretch(fleet, arrays.stretches)
+    took_s *= _next_input_factor(fleet, arrays.inputs, size)
     _log_ends(fleet, ends_s, size, now_s + took_s)
 
     free = 0
-    while running[slot, free].size > 0:
+    while running[slot, free].size > 0 or running[slot, free].free_s > now_s:
         free += 1
     queue_s, misses, scored, scored_misses = 0.0, 0, 0, 0
     for index in range(pod.head, pod.head + size):
-        arrived_s = queues[slot, index]
+        arrived_s, sent_s = queues[slot, index], arrays.sent[slot, index]
         queue_s += now_s - arrived_s
-        latency_s = now_s - arrived_s + took_s
-        is_miss, is_scored = latency_s > fleet.slo_s, arrived_s >= fleet.scored_from_s
+        latency_s = now_s - sent_s + took_s
+        is_miss, is_scored = latency_s > fleet.miss_s, sent_s >= fleet.scored_from_s
         misses += is_miss
         scored += is_scored
         scored_misses += is_miss & is_scored
-        latency_bin = _latency_bin(latency_s * fleet.bins_per_s)
-        arrays.latencies[latency_bin] += 1
+        arrays.latencies[_latency_bin(latency_s * fleet.bins_per_s)] += 1
         if arrays.summaries.shape[2] > 0:
-            arrays.running_bins[slot, free, index - pod.head] = latency_bin
+            # The server does not know of the time in a gateway.
+            at_server_s = now_s - arrived_s + took_s
+            arrays.running_bins[slot, free, index - pod.head] = _latency_bin(at_server_s * fleet.bins_per_s)
     fleet.misses += misses
     fleet.scored += scored
     fleet.scored_misses += scored_misses
@@ -243,10 +373,27 @@ def _dispatch(pod: Record, fleet: Record, arrays: Arrays, slot: int) -> None:
 
     batch = running[slot, free]
     batch.size, batch.end_s, batch.took_s, batch.queue_s = size, now_s + took_s, took_s, queue_s
+    batch.free_s = batch.end_s + fleet.gap_s
     pod.free_s = math.inf
     for instance in range(running.shape[1]):
-        pod.free_s = min(pod.free_s, max(now_s, running[slot, instance].end_s))
+        pod.free_s = min(pod.free_s, max(now_s, running[slot, instance].free_s))
     pod.last_end_s = max(pod.last_end_s, now_s + took_s)
+
+
+@_part
+def _remove_expired(pod: Record, fleet: Record, arrays: Arrays, slot: int, stretch: float) -> None:
+    """As in Triton, a request stays in the queue until a batch would take it."""
+    now_s = pod.dispatch_s
+    while pod.head < pod.tail:
+        arrived_s, sent_s = arrays.queues[slot, pod.head], arrays.sent[slot, pod.head]
+        if now_s - sent_s >= fleet.client_timeout_s:
+            pod.cancellations += 1
+        elif _is_given_up(pod, fleet, arrays.sizes, now_s - arrived_s, stretch):
+            pod.failures += 1
+        else:
+            return
+        _time_out(pod, fleet, arrived_s, sent_s, now_s)
+        _log_ends(fleet, arrays.ends_s, 1, math.inf)
 
 
 @_part
@@ -265,7 +412,21 @@ def _next_stretch(fleet: Record, stretches: Array) -> Any:
     if len(stretches) == 0:
         return 1.0
     fleet.stretches_used += 1
-    return stretches[fleet.stretches_used - 1]
+    # Closed-loop clients can send more than was drawn for.
+    return stretches[(fleet.stretches_used - 1) % len(stretches)]
+
+
+@_part
+def _next_input_factor(fleet: Record, inputs: Array, size: int) -> Any:
+    """Nothing depends on an input's size before its batch starts, so it is drawn then."""
+    if len(inputs) == 0:
+        return 1.0
+    largest = total = 0.0
+    for index in range(fleet.inputs_used, fleet.inputs_used + size):
+        input_size = inputs[index % len(inputs)]
+        largest, total = max(largest, input_size), total + input_size
+    fleet.inputs_used += size
+    return largest if fleet.pads_inputs else total / size
 
 
 @_part
@@ -285,15 +446,14 @@ def _log_ends(fleet: Record, ends_s: Array, count: int, end_s: float) -> None:
 
 
 @_part
-def _time_out(pod: Record, fleet: Record, arrived_s: float, now_s: float) -> None:
+def _time_out(pod: Record, fleet: Record, arrived_s: float, sent_s: float, now_s: float) -> None:
     pod.head += 1
-    pod.failures += 1
     fleet.timed_out += 1
     fleet.misses += 1
     fleet.left += 1
     fleet.left_times_s += now_s - fleet.step_start_s
     fleet.total_latency_s += now_s - arrived_s
-    if arrived_s >= fleet.scored_from_s:
+    if sent_s >= fleet.scored_from_s:
         fleet.scored += 1
         fleet.scored_misses += 1
 
@@ -334,8 +494,8 @@ def _scrape_summary(pod: Record, arrays: Arrays, slot: int, row: int) -> None:
         for latency_bin in range(LATENCY_BINS):
             total += summaries[slot, part, latency_bin]
     reached, within = -1, 0
-    for index, quantile in enumerate(SUMMARY_QUANTILES):
-        while within < quantile * total:
+    for index in range(len(arrays.quantiles)):
+        while within < arrays.quantiles[index] * total:
             reached += 1
             for part in range(SUMMARY_PARTS):
                 within += summaries[slot, part, reached]

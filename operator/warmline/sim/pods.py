@@ -17,7 +17,8 @@ _KEPT_SCRAPES_S = 120.0
 LONGEST_STEP_S = 30.0
 # A fleet that is there from the start was created this long before, so that nothing about it is new.
 _INITIAL_AGE_S = 3600.0
-FIRST_TEMPLATE = "template-0"
+# A Deployment's default maxSurge.
+_SURGE_SHARE = 0.25
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +28,8 @@ class SimPod:
     slot: int
     created_s: float
     ready_s: float
-    template: str = FIRST_TEMPLATE
+    # The count of rollouts before its creation.
+    template: int
 
 
 class BaseFleet(ABC):
@@ -45,10 +47,13 @@ class BaseFleet(ABC):
         self.cluster, self.gpus_per_replica, self.now_s = cluster, gpus, 0.0
         self._trace, self._scored_from_s = trace, scored_from_s
         # Apart, so that contestants with different fleets still get the same arrivals.
-        randoms = np.random.default_rng(seed).spawn(4)
-        self._arrival_random, self._route_random, self._pod_random, self._size_random = randoms
+        randoms = np.random.default_rng(seed).spawn(5)
+        self._arrival_random, self._route_random, self._pod_random, self._size_random, self._input_random = randoms
         self._arrivals_s = np.empty(1024)
 
+        # The count that was asked for. There are more pods during a rollout.
+        self.replicas = replicas
+        self._template = 0
         # Oldest first.
         self.pods: list[SimPod] = []
         self._draining: list[tuple[SimPod, float]] = []
@@ -75,7 +80,7 @@ class BaseFleet(ABC):
     def _requests_inside(self) -> int: ...
 
     @abstractmethod
-    def _start_pod(self, slot: int, ready_s: float, first_scrape_s: float) -> None: ...
+    def _start_pod(self, pod: SimPod, first_scrape_s: float) -> None: ...
 
     @abstractmethod
     def _is_serving(self, slot: int) -> bool: ...
@@ -96,14 +101,9 @@ class BaseFleet(ABC):
 
     def scale_to(self, replicas: int) -> None:
         """The newest pods go first, and finish their queues."""
-        if replicas == len(self.pods):
-            return
-        while len(self.pods) < replicas:
-            self._add_pod(self.now_s)
-        self._draining += [(pod, self.now_s) for pod in self.pods[replicas:]]
-        del self.pods[replicas:]
-        self._retire_drained()
-        self._sort()
+        if replicas != self.replicas:
+            self.replicas = replicas
+            self._reconcile()
 
     def finish(self) -> None:
         """Lets the queues empty after the trace's end, so that every request has an outcome."""
@@ -112,8 +112,27 @@ class BaseFleet(ABC):
 
     def _end_step(self, end_s: float) -> None:
         self.now_s = end_s
-        if self._draining and self._retire_drained():
+        if self.pods and self.pods[0].template != self._template:
+            self._reconcile()
+        elif self._draining and self._retire_drained():
             self._sort()
+
+    def _roll_out(self) -> None:
+        self._template += 1
+        self._reconcile()
+
+    def _reconcile(self) -> None:
+        """As a Deployment with a maxUnavailable of 0: a pod of an old template stays until a new one is Ready."""
+        old = [pod for pod in self.pods if pod.template != self._template]
+        new = self.pods[len(old) :]
+        kept_old = max(0, self.replicas - sum(pod.ready_s <= self.now_s for pod in new))
+        self._draining += [(pod, self.now_s) for pod in (*old[kept_old:], *new[self.replicas :])]
+        self.pods = old[:kept_old] + new[: self.replicas]
+        surge = min(len(old), kept_old, math.ceil(_SURGE_SHARE * self.replicas))
+        while len(self.pods) < self.replicas + surge:
+            self._add_pod(self.now_s)
+        self._retire_drained()
+        self._sort()
 
     def _draw(self, start_s: float, end_s: float) -> Floats:
         trace = self._trace
@@ -137,8 +156,8 @@ class BaseFleet(ABC):
         # A pod has no series until it is Ready.
         phase_s = 0.0 if cluster.scrapes_in_step else phase * cluster.scrape_interval_s
         scrape_s = max(0.0, ready_s) + (phase_s - max(0.0, ready_s)) % cluster.scrape_interval_s
-        self._start_pod(slot, ready_s, scrape_s)
-        self.pods.append(SimPod(self._created, slot, created_s, ready_s))
+        self.pods.append(SimPod(self._created, slot, created_s, ready_s, self._template))
+        self._start_pod(self.pods[-1], scrape_s)
         self._created += 1
 
     def _add_slots(self) -> None:

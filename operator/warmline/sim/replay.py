@@ -10,7 +10,7 @@ import numpy as np
 
 from warmline.sim.fleet import Fleet
 from warmline.sim.pods import BaseFleet
-from warmline.sim.server import ClusterModel, ServerModel
+from warmline.sim.server import Balancer, Clients, ClusterModel, ServerModel, SpeedChange
 from warmline.sim.trace import Trace
 
 HOUR_S = 3600.0
@@ -52,7 +52,12 @@ class BaseScenario(ABC, Generic[ServerT, SloT, FleetT]):
 AnyScenario = BaseScenario[Any, Any, Any]
 
 
+@dataclass(frozen=True, kw_only=True)
 class Scenario(BaseScenario[ServerModel, float, Fleet]):
+    balancer: Balancer = Balancer()
+    clients: Clients = Clients()
+    changes: tuple[SpeedChange, ...] = ()
+
     def new_fleet(self) -> Fleet:
         return Fleet(
             self.trace,
@@ -62,6 +67,9 @@ class Scenario(BaseScenario[ServerModel, float, Fleet]):
             replicas=self.initial_replicas,
             seed=self.seed,
             scored_from_s=self.scored_from_s,
+            balancer=self.balancer,
+            clients=self.clients,
+            changes=self.changes,
         )
 
 
@@ -121,7 +129,7 @@ def replay(
     for tick in range(math.ceil(duration_s / contestant.tick_s)):
         desired, reason = contestant.decide(fleet)
         desired = min(scenario.max_replicas, max(scenario.min_replicas, desired))
-        changes += desired != len(fleet.pods) and fleet.now_s >= scenario.scored_from_s
+        changes += desired != fleet.replicas and fleet.now_s >= scenario.scored_from_s
         fleet.scale_to(desired)
         if recorder:
             recorder.record(desired, reason)

@@ -57,7 +57,7 @@ class TritonSeries(Series):
             [
                 column if index <= 1 else column._replace(factor=0.0)
                 for index, model in enumerate((server.model, *server.steps))
-                for column in _triton_columns(model, fleet.server.summaries)
+                for column in _triton_columns(model, fleet.quantiles.tolist())
             ]
         )
 
@@ -66,11 +66,13 @@ class TritonSeries(Series):
         return np.hstack((rows[:, : layout.FIRST_QUANTILE], self._bin_middles_s[bins])) if bins.size else rows
 
 
-def _triton_columns(model: str, has_summaries: bool) -> list[Column]:
+def _triton_columns(model: str, quantiles: Sequence[float]) -> list[Column]:
     labels = {"model": model, "version": "1"}
     return [
         Column(triton.SUCCESS, labels, layout.REQUESTS),
         Column(triton.FAILURE, labels | {"reason": "REJECTED"}, layout.FAILURES),
+        Column(triton.FAILURE, labels | {"reason": "CANCELED"}, layout.CANCELLATIONS),
+        Column(triton.FAILURE, labels | {"reason": "BACKEND"}, layout.INVALID),
         Column(triton.ITEMS, labels, layout.REQUESTS),
         Column(triton.BATCHES, labels, layout.BATCHES),
         Column(triton.REQUEST_US, labels, layout.LATENCY_S, US_PER_S),
@@ -79,6 +81,6 @@ def _triton_columns(model: str, has_summaries: bool) -> list[Column]:
         Column(triton.PENDING, labels, layout.PENDING),
         *(
             Column(triton.SUMMARY_US, labels | {"quantile": str(quantile)}, place, US_PER_S)
-            for place, quantile in enumerate(layout.SUMMARY_QUANTILES if has_summaries else (), layout.FIRST_QUANTILE)
+            for place, quantile in enumerate(quantiles, layout.FIRST_QUANTILE)
         ),
     ]

@@ -1,8 +1,12 @@
-"""What is simulated: one replica's server, and the cluster around it."""
+"""What is simulated: one replica's server, the cluster around it, and the balancer and clients in front of it."""
 
 import math
 from dataclasses import dataclass
 from typing import Literal
+
+from warmline.sim.inputs import Inputs
+
+Balancing = Literal["random", "round-robin", "least-requests"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,10 +35,21 @@ class ServerModel:
     # Requests that cannot meet the SLO are dropped, which Triton cannot do. "late" drops one that even a batch of its
     # own would not save, and cuts the batch to what the oldest has time for. "early" drops to keep the batch whole.
     drops: Literal["never", "late", "early"] = "never"
+    # An instance is idle for this long after each batch. Triton counts it in the queue time of those that wait.
+    gap_s: float = 0.0
+    inputs: Inputs = Inputs()
+    # A batch takes this many times as long during a pod's first `new_pod_s` after it is Ready.
+    new_pod_time_factor: float = 1.0
+    new_pod_s: float = 0.0
+    # Mixed GPUs. Pods take these in turn as they are created, and a batch takes that many times as long.
+    gpu_time_factors: tuple[float, ...] = (1.0,)
+    # In rising order. These are Triton's defaults.
+    summary_quantiles: tuple[float, ...] = (0.5, 0.9, 0.95, 0.99, 0.999)
 
     def batch_s(self, size: int) -> float:
         """The mean time of a batch that runs alone."""
-        return self.batch_times_s[size - 1] if self.batch_times_s else self.alpha_s * size + self.beta_s
+        plain_s = self.batch_times_s[size - 1] if self.batch_times_s else self.alpha_s * size + self.beta_s
+        return plain_s * self.inputs.mean_time_factor(size)
 
     @property
     def busy_stretch(self) -> float:
@@ -48,7 +63,8 @@ class ServerModel:
 
     @property
     def max_requests_per_s(self) -> float:
-        return self.instances * self.max_batch / (self.batch_s(self.max_batch) * self.busy_stretch)
+        """In full batches, on a pod whose time factors are 1."""
+        return self.instances * self.max_batch / (self.batch_s(self.max_batch) * self.busy_stretch + self.gap_s)
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,3 +75,37 @@ class ClusterModel:
     scrape_interval_s: float = 15.0
     # Each pod is scraped at its own random phase, unless all are scraped on the interval's multiples.
     scrapes_in_step: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class SpeedChange:
+    """From `at_s`, a batch takes `time_factor` times as long as the server's model says."""
+
+    at_s: float
+    time_factor: float
+    # A rollout replaces the pods with those of a new template. Otherwise the running pods change speed.
+    is_rollout: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Balancer:
+    method: Balancing = "random"
+    # A gateway gives each pod this many requests at most, and queues the rest. 0 is no limit and no queue.
+    max_in_flight: int = 0
+    # A request fails after this long in the gateway's queue. This is Knative's default.
+    queue_timeout_s: float = 300.0
+
+
+@dataclass(frozen=True, slots=True)
+class Clients:
+    # A client gives up after this long. Its request is a miss, and is cancelled unless its batch has started.
+    timeout_s: float = math.inf
+    # This many clients each send a request `think_s` after their last answer. The trace then gives only the duration.
+    closed_loop: int = 0
+    think_s: float = 0.0
+    # For each request of the trace, this many more fail at once in the backend. They use no GPU and are not scored.
+    invalid_per_request: float = 0.0
+
+    def __post_init__(self) -> None:
+        if self.closed_loop and self.timeout_s < math.inf:
+            raise ValueError("closed-loop clients wait for every answer, so they cannot have a timeout")

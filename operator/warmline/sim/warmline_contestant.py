@@ -44,7 +44,7 @@ class BaseWarmline(ABC, Generic[FleetT]):
         observed, doubt = self._reader.observe(now_s, pods)
         wake = self._gateway.read(fleet, now_s) if self._gateway else None
         gpus = fleet.gpus_per_replica
-        return Observation(len(pods), observed, self.tick_s, doubt, gpus_per_replica=gpus, wake=wake)
+        return Observation(fleet.replicas, observed, self.tick_s, doubt, gpus_per_replica=gpus, wake=wake)
 
     @abstractmethod
     def _series_of(self, fleet: FleetT) -> Series: ...
@@ -54,7 +54,7 @@ class BaseWarmline(ABC, Generic[FleetT]):
         created_s = (self._epoch_s + pod.created_s) // 1
         ready_s = (self._epoch_s + pod.ready_s) // 1 if pod.ready_s <= now_s else None
         scraped_s, samples = (self._epoch_s + scrape[0], scrape[1]) if scrape else (None, [])
-        return Pod(f"pod-{pod.number}", created_s, ready_s, scraped_s, samples, pod.template)
+        return Pod(f"pod-{pod.number}", created_s, ready_s, scraped_s, samples, f"template-{pod.template}")
 
 
 class Warmline(BaseWarmline[Fleet]):

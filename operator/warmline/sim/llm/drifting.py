@@ -6,6 +6,7 @@ import numpy as np
 
 from warmline.sim.llm import layout
 from warmline.sim.llm.fleet import LlmFleet, LlmScenario
+from warmline.sim.pods import SimPod
 from warmline.sim.trace import Floats, RateTrace, Sizes
 
 _TIMED = [layout.END_TO_END, layout.FIRST_TOKEN]
@@ -44,6 +45,6 @@ class DriftingFleet(LlmFleet):
         self._sizes = Sizes(np.minimum(np.maximum(1, prompts), cache - outputs), outputs)
         super()._step(end_s)
 
-    def _start_pod(self, slot: int, ready_s: float, first_scrape_s: float) -> None:
-        self._departed_s += self._metrics[slot, _TIMED, layout.SUM_S]
-        super()._start_pod(slot, ready_s, first_scrape_s)
+    def _start_pod(self, pod: SimPod, first_scrape_s: float) -> None:
+        self._departed_s += self._metrics[pod.slot, _TIMED, layout.SUM_S]
+        super()._start_pod(pod, first_scrape_s)

@@ -6,7 +6,7 @@ import numpy as np
 
 from warmline.sim.llm import kernel, layout
 from warmline.sim.llm.model import EngineModel, Objectives
-from warmline.sim.pods import LONGEST_STEP_S, BaseFleet, kept_scrapes, time_at_share_s
+from warmline.sim.pods import LONGEST_STEP_S, BaseFleet, SimPod, kept_scrapes, time_at_share_s
 from warmline.sim.replay import BaseScenario
 from warmline.sim.trace import RateTrace, Sizes
 from warmline.tables.errors import InputError
@@ -88,10 +88,10 @@ class LlmFleet(BaseFleet):
     def _requests_inside(self) -> int:
         return int(self.totals["arrived"] - self.totals["left"])
 
-    def _start_pod(self, slot: int, ready_s: float, first_scrape_s: float) -> None:
-        self.states[slot], self._metrics[slot] = 0, 0
-        state = self.states[slot]
-        state["ready_s"], state["scrape_s"] = ready_s, first_scrape_s
+    def _start_pod(self, pod: SimPod, first_scrape_s: float) -> None:
+        self.states[pod.slot], self._metrics[pod.slot] = 0, 0
+        state = self.states[pod.slot]
+        state["ready_s"], state["scrape_s"] = pod.ready_s, first_scrape_s
 
     def _is_serving(self, slot: int) -> bool:
         state = self.states[slot]

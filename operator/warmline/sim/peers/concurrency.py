@@ -23,7 +23,7 @@ class Knative:
         self._panic_until_s = -math.inf
 
     def decide(self, fleet: Fleet) -> tuple[int, str]:
-        current, ready = len(fleet.pods), fleet.ready
+        current, ready = fleet.replicas, fleet.ready
         if fleet.now_s == 0:
             return current, "Stable"
         stable = math.ceil(self._stable.add(fleet.concurrency) / self._target)
@@ -43,7 +43,7 @@ class RayServe:
         self._direction, self._direction_since_s = 0, 0.0
 
     def decide(self, fleet: Fleet) -> tuple[int, str]:
-        current = len(fleet.pods)
+        current = fleet.replicas
         if fleet.now_s == 0:
             return current, "Waiting"
         wanted = math.ceil(self._ongoing.add(fleet.concurrency) / self._target)

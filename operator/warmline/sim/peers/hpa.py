@@ -30,7 +30,7 @@ class HpaRule(ABC, Generic[FleetT]):
         """How many pods have a reading, and the sum of their readings."""
 
     def decide(self, fleet: FleetT) -> tuple[int, str]:
-        current, advice = len(fleet.pods), self._advise(fleet)
+        current, advice = fleet.replicas, self._advise(fleet)
         while self._advice and self._advice[-1][1] <= advice:
             self._advice.pop()
         self._advice.append((fleet.now_s, advice))
@@ -41,7 +41,7 @@ class HpaRule(ABC, Generic[FleetT]):
         return min(current, self._advice[0][1]), "WithinTarget"
 
     def _advise(self, fleet: FleetT) -> int:
-        current, (pods, total) = len(fleet.pods), self._read(fleet)
+        current, (pods, total) = fleet.replicas, self._read(fleet)
         if pods == 0:
             return current
         wanted = total / self._target

@@ -27,7 +27,7 @@ class ForecastPlanner:
     def decide(self, fleet: Fleet) -> tuple[int, str]:
         scraped = read_scrapes(fleet, 120)
         if scraped.pods == 0:
-            return len(fleet.pods), "NoData"
+            return fleet.replicas, "NoData"
         state = np.array([scraped.requests_per_s, 0.0]) if self._state is None else self._state
         gain = self._covariance[:, 0] / (self._covariance[0, 0] + self._NOISE)
         self._state = self._STEP @ (state + gain * (scraped.requests_per_s - state[0]))
