@@ -129,7 +129,7 @@ def test_label_names_can_be_set(url):
 
 
 @pytest.mark.parametrize("namespaces", [1, 60, 1000])
-def test_a_lane_is_one_query_however_much_it_covers(url, namespaces):
+def test_a_slot_is_one_query_however_much_it_covers(url, namespaces):
     settings = SignalSettings(prometheus_url=url)
     prometheus = Prometheus(settings)
     signals = Collector(settings, prometheus).collect({"triton": {"plain", *(f"team-{n}" for n in range(namespaces))}})

@@ -11,7 +11,7 @@ from warmline.controller.index import Index
 from warmline.controller.metrics.operator_series import Calls, OperatorMetrics, metrics_page
 from warmline.controller.outcome import Finding
 from warmline.controller.settings import Settings
-from warmline.controller.target.rivals import Rivals
+from warmline.controller.target.writers import OtherWriters
 from warmline.controller.tick.loop import Loop
 from warmline.controller.tick.scaler import Services
 from warmline.kube.client import Scale
@@ -41,7 +41,7 @@ class Rig:
         self.index = Index(lambda: self.now_s)
         self.leadership = SimpleNamespace(is_leader=True, refusal=None)
         settings = Settings(prometheus_url="http://127.0.0.1:1", tick_s=tick)
-        self.services = Services(settings, self, self.index, Rivals(self, self.index, 60), self)
+        self.services = Services(settings, self, self.index, OtherWriters(self, self.index, 60), self)
         self.loop = Loop(self.services, self, self.leadership)
         self.runner = asyncio.Runner()
         self.on_get_scale, self.statuses, self.autoscalers = {}, {}, {}

@@ -154,6 +154,17 @@ def test_a_missing_right_stops_nothing_and_a_former_member_says_so():
     assert rig.condition("low", "WithinBudget") == ("Unknown", "CannotReadBudgets")
 
 
+def test_a_condition_that_someone_writes_into_a_running_policys_status_decides_nothing():
+    member = BudgetRig(low=(1, 9))
+    member.declare(3)
+    member.run()
+    rig = BudgetRig(low=(1, 1))
+    rig.refusals["budgets"] = 503
+    rig.run(2)
+    rig.add("low", "low", status=member.statuses["low"], minWarmReplicas=4)
+    assert rig.run(2) == {"low": 4}
+
+
 def test_a_new_namespace_does_not_grow_before_its_labels_are_known():
     rig = BudgetRig(low=(1, 9))
     rig.declare(3, {"namespaceSelector": {"matchLabels": {"pool": "shared"}}})

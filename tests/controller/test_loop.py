@@ -3,10 +3,12 @@
 import re
 import threading
 from pathlib import Path
+from unittest.mock import patch
 
 from tests.controller.rig import Rig
 from warmline.controller.metrics.budget_series import BUDGET_GAUGES
 from warmline.controller.metrics.readings import POLICY_GAUGES
+from warmline.controller.tick import scaler
 from warmline.kube.client import Workload
 from warmline.signals.collector import Signals
 
@@ -96,6 +98,16 @@ def test_an_hpa_that_came_since_the_last_listing_stops_the_very_next_write():
     rig.add("fine", minWarmReplicas=3)
     rig.tick()
     assert (rig.writes, rig.condition("fine", "SoleWriter")) == ([], ("False", "HorizontalPodAutoscaler"))
+
+
+def test_a_tick_that_writes_proposes_once():
+    rig = Rig("fine")
+    rig.add_pod("a")
+    rig.tick()
+    rig.add("fine", minWarmReplicas=3)
+    with patch.object(scaler, "propose", wraps=scaler.propose) as propose:
+        rig.tick()
+    assert (rig.writes, propose.call_count) == ([("fine", 3)], 1)
 
 
 def test_a_policy_that_stands_down_takes_over_soon_after_the_hpa_goes():

@@ -9,7 +9,7 @@ def undo(resets, now_s, to, templates=OLD):
     resets.note_write(8, OLD)
     resets.note_count(8, OLD, now_s)
     resets.note_count(to, templates, now_s)
-    return resets.fight(now_s) is not None
+    return resets.why_paused(now_s) is not None
 
 
 @pytest.mark.parametrize(
@@ -33,13 +33,13 @@ def test_changes_that_undo_no_write_of_ours_are_no_fight():
     resets = Resets()
     for now_s, count in enumerate([2, 8, 2, 8, 2]):
         resets.note_count(count, OLD, now_s)
-    assert resets.fight(5) is None
+    assert resets.why_paused(5) is None
 
 
 def test_against_a_tool_that_always_resets_the_tries_get_ever_rarer():
     resets, tries_s = Resets(), []
     for now_s in range(0, 86_400, 15):
-        if resets.fight(now_s) is None:
+        if resets.why_paused(now_s) is None:
             tries_s.append(now_s)
             undo(resets, now_s, 2)
     assert [at_s // 60 for at_s in tries_s] == [0, 0, 30, 90, 210, 450, 930]

@@ -12,6 +12,7 @@ from warmline.api.status import Status
 from warmline.controller.policy import Policy
 from warmline.controller.report.conditions import is_warning
 from warmline.controller.settings import Settings
+from warmline.controller.tick.restored import Restored
 from warmline.controller.tick.waking import Waking
 from warmline.kube.client import PolicyRef
 from warmline.signals.prometheus import PrometheusError, Series
@@ -35,7 +36,7 @@ class Gateway:
         self.now_s += 15
         for read in self.waking.due_reads(policies):
             read()
-        return self.waking.reading(policies[0], policies[0].spec)
+        return self.waking.reading(policies[0], policies[0].spec, Restored.from_status(policies[0]))
 
 
 def fields(source="edge"):
@@ -56,7 +57,7 @@ def rig_with(gateway):
     return rig
 
 
-def test_a_source_in_use_costs_one_query_a_tick_however_many_lanes_and_policies():
+def test_a_source_in_use_costs_one_query_a_tick_however_many_slots_and_policies():
     gateway = Gateway()
     rig = rig_with(gateway)
     rig.add("warm", **fields("unused") | {"minWarmReplicas": 1})
@@ -131,14 +132,14 @@ def test_a_source_that_cannot_be_read_says_why_and_recovers(error, words):
         return []
 
     gateway = Gateway()
-    assert gateway.waking.reading(sleeper(), sleeper().spec).fault.cause == "NotReadYet"
+    assert gateway.waking.reading(sleeper(), sleeper().spec, Restored()).fault.cause == "NotReadYet"
     gateway.answer = fail
     cause, message = gateway.tick(sleeper()).fault
     assert (cause, words in message) == ("SourceUnreadable", True)
     gateway.answer = lambda: [SCRAPED]
     assert gateway.tick(sleeper()).fault is None
     gateway.now_s += 60
-    assert "too slowly" in gateway.waking.reading(sleeper(), sleeper().spec).fault.message
+    assert "too slowly" in gateway.waking.reading(sleeper(), sleeper().spec, Restored()).fault.message
 
 
 def test_requests_that_were_not_counted_are_known_from_status_until_an_edit_or_a_count():

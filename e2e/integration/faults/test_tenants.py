@@ -9,7 +9,7 @@ import pytest
 from e2e.integration.faults.load import LIGHT, OVERLOAD
 from e2e.testbed.api_client import ApiError
 
-# Over twice the operator's lanes, so that the tenant at fault shares a query with others.
+# Over twice the operator's time slots, so that the tenant at fault shares a query with others.
 TENANTS = 17
 
 

@@ -135,7 +135,7 @@ class Ledger:
         by_target: dict[Hashable, Account] = {}
         for account in self.accounts.values():
             other = by_target.get(account.target)
-            if other is None or _standing(account) > _standing(other):
+            if other is None or _charge_order(account) > _charge_order(other):
                 by_target[account.target] = account
         return list(by_target.values())
 
@@ -158,5 +158,5 @@ class Ledger:
         return granted, Cut.DEMAND if granted < demand else Cut.HEADROOM
 
 
-def _standing(account: Account) -> tuple[bool, float]:
+def _charge_order(account: Account) -> tuple[bool, float]:
     return not account.claim.is_frozen, account.bid.holding.gpus

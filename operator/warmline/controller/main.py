@@ -25,7 +25,7 @@ from warmline.controller.metrics.operator_series import Calls, OperatorMetrics
 from warmline.controller.process import tune_memory
 from warmline.controller.settings import Settings
 from warmline.controller.target.reader import REREAD_TICKS
-from warmline.controller.target.rivals import Rivals
+from warmline.controller.target.writers import OtherWriters
 from warmline.controller.tick.loop import Loop
 from warmline.controller.tick.scaler import Services
 from warmline.controller.tick.waking import Waking
@@ -78,7 +78,7 @@ async def _run(settings: Settings) -> None:
         settings,
         kube,
         index,
-        Rivals(kube, index, REREAD_TICKS * settings.tick_s),
+        OtherWriters(kube, index, REREAD_TICKS * settings.tick_s),
         history,
         waking=Waking(settings, prometheus),
     )
@@ -122,8 +122,8 @@ async def _operate(settings: Settings, index: Index, loop: Loop, keeper: BudgetK
     if has_budgets:
         await asyncio.to_thread(keeper.refresh)
     # A thread, so that a busy event loop cannot cost the Lease.
-    hurry = functools.partial(asyncio.get_running_loop().call_soon_threadsafe, loop.hurry)
-    election = threading.Thread(target=loop.leadership.run, args=(hurry,), name="lease", daemon=True)
+    tick_now = functools.partial(asyncio.get_running_loop().call_soon_threadsafe, loop.tick_now)
+    election = threading.Thread(target=loop.leadership.run, args=(tick_now,), name="lease", daemon=True)
     election.start()
     # Started before Kopf, which on its way out cancels every task younger than itself.
     tasks = [asyncio.create_task(loop.run()), asyncio.create_task(run_watches(settings, index))]

@@ -23,7 +23,7 @@ def any_of(texts: Collection[str]) -> str:
     return "|".join(re.sub(r"([\\.+*?()|\[\]{}^$])", r"\\\1", text) for text in sorted(texts))
 
 
-# A lane's query names its namespaces many times, and they seldom change.
+# A time slot's query names its namespaces many times, and they seldom change.
 @functools.lru_cache(maxsize=64)
 def _pattern(namespaces: frozenset[str]) -> str:
     return quote(any_of(namespaces))

@@ -24,8 +24,8 @@ GRANTED = "Granted"
 
 
 @dataclass(frozen=True, slots=True)
-class Seat:
-    """One member's place at its budget, for one tick."""
+class Membership:
+    """One policy's access to its budget's ledger, for one tick."""
 
     _lock: threading.Lock
     _ledger: Ledger
@@ -81,7 +81,7 @@ class Budgets:
                     if has_changed:
                         _expect(ledger, budget, members[budget.uid], now_s)
 
-    def seat(self, policy: Policy, index: Index, *, leads: bool) -> Seat | None:
+    def membership(self, policy: Policy, index: Index, *, leads: bool) -> Membership | None:
         if not self.rules.budgets:
             return None
         with self._lock:
@@ -92,18 +92,18 @@ class Budgets:
                     if budget.uid in self._ledgers:
                         _expect(self._ledgers[budget.uid], budget, members[budget.uid], index.now_s())
             for budget, terms in self.rules.selecting(policy.ref.namespace)[:1]:
-                return Seat(self._lock, self._ledgers[budget.uid], policy, terms, index.now_s())
+                return Membership(self._lock, self._ledgers[budget.uid], policy, terms, index.now_s())
         return None
 
-    def may_grow_unseated(self, policy: Policy) -> bool:
+    def may_grow_outside(self, policy: Policy, *, was_member: bool) -> bool:
         """False until a listing shows that it is no member. Raises for a known member whose budget is unread."""
-        if self.unread is not None and self.unread.is_passing and _was_member(policy):
+        if self.unread is not None and self.unread.is_passing and was_member:
             raise KubeError(self.unread.status, f"its GPUBudget has not been read yet: {self.unread}")
         with self._lock:
             rules, namespace = self.rules, policy.ref.namespace
             return not rules.selecting(namespace) and (namespace in rules.labels or not rules.lists_labels)
 
-    def findings(self, policy: Policy, decision: Decision) -> dict[ConditionType, Finding]:
+    def findings(self, decision: Decision, *, was_member: bool) -> dict[ConditionType, Finding]:
         if grant := decision.grant:
             message = explain_grant(grant, decision.claim.wanted_replicas)
             if decision.gpus_per_replica is None:
@@ -112,7 +112,7 @@ class Budgets:
                 return {ConditionType.WITHIN_BUDGET: Finding("True", GRANTED, message)}
             finding = Finding("Unknown" if grant.cut is Cut.AWAITING_CLAIMS else "False", grant.cut.value, message)
             return {ConditionType.WITHIN_BUDGET: finding}
-        if self.unread is not None and _was_member(policy):
+        if self.unread is not None and was_member:
             message = f"the operator cannot read the GPUBudgets: {self.unread}; see its log"
             return {ConditionType.WITHIN_BUDGET: Finding("Unknown", "CannotReadBudgets", message)}
         return {}
@@ -164,7 +164,3 @@ def _target_of(policy: Policy) -> Hashable:
     if isinstance(policy.spec, str):
         return _member(policy)
     return policy.ref.namespace, Workload.of(policy.spec.scale_target_ref)
-
-
-def _was_member(policy: Policy) -> bool:
-    return any(condition.type == ConditionType.WITHIN_BUDGET for condition in policy.status.conditions)

@@ -32,6 +32,15 @@ class Target:
     # What the target's placed pods hold now, with workers and terminating pods.
     held_gpus: float = 0.0
 
+    def has_same_replicas(self, other: "Target") -> bool:
+        """The same count, pods and GPUs, so that a decision made from one reading holds for the other."""
+
+        def replicas(target: Target) -> tuple[object, ...]:
+            pods = {(record.pod.uid, record.pod.is_ready) for record in target.pods}
+            return target.scale.uid, target.scale.replicas, pods, target.gpus_per_replica, target.held_gpus
+
+        return replicas(self) == replicas(other)
+
 
 class _Found(NamedTuple):
     """A target's pods, sorted by what they are to it."""
@@ -58,9 +67,9 @@ class TargetReader:
         self._reads = zlib.crc32(policy.uid.encode())
         self._known: tuple[ScaleTargetRef, Scale, Selector] | None = None
         # At first the watch may still be listing.
-        self._index_was_off = True
+        self._index_disagreed = True
         # Since which read some pods have belonged to no replica, without the API server confirming that they exist.
-        self._strays_since: int | None = None
+        self._extra_pods_since: int | None = None
         # Whether the target's own count takes in its terminating pods.
         self._counts_leaving = False
         self._last_gpus: tuple[str, float | None] = ("", None)
@@ -97,20 +106,20 @@ class TargetReader:
             return Fault(Reason.EMPTY_SELECTOR, message)
         except KubeError as error:
             return Fault(Reason.FAILED_GET_SCALE, f"cannot list the target's pods: {error}")
-        if not self._index_was_off:
+        if not self._index_disagreed:
             self._known = ref, scale, selector
         return self._describe(scale, found, is_fresh=True)
 
     def _find_pods(self, scale: Scale, selector: Selector) -> _Found:
         found = _sort(self._index.pods(self._namespace, selector), scale)
-        was_off, self._index_was_off = self._index_was_off, self._unseen(scale, found) != 0
+        disagreed, self._index_disagreed = self._index_disagreed, self._unseen(scale, found) != 0
         # The watch misses deletions while it reconnects. No count shows that for a terminating pod or a worker.
-        strays_linger = self._strays_since is not None and self._reads - self._strays_since >= REREAD_TICKS
-        if not ((was_off and self._index_was_off) or strays_linger):
+        extra_pods_remain = self._extra_pods_since is not None and self._reads - self._extra_pods_since >= REREAD_TICKS
+        if not ((disagreed and self._index_disagreed) or extra_pods_remain):
             return found
         asked_s = self._index.now_s()
         listed = _sort(self._kube.list_pods(self._namespace, selector.text), scale)
-        self._strays_since = None
+        self._extra_pods_since = None
         self._index.forget_pods(self._namespace, _uids(found.all) - _uids(listed.all))
         for record in listed.leaving:
             self._index.put_pod(self._namespace, record)
@@ -120,15 +129,15 @@ class TargetReader:
 
     def _describe(self, scale: Scale, found: _Found, *, is_fresh: bool) -> Target:
         replicas = whole = found.counted
-        strays = len(found.leaving)
+        extra_pods = len(found.leaving)
         if has_groups(scale.selector):
             replicas = join_groups(found.counted, found.workers, workers_await_leader=False)
             whole = list(filter(is_whole, replicas))
             if len(whole) < len(replicas) and self._templates.read(scale, self._reads).workers_await_leader:
                 replicas = join_groups(found.counted, found.workers, workers_await_leader=True)
-            strays += len(found.workers) - sum(len(replica.pod.workers) for replica in replicas)
-        if not strays or self._strays_since is None:
-            self._strays_since = self._reads if strays else None
+            extra_pods += len(found.workers) - sum(len(replica.pod.workers) for replica in replicas)
+        if not extra_pods or self._extra_pods_since is None:
+            self._extra_pods_since = self._reads if extra_pods else None
         gpus = self._gpus_per_replica(scale, whole)
         held = sum(record.gpus.amount or 0.0 for record in found.all if record.pod.start.scheduled_s is not None)
         # Pods that the watch has yet to show may well be placed.

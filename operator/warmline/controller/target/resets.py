@@ -34,15 +34,15 @@ class Resets:
         # A release that applies its manifest's count does so once, and zero has a rule of its own.
         if is_release or replicas == 0:
             return
-        is_relapse = now_s < self._paused_until_s + _MEMORY_S
+        is_repeat = now_s < self._paused_until_s + _MEMORY_S
         earlier = [(at_s, count) for at_s, count in self._undone[-2:] if now_s - at_s < _MEMORY_S]
         self._undone = [*earlier, (now_s, replicas)]
-        # Once is a person. Twice to one count is a manifest, and three times is a fight whoever it is.
-        if is_relapse or len(earlier) == 2 or any(count == replicas for _, count in earlier):
-            self._pause_s = min(_LONGEST_PAUSE_S, 2 * self._pause_s) if is_relapse else _FIRST_PAUSE_S
+        # Once is a person. Twice to one count is a manifest, and three times is a conflict whoever it is.
+        if is_repeat or len(earlier) == 2 or any(count == replicas for _, count in earlier):
+            self._pause_s = min(_LONGEST_PAUSE_S, 2 * self._pause_s) if is_repeat else _FIRST_PAUSE_S
             self._paused_until_s = now_s + self._pause_s
 
-    def fight(self, now_s: float) -> str | None:
+    def why_paused(self, now_s: float) -> str | None:
         if now_s >= self._paused_until_s:
             return None
         return (

@@ -1,4 +1,4 @@
-"""The one loop: on each tick, each lane reads its namespaces' signals and has their policies decided."""
+"""The one loop: on each tick, each time slot reads its namespaces' signals and has their policies decided."""
 
 import asyncio
 import contextlib
@@ -14,8 +14,8 @@ from warmline.api.spec import Spec
 from warmline.controller.leadership import Leadership
 from warmline.controller.policy import Policy
 from warmline.controller.process import collect_garbage
-from warmline.controller.tick.lanes import LANES, MOST_GROUPS_APART, Group, Lanes
 from warmline.controller.tick.scaler import Services
+from warmline.controller.tick.schedule import MOST_SPLIT_GROUPS, SLOTS, Group, QuerySchedule
 from warmline.controller.tick.workers import Workers
 from warmline.signals.collector import Collector, Signals
 from warmline.signals.settings import MOST_WAKE_SOURCES
@@ -32,14 +32,14 @@ class Loop:
     def __init__(self, services: Services, collector: Collector, leadership: Leadership) -> None:
         self._settings = services.settings
         self._index = services.index
-        self._rivals = services.rivals
+        self._writers = services.writers
         self._waking = services.waking
         self._history = services.history
         self._collector = collector
-        self._lanes = Lanes()
-        self._readers = ThreadPoolExecutor(LANES + MOST_GROUPS_APART + MOST_WAKE_SOURCES, "prometheus")
+        self._schedule = QuerySchedule()
+        self._readers = ThreadPoolExecutor(SLOTS + MOST_SPLIT_GROUPS + MOST_WAKE_SOURCES, "prometheus")
         self._running: set[asyncio.Task[None]] = set()
-        self._hurry = asyncio.Event()
+        self._tick_now = asyncio.Event()
         self._last_tick_monotonic_s = self._index.now_s()
         self._durations_s: dict[int, float] = {}
         self.leadership = leadership
@@ -49,7 +49,7 @@ class Loop:
 
     @property
     def last_tick_duration_s(self) -> float | None:
-        """That of the slowest lane, from its query to its last decision."""
+        """That of the slowest slot, from its query to its last decision."""
         return max(list(self._durations_s.values()), default=0.0) if self.ticks else None
 
     def problems(self) -> list[str]:
@@ -69,18 +69,18 @@ class Loop:
         """Waiting for the API server is no ill health."""
         self._last_tick_monotonic_s = self._index.now_s()
 
-    def hurry(self) -> None:
-        """Has every lane run now, as a new leader must."""
-        self._hurry.set()
+    def tick_now(self) -> None:
+        """Has every slot run now, as a new leader must."""
+        self._tick_now.set()
 
     async def run(self) -> None:
         try:
             await self._await_listings()
-            self._hurry.clear()
+            self._tick_now.clear()
             while True:
-                started_s, is_hurried = self._index.now_s(), self._hurry.is_set()
-                self._hurry.clear()
-                await self.tick(0.0 if is_hurried else self._settings.tick_s)
+                started_s, is_urgent = self._index.now_s(), self._tick_now.is_set()
+                self._tick_now.clear()
+                await self.tick(0.0 if is_urgent else self._settings.tick_s)
                 collect_garbage(self.ticks)
                 await self._sleep_until(started_s + self._settings.tick_s)
         finally:
@@ -88,25 +88,25 @@ class Loop:
             self.workers.close()
 
     async def tick(self, spread_s: float = 0.0) -> None:
-        """Waits for its lanes for up to a tick. One that takes longer goes on by itself."""
+        """Waits for its slots for up to a tick. One that takes longer goes on by itself."""
         started_s, policies = self._index.now_s(), self._index.policies()
         by_namespace = defaultdict(list)
         for policy in policies:
             by_namespace[policy.ref.namespace].append(policy)
         self.workers.follow(policies)
-        self._lanes.assign({namespace: len(own) for namespace, own in by_namespace.items()})
+        self._schedule.assign({namespace: len(own) for namespace, own in by_namespace.items()})
         self._collector.retain(by_namespace)
-        self._rivals.retain(by_namespace)
+        self._writers.retain(by_namespace)
         if reads := [asyncio.wrap_future(self._readers.submit(read)) for read in self._waking.due_reads(policies)]:
-            # A source that is slower than this holds up no lane. Its answer serves the later ones.
-            await asyncio.wait(reads, timeout=self._settings.tick_s / LANES)
+            # A source that is slower than this holds up no slot. Its answer serves the later ones.
+            await asyncio.wait(reads, timeout=self._settings.tick_s / SLOTS)
         started = []
-        for lane in range(LANES):
-            if not self._lanes.is_used(lane):
-                self._durations_s.pop(lane, None)
+        for slot in range(SLOTS):
+            if not self._schedule.is_used(slot):
+                self._durations_s.pop(slot, None)
                 continue
-            await self._sleep_until(started_s + spread_s * lane / LANES)
-            for group in self._lanes.due(lane):
+            await self._sleep_until(started_s + spread_s * slot / SLOTS)
+            for group in self._schedule.due(slot):
                 group.is_running = True
                 started.append(self._spawn(self._run_group(group, by_namespace)))
         if started:
@@ -124,7 +124,7 @@ class Loop:
     async def _sleep_until(self, time_s: float) -> None:
         if time_s > self._index.now_s():
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._hurry.wait(), time_s - self._index.now_s())
+                await asyncio.wait_for(self._tick_now.wait(), time_s - self._index.now_s())
 
     def _spawn(self, job: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         # The event loop keeps only weak references to its tasks.
@@ -141,11 +141,11 @@ class Loop:
         finally:
             group.is_running = False
         is_quick = self._index.now_s() - started_s < self._settings.prometheus_timeout_s / 3
-        self._lanes.note(group, went_well=signals.error is None and is_quick)
-        self._history.note_strain(is_strained=self._lanes.is_strained)
+        self._schedule.note(group, went_well=signals.error is None and is_quick)
+        self._history.note_strain(is_strained=self._schedule.is_strained)
         if started := [task for policy in policies if (task := self.workers.start(policy, signals))]:
             await asyncio.wait(started)
-        self._durations_s[group.lane] = self._index.now_s() - started_s
+        self._durations_s[group.slot] = self._index.now_s() - started_s
 
     async def _read_signals(self, policies: list[Policy]) -> Signals:
         by_type: dict[str, set[str]] = defaultdict(set)

@@ -1,10 +1,11 @@
-"""One policy's way from signals to a scale write."""
+"""One policy's tick: observe, propose, apply the budget, write, and gather what to report."""
 
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from warmline.api.reasons import ConditionType, Reason
 from warmline.api.spec import Mode, Spec
-from warmline.controller.budgets.ledgers import Budgets, Seat
+from warmline.controller.budgets.ledgers import Budgets, Membership
 from warmline.controller.index import Index
 from warmline.controller.learning.history import HistoryLoader
 from warmline.controller.learning.state import Learning
@@ -15,9 +16,10 @@ from warmline.controller.target.drain import check_drain, longest_request_s, ste
 from warmline.controller.target.gpu_findings import gpu_findings
 from warmline.controller.target.reader import Target, TargetReader, with_rights_hint
 from warmline.controller.target.resets import Resets
-from warmline.controller.target.rivals import Rivals
+from warmline.controller.target.writers import OtherWriters, WriterCheck
+from warmline.controller.tick.restored import Restored
 from warmline.controller.tick.waking import Waking
-from warmline.core.decide import State
+from warmline.core.decide import Proposal, conclude, propose
 from warmline.core.decision import Decision
 from warmline.core.observation import Observation
 from warmline.kube.client import KubeClient, PolicyRef, Workload
@@ -33,10 +35,20 @@ class Services:
     settings: Settings
     kube: KubeClient
     index: Index
-    rivals: Rivals
+    writers: OtherWriters
     history: HistoryLoader
     waking: Waking = field(default_factory=Waking)
     budgets: Budgets = field(default_factory=Budgets)
+
+
+class _Cluster(NamedTuple):
+    """What Kubernetes says of the target."""
+
+    target: Target
+    writers: WriterCheck
+
+    def agrees_with(self, other: "_Cluster") -> bool:
+        return self.writers.conflict == other.writers.conflict and self.target.has_same_replicas(other.target)
 
 
 class Scaler:
@@ -46,7 +58,8 @@ class Scaler:
         self._resets = Resets()
         self._resets_generation = 0
         self._has_led = False
-        self._seat: Seat | None = None
+        self._restored = Restored()
+        self._membership: Membership | None = None
         self.learning: Learning | None = None
 
     def close(self) -> None:
@@ -55,13 +68,15 @@ class Scaler:
 
     def tick(self, policy: Policy, signals: Signals, now_s: float, *, leads: bool) -> Outcome | None:
         """None if the policy or the target changed meanwhile. The next tick then decides again."""
-        self._seat = self._services.budgets.seat(policy, self._services.index, leads=leads)
-        if self._seat and leads and not self._has_led:
-            # The last leader may have ordered replicas that do not show in the pods yet.
-            self._target.forget()
+        self._membership = self._services.budgets.membership(policy, self._services.index, leads=leads)
+        if not self._has_led:
+            self._restored = Restored.from_status(policy)
+            if self._membership and leads:
+                # The last leader may have ordered replicas that do not show in the pods yet.
+                self._target.forget()
         outcome = self._tick(policy, signals, now_s, leads)
-        if self._seat and isinstance(outcome, Fault):
-            self._seat.freeze(holds_nothing=outcome.reason is Reason.TARGET_NOT_FOUND)
+        if self._membership and isinstance(outcome, Fault):
+            self._membership.freeze(holds_nothing=outcome.reason is Reason.TARGET_NOT_FOUND)
         return outcome
 
     def _tick(self, policy: Policy, signals: Signals, now_s: float, leads: bool) -> Outcome | None:
@@ -72,23 +87,48 @@ class Scaler:
         if isinstance(target, Fault):
             return target
         learning = self._prepare_learning(policy, spec, target, now_s, leads)
-        decided, state = self._decide(policy, spec, target, signals, learning, now_s)
-        if not (leads and _calls_for_write(spec, decided)):
-            learning.keep(state)
-            return decided
+        cluster = _Cluster(target, self._check_writers(policy, spec, target, afresh=False))
+        return self._run(policy, spec, cluster, signals, learning, now_s, leads=leads, is_confirmed=False)
 
-        # What is written is decided from what the API server says now, not from what was remembered of it.
-        if not target.is_fresh:
-            target = self._target.read_afresh(spec.scale_target_ref)
-            if isinstance(target, Fault):
-                return target
+    def _run(
+        self,
+        policy: Policy,
+        spec: Spec,
+        cluster: _Cluster,
+        signals: Signals,
+        learning: Learning,
+        now_s: float,
+        *,
+        leads: bool,
+        is_confirmed: bool,
+    ) -> Outcome | None:
+        observation = self._observe(policy, spec, cluster, signals)
+        proposal = _propose(learning, spec, observation, now_s)
+        grant = self._membership.claim(cluster.target, proposal.decision.claim) if self._membership else None
+        decision, state = conclude(proposal, grant)
+
+        is_due = leads and spec.mode is Mode.ACTIVE and decision.desired_replicas != decision.current_replicas
+        scaled, write_error = False, None
         try:
-            decided, state = self._decide(policy, spec, target, signals, learning, now_s, afresh=True)
-            return self._write(policy, spec, target, decided) if _calls_for_write(spec, decided) else decided
+            if is_due and not is_confirmed:
+                fresh = self._read_afresh(policy, spec, cluster.target)
+                if isinstance(fresh, Fault):
+                    return fresh
+                if not fresh.agrees_with(cluster):
+                    # The cache was out of date. This tick is dropped, and one on the fresh reading takes its place.
+                    return self._run(policy, spec, fresh, signals, learning, now_s, leads=leads, is_confirmed=True)
+                cluster = fresh
+            scaled = is_due and self._write(policy, spec, cluster.target, decision)
         except KubeError as error:
-            return replace(decided, write_error=with_rights_hint(error))
-        finally:
-            learning.keep(state)
+            write_error = with_rights_hint(error)
+
+        learning.keep(state)
+        are_unread = self._services.budgets.unread is not None
+        self._restored = self._restored.after(policy, decision, budgets_are_unread=are_unread)
+        if is_due and not scaled and write_error is None:
+            return None
+        findings = self._findings(policy, spec, cluster, decision) | learning.findings
+        return Decided(decision, scaled, write_error, findings, cluster.target.held_gpus)
 
     def _prepare_learning(self, policy: Policy, spec: Spec, target: Target, now_s: float, leads: bool) -> Learning:
         pods = [record.pod for record in target.pods]
@@ -102,85 +142,81 @@ class Scaler:
         self.learning.take_in_history(spec, pods, now_s)
         return self.learning
 
-    def _decide(
-        self,
-        policy: Policy,
-        spec: Spec,
-        target: Target,
-        signals: Signals,
-        learning: Learning,
-        now_s: float,
-        *,
-        afresh: bool = False,
-    ) -> tuple[Decided, State]:
-        services = self._services
-        sole_writer = self._find_rival(policy, spec, target, afresh)
-        observation = self._observe(policy, spec, target, signals, sole_writer)
-        decision, state = learning.decide(spec, observation, now_s)
-        # The claim comes out of the decision, and its answer must not wait for the next tick.
-        if self._seat and (grant := self._seat.claim(target, decision.claim)) != observation.grant:
-            decision, state = learning.decide(spec, replace(observation, grant=grant), now_s)
-        findings = {
-            ConditionType.SOLE_WRITER: sole_writer,
-            ConditionType.DRAINS_CLEANLY: check_drain(target.pods, longest_request_s(spec, decision)),
-            **gpu_findings(spec, decision, steers=services.settings.steer_scale_down),
-            **services.waking.findings(policy, spec, decision),
-            **services.budgets.findings(policy, decision),
-            **learning.findings,
-        }
-        return Decided(decision, findings=findings, held_gpus=target.held_gpus), state
-
-    def _observe(
-        self, policy: Policy, spec: Spec, target: Target, signals: Signals, sole_writer: Finding
-    ) -> Observation:
+    def _observe(self, policy: Policy, spec: Spec, cluster: _Cluster, signals: Signals) -> Observation:
+        services, target, conflict = self._services, cluster.target, cluster.writers.conflict
         pods, doubt = signals.observe(policy.ref.namespace, spec.server, [record.pod for record in target.pods])
         return Observation(
             target.scale.replicas,
             pods,
-            self._services.settings.tick_s,
+            services.settings.tick_s,
             doubt,
-            rival=sole_writer.message if sole_writer.status == "False" and spec.mode is Mode.ACTIVE else None,
+            rival=conflict.message if conflict and spec.mode is Mode.ACTIVE else None,
             gpus_per_replica=target.gpus_per_replica,
-            wake=self._services.waking.reading(policy, spec),
-            grant=self._seat.last_grant(target) if self._seat else None,
+            wake=services.waking.reading(policy, spec, self._restored),
+            grant=self._membership.last_grant(target) if self._membership else None,
         )
 
-    def _find_rival(self, policy: Policy, spec: Spec, target: Target, afresh: bool) -> Finding:
+    def _read_afresh(self, policy: Policy, spec: Spec, cached: Target) -> _Cluster | Fault:
+        target = cached if cached.is_fresh else self._target.read_afresh(spec.scale_target_ref)
+        if isinstance(target, Fault):
+            return target
+        return _Cluster(target, self._check_writers(policy, spec, target, afresh=True))
+
+    def _check_writers(self, policy: Policy, spec: Spec, target: Target, *, afresh: bool) -> WriterCheck:
         now_s = self._services.index.now_s()
         if policy.generation != self._resets_generation:
             self._resets, self._resets_generation = Resets(), policy.generation
         self._resets.note_count(target.scale.replicas, _templates(target), now_s)
         workload = Workload.of(spec.scale_target_ref)
-        return self._services.rivals.find(policy, workload, self._resets.fight(now_s), afresh=afresh)
+        return self._services.writers.check(policy, workload, self._resets.why_paused(now_s), afresh=afresh)
 
-    def _write(self, policy: Policy, spec: Spec, target: Target, decided: Decided) -> Decided | None:
-        kube, decision = self._services.kube, decided.decision
+    def _write(self, policy: Policy, spec: Spec, target: Target, decision: Decision) -> bool:
+        """False if the policy, the target or the budget changed meanwhile."""
+        kube = self._services.kube
         # The watch lags, and a policy that was just paused or deleted must not get one more write.
         generation = kube.get_generation(policy.ref)
         if generation is None:
             self._services.index.forget_policy(policy.ref)
         if generation != policy.generation:
-            return None
-        if decision.desired_replicas > decision.current_replicas and not self._take_gpus(policy, decision):
-            return None
+            return False
+        if decision.desired_replicas > decision.current_replicas and not self._reserve_gpus(policy, decision):
+            return False
         is_deployment = Workload.of(spec.scale_target_ref).is_deployment
         if self._services.settings.steer_scale_down and is_deployment and decision.removal_order:
             steer_scale_down(kube, policy.ref, target.pods, decision)
         self._target.forget()
         self._resets.forget_write()
         if not kube.set_replicas(target.scale, decision.desired_replicas):
-            return None
+            return False
         self._resets.note_write(decision.desired_replicas, _templates(target))
-        return replace(decided, scaled=True)
+        return True
 
-    def _take_gpus(self, policy: Policy, decision: Decision) -> bool:
-        if self._seat is None:
-            return self._services.budgets.may_grow_unseated(policy)
-        return self._seat.reserve(decision.desired_replicas)
+    def _reserve_gpus(self, policy: Policy, decision: Decision) -> bool:
+        if self._membership is None:
+            return self._services.budgets.may_grow_outside(policy, was_member=self._restored.was_budget_member)
+        return self._membership.reserve(decision.desired_replicas)
+
+    def _findings(
+        self, policy: Policy, spec: Spec, cluster: _Cluster, decision: Decision
+    ) -> dict[ConditionType, Finding]:
+        services = self._services
+        return {
+            ConditionType.SOLE_WRITER: cluster.writers.finding,
+            ConditionType.DRAINS_CLEANLY: check_drain(cluster.target.pods, longest_request_s(spec, decision)),
+            **gpu_findings(spec, decision, steers=services.settings.steer_scale_down),
+            **services.waking.findings(policy, spec, decision),
+            **services.budgets.findings(decision, was_member=self._restored.was_budget_member),
+        }
 
 
-def _calls_for_write(spec: Spec, decided: Decided) -> bool:
-    return spec.mode is Mode.ACTIVE and decided.decision.desired_replicas != decided.decision.current_replicas
+def _propose(learning: Learning, spec: Spec, observation: Observation, now_s: float) -> Proposal:
+    observation = replace(observation, awaits_history=learning.history.is_pending)
+    try:
+        return propose(spec, learning.state, observation, now_s)
+    except (ArithmeticError, LookupError, ValueError):
+        # This sets a damaged state aside, and raises if the fault is not the state's.
+        learning.decide(spec, observation, now_s)
+        return propose(spec, learning.state, observation, now_s)
 
 
 def _templates(target: Target) -> set[str]:

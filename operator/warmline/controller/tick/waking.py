@@ -14,6 +14,7 @@ from warmline.controller.outcome import Finding
 from warmline.controller.policy import Policy
 from warmline.controller.report.conditions import SERVICE_NOT_SEEN
 from warmline.controller.settings import Settings
+from warmline.controller.tick.restored import Restored
 from warmline.core.decision import Decision
 from warmline.core.limits.idle import not_counted
 from warmline.core.observation import WakeFault, WakeReading
@@ -56,7 +57,7 @@ class Waking:
         self._reading |= due
         return [partial(self._read, name, services[name]) for name in sorted(due)]
 
-    def reading(self, policy: Policy, spec: Spec) -> WakeReading | None:
+    def reading(self, policy: Policy, spec: Spec, restored: Restored) -> WakeReading | None:
         if spec.wake is None or spec.min_warm_replicas > 0:
             return None
         source, service = spec.wake.source, spec.wake.service
@@ -71,7 +72,7 @@ class Waking:
         if calls.last_s is not None:
             return WakeReading(calls.last_s, 0.0 if fault else calls.per_s, fault, _scaled_at_s(policy))
         others = tuple(sorted(by_service.keys() - {service})[:_SERVICES_NAMED])
-        if _was_not_counted(policy):
+        if restored.uncounted_generation == policy.generation:
             fault = not_counted(source, service, others)
         return WakeReading(fault=fault, other_services=others)
 
@@ -117,14 +118,6 @@ class Waking:
         if error is None and self._clock() - view.read_at_s > self._stale_s:
             error = "Prometheus is answering too slowly"
         return WakeFault("SourceUnreadable", f"the wake source {source} cannot be read: {error}") if error else None
-
-
-def _was_not_counted(policy: Policy) -> bool:
-    """Read back from status, since after a restart the pods no longer show that they once had requests."""
-    return policy.status.observed_generation == policy.generation and any(
-        (each.type, each.reason) == (ConditionType.ABLE_TO_WAKE, "RequestsNotCounted")
-        for each in policy.status.conditions
-    )
 
 
 def _scaled_at_s(policy: Policy) -> float | None:

@@ -11,7 +11,26 @@ from warmline.kube.client import KubeClient, Workload
 from warmline.kube.transport import KubeError
 
 _RELIST_STANDING_DOWN_S = 5.0
-_SOLE_WRITER = Finding("True", "NoOtherWriter", "no other autoscaler or policy is known to write the replicas")
+
+
+class Conflict(NamedTuple):
+    reason: str
+    message: str
+
+
+class WriterCheck(NamedTuple):
+    conflict: Conflict | None = None
+    # Why the namespace's HPAs cannot be listed.
+    refusal: str | None = None
+
+    @property
+    def finding(self) -> Finding:
+        if self.conflict is not None:
+            return Finding("False", *self.conflict)
+        if self.refusal is not None:
+            message = f"an HPA on the target would go unnoticed: {self.refusal}; grant the operator that right"
+            return Finding("Unknown", "CannotListAutoscalers", message)
+        return Finding("True", "NoOtherWriter", "no other autoscaler or policy is known to write the replicas")
 
 
 class _Listing(NamedTuple):
@@ -20,7 +39,7 @@ class _Listing(NamedTuple):
     refusal: str | None = None
 
 
-class Rivals:
+class OtherWriters:
     """Shared by all policies. A namespace's HPAs are listed now and then, and before each write."""
 
     def __init__(self, kube: KubeClient, index: Index, relist_s: float) -> None:
@@ -34,7 +53,7 @@ class Rivals:
         with self._lock:
             self._listings = {name: listing for name, listing in self._listings.items() if name in namespaces}
 
-    def find(self, policy: Policy, workload: Workload, fight: str | None, *, afresh: bool) -> Finding:
+    def check(self, policy: Policy, workload: Workload, resets: str | None, *, afresh: bool) -> WriterCheck:
         """Raises if a fresh answer was asked for and the API server could not give one."""
         listing = self._list(policy.ref.namespace, afresh, self._relist_s)
         if workload in listing.autoscalers and policy.claim is not None and not afresh:
@@ -45,17 +64,14 @@ class Rivals:
                 f"the HorizontalPodAutoscaler {listing.autoscalers[workload]} scales the same target; "
                 "once this policy is Active, delete it, or the KEDA ScaledObject that made it"
             )
-            return Finding("False", "HorizontalPodAutoscaler", message)
-        elder = self._index.oldest_claimant((policy.ref.namespace, workload))
-        if elder is not None and elder.ref != policy.ref:
-            message = f"the policy {elder.ref.name} scales the same target; only one may be Active"
-            return Finding("False", "OtherPolicy", message)
-        if fight is not None:
-            return Finding("False", "ReplicasReset", fight)
-        if listing.refusal is not None:
-            message = f"an HPA on the target would go unnoticed: {listing.refusal}; grant the operator that right"
-            return Finding("Unknown", "CannotListAutoscalers", message)
-        return _SOLE_WRITER
+            return WriterCheck(Conflict("HorizontalPodAutoscaler", message))
+        oldest = self._index.oldest_claimant((policy.ref.namespace, workload))
+        if oldest is not None and oldest.ref != policy.ref:
+            message = f"the policy {oldest.ref.name} scales the same target; only one may be Active"
+            return WriterCheck(Conflict("OtherPolicy", message))
+        if resets is not None:
+            return WriterCheck(Conflict("ReplicasReset", resets))
+        return WriterCheck(refusal=listing.refusal)
 
     def _list(self, namespace: str, afresh: bool, relist_s: float) -> _Listing:
         now_s = self._index.now_s()

@@ -1,0 +1,29 @@
+"""Two facts that a new leader cannot observe. It takes them once from the last leader's status, then keeps them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from warmline.api.reasons import ConditionType
+from warmline.controller.policy import Policy
+from warmline.core.decision import Decision
+
+_NOT_COUNTED = "RequestsNotCounted"
+
+
+@dataclass(frozen=True, slots=True)
+class Restored:
+    # Such a policy must not grow before the budgets have been listed.
+    was_budget_member: bool = False
+    # The generation of the policy whose pods served requests that its wake source did not count.
+    uncounted_generation: int | None = None
+
+    @classmethod
+    def from_status(cls, policy: Policy) -> Self:
+        reasons = {condition.type: condition.reason for condition in policy.status.conditions}
+        is_uncounted = reasons.get(ConditionType.ABLE_TO_WAKE) == _NOT_COUNTED
+        return cls(ConditionType.WITHIN_BUDGET in reasons, policy.status.observed_generation if is_uncounted else None)
+
+    def after(self, policy: Policy, decision: Decision, *, budgets_are_unread: bool) -> "Restored":
+        is_member = decision.grant is not None or (self.was_budget_member and budgets_are_unread)
+        fault = decision.wake.fault if decision.wake else None
+        return Restored(is_member, policy.generation if fault and fault.cause == _NOT_COUNTED else None)

@@ -1,0 +1,92 @@
+"""Divides the tick into time slots, and the namespaces among them. Each slot has a query of its own.
+
+Small answers are acted on sooner than one large one. And a namespace whose series make a query fail or run slowly
+is found by halving, until it is asked for alone and holds up no other.
+"""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+SLOTS = 10
+# With the slots, this bounds the queries of a tick.
+MOST_SPLIT_GROUPS = 10
+_ROOM_FOR_HALVING = 4
+_GOOD_TICKS_TO_MERGE = 40
+_STRAINED_SHARE = 0.25
+
+
+@dataclass(slots=True, eq=False)
+class Group:
+    """The namespaces of one query."""
+
+    slot: int
+    namespaces: frozenset[str] = frozenset()
+    is_running: bool = False
+    good_ticks: int = 0
+    # If its last query went badly, how many of all queries had gone well by then.
+    failed_after: int | None = None
+
+
+class QuerySchedule:
+    def __init__(self) -> None:
+        self._own = [Group(slot) for slot in range(SLOTS)]
+        self._split: list[Group] = []
+        self._good_queries = 0
+
+    def assign(self, policies_by_namespace: Mapping[str, int]) -> None:
+        """A namespace keeps its slot, so that its decisions stay a tick apart. A new one joins the lightest."""
+        policies_by_slot = Counter(dict.fromkeys(range(SLOTS), 0))
+        new = set(policies_by_namespace)
+        for group in (*self._own, *self._split):
+            group.namespaces = group.namespaces.intersection(policies_by_namespace)
+            policies_by_slot[group.slot] += sum(policies_by_namespace[name] for name in group.namespaces)
+            new -= group.namespaces
+        self._merge_recovered_groups()
+        for name in sorted(new, key=lambda name: (-policies_by_namespace[name], name)):
+            slot = min(policies_by_slot, key=policies_by_slot.__getitem__)
+            self._own[slot].namespaces |= {name}
+            policies_by_slot[slot] += policies_by_namespace[name]
+
+    @property
+    def is_strained(self) -> bool:
+        """Whether too many namespaces' last queries went badly for the fault to be one tenant's."""
+        groups = (*self._own, *self._split)
+        failing = sum(len(group.namespaces) for group in groups if group.failed_after is not None)
+        return failing > max(1, _STRAINED_SHARE * sum(len(group.namespaces) for group in groups))
+
+    def is_used(self, slot: int) -> bool:
+        return bool(self._groups(slot))
+
+    def due(self, slot: int) -> list[Group]:
+        """The groups to query now."""
+        for group in self._groups(slot):
+            # If no query has gone well since, the fault is Prometheus's and not a namespace's.
+            if not group.is_running and group.failed_after is not None and group.failed_after < self._good_queries:
+                self._halve(group)
+        return [group for group in self._groups(slot) if not group.is_running]
+
+    def note(self, group: Group, *, went_well: bool) -> None:
+        self._good_queries += went_well
+        group.good_ticks = group.good_ticks + 1 if went_well else 0
+        group.failed_after = None if went_well else self._good_queries
+
+    def _groups(self, slot: int) -> list[Group]:
+        return [group for group in (self._own[slot], *self._split) if group.slot == slot and group.namespaces]
+
+    def _halve(self, group: Group) -> None:
+        names, others = sorted(group.namespaces), [each for each in self._split if each is not group]
+        halves = [half for half in (names[: len(names) // 2], names[len(names) // 2 :]) if half]
+        if len(others) + len(halves) <= MOST_SPLIT_GROUPS and (len(halves) == 2 or group not in self._split):
+            group.namespaces, group.failed_after = frozenset(), None
+            self._split = [*others, *(Group(group.slot, frozenset(half)) for half in halves)]
+
+    def _merge_recovered_groups(self) -> None:
+        """Not at once, since two namespaces may fail only together."""
+        self._split = sorted((group for group in self._split if group.namespaces), key=lambda group: group.good_ticks)
+        while self._split and not self._split[-1].is_running:
+            is_crowded = len(self._split) > MOST_SPLIT_GROUPS - _ROOM_FOR_HALVING
+            if self._split[-1].good_ticks < (1 if is_crowded else _GOOD_TICKS_TO_MERGE):
+                return
+            group = self._split.pop()
+            self._own[group.slot].namespaces |= group.namespaces
