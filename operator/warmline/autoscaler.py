@@ -106,11 +106,11 @@ class Autoscaler:
             reason=decision.reason.value,
             message=decision.explain(),
             attainment=attainment.share if attainment else None,
-            attainment_range=None,
+            attainment_range=(attainment.least_share, attainment.most_share) if attainment else None,
             cold_start_s=decision.cold_start.duration_s,
         )
 
     def save(self) -> dict[str, Any] | None:
         """What has been learned, in the form that `saved` takes."""
-        saved = pack(Content.model_construct(subject=subject_of(self._policy), memory=remember(self._state)))
+        saved = pack(Content(subject_of(self._policy), remember(self._state)))
         return None if saved is None else saved.model_dump()

@@ -39,7 +39,7 @@ class LastDecision(ApiModel):
     message: Message
     """The decision with its arithmetic."""
     demand_items_per_second: float | None = None
-    """Offered load: completions, failures and growth of the queue. A language model's items are tokens."""
+    """Offered load: completions, refusals and growth of the queue. A language model's items are tokens."""
     sized_items_per_second: float | None = None
     """The lower demand that is sized for, while a passing high is left to the error budget."""
     demand_replicas: float | None = None
@@ -89,7 +89,7 @@ class CapacityStatus(ApiModel):
     high_items_per_second: float | None = None
     """That rate under the most generous reading."""
     source: Literal["Learned", "Policy", "PreviousFit"]
-    """`Policy` is `spec.profile`. `PreviousFit` stands in after a rollout or a change of speed, until a new fit."""
+    """`Policy` is `spec.profile`. `PreviousFit` is from before a rollout, converted to the speed of the new pods."""
     alpha: Word | None = None
     """The time that each item adds to a batch."""
     beta: Word | None = None
@@ -152,8 +152,12 @@ class ObjectiveStatus(ApiModel):
 class SloStatus(ApiModel):
     attainment_percent: float | None = None
     """The share of requests within the SLO, over its window or for as long as it has been watched."""
+    low_attainment_percent: float | None = None
+    """For an estimate, the least that it can be. The SLO is surely met only if this reaches the percentile."""
+    high_attainment_percent: float | None = None
+    """For an estimate, the most that it can be."""
     estimated: bool | None = None
-    """True when it comes from mean times and a queueing model, because the server's latency summaries are off."""
+    """True when it is not a count of requests: the server's latency summaries are off, or say too little."""
     binding: Literal["timeToFirstToken", "timePerOutputToken", "latency", "kvCache", "throughput"] | None = None
     """For a language model, what a replica runs out of first, and so what sets its capacity."""
     objectives: tuple[ObjectiveStatus, ...] | None = Field(default=None, max_length=8)

@@ -30,6 +30,9 @@ _ESTIMATED_SHARE = 0.05
 _TIME_ERROR = 1.15
 _AROUND = np.array([_TIME_ERROR, 1.0, 1 / _TIME_ERROR])
 
+# The least, likely and most share of a sample that the model has as late. None if it cannot say.
+Modelled = Callable[[Sample], list[float] | None]
+
 
 class Tally(NamedTuple):
     start_s: float
@@ -76,8 +79,8 @@ class ObjectiveLog:
         total = self.total
         if total.requests <= 0:
             return None
-        shares = (1 - _miss_share(total, late) for late in (total.late, total.most_late, total.least_late))
-        return Attainment(*shares, is_estimate=total.estimated > _ESTIMATED_SHARE * total.requests)
+        share, least, most = (1 - _miss_share(total, late) for late in (total.late, total.most_late, total.least_late))
+        return Attainment(share, least, most, total.estimated > _ESTIMATED_SHARE * total.requests)
 
 
 def worst_attainment(logs: Sequence[ObjectiveLog]) -> Attainment | None:
@@ -120,9 +123,14 @@ def record_attainment(
 
 
 def _record(
-    log: ObjectiveLog, samples: Sequence[Sample], modelled: Callable[[Sample], list[float] | None], slo: Slo, now_s: float
+    log: ObjectiveLog,
+    samples: Sequence[Sample],
+    modelled: Modelled,
+    slo: Slo,
+    now_s: float,
 ) -> ObjectiveLog:
-    rows, position = [], None
+    rows: list[tuple[float, ...]] = []
+    position = None
     for sample in samples:
         load = sample.load
         if counted := counted_times(load, log.name):
@@ -136,9 +144,7 @@ def _record(
     if position is not None:
         # Requests in the target's own bucket miss as often as the window's totals suggest.
         pooled = Bracket(log.total.most_late + new.most_late, log.total.least_late + new.least_late, position)
-        unsure = pooled.above_lower - pooled.above_upper
-        share = min(1.0, max(0.0, (pooled.above - pooled.above_upper) / unsure)) if unsure > 1e-9 else 0.0
-        new = new._replace(late=new.least_late + share * (new.most_late - new.least_late))
+        new = new._replace(late=new.least_late + pooled.late_share * (new.most_late - new.least_late))
 
     tallies, total = log.tallies, log.total
     if not tallies or not 0 <= now_s - tallies[-1].start_s < slo.window_s / _WINDOW_TALLIES:
@@ -150,7 +156,7 @@ def _record(
 
 
 def _late(
-    sample: Sample, log: ObjectiveLog, modelled: Callable[[Sample], list[float] | None], miss_budget: float
+    sample: Sample, log: ObjectiveLog, modelled: Modelled, miss_budget: float
 ) -> tuple[float, Sequence[float], bool] | None:
     """Without a histogram: the requests; the least, likely and most share that was late; and whether it is a guess."""
     load, target_s, quantiles = sample.load, log.target_s, sample.load.latency_quantiles

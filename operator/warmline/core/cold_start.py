@@ -124,10 +124,16 @@ def _from_starts(starts: list[Start], now_s: float) -> ColdStart:
     starts = [start for start in starts if start.template == newest.template]
     on_new_node = [start for start in starts if start.node_s > _NEW_NODE_WAIT_S]
     recent = [start for start in on_new_node if now_s - start.ended_s <= _NEW_NODE_RECENT_S]
-    population = recent or [start for start in starts if start.node_s <= _NEW_NODE_WAIT_S] or on_new_node
-    population = sorted(population, key=lambda start: start.total_s)
+    ordinary = [start for start in starts if start.node_s <= _NEW_NODE_WAIT_S]
     # An inherited start can be far too long, but not too short.
     quantile = _QUANTILE if newest.kind == "witnessed" else 0.5
-    chosen = population[math.ceil(quantile * len(population)) - 1]
+
+    def at_quantile(population: list[Start]) -> Start:
+        return sorted(population, key=lambda start: start.total_s)[math.ceil(quantile * len(population)) - 1]
+
+    # The next pod may or may not need a new node, so the longer of the two kinds holds.
+    kinds = [each for each in (recent, ordinary) if each] or [on_new_node]
+    population = max(kinds, key=lambda each: at_quantile(each).total_s)
+    chosen = at_quantile(population)
     source: Source = "MeasuredWithNewNode" if chosen.node_s > _NEW_NODE_WAIT_S else "Measured"
     return ColdStart(chosen.total_s, source, len(population), chosen)

@@ -22,7 +22,14 @@ from warmline.core.limits.supply import Supply, read_supply
 from warmline.core.need import add_up
 from warmline.core.observation import Doubt, Observation
 from warmline.core.pods.fleet import Fleet, FleetMemory, read_fleet
-from warmline.core.pods.outliers import Outliers, find_outliers, new_pods_stay_idle, order_for_removal, serving, without_outliers
+from warmline.core.pods.outliers import (
+    Outliers,
+    find_outliers,
+    new_pods_stay_idle,
+    order_for_removal,
+    serving,
+    without_outliers,
+)
 from warmline.core.pods.validate import validated
 from warmline.core.queues.watch import Queues, read_queues
 from warmline.core.timing import Timing
@@ -117,7 +124,8 @@ def propose(policy: Spec, state: State, observation: Observation, now_s: float) 
         is_overruled = is_short or observation.rival is not None
         misses = miss_share_now, miss_share_in_window
         measured = Measured(demand.items_per_s, demand.noise_items_per_s, *misses, is_overruled)
-        planner = update_planner(planner, measured, learner.capacity and learner.capacity.curve, policy, timing, now_s)
+        curve = learner.capacity.curve if learner.capacity else None
+        planner = update_planner(planner, measured, curve, policy, timing, now_s)
         headroom = plan_headroom(planner, demand.items_per_s, policy.spike, timing)
         is_missing = late_share > _MISSING_BUDGETS * slo.miss_budget and not outliers.suspects
         need = add_up(fleet, demand, learner, headroom, queues, outliers, is_missing)

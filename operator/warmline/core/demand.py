@@ -7,9 +7,9 @@ from statistics import fmean
 from typing import NamedTuple
 
 from warmline.core.pods.fleet import Fleet
+from warmline.core.shape import Shape, offered_tokens_per_s
 from warmline.core.timing import Timing
 from warmline.core.tune import P
-from warmline.core.shape import Shape, offered_tokens_per_s
 
 # Smooth over about this many requests, which leaves some 2% of counting noise, but for no longer than a few samples.
 _REQUESTS_TO_SMOOTH = 1000

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from warmline.api.spec import Slo
 from warmline.core.observation import PodLoad
 from warmline.core.quantiles import miss_share_at
-from warmline.core.token_load import Histogram, TokenLoad
+from warmline.core.token_load import Histogram
 
 # As the policy's `slo` names them.
 ObjectiveName = Literal["timeToFirstToken", "timePerOutputToken", "latency"]
@@ -77,6 +77,12 @@ class Bracket(NamedTuple):
         upper = _with_unseen(self.above_upper, self.above_lower)
         return float(self.above_lower ** (1 - self.position) * upper**self.position)
 
+    @property
+    def late_share(self) -> float:
+        """Of the requests between the two bounds."""
+        between = self.above_lower - self.above_upper
+        return min(1.0, max(0.0, (self.above - self.above_upper) / between)) if between > 1e-9 else 0.0
+
 
 def targets_s(slo: Slo) -> dict[ObjectiveName, float]:
     declared = (slo.time_to_first_token_s, slo.time_per_output_token_s, slo.latency_s)
@@ -130,8 +136,9 @@ def bracket(times: Times, target_s: float) -> Bracket:
 
 
 def _histogram(load: PodLoad, name: ObjectiveName) -> Histogram | None:
-    tokens: TokenLoad | None = load.tokens
-    return tokens and (tokens.first_token, tokens.per_output_token, tokens.end_to_end)[OBJECTIVES.index(name)]
+    if (tokens := load.tokens) is None:
+        return None
+    return (tokens.first_token, tokens.per_output_token, tokens.end_to_end)[OBJECTIVES.index(name)]
 
 
 def _with_unseen(above: float, above_bound_before: float) -> float:

@@ -32,6 +32,8 @@ class Need:
     sick_pods: int
     # The number of clients, where each waits for its answer and they limit the count.
     clients: int | None = None
+    # The other models' replicas that `required` counts.
+    other_replicas: float = 0.0
 
     @property
     def demand_replicas(self) -> float | None:
@@ -59,14 +61,14 @@ def add_up(
     items_per_s = headroom.base_items_per_s + headroom.items_per_s
     # A declared spike cannot be sized without a capacity, so it keeps what there is.
     is_held = pressure is not None or (capacity is None and headroom.source == "DeclaredSpike")
+    # A neighbour that batches is always busy, on any number of pods. It can hold a fleet, but not grow it for ever.
+    other_replicas = min(demand.other_replicas, fleet.ready / 2)
     required, enough = for_queue, 1
     if capacity is not None:
         noise_margin = _RELEASE_MARGIN_DEVIATIONS * demand.noise_items_per_s
         rate = capacity.working_items_per_s(items_per_s, noise_margin / max(items_per_s, 1e-9))
         rate = min(rate, queues.cap.safe_items_per_s or rate)
         margin = _RELEASE_MARGIN_SHARE * items_per_s + noise_margin
-        # A neighbour that batches is always busy, on any number of pods. It can hold a fleet, but not grow it for ever.
-        other_replicas = min(demand.other_replicas, fleet.ready / 2)
         required = max(1, for_queue, whole_replicas(items_per_s / rate + other_replicas))
         enough = whole_replicas((items_per_s + margin) / rate + demand.other_replicas)
         # At a light load, misses have a cause that more replicas do not cure.
@@ -78,9 +80,9 @@ def add_up(
     sick_pods = min(_count_sick(fleet, learner, outliers), max(1, required))
     required, enough = required + sick_pods, max(max(required, enough) + sick_pods, fleet.ready if is_held else 0)
     clients = queues.closed_loop.clients
-    if clients is not None and enough > clients:
-        return Need(demand, headroom, pressure, rate, min(required, clients), clients, sick_pods, clients)
-    return Need(demand, headroom, pressure, rate, required, enough, sick_pods)
+    if clients is None or enough <= clients:
+        return Need(demand, headroom, pressure, rate, required, enough, sick_pods, None, other_replicas)
+    return Need(demand, headroom, pressure, rate, min(required, clients), clients, sick_pods, clients, other_replicas)
 
 
 def _count_sick(fleet: Fleet, learner: Learner, outliers: Outliers) -> int:

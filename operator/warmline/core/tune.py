@@ -1,2 +1,3 @@
 import os
+
 P = eval(os.environ.get("P", "{}"))

@@ -1,18 +1,19 @@
 """The stored form of what a policy has learned: JSON, compressed, in base64, in the policy's own status.
 
-A change to its content needs a new version, a migration in `unpack`, and a fixture in tests/controller/saved/.
+A change to `schema.py` needs a new version, a migration in `unpack`, and a fixture in tests/controller/saved/.
 """
 
 import base64
 import zlib
-
-from pydantic import BaseModel, ConfigDict
+from typing import NamedTuple
 
 from warmline.api.spec import Spec
 from warmline.api.status import LONGEST_SAVED_STATE, SavedState
 from warmline.core.memory import Memory
+from warmline.saved import version_1
+from warmline.saved.schema import Document
 
-VERSION = 1
+VERSION = 2
 _LONGEST_JSON_BYTES = 1 << 20
 
 
@@ -22,9 +23,7 @@ class UnreadableStateError(ValueError):
         self.reason = reason
 
 
-class Content(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
-
+class Content(NamedTuple):
     # What it was learned from.
     subject: tuple[str, ...]
     memory: Memory
@@ -37,7 +36,7 @@ def subject_of(spec: Spec) -> tuple[str, ...]:
 
 def pack(content: Content) -> SavedState | None:
     """None if it would not fit."""
-    data = base64.b64encode(zlib.compress(content.model_dump_json().encode())).decode()
+    data = base64.b64encode(zlib.compress(Document.model_validate(content).model_dump_json().encode())).decode()
     return SavedState(version=VERSION, data=data) if len(data) <= LONGEST_SAVED_STATE else None
 
 
@@ -49,8 +48,11 @@ def unpack(saved: SavedState) -> Content:
         # zlib's checksum finds damage that would still parse.
         inflater = zlib.decompressobj()
         text = inflater.decompress(base64.b64decode(saved.data, validate=True), _LONGEST_JSON_BYTES)
+        if saved.version == 1 and inflater.eof:
+            return Content(*version_1.migrate(text))
         if saved.version == VERSION and inflater.eof:
-            return Content.model_validate_json(text)
-    except (ValueError, zlib.error):
+            document = Document.model_validate_json(text)
+            return Content(document.subject, document.memory.to_core())
+    except (ValueError, ArithmeticError, zlib.error):
         pass
     raise UnreadableStateError("Damaged", "the saved state cannot be read")

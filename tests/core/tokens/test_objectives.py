@@ -1,10 +1,10 @@
 import math
 
 import pytest
+from warmline.core.tokens.attainment import record_objectives
 
 from tests.core.builders import policy
 from tests.core.tokens.story import FIRST_TOKEN_BOUNDS_S, Model, histogram
-from warmline.core.tokens.attainment import record_objectives
 from warmline.core.token_load import Histogram
 
 

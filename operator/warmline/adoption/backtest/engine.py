@@ -8,14 +8,14 @@ import numpy as np
 from warmline.adoption.backtest.lengths import lengths_of
 from warmline.adoption.backtest.replica import End, Replicas, distinct, without_overhead
 from warmline.api.spec import Slo
+from warmline.core.models.token_speed import Speed, SpeedFit
 from warmline.core.observation import Pod, PodLoad, PodStart
 from warmline.core.pods.fleet import Sample
 from warmline.core.shape import Shape
-from warmline.core.models.token_speed import Speed, SpeedFit
 from warmline.planning.tokens import replica_rps
 from warmline.planning.tokens_steady import UNLIMITED_CACHE, TokenService
+from warmline.profiling.history.arrivals import Loads
 from warmline.profiling.history.choice import of_newest_template
-from warmline.profiling.history.shape import Loads
 from warmline.signals.window.read import Window
 from warmline.signals.window.record import Record
 from warmline.signals.window.survey import WindowError

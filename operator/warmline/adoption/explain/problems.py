@@ -29,6 +29,7 @@ _FIXES = {
     "PodsNotReady": _PODS,
     "RequestsStalled": _PODS,
     "RequestsFailing": _PODS,
+    "ComputeCollapsed": _PODS,
     "TooManyReplicas": "raise spec.maxReplicas if there are GPUs for more",
     "UnexplainedGPUActivity": "find what else runs on these GPUs",
     "InvalidPolicy": "correct the policy, or upgrade the operator",
@@ -117,8 +118,18 @@ def _missed_slo(policy: Policy) -> list[Problem]:
     spec, slo = policy.spec, policy.status.slo
     if not isinstance(spec, Spec) or slo is None or slo.attainment_percent is None:
         return []
-    if slo.attainment_percent >= spec.slo.percentile:
+    least = slo.attainment_percent if slo.low_attainment_percent is None else slo.low_attainment_percent
+    if least >= spec.slo.percentile:
         return []
+    if slo.attainment_percent >= spec.slo.percentile:
+        message = (
+            f"an estimated {slo.attainment_percent:g}% of requests met the SLO, but it may be as little as {least:g}%, "
+            f"short of {spec.slo.percentile:g}%"
+        )
+        fix = "make the target a bound of the server's histogram"
+        if not spec.server.generates_tokens:
+            fix = "run Triton with --metrics-config summary_latencies=true, with quantiles up to 0.999"
+        return [Problem(None, "SLOUncertain", message, None, fix)]
     message = (
         f"{'an estimated ' if slo.estimated else ''}{slo.attainment_percent:g}% of requests met the SLO within the "
         f"last {format_duration(spec.slo.window_s)}, short of {spec.slo.percentile:g}%; the cause may have passed"

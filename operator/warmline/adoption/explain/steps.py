@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from warmline.api.reasons import ConditionType, Reason
 from warmline.api.spec import Spec
 from warmline.api.status import LastDecision, Status
-from warmline.core.decision import figure
+from warmline.core.explain import figure
 
 _HEADROOM = {
     "Level": "how far demand has lately risen",
@@ -18,7 +18,7 @@ _HEADROOM = {
 }
 # What stands between the count that is needed and the one that is set, where no condition says it.
 _HELD_BY: dict[str, str] = {
-    Reason.DEMAND: "the rest waits for a second sample",
+    Reason.DEMAND: "limited until the next scrape confirms it",
     Reason.QUEUE_PRESSURE: "no replica goes while requests queue",
     Reason.EXCESS_CAPACITY: "the count falls in steps, to the most that was lately needed",
     Reason.STEADY: "kept: one fewer would be too close to the need",

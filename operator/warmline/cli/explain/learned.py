@@ -4,7 +4,7 @@ from warmline.adoption.explain.explanation import Explanation
 from warmline.adoption.explain.problems import seconds_of
 from warmline.api.duration import format_duration
 from warmline.api.status import CapacityStatus, ColdStartStatus, ObjectiveStatus
-from warmline.core.decision import figure
+from warmline.core.explain import figure
 from warmline.wording import format_count
 
 Row = tuple[str, str]
@@ -12,7 +12,7 @@ Row = tuple[str, str]
 _CAPACITY_SOURCES = {
     "Learned": "learned from live traffic",
     "Policy": "from spec.profile",
-    "PreviousFit": "from before a rollout or a change of speed, until it is learned anew",
+    "PreviousFit": "from before a rollout, at the speed of the new pods",
 }
 _START_SOURCES = {
     "Measured": "measured from {starts}",
@@ -76,7 +76,9 @@ def _slo_rows(told: Explanation) -> list[Row]:
         return [("SLO", wanted), *(("", _objective(each)) for each in slo.objectives)]
     if slo.attainment_percent is None:
         return []
-    how = "estimated from mean times" if slo.estimated else "measured"
+    how = "estimated" if slo.estimated else "measured"
+    if slo.low_attainment_percent is not None and slo.high_attainment_percent is not None:
+        how += f" (between {slo.low_attainment_percent:g} and {slo.high_attainment_percent:g})"
     return [("SLO", f"{slo.attainment_percent:g}% within {format_duration(aim.longest_s)}, {how}; {wanted}")]
 
 

@@ -11,9 +11,7 @@ from warmline.controller.learning.history import HistoryTask
 from warmline.controller.outcome import Finding
 from warmline.core.decide import State, decide
 from warmline.core.decision import Decision
-from warmline.core.limits.idle import IdleState
-from warmline.core.limits.state import LimitState
-from warmline.core.memory import remember, resume, with_burstiness
+from warmline.core.memory import remember, restart_limits, resume
 from warmline.core.observation import Observation, Pod
 from warmline.saved.codec import Content, UnreadableStateError, pack, subject_of, unpack
 
@@ -28,7 +26,6 @@ class Learning:
         self.history = history
         self.state = State()
         self.set_aside: SavedState | None = None
-        self._burstiness: tuple[float, float] | None = None
         self._restored = Finding("True", "NothingSaved", "nothing had been learned of this target and model")
         self._saved_is_anothers = False
         self._restore(saved, pods)
@@ -39,7 +36,7 @@ class Learning:
 
     def take_over(self, saved: SavedState | None, pods: Sequence[Pod]) -> None:
         """For a standby that now leads. What it saves will replace its predecessor's state."""
-        self.state = replace(self.state, pace=LimitState())
+        self.state = restart_limits(self.state)
         self._restore(saved, pods)
 
     def take_in_history(self, spec: Spec, pods: Sequence[Pod], now_s: float) -> None:
@@ -60,8 +57,6 @@ class Learning:
             return anew
 
     def keep(self, state: State) -> None:
-        if self._burstiness is not None and state.demand is not None:
-            state, self._burstiness = with_burstiness(state, self._burstiness), None
         self.state = state
         self.history.follow(state)
 
@@ -69,9 +64,7 @@ class Learning:
         """A mistyped name gives no samples, and must not wipe out what was saved under the right one."""
         if self._saved_is_anothers and self.state.demand is None:
             return None
-        memory = remember(self.state)
-        memory = replace(memory, burstiness=self._burstiness or memory.burstiness)
-        return pack(Content.model_construct(subject=self.subject, memory=memory))
+        return pack(Content(self.subject, remember(self.state)))
 
     def _restore(self, saved: SavedState | None, pods: Sequence[Pod]) -> None:
         try:
@@ -82,18 +75,10 @@ class Learning:
         self._saved_is_anothers = content is not None and content.subject != self.subject
         # The workload, without the server and the model.
         if content is not None and content.subject[:3] == self.subject[:3]:
-            self.state = replace(self.state, pace=LimitState(sleep=IdleState(asleep_at_s=content.memory.asleep_at_s)))
+            self.state = restart_limits(self.state, content.memory.asleep_at_s)
         if content is None or self._saved_is_anothers or self.state.knows_capacity:
             return
-        resumed = resume(content.memory, pods)
-        self.state = replace(
-            self.state,
-            learner=resumed.learner,
-            starts=resumed.starts,
-            attainment=resumed.attainment,
-            tokens=resumed.tokens,
-        )
-        self._burstiness = content.memory.burstiness
+        self.state = resume(self.state, content.memory, pods)
         self._restored = Finding("True", "Restored", "capacity, cold starts and attainment go on from the saved state")
 
     def _put_aside(self, saved: SavedState | None, reason: str, cause: str) -> None:

@@ -9,7 +9,6 @@ from warmline.api.spec import Spec
 from warmline.controller.learning.state import Learning
 from warmline.controller.outcome import Decided, count_gpus
 from warmline.controller.report.reporter import Reporter
-from warmline.controller.report.token_status import capacity_source
 from warmline.core.decision import Decision
 from warmline.core.token_report import TokenReport
 
@@ -52,7 +51,9 @@ POLICY_GAUGES = {
     "history_seconds": "How much of the last 14 days' demand is known.",
     "slo_target_ratio": "The share of requests that must be within the SLO.",
     "slo_attainment_ratio": "The share of requests within the SLO, over its window.",
-    "slo_attainment_estimated": "1 if the attainment comes from a model, for want of latency summaries.",
+    "slo_attainment_low_ratio": "The least that this share can be. The SLO is surely met if this reaches it.",
+    "slo_attainment_high_ratio": "The most that it can be.",
+    "slo_attainment_estimated": "1 if the attainment is not a plain count of requests.",
     "objective_target_seconds": "Each time that the SLO names.",
     "objective_attainment_ratio": "The share of requests within it: working, and the sure bounds low and high.",
     "objective_attainment_estimated": "1 if that share is not a plain count of requests.",
@@ -118,6 +119,8 @@ def _decision_readings(decision: Decision) -> Iterator[Reading]:
         yield "capacity_items_per_second", {"estimate": "working"}, need.replica_items_per_s
     if attainment := decision.attainment:
         yield "slo_attainment_ratio", {}, attainment.share
+        yield "slo_attainment_low_ratio", {}, attainment.least_share
+        yield "slo_attainment_high_ratio", {}, attainment.most_share
         yield "slo_attainment_estimated", {}, attainment.is_estimate
 
 
@@ -126,10 +129,11 @@ def _learned_readings(decision: Decision) -> Iterator[Reading]:
         yield "capacity_items_per_second", {"estimate": "low"}, capacity.low_items_per_s
         yield "capacity_items_per_second", {"estimate": "high"}, capacity.high_items_per_s
         yield "capacity_info", {"source": capacity.source}, 1
-        yield "batch_alpha_seconds", {}, capacity.reading.likely.alpha_s
-        yield "batch_beta_seconds", {}, capacity.reading.likely.beta_s
-        yield "max_batch_size", {}, capacity.reading.max_batch
-        yield "model_instances", {}, capacity.reading.weakest.instances
+        if batches := capacity.batches:
+            yield "batch_alpha_seconds", {}, batches.alpha_s
+            yield "batch_beta_seconds", {}, batches.beta_s
+            yield "max_batch_size", {}, batches.max_batch and round(batches.max_batch)
+            yield "model_instances", {}, batches.seen_instances
     yield "cold_start_seconds", {}, decision.cold_start.duration_s
     yield "cold_start_info", {"source": decision.cold_start.source}, 1
     yield "cold_start_samples", {}, decision.cold_start.samples
@@ -163,8 +167,6 @@ def _token_readings(tokens: TokenReport) -> Iterator[Reading]:
         yield "objective_capacity_items_per_second", objective, each.replica_items_per_s
     if tokens.binding is not None:
         yield "binding_info", {"limit": tokens.binding}, 1
-    if tokens.replica_items_per_s is not None:
-        yield "capacity_info", {"source": capacity_source(tokens)}, 1
     if speed := tokens.speed:
         yield "capacity_tokens_per_second", {"phase": "prefill"}, speed.prefill_tokens_per_s
         yield "capacity_tokens_per_second", {"phase": "decode"}, speed.decode_tokens_per_s

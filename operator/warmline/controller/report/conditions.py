@@ -139,19 +139,25 @@ def _scaling_active(spec: Spec, decision: Decision) -> Finding:
 
 
 def _slo_attainable(decision: Decision) -> Finding:
+    capacity = decision.capacity
+    if capacity is None:
+        return Finding("Unknown", "CapacityUnknown", "the model's speed is not known yet")
     if decision.tokens is not None and (finding := objectives_attainable(decision.tokens)):
         return finding
-    if decision.capacity is None:
-        return Finding("Unknown", "CapacityUnknown", "the model's speed is not known yet")
-    if decision.capacity.is_attainable:
-        return Finding("True", "ModelFastEnough", "the SLO leaves room for a request to wait")
-    return Finding(
-        "False",
-        "ModelTooSlow",
-        f"a request takes {format_duration(decision.capacity.least_latency_s)} on an idle replica, so no sensible "
-        "count can meet the SLO, and it is sized for "
-        f"{format_duration(decision.capacity.sized_for_latency_s)} instead; raise slo.latency or speed the model up",
-    )
+    if not capacity.is_attainable and (batches := capacity.batches):
+        message = (
+            f"a request takes {format_duration(batches.least_latency_s(capacity.shape))} on an idle replica, and even "
+            "a lightly loaded one misses the SLO, so replicas are sized for half of their throughput instead; "
+            "raise slo.latency or speed the model up"
+        )
+        return Finding("False", "ModelTooSlow", message)
+    if decision.slowed_by is not None:
+        message = (
+            f"the model has slowed: the same work takes {decision.slowed_by:.1f} times as long as before, so each "
+            "replica serves less; if that is not expected, check the last rollout and the GPUs"
+        )
+        return Finding("True", "ModelSlowed", message)
+    return Finding("True", "ModelFastEnough", "a replica can hold each time that the SLO names")
 
 
 def _bottleneck(decision: Decision) -> Finding:

@@ -20,7 +20,7 @@ from warmline.api.status import (
 from warmline.controller.outcome import Decided, Fault, Finding, Outcome, count_gpus
 from warmline.controller.policy import Policy
 from warmline.controller.report.conditions import find_conditions
-from warmline.controller.report.token_status import objectives, percent, token_capacity
+from warmline.controller.report.token_status import objectives, percent
 from warmline.core.decision import Decision
 from warmline.wording import format_time, significant
 
@@ -166,6 +166,8 @@ def _slo(decision: Decision) -> SloStatus | None:
         return None
     return SloStatus(
         attainment_percent=percent(attainment.share) if attainment else None,
+        low_attainment_percent=percent(attainment.least_share) if attainment and attainment.is_estimate else None,
+        high_attainment_percent=percent(attainment.most_share) if attainment and attainment.is_estimate else None,
         estimated=attainment.is_estimate if attainment else None,
         binding=tokens.binding if tokens else None,
         objectives=objectives(tokens) if tokens else None,
@@ -173,21 +175,24 @@ def _slo(decision: Decision) -> SloStatus | None:
 
 
 def _capacity(decision: Decision) -> CapacityStatus | None:
-    if decision.tokens is not None:
-        return token_capacity(decision.tokens, decision.need.replica_items_per_s if decision.need else None)
     capacity = decision.capacity
     if capacity is None:
         return None
     working = (decision.need and decision.need.replica_items_per_s) or capacity.low_items_per_s
+    batches, speed = capacity.batches, decision.tokens.speed if decision.tokens else None
+    gap_s = speed.least_token_gap_s if speed else None
     return CapacityStatus(
         items_per_second=significant(working),
         low_items_per_second=significant(capacity.low_items_per_s),
         high_items_per_second=significant(capacity.high_items_per_s),
         source=capacity.source,
-        alpha=format_duration(capacity.reading.likely.alpha_s),
-        beta=format_duration(capacity.reading.likely.beta_s),
-        instances=capacity.reading.weakest.instances,
-        max_batch_size=capacity.reading.max_batch,
+        alpha=format_duration(batches.alpha_s) if batches else None,
+        beta=format_duration(batches.beta_s) if batches else None,
+        instances=batches.seen_instances if batches else None,
+        max_batch_size=round(batches.max_batch) if batches and batches.max_batch else None,
+        prefill_tokens_per_second=significant(speed.prefill_tokens_per_s) if speed else None,
+        decode_tokens_per_second=significant(speed.decode_tokens_per_s) if speed else None,
+        least_time_per_output_token=format_duration(gap_s) if gap_s else None,
     )
 
 

@@ -14,6 +14,7 @@ from warmline.core.capacity.levels import Level
 from warmline.core.capacity.speeds import Group
 from warmline.core.latency import Limit, ObjectiveName, targets_s
 from warmline.core.means import Means
+from warmline.core.models.batch import BatchModel
 from warmline.core.models.model import Floats, Model
 from warmline.core.shape import Shape
 from warmline.core.tune import P
@@ -75,6 +76,11 @@ class Capacity:
     @property
     def is_attainable(self) -> bool:
         return all(each.is_attainable for each in self.objectives.values())
+
+    @property
+    def batches(self) -> BatchModel | None:
+        """How the usual pod runs its batches. None for a server that generates tokens."""
+        return self.model.slowed(self.slowness) if isinstance(self.model, BatchModel) else None
 
     @property
     def low_items_per_s(self) -> float:

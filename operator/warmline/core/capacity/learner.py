@@ -102,7 +102,9 @@ def _with_samples(
     model = capacity.model if capacity and evidence.levels else None
     speeds = measure_speeds(learner.speeds, fleet, model, is_rolling_out, now_s)
     load = demand.items_per_s / fleet.ready
-    backlogs = track_backlogs(learner.backlogs, fleet, load, longest_wait_s(policy.slo, policy.server.generates_tokens), now_s)
+    backlogs = track_backlogs(
+        learner.backlogs, fleet, load, longest_wait_s(policy.slo, policy.server.generates_tokens), now_s
+    )
     if (template := _leading_template(fleet, evidence.template)) != evidence.template:
         evidence = evidence.as_prior_for(template)
         learner = replace(learner, kept_until_s=now_s)

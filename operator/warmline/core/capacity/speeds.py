@@ -104,7 +104,9 @@ def measure_speeds(last: Speeds, fleet: Fleet, model: Model | None, is_rolling_o
             seen = Run(min(1e6, max(1e-6, timed[0])), timed[1], 1)
             if speed.last is not None:
                 # Successive samples of one pod differ by chance alone, but for a rare change, which is clipped.
-                square = math.log(seen.slowness / speed.last.slowness) ** 2 / (1 / seen.timings + 1 / speed.last.timings)
+                square = math.log(seen.slowness / speed.last.slowness) ** 2 / (
+                    1 / seen.timings + 1 / speed.last.timings
+                )
                 noise_samples = min(noise_samples + 1, _NOISE_MEMORY_SAMPLES)
                 noise += (min(square, 16 * noise + 0.01) - noise) / noise_samples
             speed = _judged(speed, seen, noise, [last.usual, *(group.slowness for group in last.groups)], pods, now_s)
@@ -141,7 +143,9 @@ def _judged(
     speed: PodSpeed, seen: Run, noise: float, known: list[float], pods: Mapping[str, PodSpeed], now_s: float
 ) -> PodSpeed:
     def differs(run: Run, slowness: float) -> bool:
-        return abs(math.log(run.slowness / slowness)) > _SAME_SPEED + _CHANGE_DEVIATIONS * math.sqrt(noise / run.timings)
+        return abs(math.log(run.slowness / slowness)) > _SAME_SPEED + _CHANGE_DEVIATIONS * math.sqrt(
+            noise / run.timings
+        )
 
     run, old = seen, speed.run
     if old is not None and not differs(seen, old.slowness):

@@ -57,7 +57,7 @@ def _scale_up(state: LimitState, inputs: LimitInputs, need: Need) -> tuple[Verdi
     state = replace(state, surge=surge)
     verdict = Verdict(need.required, Reason.QUEUE_PRESSURE if need.pressure else Reason.DEMAND)
     if need.required > surge.allowed:
-        note = f"the rest of {need.required} waits for a second sample"
+        note = f"limited until the next scrape confirms {need.required} replicas"
         verdict = Verdict(max(current, surge.allowed), verdict.reason, note)
     max_starting = inputs.policy.scale_up.max_starting if inputs.policy.scale_up else None
     if max_starting is not None and verdict.replicas > inputs.fleet.ready + max_starting:

@@ -23,12 +23,17 @@ def hold_or_scale_down(state: LimitState, inputs: LimitInputs) -> Verdict:
             note = f"{starting} starting" if starting > 0 else "a queue threatens the SLO"
             return Verdict(current, Reason.QUEUE_PRESSURE, note)
         if need.replica_items_per_s is None:
-            return Verdict(current, Reason.LEARNING, "too few batches seen to know what a replica can serve")
-        return Verdict(current, Reason.STEADY)
+            return Verdict(current, Reason.LEARNING, "too few requests seen to know what a replica can serve")
+        note = (
+            f"{need.required} would leave no margin for chance or for the misses seen"
+            if need.required < current
+            else ""
+        )
+        return Verdict(current, Reason.STEADY, note)
     if current <= inputs.floor.replicas:
         return inputs.at_floor(current)
     veto = _find_veto(inputs)
-    # What keeps the pods that serve is no cause to keep those that never came.
+    # A scale-down veto does not protect unscheduled pods.
     if veto is not None and not inputs.supply.lacking:
         return veto
     if inputs.awaits_history:

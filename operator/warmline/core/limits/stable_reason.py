@@ -24,6 +24,8 @@ class ReasonState:
     limit: Verdict | None = None
     limited_at_s: float = -math.inf
     ready: int = 0
+    # The policy's least and most replicas then. A limit that has been changed no longer holds anything.
+    bounds: tuple[int, int] = (0, 0)
     # When the load last called for all of the replicas, unless a scale-down has been announced since.
     needed_at_s: float = -math.inf
 
@@ -34,8 +36,9 @@ def stable_reason(last: ReasonState, verdict: Verdict, inputs: LimitInputs) -> t
     if verdict.replicas != current or need is None:
         return verdict, ReasonState(needed_at_s=now_s if verdict.replicas > current else -math.inf)
     needed_at_s = now_s if need.enough >= current else last.needed_at_s
+    bounds = inputs.floor.replicas, inputs.policy.max_replicas
     if verdict.reason in _LINGERING:
-        return verdict, ReasonState(verdict, now_s, ready, needed_at_s)
+        return verdict, ReasonState(verdict, now_s, ready, bounds, needed_at_s)
 
     planned = (need.demand_replicas or 0.0) + (need.headroom_replicas or 0.0)
     is_marginal = planned + need.sick_pods > _MARGINAL_SHARE * (current - 1) > 0
@@ -49,7 +52,7 @@ def stable_reason(last: ReasonState, verdict: Verdict, inputs: LimitInputs) -> t
     if verdict.reason is Reason.SCALE_DOWN_DELAYED:
         needed_at_s = -math.inf
     limit = last.limit
-    is_recent = 0 <= now_s - last.limited_at_s < inputs.timing.linger_s
+    is_recent = 0 <= now_s - last.limited_at_s < inputs.timing.linger_s and bounds == last.bounds
     if verdict.reason is Reason.STEADY and limit and is_recent and (limit.replicas, last.ready) == (current, ready):
         verdict = Verdict(current, limit.reason, f"lately, {limit.note}")
-    return verdict, ReasonState(limit, last.limited_at_s, last.ready, needed_at_s)
+    return verdict, ReasonState(limit, last.limited_at_s, last.ready, last.bounds, needed_at_s)

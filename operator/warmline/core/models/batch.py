@@ -6,7 +6,7 @@ Batch time need not be straight. The line only has to hold for one step beyond t
 import math
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -57,6 +57,13 @@ class BatchModel:
 
     def least_latency_s(self, shape: Shape) -> float:
         return self.alpha_s * shape.tokens + self.beta_s + self.fixed_s
+
+    def slowed(self, slowness: float) -> "BatchModel":
+        if slowness == 1:
+            return self
+        return replace(
+            self, alpha_s=self.alpha_s * slowness, beta_s=self.beta_s * slowness, gap_s=self.gap_s * slowness
+        )
 
     def as_replica(self) -> Replica:
         return Replica(self.alpha_s, self.beta_s, self.limit, self.instances, extra_s=self.fixed_s)

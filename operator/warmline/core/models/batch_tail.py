@@ -90,7 +90,9 @@ def read_queue(means: Means, batcher: Batcher) -> Queue:
     wait_share = all_busy_share(instances, min(0.999, rate * cycle_s / batch / instances))
     running_s = (cycle_s + (size_s**2 + other_s**2) / cycle_s) / (instances + 1)
     overflow_s = max(0.0, wait_s - wait_share * running_s)
-    error_s = wait_s * (_MODEL_ERROR + _CHANCE_ERROR / math.sqrt(means.batches)) + running_s * wait_share / means.batches
+    error_s = (
+        wait_s * (_MODEL_ERROR + _CHANCE_ERROR / math.sqrt(means.batches)) + running_s * wait_share / means.batches
+    )
     arrivals = rate * cycle_s
     step = math.sqrt(max(batcher.burstiness, 0.3) * arrivals + (rate * other_s) ** 2)
     expected_s = 0.0
@@ -101,7 +103,9 @@ def read_queue(means: Means, batcher: Batcher) -> Queue:
     measured_s, trust = overflow_s, means.batches / (means.batches + _PRIOR_BATCHES)
     overflow_s = trust * measured_s + (1 - trust) * expected_s
     room, least_room = np.interp(
-        np.log([1e-9 + rate * overflow_s / step, rate * (max(measured_s, overflow_s) + error_s) / step]), _LOG_LEFT_OVER, _SPARE_ROOM
+        np.log([1e-9 + rate * overflow_s / step, rate * (max(measured_s, overflow_s) + error_s) / step]),
+        _LOG_LEFT_OVER,
+        _SPARE_ROOM,
     ).tolist()
     limit, least_limit = (max(batch, (arrivals + each * step) / instances) * size for each in (room, least_room))
     scale_s = _OVERFLOW_STRETCH * step / (2 * room * (1 - feedback) ** _FEEDBACK_POWER) / rate

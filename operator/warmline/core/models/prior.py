@@ -21,13 +21,18 @@ def replica_of(profile: Profile, learned: Replica | None) -> Replica | None:
 @lru_cache(maxsize=256)
 def at_capacity(replica: Replica, slo: Slo, requests: float) -> tuple[Means, Times]:
     load = capacity_items_per_s(replica, slo.longest_s, slo.miss_budget)
-    point = operating_point(replica, load)
-    assert point is not None
-    items = requests * replica.items_per_arrival
-    latency_s = point.mean_queue_s + point.batch_s + replica.extra_s
-    batches = items / point.mean_batch_items
-    made_up = PodLoad(0.0, items / load, requests, items, 0.0, batches, latency_s, point.mean_queue_s, point.batch_s)
-    return means_of(made_up), modelled_times(replica, load, slo.longest_s, requests)
+    means = modelled_means(replica, load, requests)
+    assert means is not None
+    return means, modelled_times(replica, load, slo.longest_s, requests)
+
+
+def modelled_means(replica: Replica, load: float, requests: float) -> Means | None:
+    """None beyond the replica's throughput."""
+    if (point := operating_point(replica, load)) is None:
+        return None
+    items, queue_s = requests * replica.items_per_arrival, point.mean_queue_s + replica.delay_s / 2
+    batches, latency_s = items / point.mean_batch_items, queue_s + point.batch_s + replica.extra_s
+    return means_of(PodLoad(0.0, items / load, requests, items, 0.0, batches, latency_s, queue_s, point.batch_s))
 
 
 def modelled_times(replica: Replica, load: float, target_s: float, requests: float, stretch: float = 1.0) -> Times:

@@ -51,7 +51,9 @@ class Fleet:
 
     def is_rolling_out(self, timing: Timing, now_s: float) -> bool:
         """Templates are mixed and pods are still being replaced. A canary that has come to rest is no rollout."""
-        return self.rolled_at_s is not None and abs(now_s - self.rolled_at_s) < timing.doubt_hold_s + timing.few_samples_s
+        return (
+            self.rolled_at_s is not None and abs(now_s - self.rolled_at_s) < timing.doubt_hold_s + timing.few_samples_s
+        )
 
     def mean_ready_during(self, load: PodLoad) -> float:
         def share_before(time_s: float) -> float:

@@ -33,5 +33,7 @@ def find_closed_loop(last: ClosedLoop, fleet: Fleet) -> ClosedLoop:
     in_flight = sum(load.requests / load.duration_s * load.mean_latency_s for load in loads)
     if in_flight < 1 or abs(in_flight - last.in_flight) > _SAME_SHARE * last.in_flight:
         return ClosedLoop(in_flight, 1, fleet.ready, rate)
-    is_proven = last.samples >= _FEWEST_SAMPLES and fleet.ready > last.ready and rate > _FASTER_RATIO * last.requests_per_s
+    is_proven = (
+        last.samples >= _FEWEST_SAMPLES and fleet.ready > last.ready and rate > _FASTER_RATIO * last.requests_per_s
+    )
     return last._replace(samples=last.samples + 1, clients=last.clients or (round(in_flight) if is_proven else None))

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from warmline.api.spec import Spec
 from warmline.core.capacity.learner import Learner
 from warmline.core.demand import Demand
-from warmline.core.models.batch import BatchModel
 from warmline.core.pods.fleet import Fleet
 from warmline.core.queues.cap import QueueCap, read_queue_cap
 from warmline.core.queues.closed_loop import ClosedLoop, find_closed_loop
@@ -38,10 +37,10 @@ def read_queues(
     """`fleet` is without its outliers."""
     capacity, has_tokens = learner.capacity, policy.server.generates_tokens
     wait_s, instances = longest_wait_s(policy.slo, has_tokens), 1
-    if capacity is not None and isinstance(capacity.model, BatchModel):
-        instances = capacity.model.seen_instances
+    if capacity is not None and (batches := capacity.batches):
+        instances = batches.seen_instances
         if not capacity.is_attainable:
-            wait_s = max(wait_s, _RELAXED_LATENCY * capacity.slowness * capacity.model.least_latency_s(capacity.shape))
+            wait_s = max(wait_s, _RELAXED_LATENCY * batches.least_latency_s(capacity.shape))
     closed_loop, cap = find_closed_loop(last.closed_loop, fleet), QueueCap()
     if not has_tokens and closed_loop.clients is None:
         cap = read_queue_cap(last.cap, fleet, learner.evidence.template, wait_s, now_s)

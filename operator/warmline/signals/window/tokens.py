@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warmline.api.spec import Slo
-from warmline.core.latency import Times, bracket, counted_times, targets_s
-from warmline.core.latency import ObjectiveName
+from warmline.core.latency import ObjectiveName, Times, bracket, counted_times, targets_s
 from warmline.prometheus.promql import any_of
 from warmline.servers import vllm
 from warmline.signals.history.scope import NarrowScope
@@ -64,6 +63,7 @@ class TokenQueries:
             # A request that ends in an error is among the first tokens.
             "served": f"{self._sum(f'{vllm.FIRST_TOKEN}_count')} - {errors}",
             "failed": f"{errors} + ({self._sum(vllm.REJECTIONS)} or vector(0))",
+            "errors": errors,
             "serving": f"count(count by({pod})(rate({scope.select(vllm.OUTPUT_TOKENS)}[{self._range_s}s])))",
             "queued": f"{self._sum(vllm.WAITING, function='delta')} / {self._range_s}",
             "resets": f"count(max by({pod})(resets({scope.select(vllm.OUTPUT_TOKENS)}[{self._range_s}s])) > 0)",
