@@ -76,7 +76,7 @@ def measure_shape(last: Shape | None, loads: Sequence[PodLoad]) -> Shape | None:
 
 def offered_tokens_per_s(load: PodLoad, shape: Shape) -> float:
     """What was served, and a usual request's tokens for each that failed or was added to the queue."""
-    offered = load.items + (load.failures + load.pending_growth) * shape.tokens
+    offered = load.items + (load.failures - load.errors + load.pending_growth) * shape.tokens
     # A queue that is taken in has not been answered yet.
     least = load.tokens.output_tokens if load.tokens else None
     return max(offered, least or 0.0) / load.duration_s

@@ -24,11 +24,7 @@ def hold_or_scale_down(state: LimitState, inputs: LimitInputs) -> Verdict:
             return Verdict(current, Reason.QUEUE_PRESSURE, note)
         if need.replica_items_per_s is None:
             return Verdict(current, Reason.LEARNING, "too few requests seen to know what a replica can serve")
-        note = (
-            f"{need.required} would leave no margin for chance or for the misses seen"
-            if need.required < current
-            else ""
-        )
+        note = f"{current - 1} would leave too little margin" if need.required < current else ""
         return Verdict(current, Reason.STEADY, note)
     if current <= inputs.floor.replicas:
         return inputs.at_floor(current)

@@ -7,6 +7,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import median_low
 
 import numpy as np
 
@@ -34,7 +35,8 @@ _MOST_INSTANCES = 64
 
 @dataclass(frozen=True, slots=True)
 class BatchModel:
-    # A batch of b items computes for alpha_s x b + beta_s, and the server then idles for gap_s x b.
+    # A batch of b items computes for alpha_s x b + beta_s. From one batch to the next takes gap_s x b more: the server
+    # may idle between them, and the mean compute time reads too high where batches differ.
     alpha_s: float
     beta_s: float
     gap_s: float
@@ -127,14 +129,14 @@ def fit_batches(
     """`levels` are by rising load. `backlog` is of pods that had more than they could serve, so of full batches."""
     pools = _pooled(levels)
     top, size = pools[-1], max(1.0, pools[-1].items / pools[-1].requests)
-    seen_instances = profile.instances or max(map(_instances_seen, [*pools, backlog or top]))
+    seen_instances = profile.instances or _count_instances([*pools, backlog or top])
     max_batch = profile.max_batch_size or _known_limit(top, backlog, seen_instances)
     alpha_s = slope_near(top, levels)
     queue = read_queue(top, Batcher(alpha_s, seen_instances, burstiness, max_batch))
     own_batch = min(max_batch or math.inf, size * size_biased_batch(top.items_per_batch / size, 1))
     alpha_s = min(alpha_s, top.mean_compute_s / own_batch)
     beta_s = max(1e-3 * top.mean_compute_s, top.mean_compute_s - alpha_s * own_batch)
-    gap_s = max(0.0, queue.cycle_s - top.mean_compute_s) / queue.batch
+    gap_s = max(-0.8 * alpha_s, (queue.cycle_s - beta_s) / queue.batch - alpha_s)
     least_limit = queue.least_limit
     if max_batch:
         least_limit = max(queue.batch, min(max_batch, _DECLARED_LIMIT_REACH * least_limit))
@@ -143,7 +145,7 @@ def fit_batches(
     if backlog is not None:
         # What the line misses of a full batch's cycle: time between batches, or a knee.
         cycle_s = seen_instances * backlog.duration_s / backlog.batches
-        gap_s = max(0.0, (cycle_s - beta_s) / backlog.items_per_batch - alpha_s)
+        gap_s = max(-0.8 * alpha_s, (cycle_s - beta_s) / backlog.items_per_batch - alpha_s)
     has_more = not profile.instances and backlog is None and _waits_too_little(top, seen_instances, burstiness)
     times_s = {round(pool.items_per_batch, 2): pool.mean_compute_s for pool in pools}
     return BatchModel(
@@ -190,6 +192,12 @@ def _pooled(levels: Sequence[Means]) -> list[Means]:
     if len(pools) > 1 and pools[-1].batches < _ENOUGH_BATCHES / 10:
         pools.pop()
     return pools[::-1]
+
+
+def _count_instances(pools: Sequence[Means]) -> int:
+    """A server that batches keeps all of its instances busy from a light load on, so such loads agree."""
+    batching = [_instances_seen(pool) for pool in pools if pool.requests > 2 * pool.batches]
+    return median_low(batching) if batching else max(map(_instances_seen, pools))
 
 
 def _instances_seen(means: Means) -> int:

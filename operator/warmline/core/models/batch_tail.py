@@ -84,7 +84,9 @@ def read_queue(means: Means, batcher: Batcher) -> Queue:
     size_variance = max(batcher.burstiness, 0.3) * gathered * -math.expm1(-gathered / burst) / (1 - feedback**2)
     # A server charges a batch's time to each request in it, so its mean leans toward the large batches.
     mean_compute_s = max(compute_s / 2, compute_s - item_s * size_variance / batch)
-    cycle_s = max(mean_compute_s, min(instances * gathered / rate, mean_compute_s + 2 * wait_s))
+    # Once batches fill, the arrivals that they gather give the cycle itself.
+    shortest_s = compute_s / 2 if gathered > 1 and P.get("cyc", 1) else mean_compute_s
+    cycle_s = max(shortest_s, min(instances * gathered / rate, mean_compute_s + 2 * wait_s))
     size_s, other_s = item_s * math.sqrt(size_variance), other_s / math.sqrt(1 - feedback**2)
 
     wait_share = all_busy_share(instances, min(0.999, rate * cycle_s / batch / instances))
