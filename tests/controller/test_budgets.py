@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 
 from tests.controller.rig import Rig
-from warmline.controller.budgets.keeper import BudgetKeeper
+from warmline.controller.budgets.sync import BudgetSync
 from warmline.kube.client import Scale
 from warmline.kube.transport import KubeError
 
@@ -24,7 +24,9 @@ class BudgetRig(Rig):
             patch_status=self._patch_budget,
             post_event=lambda *_, reason, **__: self.budget_events.append(reason),
         )
-        self.keeper = BudgetKeeper(self.services.budgets, client, self.index, self.leadership, self.services.settings)
+        self.budget_sync = BudgetSync(
+            self.services.budgets, client, self.index, self.leadership, self.services.settings
+        )
         for name, (_, warm) in counts.items():
             self.add(name, name, minWarmReplicas=warm)
 
@@ -38,7 +40,7 @@ class BudgetRig(Rig):
     def run(self, ticks=5):
         for _ in range(ticks):
             self.now_s += 0.5
-            self.keeper.tick()
+            self.budget_sync.tick()
             self.tick()
         return self.counts
 
@@ -88,7 +90,7 @@ def test_a_steady_budgets_status_is_not_written_again_nor_ever_by_a_standby():
     rig.leadership.is_leader = False
     rig.declare(6)
     rig.run(3)
-    assert (rig.budget_writes, rig.keeper.latest) == ([], {})
+    assert (rig.budget_writes, rig.budget_sync.latest) == ([], {})
     rig.leadership.is_leader = True
     rig.run(8)
     writes, events = len(rig.budget_writes), list(rig.budget_events)

@@ -6,9 +6,9 @@ from pathlib import Path
 from unittest.mock import patch
 
 from tests.controller.rig import Rig
+from warmline.controller.learning import state
 from warmline.controller.metrics.budget_series import BUDGET_GAUGES
 from warmline.controller.metrics.readings import POLICY_GAUGES
-from warmline.controller.tick import scaler
 from warmline.kube.client import Workload
 from warmline.signals.collector import Signals
 
@@ -105,7 +105,7 @@ def test_a_tick_that_writes_proposes_once():
     rig.add_pod("a")
     rig.tick()
     rig.add("fine", minWarmReplicas=3)
-    with patch.object(scaler, "propose", wraps=scaler.propose) as propose:
+    with patch.object(state, "propose", wraps=state.propose) as propose:
         rig.tick()
     assert (rig.writes, propose.call_count) == ([("fine", 3)], 1)
 

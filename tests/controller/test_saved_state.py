@@ -19,6 +19,7 @@ from warmline.api.spec import Spec
 from warmline.api.status import SavedState
 from warmline.controller.learning.state import Learning
 from warmline.controller.policy import read_policy
+from warmline.core.decide import conclude
 from warmline.core.memory import remember
 from warmline.core.observation import Observation
 from warmline.saved.codec import VERSION, Content, pack, subject_of, unpack
@@ -42,7 +43,7 @@ def save(spec, state):
 
 def restart(fleet, saved, spec=None):
     learning = Learning(spec or fleet.spec, saved, fleet.observation.pods, NoHistory())
-    decision, state = learning.decide(spec or fleet.spec, fleet.observation, fleet.now_s)
+    decision, state = conclude(learning.propose(spec or fleet.spec, fleet.observation, fleet.now_s), None)
     learning.keep(state)
     return learning, decision, learning.findings[ConditionType.STATE_RESTORED][:2]
 

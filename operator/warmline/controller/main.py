@@ -14,7 +14,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from warmline import __version__
 from warmline.api.base import GROUP, PLURAL
 from warmline.api.duration import format_duration
-from warmline.controller.budgets.keeper import BudgetKeeper
+from warmline.controller.budgets.sync import BudgetSync
 from warmline.controller.index import Index
 from warmline.controller.leadership import Leadership
 from warmline.controller.learning.history import HistoryLoader
@@ -83,10 +83,10 @@ async def _run(settings: Settings) -> None:
         waking=Waking(settings, prometheus),
     )
     loop = Loop(services, Collector(settings, prometheus), leadership)
-    keeper = BudgetKeeper(services.budgets, BudgetClient(transport), index, leadership, settings)
+    budget_sync = BudgetSync(services.budgets, BudgetClient(transport), index, leadership, settings)
     calls = Calls(prometheus.queries_by_result, history_prometheus.queries_by_result, transport.requests_by_result)
 
-    server = await _serve(settings, loop, calls, keeper)
+    server = await _serve(settings, loop, calls, budget_sync)
     try:
         await _check_access(kube, settings, loop)
         _log.info(
@@ -96,16 +96,16 @@ async def _run(settings: Settings) -> None:
             ", ".join(settings.namespaces) or "all namespaces",
             settings.prometheus_url,
         )
-        await _operate(settings, index, loop, keeper)
+        await _operate(settings, index, loop, budget_sync)
     finally:
         history.close()
         await server.cleanup()
 
 
-async def _serve(settings: Settings, loop: Loop, calls: Calls, keeper: BudgetKeeper) -> web.AppRunner:
+async def _serve(settings: Settings, loop: Loop, calls: Calls, budget_sync: BudgetSync) -> web.AppRunner:
     registry = CollectorRegistry()
     registry.register(OperatorMetrics(loop, calls))
-    registry.register(BudgetMetrics(keeper))
+    registry.register(BudgetMetrics(budget_sync))
     ProcessCollector(registry=registry)
     server = web.AppRunner(build_app(loop, registry), access_log=None, shutdown_timeout=1)
     await server.setup()
@@ -116,11 +116,11 @@ async def _serve(settings: Settings, loop: Loop, calls: Calls, keeper: BudgetKee
     return server
 
 
-async def _operate(settings: Settings, index: Index, loop: Loop, keeper: BudgetKeeper) -> None:
+async def _operate(settings: Settings, index: Index, loop: Loop, budget_sync: BudgetSync) -> None:
     # Budgets are cluster-scoped, and a namespaced install would see only some of a budget's members.
     has_budgets = not settings.namespaces
     if has_budgets:
-        await asyncio.to_thread(keeper.refresh)
+        await asyncio.to_thread(budget_sync.refresh)
     # A thread, so that a busy event loop cannot cost the Lease.
     tick_now = functools.partial(asyncio.get_running_loop().call_soon_threadsafe, loop.tick_now)
     election = threading.Thread(target=loop.leadership.run, args=(tick_now,), name="lease", daemon=True)
@@ -128,7 +128,7 @@ async def _operate(settings: Settings, index: Index, loop: Loop, keeper: BudgetK
     # Started before Kopf, which on its way out cancels every task younger than itself.
     tasks = [asyncio.create_task(loop.run()), asyncio.create_task(run_watches(settings, index))]
     if has_budgets:
-        tasks.append(asyncio.create_task(keeper.run(lambda: loop.ticks > 0)))
+        tasks.append(asyncio.create_task(budget_sync.run(lambda: loop.ticks > 0)))
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         done.pop().result()

@@ -9,8 +9,7 @@ from warmline.api.spec import Spec
 from warmline.api.status import SavedState
 from warmline.controller.learning.history import HistoryTask
 from warmline.controller.outcome import Finding
-from warmline.core.decide import State, decide
-from warmline.core.decision import Decision
+from warmline.core.decide import Proposal, State, propose
 from warmline.core.memory import remember, restart_limits, resume
 from warmline.core.observation import Observation, Pod
 from warmline.saved.codec import Content, UnreadableStateError, pack, subject_of, unpack
@@ -42,15 +41,15 @@ class Learning:
     def take_in_history(self, spec: Spec, pods: Sequence[Pod], now_s: float) -> None:
         self.state = self.history.advance(spec, self.state, pods, now_s)
 
-    def decide(self, spec: Spec, observation: Observation, now_s: float) -> tuple[Decision, State]:
+    def propose(self, spec: Spec, observation: Observation, now_s: float) -> Proposal:
         """Leaves the state as it was until `keep`."""
         if self.history.is_pending:
             observation = replace(observation, awaits_history=True)
         try:
-            return decide(spec, self.state, observation, now_s)
+            return propose(spec, self.state, observation, now_s)
         except (ArithmeticError, LookupError, ValueError):
             # If that fails too, the fault is not the state's. Otherwise a saved fault would outlive every restart.
-            anew = decide(spec, State(), observation, now_s)
+            anew = propose(spec, State(), observation, now_s)
             _log.exception("cannot decide from the learned state of %s", "/".join(self.subject))
             self._put_aside(self.save(), "Damaged", "the learned state cannot be used")
             self.state = State()

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from warmline.controller.budgets.keeper import BudgetKeeper
+from warmline.controller.budgets.sync import BudgetSync
 
 # Name, without the `warmline_` prefix, and help.
 BUDGET_GAUGES = {
@@ -17,14 +17,14 @@ BUDGET_GAUGES = {
 
 
 class BudgetMetrics(Collector):
-    def __init__(self, keeper: BudgetKeeper) -> None:
-        self._keeper = keeper
+    def __init__(self, budget_sync: BudgetSync) -> None:
+        self._budget_sync = budget_sync
 
     def collect(self) -> Iterator[Metric]:
         gauges = [
             GaugeMetricFamily(f"warmline_{name}", text, labels=["budget"]) for name, text in BUDGET_GAUGES.items()
         ]
-        for name, (gpus, status) in self._keeper.latest.items():
+        for name, (gpus, status) in self._budget_sync.latest.items():
             for gauge, value in zip(
                 gauges, (gpus, status.held_gpus, status.wanted_gpus, status.cut_count), strict=True
             ):

@@ -53,7 +53,7 @@ class OperatorMetrics(Collector):
         yield CounterMetricFamily("warmline_ticks", "Ticks completed.", loop.ticks)
         yield GaugeMetricFamily("warmline_tick_timestamp_seconds", "When the last tick ended.", loop.last_tick_at_s)
         yield GaugeMetricFamily(
-            "warmline_tick_duration_seconds", "How long its slowest lane took.", loop.last_tick_duration_s
+            "warmline_tick_duration_seconds", "How long its slowest time slot took.", loop.last_tick_duration_s
         )
         for name, text, counts in zip(Calls._fields, _CALLS_HELP, self._calls, strict=True):
             calls = CounterMetricFamily(f"warmline_{name}", text, labels=["result"])

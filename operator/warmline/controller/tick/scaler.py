@@ -1,6 +1,6 @@
 """One policy's tick: observe, propose, apply the budget, write, and gather what to report."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from warmline.api.reasons import ConditionType, Reason
@@ -19,7 +19,7 @@ from warmline.controller.target.resets import Resets
 from warmline.controller.target.writers import OtherWriters, WriterCheck
 from warmline.controller.tick.restored import Restored
 from warmline.controller.tick.waking import Waking
-from warmline.core.decide import Proposal, conclude, propose
+from warmline.core.decide import conclude
 from warmline.core.decision import Decision
 from warmline.core.observation import Observation
 from warmline.kube.client import KubeClient, PolicyRef, Workload
@@ -103,7 +103,7 @@ class Scaler:
         is_confirmed: bool,
     ) -> Outcome | None:
         observation = self._observe(policy, spec, cluster, signals)
-        proposal = _propose(learning, spec, observation, now_s)
+        proposal = learning.propose(spec, observation, now_s)
         grant = self._membership.claim(cluster.target, proposal.decision.claim) if self._membership else None
         decision, state = conclude(proposal, grant)
 
@@ -207,16 +207,6 @@ class Scaler:
             **services.waking.findings(policy, spec, decision),
             **services.budgets.findings(decision, was_member=self._restored.was_budget_member),
         }
-
-
-def _propose(learning: Learning, spec: Spec, observation: Observation, now_s: float) -> Proposal:
-    observation = replace(observation, awaits_history=learning.history.is_pending)
-    try:
-        return propose(spec, learning.state, observation, now_s)
-    except (ArithmeticError, LookupError, ValueError):
-        # This sets a damaged state aside, and raises if the fault is not the state's.
-        learning.decide(spec, observation, now_s)
-        return propose(spec, learning.state, observation, now_s)
 
 
 def _templates(target: Target) -> set[str]:

@@ -29,7 +29,7 @@ _HINTS = {
 }
 
 
-class BudgetKeeper:
+class BudgetSync:
     def __init__(
         self, budgets: Budgets, client: BudgetClient, index: Index, leadership: Leadership, settings: Settings
     ) -> None:
@@ -53,7 +53,7 @@ class BudgetKeeper:
                 # Before that the policies may not all be listed, and a status would lose members.
                 await asyncio.to_thread(self.tick if has_ticked() else self.refresh)
             except Exception:
-                _log.exception("cannot keep the GPUBudgets")
+                _log.exception("cannot list or report on the GPUBudgets")
 
     def tick(self) -> None:
         self.refresh()
