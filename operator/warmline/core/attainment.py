@@ -44,6 +44,14 @@ class Tally(NamedTuple):
     most_late: float = 0.0
     # Requests for which that is not a count.
     estimated: float = 0.0
+    # The failures that were the model's own, and not refusals or timeouts.
+    errors: float = 0.0
+
+    @property
+    def curable_miss_share(self) -> float:
+        """The misses that more replicas could prevent."""
+        served = self.requests - self.errors
+        return min(1.0, max(0.0, self.failures - self.errors + self.late) / served) if served > 1e-9 else 0.0
 
     def plus(self, other: "Tally") -> "Tally":
         return Tally(self.start_s, *[own + added for own, added in zip(self[1:], other[1:], strict=True)])
@@ -69,10 +77,6 @@ class ObjectiveLog:
     latest: Tally = Tally(0.0)  # noqa: RUF009
     # False if the server gives nothing to time it by.
     is_measured: bool = True
-
-    @property
-    def miss_share_now(self) -> float:
-        return _miss_share(self.latest, self.latest.late)
 
     @property
     def attainment(self) -> Attainment | None:
@@ -139,8 +143,9 @@ def _record(
         elif late := _late(sample, log, modelled, slo.miss_budget):
             requests, shares, is_estimate = late
             rows.append((requests, load.failures, *[requests * share for share in shares], requests * is_estimate))
+    errors = sum(sample.load.errors for sample in samples)
     new = Tally(now_s, *map(sum, zip(*rows, strict=True)))
-    new = new._replace(requests=new.requests + new.failures)
+    new = new._replace(requests=new.requests + new.failures, errors=min(new.failures, errors))
     if position is not None:
         # Requests in the target's own bucket miss as often as the window's totals suggest.
         pooled = Bracket(log.total.most_late + new.most_late, log.total.least_late + new.least_late, position)

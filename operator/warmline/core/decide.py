@@ -206,8 +206,8 @@ def _misses_to_steer_by(logs: tuple[ObjectiveLog, ...], learner: Learner) -> tup
     objectives = learner.capacity.objectives if learner.capacity else {}
     logs = tuple(log for log in logs if log.name not in objectives or objectives[log.name].is_attainable)
     return (
-        max((log.miss_share_now for log in logs), default=0.0),
-        max((1 - met.share for log in logs if (met := log.attainment)), default=0.0),
+        max((log.latest.curable_miss_share for log in logs), default=0.0),
+        max((log.total.curable_miss_share for log in logs), default=0.0),
         max((log.latest.late / log.latest.requests for log in logs if log.latest.requests), default=0.0),
     )
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from warmline.api.spec import Slo
 from warmline.core.observation import PodLoad
-from warmline.core.quantiles import miss_share_at
+from warmline.core.quantiles import miss_shares_at
 from warmline.core.token_load import Histogram
 
 # As the policy's `slo` names them.
@@ -57,9 +57,10 @@ class Times(NamedTuple):
 
     def shares_above(self, times_s: NDArray[np.float64]) -> NDArray[np.float64]:
         """Tails are close to straight in the logarithm."""
-        counts, least = [self.requests], 1e-9 * self.requests
+        counts, last = [self.requests], self.requests
         for count in self.above:
-            counts.append(min(counts[-1], max(_with_unseen(count, counts[-1]), least)))
+            last = count if _MOST_UNSEEN <= count <= last else min(last, max(_with_unseen(count, last), 1e-12))
+            counts.append(last)
         shares: NDArray[np.float64] = np.exp(np.interp(times_s, (0.0, *self.bounds_s), np.log(counts))) / self.requests
         return shares
 
@@ -109,8 +110,8 @@ def read_times(load: PodLoad, name: ObjectiveName, target_s: float) -> Times | N
         return counted
     bounds_s, histogram = bounds_around(target_s), _histogram(load, name)
     if name == "latency" and load.latency_quantiles:
-        in_window = summarised_requests(load)
-        above = [load.requests * miss_share_at(load.latency_quantiles, each_s, in_window) for each_s in bounds_s]
+        shares = miss_shares_at(load.latency_quantiles, bounds_s, summarised_requests(load))
+        above = [load.requests * share for share in shares]
         return Times(load.requests, bounds_s, tuple(above), is_estimate=False)
     if histogram is None and name == "latency":
         histogram = Histogram(load.requests, load.requests * load.mean_latency_s)

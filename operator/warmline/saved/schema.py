@@ -127,6 +127,7 @@ class Tally(Stored):
     late: float
     most_late: float
     estimated: float
+    errors: float
 
 
 class Attainment(Stored):

@@ -22,7 +22,7 @@ from warmline.core.tune import P
 # From the light load to the throughput, closer together at the light end.
 _GRID = np.linspace(0.0, 1.0, 56) ** 1.4
 # The last tenth of the throughput is too sensitive to an error in the demand.
-_MOST_UTILISATION = P.get("util", 0.9)
+_MOST_UTILISATION = P.get("util", 0.95)
 # For an objective that has not been timed, or that no count holds.
 _CAUTIOUS_UTILISATION = 0.5
 # In light loads. An objective that holds only below the first is out of reach, until it would hold at the second.
@@ -34,7 +34,7 @@ _LEAST_ESTIMATED_LOAD = 2.0
 # A load is proven once it has had the requests for this many misses.
 _PROVING_MISSES = 3
 # A replica is run this share of the way from the proven load to its throughput; the second, to give up one replica.
-_STEP, _LONGEST_STEP = P.get("step", 0.29), P.get("lstep", 0.6)
+_STEP, _LONGEST_STEP = P.get("step", 0.4), P.get("lstep", 0.8)
 # This share of the throughput needs no proof.
 _SAFE_UTILISATION = 0.4
 # Until this many requests have been seen, chance may not put the capacity below the present load and its headroom.

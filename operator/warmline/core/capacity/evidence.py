@@ -17,8 +17,8 @@ from warmline.core.pods.fleet import Fleet, Sample
 from warmline.core.queues.pressure import longest_wait_s, saturated
 from warmline.core.shape import Shape
 
-# More pods' summaries at one load teach little more, so a large fleet takes turns.
-_MOST_TIMED_PODS = 8
+# A pod's summaries overlap from one sample to the next, so a fleet's pods take turns at little loss.
+_MOST_TIMED_PODS = 4
 # One tick adds at most this many budgets' worth of misses, and a few more, since a small fleet's come in clumps.
 _MOST_BUDGETS, _CLUMP_MISSES = 10, 20
 # After a rollout the old measurements count for this little, so that new ones soon outweigh them.

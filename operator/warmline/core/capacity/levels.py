@@ -88,7 +88,8 @@ def _distance(one: Level, other: Level) -> float:
 
 
 def _nearest(levels: Sequence[Level], other: Level) -> Level | None:
-    return min(levels, key=lambda level: _distance(level, other), default=None)
+    near = [level for level in levels if 0.8 < level.items_per_s / other.items_per_s < 1.25]
+    return min(near, key=lambda level: _distance(level, other), default=None)
 
 
 def _merged(old: Level, new: Level) -> Level:

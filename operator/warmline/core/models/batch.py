@@ -26,6 +26,8 @@ _ENOUGH_BATCHES = 200
 _NEAR_LOAD = 1.3
 # Below this many requests a batch, the server may not batch at all.
 _LEAST_BATCHING = 1.02
+# From this many requests a batch, the arrivals give its cycle. Two sizes this ratio apart give a slope.
+_FILLING, _DISTINCT_BATCH = 1.4, 1.15
 # A declared batch limit may lie beyond a knee, so it is trusted only up to this multiple of the limit that was shown.
 _DECLARED_LIMIT_REACH = 2.0
 # Keeps times finite at and beyond the throughput.
@@ -137,6 +139,14 @@ def fit_batches(
     alpha_s = min(alpha_s, top.mean_compute_s / own_batch)
     beta_s = max(1e-3 * top.mean_compute_s, top.mean_compute_s - alpha_s * own_batch)
     gap_s = max(-0.8 * alpha_s, (queue.cycle_s - beta_s) / queue.batch - alpha_s)
+    lighter = [pool for pool in pools if _FILLING * size <= pool.items_per_batch <= queue.batch / _DISTINCT_BATCH]
+    if lighter and lighter[-1].batches >= _ENOUGH_BATCHES:
+        # Two loads whose batches fill give the slope of the whole cycle, with no model.
+        cycle_s = read_queue(lighter[-1], Batcher(alpha_s, seen_instances, burstiness, max_batch)).cycle_s
+        item_s = (queue.cycle_s - cycle_s) / (queue.batch - lighter[-1].items_per_batch)
+        item_s = min(max(0.0, item_s), 0.99 * queue.cycle_s / queue.batch)
+        alpha_s, beta_s = min(alpha_s, item_s), queue.cycle_s - item_s * queue.batch
+        gap_s = item_s - alpha_s
     least_limit = queue.least_limit
     if max_batch:
         least_limit = max(queue.batch, min(max_batch, _DECLARED_LIMIT_REACH * least_limit))
@@ -154,7 +164,7 @@ def fit_batches(
         gap_s=gap_s,
         seen_instances=seen_instances,
         instances=seen_instances + has_more,
-        limit=max_batch or queue.limit,
+        limit=max_batch or queue.likely_limit,
         least_limit=least_limit,
         max_batch=max_batch,
         burstiness=max(0.3, burstiness),

@@ -28,6 +28,8 @@ _MOST_FEEDBACK = 0.65
 _OVERFLOW_STRETCH, _FEEDBACK_POWER = 1.15, 0.7
 # The overflow that the batch limit predicts weighs as much as this many measured batches.
 _PRIOR_BATCHES = 60
+# A limit that leaves no trace in the waits is taken to be this much further off than any that would.
+_HIDDEN_LIMIT_RATIO = 1.3
 _POINTS = 160
 _Z = np.linspace(-6, 6, 241)
 _NORMAL_CDF = np.array([math.erfc(-z / math.sqrt(2)) / 2 for z in _Z])
@@ -64,9 +66,11 @@ class Queue(NamedTuple):
     # The batcher's delay, and time outside the queue and the model.
     fixed_s: float
     batch: float
-    # The batch limit that explains the overflow; and the least that chance could have hidden.
+    # The batch limit that explains the overflow; the least that chance could have hidden; and the limit if all of the
+    # overflow that chance can explain is chance.
     limit: float
     least_limit: float
+    likely_limit: float
 
 
 def read_queue(means: Means, batcher: Batcher) -> Queue:
@@ -85,7 +89,7 @@ def read_queue(means: Means, batcher: Batcher) -> Queue:
     # A server charges a batch's time to each request in it, so its mean leans toward the large batches.
     mean_compute_s = max(compute_s / 2, compute_s - item_s * size_variance / batch)
     # Once batches fill, the arrivals that they gather give the cycle itself.
-    shortest_s = compute_s / 2 if gathered > 1 and P.get("cyc", 1) else mean_compute_s
+    shortest_s = compute_s / 2 if gathered > 1 else mean_compute_s
     cycle_s = max(shortest_s, min(instances * gathered / rate, mean_compute_s + 2 * wait_s))
     size_s, other_s = item_s * math.sqrt(size_variance), other_s / math.sqrt(1 - feedback**2)
 
@@ -104,13 +108,12 @@ def read_queue(means: Means, batcher: Batcher) -> Queue:
         expected_s = running_s * wait_share * utilisation / (1 - utilisation) * min(1.0, batcher.burstiness)
     measured_s, trust = overflow_s, means.batches / (means.batches + _PRIOR_BATCHES)
     overflow_s = trust * measured_s + (1 - trust) * expected_s
-    room, least_room = np.interp(
-        np.log([1e-9 + rate * overflow_s / step, rate * (max(measured_s, overflow_s) + error_s) / step]),
-        _LOG_LEFT_OVER,
-        _SPARE_ROOM,
-    ).tolist()
-    limit, least_limit = (max(batch, (arrivals + each * step) / instances) * size for each in (room, least_room))
-    scale_s = _OVERFLOW_STRETCH * step / (2 * room * (1 - feedback) ** _FEEDBACK_POWER) / rate
+    overflows_s = np.array([overflow_s, max(measured_s, overflow_s) + error_s, overflow_s - 2 * error_s])
+    rooms = np.interp(np.log(np.maximum(rate * overflows_s / step, 1e-9)), _LOG_LEFT_OVER, _SPARE_ROOM).tolist()
+    limit, least_limit, likely_limit = (max(batch, (arrivals + each * step) / instances) * size for each in rooms)
+    if overflow_s < 2 * error_s:
+        likely_limit *= _HIDDEN_LIMIT_RATIO
+    scale_s = _OVERFLOW_STRETCH * step / (2 * rooms[0] * (1 - feedback) ** _FEEDBACK_POWER) / rate
     return Queue(
         cycle_s=cycle_s,
         compute_s=compute_s,
@@ -124,6 +127,7 @@ def read_queue(means: Means, batcher: Batcher) -> Queue:
         batch=batch * size,
         limit=batcher.max_batch or limit,
         least_limit=least_limit,
+        likely_limit=likely_limit,
     )
 
 
