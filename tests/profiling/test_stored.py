@@ -27,6 +27,16 @@ def test_the_least_that_can_be_written_by_hand(profile):
     assert "Beta 1s for each batch" in profile.text("p.json", p_json=text)
 
 
+def test_what_a_line_leaves_out_is_kept_and_shown(profile):
+    inputs = {"spread": 0.5, "long_share": 0.1, "long_factor": 13, "padded": True}
+    fields = json.loads(BATCH.read_text()) | {"gap_s": 0.02, "concurrent_slowdown": 0.6, "inputs": inputs}
+    assert profile.json("p.json", p_json=json.dumps(fields)) == fields
+    assert (
+        "Gap 20ms between batches Slowdown 60% for each other running batch "
+        "Inputs sizes vary by 50%; 10% are 13 times as large; padded to the largest in a batch"
+    ) in profile.text("p.json", p_json=json.dumps(fields))
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [

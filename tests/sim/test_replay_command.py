@@ -193,3 +193,25 @@ def test_progress_shows_on_a_terminal_only():
         os.close(screen)
         assert json.load(child.stdout)["requests"] > 0
     assert b"Replaying under Warmline" in shown
+
+
+def test_a_better_balancer_misses_less_on_the_same_replicas():
+    Path("policy.yaml").write_text(re.sub("Replicas: .*", "Replicas: 4", POLICY))
+    misses = [figures("--balancing", method)["misses"] for method in ("random", "round-robin", "least-requests")]
+    assert misses[0] > 1.2 * max(misses[1:])
+    assert "least-requests balancing" in run("--balancing", "least-requests").stdout
+
+
+def test_an_answer_after_the_clients_timeout_is_a_miss():
+    # A batch takes over 50ms.
+    assert figures("--client-timeout", "50ms")["attainment"] == 0
+    assert "give up after 50ms" in run("--client-timeout", "50ms").stdout
+
+
+def test_a_profile_describes_the_server():
+    inputs = {"long_share": 0.5, "long_factor": 3}
+    profile = {"format_version": 1, "source": "a test", "alpha_s": 0, "beta_s": 1, "inputs": inputs}
+    Path("profile.json").write_text(json.dumps(profile | {"gap_s": 0.05, "concurrent_slowdown": 0.5}))
+    # Two batches of 16 in 100ms x 2 x 1.5 + 50ms.
+    said = " ".join(run("--profile", "profile.json", "--instances", "2").stdout.split())
+    assert "times its mean input's size, then a gap of 50ms, b up to 16; at most 91.4 req/s" in said

@@ -166,3 +166,10 @@ def test_a_triton_policy_takes_tritons_flags(flags, message):
     write_policy("triton", {"latency": "1s"})
     result = run(flags)
     assert (result.exit_code, message in result.stderr) == (2, True), result.output
+
+
+@pytest.mark.parametrize("flag", ["--balancing round-robin", "--client-timeout 5s"])
+def test_the_flags_of_tritons_clients_are_refused(flag):
+    result = run(f"{ENGINE} {flag}")
+    assert result.exit_code == 2
+    assert f"{flag.split()[0]}: this is for server.type triton" in result.output

@@ -6,6 +6,7 @@ from typing import Any
 from warmline.profiling.fit import batch_times_s
 from warmline.profiling.format import Batching, BatchProfile
 from warmline.profiling.policy import as_line
+from warmline.sim.inputs import Inputs
 from warmline.sim.server import ServerModel
 from warmline.tables.errors import InputError
 
@@ -13,8 +14,11 @@ from warmline.tables.errors import InputError
 def server_of(profile: BatchProfile, **overrides: Any) -> ServerModel:
     """`overrides` are ServerModel's fields, and those that are None are left out. A line replaces the table."""
     given = {name: value for name, value in overrides.items() if value is not None}
-    settings: dict[str, Any] = {"alpha_s": profile.alpha_s, "beta_s": profile.beta_s}
-    settings |= {"service_spread": profile.service_spread or 0.0} | settings_of(profile.batching) | given
+    timings = {"alpha_s", "beta_s", "service_spread", "gap_s", "concurrent_slowdown"}
+    settings = profile.model_dump(include=timings, exclude_none=True)
+    if profile.inputs:
+        settings["inputs"] = Inputs(**profile.inputs.model_dump())
+    settings |= settings_of(profile.batching) | given
     if "max_batch" not in settings:
         raise InputError("the profile does not tell the largest batch; give --max-batch or --model-config")
     server = ServerModel(**settings)

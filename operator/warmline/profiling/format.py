@@ -55,6 +55,18 @@ class Batching(_Stored):
     queue_timeout_s: Seconds | None = None
 
 
+class InputSizes(_Stored):
+    """How the requests' inputs vary, as factors on the times that the profile gives."""
+
+    # The standard deviation of a size, as a share of the mean.
+    spread: float = Field(default=0.0, ge=0, le=10)
+    # This share of the inputs is `long_factor` times as large.
+    long_share: float = Field(default=0.0, ge=0, le=1)
+    long_factor: float = Field(default=1.0, ge=1, le=1000)
+    # Whether a batch takes the time of its largest input, and not that of their mean.
+    padded: bool = False
+
+
 class _Profile(_Stored):
     format_version: Literal[1] = 1
     model: str | None = None
@@ -79,6 +91,11 @@ class BatchProfile(_Profile):
     table: tuple[Point, ...] = ()
     # The standard deviation of one size's latency as a share of its mean.
     service_spread: float | None = Field(default=None, ge=0, le=100)
+    # How long an instance is idle between two batches while requests wait.
+    gap_s: Seconds | None = None
+    # The share by which a batch is slowed for each other batch that runs on its replica.
+    concurrent_slowdown: float | None = Field(default=None, ge=0, le=10)
+    inputs: InputSizes | None = None
     batching: Batching = Batching()
     breakdowns: tuple[Breakdown, ...] = ()
     # CPU time for each request, outside the GPU.

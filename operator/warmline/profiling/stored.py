@@ -12,10 +12,13 @@ from warmline.tables.json_rows import is_json
 
 _OWN_KEY = re.compile(r'"(format_version|alpha_s|layouts)"\s*:')
 _KINDS: dict[str, type[Profile]] = {"batch": BatchProfile, "tokens": TokenProfile}
+# Written only where they are known, so that an earlier release can read a profile that has none.
+_LATER_KEYS = ("gap_s", "concurrent_slowdown", "inputs")
 
 
 def profile_json(profile: Profile) -> str:
-    return json.dumps(profile.model_dump(mode="json"), indent=2, allow_nan=False)
+    unknown = {key for key in _LATER_KEYS if getattr(profile, key, None) is None}
+    return json.dumps(profile.model_dump(mode="json", exclude=unknown), indent=2, allow_nan=False)
 
 
 def is_stored(document: Document) -> bool:

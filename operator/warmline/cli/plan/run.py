@@ -29,7 +29,7 @@ from warmline.planning.policy import as_yaml, manifest_of
 from warmline.planning.replica import line_for_policy
 from warmline.planning.steady import Service, Slo
 from warmline.planning.steady_search import rate_within_slo
-from warmline.profiling.format import Profile, TokenProfile
+from warmline.profiling.format import BatchProfile, Profile, TokenProfile
 from warmline.sim.report.answer import SIMULATED, Answer
 from warmline.sim.trace import rates_by_minute
 from warmline.tables.errors import InputError
@@ -102,13 +102,16 @@ def _for_triton(flags: PlanFlags, profile: Profile | None) -> Answer:
         raise InputError("give --slo, as in --slo 200ms; for a language model, --ttft or --tpot")
     if (flags.rate_rps is None) == (flags.trace is None):
         raise InputError("give one load: --rate, or --sources with --fps, or --trace")
-    if flags.advise_batching and flags.concurrent_slowdown is None:
+    is_in_profile = isinstance(profile, BatchProfile) and profile.concurrent_slowdown is not None
+    if flags.advise_batching and flags.concurrent_slowdown is None and not is_in_profile:
         # For the plan too, or the advice would save replicas that the plan does not have.
         flags = flags.model_copy(update={"concurrent_slowdown": DEFAULT_SLOWDOWN})
     replica = triton_replica(flags, "there is no --ttft or --tpot", profile)
     if flags.concurrent_slowdown is not None and replica.server.instances == 1 and not flags.advise_batching:
         refuse_flags(["--concurrent-slowdown"], "for use with several --instances, or with --advise-batching")
-    assumed = [_NO_SLOWDOWN] * (flags.concurrent_slowdown is None and replica.server.instances > 1)
+    assumed = [_NO_SLOWDOWN] * (
+        flags.concurrent_slowdown is None and not is_in_profile and replica.server.instances > 1
+    )
     answer = _over_trace(flags, flags.trace, replica) if flags.trace else _at_rate(flags, replica)
     if answer.policies and replica.profile and replica.server.batch_times_s:
         assumed += line_for_policy(replica.profile, replica.server.max_batch).notes

@@ -9,7 +9,16 @@ import numpy as np
 from warmline.cli.text import columns, printable
 from warmline.profiling.engine import EngineProfile
 from warmline.profiling.fit import extrapolation_note
-from warmline.profiling.format import Batching, BatchProfile, Breakdown, Point, Profile, Stages, TokenProfile
+from warmline.profiling.format import (
+    Batching,
+    BatchProfile,
+    Breakdown,
+    InputSizes,
+    Point,
+    Profile,
+    Stages,
+    TokenProfile,
+)
 from warmline.profiling.policy import exact_duration
 
 _MAX_ROWS = 12
@@ -20,6 +29,7 @@ def profile_text(profile: Profile) -> str:
     if isinstance(profile, TokenProfile):
         head = _facts({"Model": profile.model, "Source": profile.source})
         return _joined(head, _layouts(profile), _notes(profile.notes))
+    slowdown = profile.concurrent_slowdown
     on_cpu = {"to preprocess": profile.preprocess_s, "to postprocess": profile.postprocess_s}
     facts = {
         "Model": profile.model,
@@ -29,6 +39,9 @@ def profile_text(profile: Profile) -> str:
         "Beta": f"{_time(profile.beta_s)} for each batch",
         "Fit": _fit(profile),
         "Spread": None if profile.service_spread is None else f"{profile.service_spread:.1%} of a batch's time",
+        "Gap": None if profile.gap_s is None else f"{_time(profile.gap_s)} between batches",
+        "Slowdown": None if slowdown is None else f"{slowdown:.0%} for each other running batch",
+        "Inputs": _inputs(profile.inputs) if profile.inputs else None,
         "On the CPU": ", ".join(f"{_time(time_s)} {what}" for what, time_s in on_cpu.items() if time_s is not None),
         "Batching": _batching(profile.batching),
     }
@@ -42,6 +55,12 @@ def settings_text(model: str | None, source: Path, batching: Batching, notes: Se
 def notes_of(profile: BatchProfile) -> list[str]:
     beyond = extrapolation_note(profile, profile.batching.max_batch_size)
     return list(dict.fromkeys(filter(None, [*profile.notes, beyond])))
+
+
+def _inputs(inputs: InputSizes) -> str:
+    long = f"{100 * inputs.long_share:g}% are {inputs.long_factor:g} times as large" if inputs.long_share else None
+    padding = "padded to the largest in a batch" if inputs.padded else "not padded"
+    return "; ".join(filter(None, [f"sizes vary by {inputs.spread:.0%}" if inputs.spread else None, long, padding]))
 
 
 def _fit(profile: BatchProfile) -> str | None:

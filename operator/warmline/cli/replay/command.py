@@ -1,7 +1,7 @@
 """`warmline replay`: its flags. Everything heavy is imported once they have been checked."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -21,6 +21,13 @@ def replay(
     ] = None,
     initial_replicas: Annotated[
         int | None, option("--initial-replicas", "N", "By default, enough for the trace's start.")
+    ] = None,
+    balancing: Annotated[
+        Literal["random", "round-robin", "least-requests"] | None,
+        option("--balancing", None, "Triton: how requests are spread over the pods. By default at random."),
+    ] = None,
+    client_timeout: Annotated[
+        str | None, option("--client-timeout", "DURATION", "Triton: a client gives up after this long.")
     ] = None,
     compare: Annotated[bool, option("--compare", None, "Add other autoscalers, each tuned in hindsight.")] = False,
     timeline: Annotated[Path | None, option("--timeline", "OUT.csv", "Write a row for each decision.")] = None,

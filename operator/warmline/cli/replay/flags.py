@@ -6,7 +6,8 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from warmline.cli.flags import SharedFlags
+from warmline.cli.flags import SharedFlags, duration
+from warmline.sim.server import Balancing
 
 
 def _parse_start_s(text: str | None) -> float | None:
@@ -27,5 +28,7 @@ class ReplayFlags(SharedFlags):
     trace: Path
     start_s: Annotated[float | None, Field(validation_alias="start"), BeforeValidator(_parse_start_s)]
     initial_replicas: int | None = Field(ge=1, le=10_000)
+    balancing: Balancing | None
+    client_timeout_s: Annotated[float | None, *duration("client_timeout", "1ms", "1h")]
     compare: bool
     timeline: Path | None

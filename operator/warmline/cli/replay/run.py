@@ -1,6 +1,8 @@
 """Runs `warmline replay` once its flags are known to be sound."""
 
+import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import typer
 from rich.progress import Progress
@@ -18,10 +20,10 @@ from warmline.cli.traffic import TOO_LARGE, read_traffic
 from warmline.sim.compare import rivals_in, tuned_entry, warmline_entry
 from warmline.sim.llm.model import EngineModel
 from warmline.sim.policy_file import read_policy
-from warmline.sim.replay import AnyScenario, replay
+from warmline.sim.replay import AnyScenario, Scenario, replay
 from warmline.sim.report.figures import as_csv, as_json
 from warmline.sim.report.summary import Summary
-from warmline.sim.server import ServerModel
+from warmline.sim.server import Balancer, Clients, ServerModel
 from warmline.sim.trace import Trace
 from warmline.sim.traces import InputError
 
@@ -53,6 +55,9 @@ def _summarise(flags: ReplayFlags, progress: Progress) -> Summary:
     repeated_by = "with --compare" if flags.compare else ""
     traffic = read_traffic(flags, flags.trace, has_tokens=spec.server.generates_tokens, repeated_by=repeated_by)
     scenario = build_scenario(flags, spec, server, traffic, flags.initial_replicas)
+    if isinstance(scenario, Scenario):
+        clients = Clients(timeout_s=flags.client_timeout_s or math.inf)
+        scenario = replace(scenario, balancer=Balancer(flags.balancing or "random"), clients=clients)
     contestant = warmline_for(spec, flags.tick_s, _epoch_s(flags, spec, traffic.recorded))
     notes = traffic.notes + notes_on(scenario, spec, flags.compare) + server_notes
     peers = rivals_in(scenario) if flags.compare else ()
@@ -81,7 +86,9 @@ def _summarise(flags: ReplayFlags, progress: Progress) -> Summary:
 
 def _server(flags: ReplayFlags, spec: Spec) -> tuple[ServerModel | EngineModel, list[str]]:
     if spec.server.generates_tokens:
-        return engine(flags, f"the policy's is {spec.server.type}")
+        why = f"the policy's is {spec.server.type}"
+        flags.refuse(f"for server.type triton, and {why}", "--balancing", "--client-timeout")
+        return engine(flags, why)
     replica = triton_replica(flags, "the policy's server.type is triton")
     return replica.server, replica.notes
 

@@ -116,7 +116,7 @@ def _read_stage(
     host = Host(cpu_s=(profile.preprocess_s or 0.0) + (profile.postprocess_s or 0.0))
     parent = earlier.index(fields.parent) if fields.parent else None
     notes = [*profile.notes, *filter(None, [extrapolation_note(profile, server.max_batch)])]
-    if server.instances > 1 and fields.concurrent_slowdown is None:
+    if server.instances > 1 and fields.concurrent_slowdown is None and profile.concurrent_slowdown is None:
         notes.append("Its instances are taken not to slow each other. If they share a GPU, set concurrentSlowdown.")
     stage = Stage(fields.name, server, parent, fields.fan_out or 1.0, host, fields.model or profile.model)
     return stage, [f"{fields.name}: {note}" for note in notes]

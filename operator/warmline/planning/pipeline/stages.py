@@ -86,7 +86,7 @@ class Stages:
 
     def _least_s(self, index: int) -> float:
         service = self._service(index)
-        if not service.server.service_spread and not service.server.max_queue_delay_s:
+        if not (service.server.service_spread or service.server.inputs.vary or service.server.max_queue_delay_s):
             return service.server.batch_s(1) + service.host.least_s
         # The same run as the one that `fewest` ends with, so that the two agree.
         load, most = Load(self.calls_per_s(index)), math.ceil(self.busy_replicas(index) / _IDLE)

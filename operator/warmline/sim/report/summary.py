@@ -1,5 +1,6 @@
 """What a replay found, in the words that the terminal and the page share."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -149,11 +150,17 @@ def describe_server(scenario: Scenario | LlmScenario) -> list[tuple[str, str]]:
         if times_s := server.batch_times_s:
             batch = f"a batch of b takes {times_s[0] * 1000:.4g}ms to {times_s[-1] * 1000:.4g}ms by the profile's table"
         batch += f", give or take {server.service_spread:.0%}" if server.service_spread >= 0.005 else ""
+        batch += f", times its {'largest' if server.inputs.padded else 'mean'} input's size" * server.inputs.vary
+        batch += f", then a gap of {server.gap_s * 1000:g}ms" if server.gap_s else ""
+        front = [f"{scenario.balancer.method} balancing"] * (scenario.balancer.method != "random")
+        if scenario.clients.timeout_s < math.inf:
+            front.append(f"give up after {format_duration(scenario.clients.timeout_s)}")
         return [
             (
                 "Replica",
                 f"{batch}, b up to {server.max_batch}; at most {format_rate(server.max_requests_per_s)} on {gpus}",
-            )
+            ),
+            *[("Clients", "; ".join(front))] * bool(front),
         ]
     engine, (prompts, outputs) = scenario.server, scenario.sizes
     [prefill_s] = engine.timings.prefill.at(np.array([engine.step_tokens], float))
