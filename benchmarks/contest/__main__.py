@@ -4,9 +4,10 @@ import sys
 import time
 
 from benchmarks import budget
+from benchmarks.contest import best_peers
 from benchmarks.contest.cases import TRACES
 from benchmarks.contest.plot import draw
-from benchmarks.contest.schedule import run_all
+from benchmarks.contest.schedule import DRAWN_ARENAS, GENERATED_ARENAS, NAMED_ARENAS, REAL_ARENAS, run_all
 from benchmarks.contest.tables import all_tables, verdicts
 from benchmarks.llm import __main__ as llm
 from benchmarks.pages import DOCS, write_tables
@@ -30,6 +31,8 @@ def _run_triton() -> bool:
         *tables.values(), f"{len(results.scores)} runs in {(time.monotonic() - started_s) / 60:.1f} minutes", sep="\n\n"
     )
     write_tables(DOCS / "benchmark.md", tables)
+    arenas = (*REAL_ARENAS, *GENERATED_ARENAS, *NAMED_ARENAS, *DRAWN_ARENAS)
+    best_peers.keep({arena: results.best_peer(arena) for arena in arenas})
     draw(results, DOCS / "benchmark.svg")
     return all(is_met for *_, is_met in verdicts(results))
 

@@ -1,16 +1,18 @@
 """The benchmark's fleet and its traffic."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.contest.servers import LINE, NAMED, Service, draw_service
 from warmline.api.spec import Spec
 from warmline.sim.replay import Scenario
-from warmline.sim.server import ClusterModel, ServerModel
+from warmline.sim.server import Balancer, ClusterModel, ServerModel, SpeedChange
 from warmline.sim.trace import RateTrace, rates_by_minute
 from warmline.sim.traces import TraceOptions, read_trace
 
@@ -18,7 +20,7 @@ from warmline.sim.traces import TraceOptions, read_trace
 TRACES = Path(__file__).resolve().parents[3] / "shared" / "traces"
 HOUR_S, DAY_S = 3600.0, 86_400.0
 PEAK_REQUESTS_PER_S = 400.0
-SERVER = ServerModel(alpha_s=0.025, beta_s=0.4, max_batch=16, timeout_s=30)
+SERVER = LINE.server
 SLO = "1.6s"
 COLD_STARTS_S = (120, 600)
 
@@ -45,12 +47,16 @@ class Case:
     burst: int = 1
     server: ServerModel = SERVER
     latency: str = SLO
+    balancer: Balancer = Balancer()
+    changes: tuple[SpeedChange, ...] = ()
+    # The share of the usual load.
+    load_share: float = 1.0
 
     def scenario(self, cold_start_s: float, seed: int, scrape_interval_s: float = 15) -> Scenario:
         trace = self.load()
-        # The busiest minute always needs the same share of the same hundred replicas.
+        # The busiest minute needs the same count of replicas, whatever their speed.
         size = self.server.max_requests_per_s / SERVER.max_requests_per_s
-        scale = size * PEAK_REQUESTS_PER_S / rates_by_minute(trace).max()
+        scale = self.load_share * size * PEAK_REQUESTS_PER_S / rates_by_minute(trace).max()
         trace = RateTrace(trace.edges_s, trace.requests_per_s * scale, self.burst)
         return Scenario(
             trace,
@@ -60,6 +66,8 @@ class Case:
             initial_replicas=math.ceil(rates_by_minute(trace)[0] / (12 * size)),
             scored_from_s=self.unscored_s,
             seed=seed,
+            balancer=self.balancer,
+            changes=self.changes,
         )
 
 
@@ -120,3 +128,35 @@ GENERATED = (
     replace(REAL[1], name="bursts-summaries", burst=8, server=replace(SERVER, summaries=True)),
 )
 CASES = {case.name: case for case in (*REAL, *GENERATED)}
+
+SUMMARIES = "-summaries"
+# Nothing is chosen while looking at these seeds. Use others, such as drawn-1, to work on the decision.
+DRAWN = tuple(f"drawn-{seed}" for seed in range(9001, 9009))
+
+
+def _served_by(name: str, service: Service, load: Callable[[], RateTrace], load_share: float = 0.5) -> Case:
+    return Case(name, load, HOUR_S, 1, service.server, service.latency, service.balancer, load_share=load_share)
+
+
+FLEETS = {
+    **{name: _served_by(name, service, REAL[0].load) for name, service in NAMED.items()},
+    "small": _served_by("small", LINE, REAL[0].load, 0.1),
+    "rollout": replace(_served_by("rollout", LINE, REAL[1].load), changes=(SpeedChange(12 * HOUR_S, 1.4, True),)),
+}
+
+
+def _drawn(seed: int) -> Case:
+    """On a day that no other case has. ServeGen's later days have gaps of an hour or so."""
+    random = np.random.default_rng([seed, 0xDA7])
+    source, day = ((_mongo, 10), (_servegen, 8), (_mongo, 11), (_servegen, 9))[seed % 4]
+    return _served_by(f"drawn-{seed}", draw_service(seed), partial(source, day, day), random.uniform(0.1, 0.5))
+
+
+@cache
+def case_named(name: str) -> Case:
+    """One of CASES or FLEETS, or `drawn-SEED`. The last two may end in `-summaries`. Others raise KeyError."""
+    if name in CASES:
+        return CASES[name]
+    plain = name.removesuffix(SUMMARIES)
+    case = _drawn(int(drawn[1])) if (drawn := re.fullmatch("drawn-([0-9]+)", plain)) else FLEETS[plain]
+    return replace(case, name=name, server=replace(case.server, summaries=name != plain))

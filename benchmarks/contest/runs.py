@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from rich.console import Console
 from rich.progress import track
 
-from benchmarks.contest.cases import CASES, policy
+from benchmarks.contest.cases import CASES, DAY_S, SUMMARIES, case_named, policy
 from warmline.sim.peers.concurrency import Knative, RayServe
 from warmline.sim.peers.roster import CLAIRVOYANT, PEERS, Peer
 from warmline.sim.replay import Scenario, replay
@@ -32,7 +32,12 @@ class Arena(NamedTuple):
 
     def scenario(self, seed: int) -> Scenario:
         scrapes = USUAL if self.setting == REFERENCE else self.setting
-        return CASES[self.case].scenario(self.cold_start_s, seed, float(scrapes.removesuffix("s")))
+        return case_named(self.case).scenario(self.cold_start_s, seed, float(scrapes.removesuffix("s")))
+
+    @property
+    def for_peers(self) -> "Arena":
+        """No peer reads summaries, so a fleet's two cases share their peers' runs."""
+        return self if self.case in CASES else self._replace(case=self.case.removesuffix(SUMMARIES))
 
     def peer(self, key: str) -> Peer:
         if self.setting == REFERENCE and key in QUICKER_THAN_REFERENCE:
@@ -55,6 +60,7 @@ class Score(NamedTuple):
     # Warmline's own figure at the end, and the truth, over the same last day.
     estimated: float | None = None
     true_for_estimate: float | None = None
+    most_replicas: int | None = None
 
 
 def play(run: Run) -> Score:
@@ -62,17 +68,20 @@ def play(run: Run) -> Score:
     if run.target is not None:
         result = replay(scenario, run.arena.peer(run.contestant).build(scenario, run.target))
         return Score(result.gpu_hours, result.attainment, result.worst_hour_attainment)
-    warmline = Warmline(policy(CASES[run.arena.case].latency))
+    warmline = Warmline(policy(case_named(run.arena.case).latency))
     result = replay(scenario, warmline, keep_timeline=True)
-    assert warmline.last_decision is not None and warmline.last_decision.attainment is not None
-    window = [tick for tick in result.timeline if tick.time_s >= warmline.state.attainment.buckets[0].start_s]
+    window = [tick for tick in result.timeline if tick.time_s > result.timeline[-1].time_s - DAY_S]
     truth = 1 - sum(tick.misses for tick in window) / sum(tick.requests_per_s * warmline.tick_s for tick in window)
-    estimate = warmline.last_decision.attainment.share
-    return Score(result.gpu_hours, result.attainment, result.worst_hour_attainment, estimate, truth)
+    attainment = warmline.last_decision.attainment
+    most = max(tick.desired_replicas for tick in result.timeline)
+    estimate = attainment.share if attainment else None
+    return Score(result.gpu_hours, result.attainment, result.worst_hour_attainment, estimate, truth, most)
 
 
-def in_parallel(work: Callable[[Job], Done], jobs: Iterable[Job], what: str) -> dict[Job, Done]:
+def in_parallel(
+    work: Callable[[Job], Done], jobs: Iterable[Job], what: str, processes: int | None = None
+) -> dict[Job, Done]:
     jobs = list(dict.fromkeys(jobs))
-    with ProcessPoolExecutor() as pool:
+    with ProcessPoolExecutor(processes) as pool:
         done = track(pool.map(work, jobs), what, total=len(jobs), console=Console(stderr=True))
         return dict(zip(jobs, done, strict=True))

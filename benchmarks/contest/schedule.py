@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from statistics import fmean
 
-from benchmarks.contest.cases import COLD_STARTS_S, GENERATED, REAL
+from benchmarks.contest.cases import CASES, COLD_STARTS_S, DRAWN, FLEETS, GENERATED, REAL, SUMMARIES
 from benchmarks.contest.runs import (
     QUICKER_THAN_REFERENCE,
     REFERENCE,
@@ -23,6 +23,13 @@ SEEDS = (0, 1, 2)
 PEER_KEYS = tuple(peer.key for peer in PEERS)
 REAL_ARENAS = tuple(Arena(case.name, cold_start_s) for cold_start_s in COLD_STARTS_S for case in REAL)
 GENERATED_ARENAS = tuple(Arena(case.name, cold_start_s) for cold_start_s in COLD_STARTS_S for case in GENERATED)
+FLEET_COLD_START_S = 180
+NAMED_ARENAS, DRAWN_ARENAS = (
+    tuple(Arena(name + ending, FLEET_COLD_START_S) for name in names for ending in ("", SUMMARIES))
+    for names in (FLEETS, DRAWN)
+)
+# One of these two is the best peer on each real case.
+FLEET_PEERS = ("keda-rate", "hpa-queue")
 SLOWER_SCRAPES = ("30s", "60s")
 REFERENCE_PEERS = ("hpa-busy", "hpa-queue", "keda-pending", "keda-rate", "knative", "ray", "static")
 # Clairvoyant GPU-hours, then each of those peers as a multiple of them.
@@ -60,15 +67,20 @@ class Results:
 
     def best_peer(self, arena: Arena) -> tuple[str, float]:
         """Peers keep their figures from the usual scrape interval, which can only flatter them."""
-        usual = arena._replace(setting=USUAL)
-        costs = {peer: self.gpu_hours(usual, peer) for peer in PEER_KEYS if self.holds(usual, peer)}
+        usual = arena._replace(setting=USUAL).for_peers
+        costs = {peer: self.gpu_hours(usual, peer) for peer in peers_of(usual) if self.holds(usual, peer)}
         return min(costs.items(), key=lambda cost: cost[1])
+
+
+def peers_of(arena: Arena) -> tuple[str, ...]:
+    return PEER_KEYS if arena.case in CASES else FLEET_PEERS
 
 
 def entries() -> list[Entry]:
     return [
         *((arena, peer) for arena in (*REAL_ARENAS, *GENERATED_ARENAS) for peer in ROSTER),
         *((arena, peer) for arena in REFERENCE_FIGURES for peer in QUICKER_THAN_REFERENCE),
+        *((arena.for_peers, peer) for arena in (*NAMED_ARENAS, *DRAWN_ARENAS) for peer in FLEET_PEERS),
     ]
 
 
@@ -78,6 +90,7 @@ def run_all() -> Results:
     one_targets = {peer: Results(targets, {}).one_target(peer) for peer in PEER_KEYS}
     runs = [
         *(Run(arena, WARMLINE, seed) for arena in main_arenas for seed in SEEDS),
+        *(Run(arena, WARMLINE, 0) for arena in (*NAMED_ARENAS, *DRAWN_ARENAS)),
         *(Run(arena._replace(setting=each), WARMLINE, 0) for each in SLOWER_SCRAPES for arena in REAL_ARENAS),
         *(
             Run(arena, peer, seed, target)

@@ -1,11 +1,14 @@
 """The results as the manual's tables."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean, geometric_mean
 
-from benchmarks.contest.runs import QUICKER_THAN_REFERENCE, ROSTER, USUAL, WARMLINE, Arena
+from benchmarks.contest.cases import SUMMARIES
+from benchmarks.contest.runs import QUICKER_THAN_REFERENCE, ROSTER, USUAL, WARMLINE, Arena, Score
 from benchmarks.contest.schedule import (
+    DRAWN_ARENAS,
     GENERATED_ARENAS,
+    NAMED_ARENAS,
     PEER_KEYS,
     REAL_ARENAS,
     REFERENCE_FIGURES,
@@ -46,9 +49,9 @@ def verdicts(results: Results) -> list[Verdict]:
         geometric_mean(against_best),
         geometric_mean(ratio(results, a, WARMLINE) for a in REAL_ARENAS),
     )
-    recurring, bursty = (
+    recurring, bursty, bursty_on_means = (
         _least_attainment(results, (arena for arena in GENERATED_ARENAS if arena.case == case))
-        for case in ("recurring-spikes", "bursts-summaries")
+        for case in ("recurring-spikes", "bursts-summaries", "bursts")
     )
     return [
         ("Within the SLO, worst case and seed", "at least 99%", _percent(least), least >= 0.99),
@@ -62,7 +65,46 @@ def verdicts(results: Results) -> list[Verdict]:
         ),
         ("Recurring spikes, once seen twice", "at least 99%", _percent(recurring), recurring >= 0.99),
         ("Bursts, with summaries on", "at least 99%", _percent(bursty), bursty >= 0.99),
+        ("Bursts, without summaries", "at least 99%", _percent(bursty_on_means), bursty_on_means >= 0.99),
+        *_fleet_verdicts(results, "Named fleets", NAMED_ARENAS),
+        *_fleet_verdicts(results, "Drawn fleets", DRAWN_ARENAS),
     ]
+
+
+def _fleet_verdicts(results: Results, title: str, arenas: Sequence[Arena]) -> Iterable[Verdict]:
+    for has_summaries, metrics, most, worst in ((False, "default metrics", 1.15, 1.5), (True, "summaries", 1.05, 1.25)):
+        chosen = [arena for arena in arenas if arena.case.endswith(SUMMARIES) == has_summaries]
+        least, costs = _least_attainment(results, chosen), _against_best(results, chosen)
+        mean = geometric_mean(costs)
+        yield f"{title}, {metrics}: within the SLO, worst case", "at least 99%", _percent(least), least >= 0.99
+        target, result = f"at most {most:.2f}, worst {worst:.2f}", f"{mean:.3f}, worst {max(costs):.3f}"
+        yield "Their GPU-hours against the best peer", target, result, mean <= most and max(costs) <= worst
+
+
+def warmline_table(scores: Mapping[Arena, Score], best_peers: Mapping[Arena, tuple[str, float]]) -> str:
+    """One run of Warmline on each case, against the key and the GPU-hours of its best peer."""
+    costs = {arena: score.gpu_hours / best_peers[arena][1] for arena, score in scores.items()}
+    rows = [
+        [
+            *_names(arena),
+            _percent(score.attainment) + " (misses)" * (score.attainment < 0.99),
+            "none" if score.estimated is None else _percent(score.estimated),
+            _percent(score.true_for_estimate or 0),
+            str(score.most_replicas),
+            ROSTER[best_peers[arena][0]].title,
+            f"{costs[arena]:.3f}",
+        ]
+        for arena, score in scores.items()
+    ]
+    held = f"{sum(score.attainment >= 0.99 for score in scores.values())} of {len(scores)} hold"
+    header = ["case", "cold start", "within the SLO", "own estimate", "truth", "most replicas", "best peer"]
+    total = ["all", "", held, "", "", "", "", f"{geometric_mean(costs.values()):.3f}"]
+    return markdown_table([*header, "GPU-h against it"], [*rows, total])
+
+
+def _fleets(results: Results, arenas: Sequence[Arena]) -> str:
+    scores = {arena: results.of(arena, WARMLINE)[0] for arena in arenas}
+    return warmline_table(scores, {arena: results.best_peer(arena) for arena in arenas})
 
 
 def _costs(results: Results, arenas: Sequence[Arena]) -> str:
@@ -154,6 +196,8 @@ def all_tables(results: Results) -> dict[str, str]:
         "targets": verdict_table(verdicts(results)),
         "real": _costs(results, REAL_ARENAS),
         "generated": _costs(results, GENERATED_ARENAS),
+        "named": _fleets(results, NAMED_ARENAS),
+        "drawn": _fleets(results, DRAWN_ARENAS),
         "attainment": _attainments(results),
         "scrapes": _scrapes(results),
         "reference": _reference(results),

@@ -14,7 +14,7 @@ Entry = tuple[Arena, str]
 
 
 def tuned_targets(entries: Iterable[Entry]) -> dict[Entry, float]:
-    entries = list(entries)
+    entries = list(dict.fromkeys(entries))
     cached: dict[str, float] = json.loads(CACHE.read_text()) if CACHE.exists() else {}
     # The usual setting goes first, because its target narrows the search in the others.
     for is_usual in (True, False):

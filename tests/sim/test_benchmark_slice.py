@@ -2,6 +2,8 @@
 
 import pytest
 
+from benchmarks.contest import alone
+from benchmarks.contest.best_peers import best_peers
 from benchmarks.contest.cases import CASES, REAL, TRACES, policy
 from warmline.sim.replay import replay
 from warmline.sim.warmline_contestant import Warmline
@@ -24,3 +26,13 @@ def test_cost_and_attainment_are_no_worse_than_recorded(case, cold_start_s):
     # Another processor's rounding can tip one decision, and the run then differs as another seed's would.
     assert result.gpu_hours <= 1.015 * gpu_hours
     assert result.attainment >= attainment - 0.001
+
+
+@pytest.mark.skipif(not TRACES.is_dir(), reason="the public traces are not beside this checkout")
+def test_warmline_runs_alone_against_the_peer_that_is_kept(capsys, monkeypatch):
+    monkeypatch.setattr("benchmarks.contest.best_peers.tuned_targets", pytest.fail)
+    assert len(best_peers([arena for arenas in alone.GROUPS.values() for arena in arenas])) == 60
+    assert alone.main(["small-summaries"]) == 0
+    *_, row, total = (line.split(" | ") for line in capsys.readouterr().out.splitlines())
+    assert row[:2] == ["| small-summaries", "180 s"]
+    assert row[-1] == total[-1]
