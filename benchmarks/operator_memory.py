@@ -6,8 +6,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from e2e.testbed.bed import open_testbed
 from e2e.testbed.load import Load
+from e2e.testbed.model import Model
 from e2e.testbed.policy import Policy
-from e2e.testbed.workload import Model, Workload
+from e2e.testbed.workload import Workload
 
 DURATION_S = 100
 

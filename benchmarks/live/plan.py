@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from e2e.testbed.workload import Model
+from e2e.testbed.model import Model
 from warmline.sim.server import ServerModel
 from warmline.sim.trace import Floats, RateTrace
 

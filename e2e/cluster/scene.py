@@ -11,9 +11,10 @@ from e2e.testbed.api_client import ApiError
 from e2e.testbed.bed import Bed, artifacts_dir
 from e2e.testbed.dcgm import DcgmStandIn, Labelling
 from e2e.testbed.load import Load
+from e2e.testbed.model import Model
 from e2e.testbed.policy import Policy
 from e2e.testbed.wait import wait_for
-from e2e.testbed.workload import Model, Workload
+from e2e.testbed.workload import Workload
 
 # Dozens of pods starting at once on a small machine would all have a long cold start, which Warmline would then learn.
 _STARTING = threading.Semaphore(2)

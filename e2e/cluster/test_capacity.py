@@ -5,7 +5,7 @@ import pytest
 from e2e.cluster.watching import all_scalings, eventually, hold_steady, next_requests, path, writes
 from e2e.cluster.waves import Wave
 from e2e.testbed.load import attainment, percentile_s
-from e2e.testbed.workload import Model
+from e2e.testbed.model import Model
 
 SLO_S = 0.6
 QUIET_S = 45

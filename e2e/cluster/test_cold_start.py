@@ -6,7 +6,7 @@ import pytest
 
 from e2e.cluster.watching import eventually
 from e2e.cluster.waves import Wave
-from e2e.testbed.workload import Model
+from e2e.testbed.model import Model
 from warmline.api.duration import parse_duration_s
 
 

@@ -12,8 +12,8 @@ from e2e.cluster.watching import (
     writes,
 )
 from e2e.testbed.cluster import CHECKOUT
+from e2e.testbed.model import Model
 from e2e.testbed.wait import wait_for
-from e2e.testbed.workload import Model
 
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 

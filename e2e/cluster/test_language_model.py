@@ -7,7 +7,7 @@ import pytest
 from e2e.cluster.watching import all_scalings, eventually, next_requests, path
 from e2e.cluster.waves import Wave
 from e2e.testbed.llm.pods import LanguageModel, stand_in_options
-from e2e.testbed.workload import Model
+from e2e.testbed.model import Model
 
 pytestmark = pytest.mark.wave(Wave.STAND_INS)
 

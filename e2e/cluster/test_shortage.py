@@ -3,7 +3,7 @@
 import pytest
 
 from e2e.cluster.watching import all_scalings, eventually, hold_steady, path
-from e2e.testbed.workload import Model
+from e2e.testbed.model import Model
 
 MAX_REPLICAS = 20
 

@@ -2,7 +2,7 @@
 
 from e2e.cluster.watching import all_scalings, eventually, hold_steady, next_requests, path, wait_for_demand
 from e2e.testbed.load import attainment
-from e2e.testbed.workload import Model
+from e2e.testbed.model import Model
 
 
 def test_a_slower_model_adds_replicas(scene):

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from e2e.cluster.waves import Wave
+from e2e.testbed.model import Model
 from e2e.testbed.process import run
-from e2e.testbed.workload import Model
 from tests.docs.transcripts import transcript_of
 
 PAGE = "docs/validate-answers.md"

@@ -11,8 +11,8 @@ import pytest
 from e2e.cluster.watching import next_requests
 from e2e.cluster.waves import Wave
 from e2e.testbed.cluster import CHECKOUT
+from e2e.testbed.model import Model
 from e2e.testbed.process import run
-from e2e.testbed.workload import Model
 from tests.docs.transcripts import transcript_of
 
 # What differs from one run to the next: the names of pods and nodes, figures, and the widths of columns.

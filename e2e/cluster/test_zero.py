@@ -10,7 +10,7 @@ import pytest
 from e2e.cluster.watching import all_scalings, eventually, path
 from e2e.cluster.waves import Wave
 from e2e.testbed.gateway import GatewayStandIn
-from e2e.testbed.workload import Model
+from e2e.testbed.model import Model
 
 pytestmark = pytest.mark.wave(Wave.STAND_INS)
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from itertools import accumulate
 
-from e2e.testbed.workload import Model
+from e2e.testbed.model import Model
 
 NAMESPACE = "demo"
 MODEL = Model(load_delay_s=10)

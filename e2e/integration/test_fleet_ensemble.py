@@ -8,10 +8,10 @@ import requests
 from typer.testing import CliRunner
 
 from e2e.testbed.local_triton import LocalTriton, add_model, add_sleeping_model
+from e2e.testbed.model import Model
 from e2e.testbed.prometheus import Prometheus
 from e2e.testbed.served import pod_name
 from e2e.testbed.wait import wait_for
-from e2e.testbed.workload import Model
 from warmline.cli.main import app
 
 ENSEMBLE = """

@@ -6,7 +6,7 @@ from enum import StrEnum
 
 import numpy as np
 
-from e2e.testbed.workload import Model
+from e2e.testbed.model import Model
 
 NAMESPACE = "soak"
 MODEL = Model()

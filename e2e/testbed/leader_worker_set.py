@@ -8,7 +8,8 @@ from pathlib import Path
 from e2e.testbed import pods
 from e2e.testbed.api_client import ApiError, Json
 from e2e.testbed.cluster import Cluster
-from e2e.testbed.workload import Model, Workload
+from e2e.testbed.model import Model
+from e2e.testbed.workload import Workload
 
 API_VERSION = "leaderworkerset.x-k8s.io/v1"
 _CRD = Path(__file__).with_name("leaderworkerset-crd.yaml")

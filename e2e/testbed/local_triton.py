@@ -15,9 +15,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from e2e.testbed.cache import cache_dir, locked
+from e2e.testbed.model import Model
 from e2e.testbed.pods import IMAGE_CONTEXT
 from e2e.testbed.process import Daemon, free_ports, run
-from e2e.testbed.workload import Answers, Model, health_request
+from e2e.testbed.workload import Answers, health_request
 
 # As in image/Dockerfile. The backend needs numpy 1, so it cannot share the project's environment.
 _PACKAGES = ("nvidia-pytriton==0.7.0", "numpy==1.26.4")
@@ -52,22 +53,11 @@ def add_model(repository: Path, name: str, config: str, code: str | None = None)
 
 
 def add_sleeping_model(repository: Path, model: Model, more_config: str = "") -> None:
-    """The model of a `Workload`'s pods: it takes INPUT, one FP32 an item, and gives OUTPUT."""
-    config = f"""
-        backend: "python"
-        max_batch_size: {model.max_batch_size}
-        input {{ name: "INPUT" data_type: TYPE_FP32 dims: 1 }}
-        output {{ name: "OUTPUT" data_type: TYPE_FP32 dims: 1 }}
-        instance_group {{ kind: KIND_CPU count: {model.instances} }}
-        dynamic_batching {{
-          max_queue_delay_microseconds: {round(model.max_queue_delay_s * 1e6)}
-          default_queue_policy {{ max_queue_size: {model.max_queue_size} }}
-        }}
-        {more_config}
-    """
-    for name in ("alpha_s", "beta_s", "load_delay_s"):
-        config += f'parameters {{ key: "{name}" value {{ string_value: "{getattr(model, name)}" }} }}\n'
+    """The model of a `Workload`'s pods. Give the server `model.triton_flags`, or it runs without its gaps."""
+    config = f"{model.config()}\n{more_config}"
     add_model(repository, model.name, config, (IMAGE_CONTEXT / "sleeping_model.py").read_text())
+    if model.gap_s:
+        add_model(repository, model.gap_model_name, model.gap_config(), (IMAGE_CONTEXT / "gap_model.py").read_text())
 
 
 class LocalTriton:

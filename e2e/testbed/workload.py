@@ -1,31 +1,14 @@
 """Real Triton pods that serve the sleeping stand-in model."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 from e2e.testbed import pods
 from e2e.testbed.api_client import Json
 from e2e.testbed.cluster import Cluster
+from e2e.testbed.model import Model
 from e2e.testbed.wait import wait_for
 
 Answers = Literal["right", "wrong", "nan"]
-
-
-@dataclass(frozen=True)
-class Model:
-    """A batch of b items takes alpha x b + beta. The defaults hold a 600 ms p99 up to about 25 items/s an instance."""
-
-    name: str = "detector"
-    alpha_s: float = 0.010
-    beta_s: float = 0.160
-    max_batch_size: int = 8
-    max_queue_delay_s: float = 0
-    max_queue_size: int = 0
-    """Triton refuses a request that finds so many waiting. Zero is no limit."""
-    instances: int = 1
-    load_delay_s: float = 0
-    """Added to the time that a pod needs to start, some 3 s on an idle machine."""
-    summaries: bool = True
 
 
 def health_request(slowdown: float, answers: Answers) -> Json:
@@ -59,7 +42,8 @@ class Workload:
         self.kind = kind
         self.selector = f"app.kubernetes.io/instance={name}"
         self._path = f"/apis/apps/v1/namespaces/{namespace}/{kind.lower()}s/{name}"
-        cluster.apply(pods.namespace_manifest(namespace), self._manifest(replicas, container or {}, pod or {}))
+        self._container_fields = container or {}
+        cluster.apply(pods.namespace_manifest(namespace), self._manifest(replicas, pod or {}))
 
     def get(self) -> Json:
         return self.cluster.api.get(self._path)
@@ -85,6 +69,23 @@ class Workload:
         """Starts to replace every pod, and does not wait."""
         self.cluster.kubectl("rollout", "restart", f"{self.kind}/{self.name}", f"--namespace={self.namespace}")
 
+    def roll_out_model(self, model: Model) -> None:
+        """Starts a new pod with `model` for each of a Deployment's pods, and does not wait.
+
+        An old pod goes only when a new one is Ready, so the rollout itself takes no capacity away.
+        """
+        self.model = model
+        strategy = {"rollingUpdate": {"maxSurge": "100%", "maxUnavailable": 0}}
+        template = {"spec": {"containers": [_container(model) | self._container_fields]}}
+        self.cluster.api.merge_patch(self._path, {"spec": {"strategy": strategy, "template": template}})
+
+    def is_rolled_out(self) -> bool:
+        """Whether all of a Deployment's pods have its latest template."""
+        workload = self.get()
+        status = workload["status"]
+        is_current = status["observedGeneration"] == workload["metadata"]["generation"]
+        return is_current and status.get("updatedReplicas", 0) == status.get("replicas", 0)
+
     def wait_until_ready(self, *, timeout_s: float = 180) -> None:
         """Waits until just as many pods are Ready as are asked for."""
 
@@ -108,10 +109,10 @@ class Workload:
     def delete(self) -> None:
         self.cluster.api.delete(self._path)
 
-    def _manifest(self, replicas: int, container: Json, pod: Json) -> Json:
+    def _manifest(self, replicas: int, pod: Json) -> Json:
         labels = {"app.kubernetes.io/name": "triton", "app.kubernetes.io/instance": self.name}
         pod = {
-            "containers": [_container(self.model) | container],
+            "containers": [_container(self.model) | self._container_fields],
             "automountServiceAccountToken": False,
             "terminationGracePeriodSeconds": 20,
             **pod,
@@ -128,23 +129,17 @@ class Workload:
 
 
 def _container(model: Model) -> Json:
-    environment = {
-        "MODEL_NAME": model.name,
-        "ALPHA_S": model.alpha_s,
-        "BETA_S": model.beta_s,
-        "MAX_BATCH_SIZE": model.max_batch_size,
-        "MAX_QUEUE_DELAY_US": round(model.max_queue_delay_s * 1e6),
-        "MAX_QUEUE_SIZE": model.max_queue_size,
-        "INSTANCES": model.instances,
-        "LOAD_DELAY_S": model.load_delay_s,
-    }
+    environment = {"MODEL_NAME": model.name, "MODEL_CONFIG": model.config()}
+    if model.gap_s:
+        environment |= {"GAP_MODEL_NAME": model.gap_model_name, "GAP_MODEL_CONFIG": model.gap_config()}
+    summaries = f"--metrics-config=summary_latencies={str(model.summaries).lower()}"
     return {
         "name": "triton",
         "image": pods.IMAGE,
         "imagePullPolicy": "Never",
         "command": ["sh", "start-triton.sh"],
-        "args": ["--exit-timeout-secs=15", f"--metrics-config=summary_latencies={str(model.summaries).lower()}"],
-        "env": [{"name": name, "value": str(value)} for name, value in environment.items()],
+        "args": ["--exit-timeout-secs=15", summaries, *model.triton_flags],
+        "env": [{"name": name, "value": value} for name, value in environment.items()],
         "ports": [{"name": "http", "containerPort": 8000}, {"name": "metrics", "containerPort": 8002}],
         "readinessProbe": {
             "httpGet": {"path": "/v2/health/ready", "port": "http"},

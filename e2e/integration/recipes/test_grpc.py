@@ -12,8 +12,8 @@ from tritonclient.grpc import InferenceServerClient, InferInput
 
 from e2e.integration.recipes.pages import blocks, yaml_with
 from e2e.testbed.local_triton import LocalTriton, add_sleeping_model
+from e2e.testbed.model import Model
 from e2e.testbed.wait import wait_for
-from e2e.testbed.workload import Model
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from e2e.testbed.local_triton import add_model, add_sleeping_model
-from e2e.testbed.workload import Model
+from e2e.testbed.model import Model
 
 # The delay is many times a batch's own time, and must not be taken for it.
 DETECTOR = Model("detector", alpha_s=0.002, beta_s=0.004, max_batch_size=4)

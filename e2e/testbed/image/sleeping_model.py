@@ -6,9 +6,11 @@ can slow every pod at once with no rollout, and `health` makes this one server s
 
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import triton_python_backend_utils as backend
 
 _ANSWERS = {
@@ -21,9 +23,13 @@ _ANSWERS = {
 class TritonPythonModel:
     def initialize(self, arguments: dict[str, str]) -> None:
         parameters = json.loads(arguments["model_config"])["parameters"]
-        self._alpha_s, self._beta_s, load_delay_s = (
-            float(parameters[name]["string_value"]) for name in ("alpha_s", "beta_s", "load_delay_s")
+        settings = {name: value["string_value"] for name, value in parameters.items()}
+        self._alpha_s, self._beta_s, self._knee_items, self._past_knee_s, self._gap_s, load_delay_s = (
+            float(settings.get(name, 0))
+            for name in ("alpha_s", "beta_s", "knee_items", "past_knee_s", "gap_s", "load_delay_s")
         )
+        self._gap_model_name = settings.get("gap_model_name")
+        self._gap_caller = ThreadPoolExecutor(1)
         # A file, because each instance is a process of its own.
         self._health = Path(arguments["model_repository"]) / "health"
         time.sleep(load_delay_s)
@@ -38,8 +44,16 @@ class TritonPythonModel:
         slowdown = float(own_slowdown) * max(float(each.get("slowdown", 1)) for each in parameters)
 
         inputs = [backend.get_input_tensor_by_name(request, "INPUT").as_numpy() for request in requests]
-        batch_s = slowdown * (self._alpha_s * sum(len(items) for items in inputs) + self._beta_s)
+        size = sum(len(items) for items in inputs)
+        batch_s = slowdown * (self._alpha_s * size + self._beta_s + self._past_knee_s * max(0, size - self._knee_items))
+        if self._gap_s:
+            # From another thread, since the gap can start only when this batch has ended.
+            self._gap_caller.submit(self._run_gap, self._gap_s * len(requests))
         outputs = [backend.Tensor("OUTPUT", _ANSWERS[answers](items)) for items in inputs]
         responses = [backend.InferenceResponse([output]) for output in outputs]
         time.sleep(max(0.0, started + batch_s - time.monotonic()))
         return responses
+
+    def _run_gap(self, gap_s: float) -> None:
+        seconds = backend.Tensor("SECONDS", np.array([gap_s], np.float32))
+        backend.InferenceRequest(model_name=self._gap_model_name, inputs=[seconds], requested_output_names=[]).exec()
