@@ -22,7 +22,7 @@ class Model:
     past_knee_s: float = 0
     """Each item of a batch beyond the first `knee_items` adds this too, as on a GPU that is full."""
     gap_s: float = 0
-    """Idle time after a batch, for each request in it. No compute counter shows it: see image/gap_model.py."""
+    """Idle time after each batch. No compute counter shows it: see image/gap_model.py."""
 
     def __post_init__(self) -> None:
         if self.gap_s and self.instances > 1:
@@ -33,8 +33,8 @@ class Model:
         return self.alpha_s * items + self.beta_s + self.past_knee_s * max(0, items - self.knee_items)
 
     def slower(self, factor: float) -> "Model":
-        """Batches and gaps take `factor` times as long."""
-        times = ("alpha_s", "beta_s", "past_knee_s", "gap_s")
+        """Batches take `factor` times as long. Gaps stay as they are."""
+        times = ("alpha_s", "beta_s", "past_knee_s")
         return replace(self, **{name: factor * getattr(self, name) for name in times})
 
     @property
@@ -73,6 +73,9 @@ class Model:
         ]
         return "\n".join(lines)
 
+
+# The model of the demo and of the long live benchmark. It holds a 600 ms p99 up to about 20 items/s, and can do 27.
+WITH_KNEE_AND_GAPS = Model(alpha_s=0, beta_s=0.120, knee_items=4, past_knee_s=0.030, gap_s=0.050)
 
 # Of two models that wait, the rate limiter runs the one with the lower product of its priority and its executions.
 _FIRST, _LAST = 1, 1000

@@ -70,12 +70,12 @@ class Workload:
         self.cluster.kubectl("rollout", "restart", f"{self.kind}/{self.name}", f"--namespace={self.namespace}")
 
     def roll_out_model(self, model: Model) -> None:
-        """Starts a new pod with `model` for each of a Deployment's pods, and does not wait.
+        """Starts to replace a Deployment's pods with pods that serve `model`, and does not wait.
 
         An old pod goes only when a new one is Ready, so the rollout itself takes no capacity away.
         """
         self.model = model
-        strategy = {"rollingUpdate": {"maxSurge": "100%", "maxUnavailable": 0}}
+        strategy = {"rollingUpdate": {"maxUnavailable": 0}}
         template = {"spec": {"containers": [_container(model) | self._container_fields]}}
         self.cluster.api.merge_patch(self._path, {"spec": {"strategy": strategy, "template": template}})
 

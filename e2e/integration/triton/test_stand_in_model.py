@@ -13,7 +13,7 @@ from e2e.testbed.local_triton import LocalTriton, add_sleeping_model
 from e2e.testbed.model import Model
 from e2e.testbed.wait import wait_for
 
-MODEL = Model(alpha_s=0, beta_s=0.1, max_batch_size=4, knee_items=2, past_knee_s=0.05, gap_s=0.025)
+MODEL = Model(alpha_s=0, beta_s=0.1, max_batch_size=4, knee_items=2, past_knee_s=0.05, gap_s=0.1)
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -72,12 +72,12 @@ def test_gaps_lower_throughput_and_show_in_no_compute_counter(server):
 
     assert grown["nv_inference_exec_count"] <= 22, "a backlog makes full batches"
     assert grown["compute_us"] / 80e6 == pytest.approx(MODEL.batch_s(4), rel=0.15)
-    assert took_s == pytest.approx(20 * (MODEL.batch_s(4) + 4 * MODEL.gap_s), rel=0.15)
+    assert took_s == pytest.approx(20 * (MODEL.batch_s(4) + MODEL.gap_s), rel=0.15)
 
 
-def test_a_slower_model_has_longer_batches_and_gaps():
+def test_a_slower_model_has_longer_batches_and_the_same_gaps():
     slower = MODEL.slower(2)
-    assert [slower.batch_s(1), slower.batch_s(4), slower.gap_s] == pytest.approx([0.2, 0.4, 0.05])
+    assert [slower.batch_s(1), slower.batch_s(4), slower.gap_s] == pytest.approx([0.2, 0.4, 0.1])
 
 
 def test_gaps_need_one_instance():

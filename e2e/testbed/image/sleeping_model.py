@@ -48,12 +48,12 @@ class TritonPythonModel:
         batch_s = slowdown * (self._alpha_s * size + self._beta_s + self._past_knee_s * max(0, size - self._knee_items))
         if self._gap_s:
             # From another thread, since the gap can start only when this batch has ended.
-            self._gap_caller.submit(self._run_gap, self._gap_s * len(requests))
+            self._gap_caller.submit(self._run_gap)
         outputs = [backend.Tensor("OUTPUT", _ANSWERS[answers](items)) for items in inputs]
         responses = [backend.InferenceResponse([output]) for output in outputs]
         time.sleep(max(0.0, started + batch_s - time.monotonic()))
         return responses
 
-    def _run_gap(self, gap_s: float) -> None:
-        seconds = backend.Tensor("SECONDS", np.array([gap_s], np.float32))
+    def _run_gap(self) -> None:
+        seconds = backend.Tensor("SECONDS", np.array([self._gap_s], np.float32))
         backend.InferenceRequest(model_name=self._gap_model_name, inputs=[seconds], requested_output_names=[]).exec()
