@@ -62,8 +62,8 @@ bench-operator: $(ENV) ## Measure the operator's memory in its pod
 bench: $(ENV) ## Warmline against its peers, in simulation; rewrites docs/benchmark.md, benchmark-llm.md and benchmark-budgets.md
 	$(BIN)/python -m benchmarks.contest
 
-bench-live: $(ENV) ## Warmline against the real HPA on real Triton pods; rewrites docs/benchmark-live.md
-	$(BIN)/python -m benchmarks.live
+bench-live: $(ENV) ## Warmline against the real HPA on real Triton pods; rewrites docs/benchmark-live.md. CASE=ramp or CASE=waves runs one
+	$(BIN)/python -m benchmarks.live $(if $(CASE),--case=$(CASE))
 
 bench-plans: $(ENV) ## Try plans and batching advice on real Triton servers; rewrites docs/benchmark-plans.md
 	$(BIN)/python -m benchmarks.plans

@@ -1,13 +1,14 @@
-"""Runs the live benchmark and rewrites docs/benchmark-live.md. Exits 1 if the simulator is too far from Triton."""
+"""Runs the live benchmark, and rewrites each case's part of docs/benchmark-live.md. Exits 1 on a missed target."""
 
 import argparse
 from datetime import UTC, datetime
+from functools import partial
 
 from benchmarks.live import fidelity, plan, tables
 from benchmarks.live.prediction import predict, simulated_warmline
 from benchmarks.live.race import Race
 from benchmarks.live.tuning import tune_hpa
-from benchmarks.pages import DOCS, hardware, write_tables
+from benchmarks.pages import DOCS, hardware, verdict_table, write_tables
 from e2e.testbed.bed import open_testbed
 from e2e.testbed.program import exit_with, progress
 
@@ -16,39 +17,50 @@ PAGE = DOCS / "benchmark-live.md"
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.live", description=__doc__)
+    parser.add_argument("--case", choices=plan.CASES, help="run only this case; by default each runs in turn")
     parser.add_argument(
         "--quick", action="store_true", help="for debugging: short loads, and the docs are left as they are"
     )
-    quick = parser.parse_args().quick
-    load, steady_s = (plan.QUICK_LOAD, plan.QUICK_STEADY_S) if quick else (plan.LOAD, plan.STEADY_S)
+    options = parser.parse_args()
+    has_missed = False
+    for case in [plan.CASES[options.case]] if options.case else plan.CASES.values():
+        results, is_met = run_case(case.shortened() if options.quick else case)
+        print(results)
+        if not options.quick:
+            write_tables(PAGE, {case.name: results})
+            has_missed |= not is_met
+    return int(has_missed)
 
-    progress("Tuning the HPA in the simulator")
-    settings = tune_hpa(load)
-    with open_testbed(scrape_interval_s=plan.SCRAPE_INTERVAL_S, progress=progress) as bed:
+
+def run_case(case: plan.Case) -> tuple[str, bool]:
+    """The results as Markdown, and whether every target is met."""
+    progress(f"Tuning the HPA for the case {case.name}, in the simulator")
+    settings, duration_s, comparisons = tune_hpa(case), case.load.duration_s, []
+    with open_testbed(scrape_interval_s=case.scrape_interval_s, progress=progress) as bed:
         progress("Installing Warmline, the metrics adapter and the HPA")
         # First, so that its pods start while the steady loads run.
-        race = Race(bed, settings)
-        progress(f"Playing steady loads for {steady_s:.0f} s")
-        comparisons = fidelity.compare(bed.cluster, steady_s)
-        progress(f"Playing the load on both autoscalers for {load.duration_s:.0f} s")
-        warmline, hpa = race.run(load, progress)
+        race = Race(bed, case, settings)
+        if case.steady_s:
+            progress(f"Playing steady loads for {case.steady_s:.0f} s")
+            comparisons = fidelity.compare(bed.cluster, case.steady_s)
+        progress(f"Playing the load on both autoscalers for {duration_s:.0f} s")
+        warmline, hpa = race.run(progress)
 
+    contestants = (("Warmline", warmline, partial(simulated_warmline, case)), ("HPA", hpa, settings.simulated))
     entries = [
-        tables.Entry(title, run, predict(build, load, run.census.mean_cold_start_s))
-        for title, run, build in (("Warmline", warmline, simulated_warmline), ("HPA", hpa, settings.simulated))
+        tables.Entry(title, run, predict(build, case, run.census.mean_cold_start_s))
+        for title, run, build in contestants
     ]
-    results = "\n\n".join(
-        (
-            f"Run on {datetime.now(UTC):%Y-%m-%d}, on {bed.cluster.description} with {hardware()} and no GPU.",
-            tables.race_section(entries, settings, load),
-            tables.fidelity_section(comparisons),
-        )
-    )
-    print(results)
-    if quick:
-        return 0
-    write_tables(PAGE, {"results": results})
-    return 0 if all(comparison.within_tolerance for comparison in comparisons) else 1
+    verdicts = tables.verdicts(case, warmline.outcome(0, duration_s), hpa.outcome(0, duration_s))
+    sections = [
+        f"Run on {datetime.now(UTC):%Y-%m-%d}, on {bed.cluster.description} with {hardware()} and no GPU.",
+        verdict_table(verdicts),
+        tables.race_section(entries, settings, case.load),
+    ]
+    if comparisons:
+        sections.append(tables.fidelity_section(comparisons))
+    is_met = all(met for *_, met in verdicts) and all(comparison.within_tolerance for comparison in comparisons)
+    return "\n\n".join(sections), is_met
 
 
 if __name__ == "__main__":

@@ -49,9 +49,9 @@ def value_list(namespace: str, series: list[dict[str, Any]], ready_pods: Collect
     return {"kind": "MetricValueList", "apiVersion": f"{GROUP}/{VERSION}", "metadata": {}, "items": items}
 
 
-def _query(prometheus_url: str, namespace: str) -> list[dict[str, Any]]:
+def _query(prometheus_url: str, namespace: str, model: str, window_s: str) -> list[dict[str, Any]]:
     queue_us, requests = (
-        f'sum by(pod)(increase({name}{{namespace="{namespace}"}}[30s]))'
+        f'sum by(pod)(increase({name}{{namespace="{namespace}",model="{model}"}}[{window_s}s]))'
         for name in ("nv_inference_queue_duration_us", "nv_inference_request_success")
     )
     # The 1 makes an idle pod read 0, not NaN.
@@ -86,13 +86,14 @@ def main() -> None:
     from ready_pods import ReadyPods  # Only the image has it, and the host imports this module too.
 
     parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("--prometheus-url", "--namespace", "--selector", "--key-and-certificate"):
+    for name in ("--prometheus-url", "--namespace", "--selector", "--model", "--window-s", "--key-and-certificate"):
         parser.add_argument(name, required=True)
     options = parser.parse_args()
     namespace, pods = options.namespace, ReadyPods(options.namespace, options.selector)
 
     def values() -> dict[str, Any]:
-        return value_list(namespace, _query(options.prometheus_url, namespace), pods.addresses)
+        series = _query(options.prometheus_url, namespace, options.model, options.window_s)
+        return value_list(namespace, series, pods.addresses)
 
     _serve({ROOT: lambda: _RESOURCES, metric_path(namespace): values}, options.key_and_certificate)
 

@@ -10,6 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.live import plan
 from benchmarks.live.client import Playback
+from benchmarks.live.prediction import simulated_server
 from e2e.testbed.cluster import Cluster
 from e2e.testbed.load import Load, percentile_s
 from e2e.testbed.workload import Workload
@@ -20,6 +21,8 @@ from warmline.sim.trace import RequestTrace
 
 SHARES_OF_CAPACITY = (0.30, 0.55, 0.80)
 TOLERANCE = 0.15
+_MODEL = plan.RAMP.model
+_SERVER = simulated_server(_MODEL)
 
 
 class Figures(NamedTuple):
@@ -48,11 +51,11 @@ class Comparison:
 
 def compare(cluster: Cluster, duration_s: float) -> list[Comparison]:
     """Runs every load side by side, each on its own pod, and removes the pods afterwards."""
-    workloads = [Workload(cluster, f"steady-{share * 100:.0f}", plan.MODEL) for share in SHARES_OF_CAPACITY]
+    workloads = [Workload(cluster, f"steady-{share * 100:.0f}", _MODEL) for share in SHARES_OF_CAPACITY]
     loads = [Load(workload, seed=plan.SEED) for workload in workloads]
     for workload in workloads:
         workload.wait_until_ready()
-    rates = [share * plan.SERVER.max_requests_per_s for share in SHARES_OF_CAPACITY]
+    rates = [share * _SERVER.max_requests_per_s for share in SHARES_OF_CAPACITY]
     playbacks = [
         Playback(load, plan.LoadCurve(((0, rate), (duration_s, rate)))) for load, rate in zip(loads, rates, strict=True)
     ]
@@ -85,7 +88,7 @@ def real_figures(metrics: str, client_p99_s: float) -> Figures:
 
 def simulated_figures(arrivals_s: Sequence[float]) -> Figures:
     trace = RequestTrace(np.array(arrivals_s) - arrivals_s[0])
-    fleet = Fleet(trace, plan.SERVER, ClusterModel(cold_start_s=0), slo_s=plan.SLO_S, replicas=1, seed=plan.SEED)
+    fleet = Fleet(trace, _SERVER, ClusterModel(cold_start_s=0), slo_s=plan.SLO_S, replicas=1, seed=plan.SEED)
     fleet.advance(trace.duration_s)
     summary = fleet.summaries[fleet.pods[0].slot].sum(axis=0)
     fleet.finish()

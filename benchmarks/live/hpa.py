@@ -32,13 +32,13 @@ def why_blind(readings: Sequence[str | None]) -> str | None:
 
 
 class RealHpa:
-    def __init__(self, workload: Workload, settings: HpaSettings) -> None:
+    def __init__(self, workload: Workload, settings: HpaSettings, min_replicas: int) -> None:
         self._workload = workload
         self._readings: list[str | None] = []
         target = {"type": "AverageValue", "averageValue": str(settings.target_queue_ms * 1000)}
         spec = {
             "scaleTargetRef": {"apiVersion": "apps/v1", "kind": workload.kind, "name": workload.name},
-            "minReplicas": plan.MIN_REPLICAS,
+            "minReplicas": min_replicas,
             "maxReplicas": plan.MAX_REPLICAS,
             "metrics": [{"type": "Pods", "pods": {"metric": {"name": adapter.METRIC}, "target": target}}],
             "behavior": {"scaleDown": {"stabilizationWindowSeconds": settings.stabilisation_s}},

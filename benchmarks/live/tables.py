@@ -7,10 +7,11 @@ from itertools import pairwise
 import numpy as np
 
 from benchmarks.live import fidelity, plan
+from benchmarks.live.outcome import Outcome
 from benchmarks.live.prediction import Prediction
 from benchmarks.live.race import Run
 from benchmarks.live.tuning import HpaSettings
-from benchmarks.pages import markdown_table
+from benchmarks.pages import Verdict, markdown_table
 
 _ROW_S = 30.0
 
@@ -20,6 +21,15 @@ class Entry:
     title: str
     run: Run
     prediction: Prediction
+
+
+def verdicts(case: plan.Case, warmline: Outcome, hpa: Outcome) -> list[Verdict]:
+    least, most, ratio = case.least_attainment, case.most_cost_ratio, warmline.replica_seconds / hpa.replica_seconds
+    held = warmline.attainment
+    found = [("Warmline: within the SLO", f"at least {least:.0%}", f"{held:.2%}", held >= least)]
+    if most is not None:
+        found.append(("Warmline's replica-seconds over the HPA's", f"at most {most}", f"{ratio:.3f}", ratio <= most))
+    return found
 
 
 def race_section(entries: Sequence[Entry], settings: HpaSettings, load: plan.LoadCurve) -> str:

@@ -22,9 +22,9 @@ class HpaSettings:
         return Hpa("queue_s_per_request", self.target_queue_ms / 1000, plan.TICK_S, self.stabilisation_s)
 
 
-def tune_hpa(load: plan.LoadCurve) -> HpaSettings:
+def tune_hpa(case: plan.Case) -> HpaSettings:
     grid = [HpaSettings(target_ms, window_s) for target_ms in TARGETS_MS for window_s in STABILISATIONS_S]
-    return best({settings: predict(settings.simulated, load, plan.NOMINAL_COLD_START_S).mean for settings in grid})
+    return best({settings: predict(settings.simulated, case, plan.NOMINAL_COLD_START_S).mean for settings in grid})
 
 
 def best(outcomes: Mapping[HpaSettings, Outcome]) -> HpaSettings:

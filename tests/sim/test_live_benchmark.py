@@ -1,6 +1,11 @@
+import sys
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import pytest
 
+from benchmarks.live import __main__ as live
 from benchmarks.live import adapter, fidelity, hpa, plan, tables
 from benchmarks.live.census import Census
 from benchmarks.live.outcome import Outcome
@@ -88,10 +93,54 @@ def test_simulated_requests_that_never_meet_take_one_batch_of_one():
     assert fidelity.simulated_figures(list(range(5, 80))) == pytest.approx((1, 0.17, 0.17), abs=0.005)
 
 
-@pytest.mark.parametrize("build", [simulated_warmline, HpaSettings(100, 60).simulated])
-def test_a_prediction_scales_within_the_limits(build):
-    replicas = predict(build, plan.LOAD, plan.NOMINAL_COLD_START_S).mean.replica_seconds / plan.LOAD.duration_s
-    assert plan.MIN_REPLICAS < replicas < plan.MAX_REPLICAS
+@pytest.mark.parametrize("case", plan.CASES.values(), ids=plan.CASES)
+def test_a_prediction_scales_within_the_limits(case):
+    for build in (partial(simulated_warmline, case), HpaSettings(100, 60).simulated):
+        replicas = predict(build, case, plan.NOMINAL_COLD_START_S).mean.replica_seconds / case.load.duration_s
+        assert case.min_replicas < replicas < plan.MAX_REPLICAS
+
+
+def test_the_hpa_is_tuned_on_a_model_with_the_gaps_and_the_rollout():
+    def cost(**changed):
+        case = replace(plan.WAVES, **changed)
+        return predict(HpaSettings(100, 60).simulated, case, plan.NOMINAL_COLD_START_S).mean.replica_seconds
+
+    assert cost() > 1.05 * cost(rollout=None)
+    assert cost() > 1.05 * cost(model=replace(plan.WAVES.model, gap_s=0))
+
+
+@pytest.mark.parametrize(
+    ("case", "warmline", "met"),
+    [
+        (plan.RAMP, Outcome(0.95, 5000), [True]),
+        (plan.RAMP, Outcome(0.949, 500), [False]),
+        (plan.WAVES, Outcome(0.99, 1050), [True, True]),
+        (plan.WAVES, Outcome(0.989, 1000), [False, True]),
+        (plan.WAVES, Outcome(1.0, 1051), [True, False]),
+    ],
+)
+def test_each_case_has_its_own_targets(case, warmline, met):
+    assert [is_met for *_, is_met in tables.verdicts(case, warmline, Outcome(0.995, 1000))] == met
+
+
+@pytest.mark.parametrize(
+    ("flags", "rewritten", "exit_code"),
+    [
+        ([], ["ramp", "waves"], 1),
+        (["--case=ramp"], ["ramp"], 1),
+        (["--case=waves"], ["waves"], 0),
+        (["--quick"], [], 0),
+    ],
+)
+def test_a_case_rewrites_only_its_own_results_and_a_miss_fails(monkeypatch, tmp_path, flags, rewritten, exit_code):
+    page = tmp_path / "page.md"
+    page.write_text(live.PAGE.read_text())
+    monkeypatch.setattr(live, "PAGE", page)
+    monkeypatch.setattr(live, "run_case", lambda case: (f"new results of {case.name}", case.name == "waves"))
+    monkeypatch.setattr(sys, "argv", ["live", *flags])
+    assert live.main() == exit_code
+    text = page.read_text()
+    assert [name for name in plan.CASES if f"<!-- {name} -->\nnew results of {name}\n<!-- end -->" in text] == rewritten
 
 
 def test_the_tables_show_losses():
