@@ -14,7 +14,6 @@ from warmline.core.headroom.history import MINUTES_A_DAY
 from warmline.core.headroom.leaps import Leaps
 from warmline.core.headroom.trials import MARGINS, Orders, Scores, Step
 from warmline.core.timing import Timing
-from warmline.core.tune import P
 
 # An incident says little of how well the replay predicts, so it counts as no more than this many budgets.
 _INCIDENT_BUDGETS = 20
