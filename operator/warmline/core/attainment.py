@@ -1,7 +1,7 @@
 """Each objective's share of requests within its target, over the SLO's window. A failure misses them all."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -106,8 +106,6 @@ def record_attainment(
     modelled: dict[float, list[float] | None] = {}
 
     def modelled_shares(sample: Sample) -> list[float] | None:
-        if sample.pod.uid in learner.speeds.collapsed:
-            return [0.0, 1.0, 1.0]
         # A backlog is no steady state, and the learner knows only those.
         if not learner.backlogs.is_steady(sample):
             return None
@@ -121,7 +119,7 @@ def record_attainment(
     kept = {(log.name, log.target_s): log for log in logs}
     new = [sample for sample in samples if sample.is_new]
     return tuple(
-        _record(kept.get(objective) or ObjectiveLog(*objective), new, modelled_shares, slo, now_s)
+        _record(kept.get(objective) or ObjectiveLog(*objective), new, modelled_shares, learner.speeds.collapsed, slo, now_s)
         for objective in targets_s(slo).items()
     )
 
@@ -129,7 +127,7 @@ def record_attainment(
 def _record(
     log: ObjectiveLog,
     samples: Sequence[Sample],
-    modelled: Modelled,
+    modelled: Modelled, collapsed: Collection[str],
     slo: Slo,
     now_s: float,
 ) -> ObjectiveLog:
@@ -137,15 +135,18 @@ def _record(
     position = None
     for sample in samples:
         load = sample.load
-        if counted := counted_times(load, log.name):
+        if sample.pod.uid in collapsed:
+            # Its answers may all be errors.
+            rows.append((load.requests, load.failures, 0.0, load.requests, load.requests, load.requests))
+        elif counted := counted_times(load, log.name):
             most, least, position = bracket(counted, log.target_s)
             rows.append((counted.requests, load.failures, least, least, most, counted.requests * (position > 0)))
         elif late := _late(sample, log, modelled, slo.miss_budget):
             requests, shares, is_estimate = late
             rows.append((requests, load.failures, *[requests * share for share in shares], requests * is_estimate))
-    errors = sum(sample.load.errors for sample in samples)
+    errors = sum(each.load.errors + each.load.requests * (each.pod.uid in collapsed) for each in samples)
     new = Tally(now_s, *map(sum, zip(*rows, strict=True)))
-    new = new._replace(requests=new.requests + new.failures, errors=min(new.failures, errors))
+    new = new._replace(requests=new.requests + new.failures, errors=errors if rows else 0.0)
     if position is not None:
         # Requests in the target's own bucket miss as often as the window's totals suggest.
         pooled = Bracket(log.total.most_late + new.most_late, log.total.least_late + new.least_late, position)

@@ -103,12 +103,12 @@ def propose(policy: Spec, state: State, observation: Observation, now_s: float) 
 
     # 2. Demand.
     shape = state.learner.shape if policy.server.generates_tokens else None
-    demand = measure_demand(state.demand, fleet, timing, now_s, state.burstiness.ratio, shape)
+    demand = measure_demand(state.demand, fleet, timing, now_s, state.burstiness.counted, shape)
     burstiness = measure_burstiness(state.burstiness, fleet)
 
     # 3. Capacity, and the misses that it is learned from.
     outliers = find_outliers(
-        state.outliers, fleet, state.learner.speeds, burstiness.ratio, slo.longest_s, observation.pods
+        state.outliers, fleet, state.learner.speeds, burstiness.counted, slo.longest_s, observation.pods
     )
     learner = learn_capacity(state.learner, policy, serving(fleet, outliers), demand, burstiness.ratio, timing, now_s)
     attainment = record_attainment(state.attainment, fleet.samples, learner, slo, now_s)

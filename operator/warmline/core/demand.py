@@ -6,6 +6,7 @@ from operator import mul
 from statistics import fmean
 from typing import NamedTuple
 
+from warmline.core.observation import PodLoad
 from warmline.core.pods.fleet import Fleet
 from warmline.core.shape import Shape, offered_tokens_per_s
 from warmline.core.timing import Timing
@@ -25,6 +26,8 @@ _BURSTINESS_MEMORY_SAMPLES = 2000
 class Burstiness(NamedTuple):
     """Variance over mean of a pod's arrivals from one sample to the next: 1 for random ones."""
 
+    # As the counters show it, and without what the running batch adds: its requests are counted only when it ends.
+    counted: float = 1.0
     ratio: float = 1.0
     samples: float = 8.0
 
@@ -48,6 +51,8 @@ class Demand:
     # How long it has been since the last jump.
     steady_s: float = 0.0
     run: Run = Run()  # noqa: RUF009
+    # Several samples in a row have just been found to be a real change.
+    has_jumped: bool = False
 
 
 def is_settled(fleet: Fleet) -> bool:
@@ -85,7 +90,7 @@ def measure_demand(
         noise = _noise(sampled.items_per_s, items_per_request, timing.sample_s)
         return replace(sampled, noise_items_per_s=noise, steady_s=timing.sample_s)
     if not is_settled(fleet) and sampled.items_per_s <= last.items_per_s:
-        return replace(last, measured_at_s=now_s)
+        return replace(last, measured_at_s=now_s, has_jumped=False)
     # Bursts, and requests of unlike sizes, make their sum swing more.
     return _blend(last, sampled, timing, items_per_request * max(1.0, burstiness) * (shape.spread if shape else 1.0))
 
@@ -115,7 +120,9 @@ def _blend(last: Demand, sampled: Demand, timing: Timing, items_per_burst: float
     run_s = last.run.duration_s + elapsed_s
     run_items = last.run.items_per_s * last.run.duration_s + sampled.items_per_s * elapsed_s
     run = max(Run(sampled.items_per_s, timing.sample_s), Run(run_items / max(run_s, 1e-9), run_s), key=deviations)
+    has_jumped = False
     if deviations(run) > _JUMP_DEVIATIONS:
+        has_jumped = run.duration_s > 1.5 * timing.sample_s
         items_per_s, steady_s, run, weight = run.items_per_s, run.duration_s, Run(), 1.0
     elif run.duration_s > smoothing_s or run.duration_s == timing.sample_s:
         run = Run(sampled.items_per_s, min(elapsed_s, timing.sample_s))
@@ -127,12 +134,13 @@ def _blend(last: Demand, sampled: Demand, timing: Timing, items_per_burst: float
         measured_at_s=sampled.measured_at_s,
         steady_s=steady_s,
         run=run,
+        has_jumped=has_jumped,
     )
 
 
 def measure_burstiness(last: Burstiness, fleet: Fleet) -> Burstiness:
     """Compares each pod's arrivals with its own last sample, in units of Poisson noise."""
-    changes = []
+    changes, by_batches = [], []
     for sample in fleet.samples:
         load, previous = sample.load, sample.previous
         if sample.is_new and sample.is_established and previous is not None:
@@ -140,6 +148,7 @@ def measure_burstiness(last: Burstiness, fleet: Fleet) -> Burstiness:
             if rate > 0:
                 noise = math.sqrt(rate * (1 / load.duration_s + 1 / previous.duration_s))
                 changes.append((load.arrivals_per_s - previous.arrivals_per_s) / noise)
+                by_batches.append(6 * _running_variance(load) / (noise * load.duration_s) ** 2)
     # What all pods share is a change of load, not a burst. A lone pod has none to compare with, so it counts only
     # while its arrivals are so few that their noise outweighs such changes.
     is_lone_and_busy = len(changes) == 1 and sum(sample.load.requests for sample in fleet.samples) > 100
@@ -147,6 +156,16 @@ def measure_burstiness(last: Burstiness, fleet: Fleet) -> Burstiness:
         return last
     shared = fmean(changes) if len(changes) > 1 else 0.0
     count = max(1, len(changes) - 1)
-    seen = min(sum((change - shared) ** 2 for change in changes) / count, 8 * max(1.0, last.ratio))
-    samples = last.samples + count
-    return Burstiness(last.ratio + (seen - last.ratio) * count / samples, min(samples, _BURSTINESS_MEMORY_SAMPLES))
+    seen = min(sum((change - shared) ** 2 for change in changes) / count, 8 * max(1.0, last.counted))
+    weight = count / (last.samples + count)
+    return Burstiness(
+        last.counted + weight * (seen - last.counted),
+        max(0.0, last.ratio + weight * (seen / (1 + fmean(by_batches)) - last.ratio)),
+        min(last.samples + count, _BURSTINESS_MEMORY_SAMPLES),
+    )
+
+
+def _running_variance(load: PodLoad) -> float:
+    """Of the requests that are running at a scrape. It enters the difference of two samples six times."""
+    batch, busy = load.requests / load.batches if load.batches >= 1 else 0.0, load.busy_share
+    return busy * max(0.0, batch - 1) + busy * (1 - busy) * batch**2

@@ -61,8 +61,11 @@ class Times(NamedTuple):
         for count in self.above:
             last = count if _MOST_UNSEEN <= count <= last else min(last, max(_with_unseen(count, last), 1e-12))
             counts.append(last)
-        shares: NDArray[np.float64] = np.exp(np.interp(times_s, (0.0, *self.bounds_s), np.log(counts))) / self.requests
-        return shares
+        logs, bounds_s = np.log(counts), (0.0, *self.bounds_s)
+        # Beyond the last bound the tail goes on as it ended.
+        beyond = np.maximum(0.0, times_s - bounds_s[-1]) * (logs[-1] - logs[-2]) / (bounds_s[-1] - bounds_s[-2])
+        shares: NDArray[np.float64] = np.exp(np.interp(times_s, bounds_s, logs) + np.maximum(beyond, -20.0))
+        return shares / self.requests
 
 
 class Bracket(NamedTuple):

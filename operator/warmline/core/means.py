@@ -68,6 +68,12 @@ class Means(NamedTuple):
         )
 
     @property
+    def dispersion(self) -> float:
+        """The variance of the requests in a sample, over their mean."""
+        per_request = self.items / self.requests
+        return self.covariances()[0] * self.duration_s / max(1.0, self.samples) / (self.items_per_s * per_request)
+
+    @property
     def compute_spread(self) -> float:
         """The variance of a batch's time over its squared mean, without the part that the load explains."""
         if self.samples <= 2:

@@ -115,6 +115,7 @@ class Group(Stored):
 
 
 class Burstiness(Stored):
+    counted: Count
     ratio: Count
     samples: Count
 

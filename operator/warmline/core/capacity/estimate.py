@@ -11,7 +11,7 @@ from warmline.api.spec import Slo
 from warmline.core.capacity.backlog import Saturation
 from warmline.core.capacity.curve import MissCurve, curve_around, miss_shares, shares_above, times_of
 from warmline.core.capacity.levels import Level
-from warmline.core.capacity.speeds import Group
+from warmline.core.capacity.speeds import FAULTY_SLOWNESS, Group
 from warmline.core.latency import Limit, ObjectiveName, targets_s
 from warmline.core.means import Means
 from warmline.core.models.batch import BatchModel
@@ -27,20 +27,20 @@ _MOST_UTILISATION = P.get("util", 0.95)
 _CAUTIOUS_UTILISATION = 0.5
 # In light loads. An objective that holds only below the first is out of reach, until it would hold at the second.
 _LEAST_LOAD, _LEAST_LOAD_TO_RETURN = 1.0, 3.0
-# Before that is said, it must have been missed at the first of these loads. The way to the second is in steps.
-_TRIAL_LOAD, _LIGHTEST_TRIAL_LOAD, _TRIAL_STEP = 4.0, 3.2, 0.6
+# Before that is said, it must have been missed at this load. Each trial on the way has this share of the last one's.
+_TRIAL_LOAD, _TRIAL_STEP = 4.0, 0.6
 # A tail that is only estimated may not push the load below this.
 _LEAST_ESTIMATED_LOAD = 2.0
 # A load is proven once it has had the requests for this many misses.
 _PROVING_MISSES = 3
 # A replica is run this share of the way from the proven load to its throughput; the second, to give up one replica.
 _STEP, _LONGEST_STEP = P.get("step", 0.4), P.get("lstep", 0.8)
+# And at least this far past it, or the headroom would add replicas to a fleet that is doing well.
+_SHORTEST_STEP = P.get("short", 1.2)
 # This share of the throughput needs no proof.
 _SAFE_UTILISATION = 0.4
 # Until this many requests have been seen, chance may not put the capacity below the present load and its headroom.
 _FIRST_REQUESTS, _FIRST_HEADROOM = 1000, 1.25
-# A minority this much slower than the usual pod is faulty. It is replaced, and not sized for.
-_FAULTY_SLOWNESS = 2.5
 # Another limit must be this much lower to be named in place of the last.
 _BINDING_MARGIN = 0.97
 
@@ -92,7 +92,7 @@ class Capacity:
         replicas = demand_items_per_s / max(proven, 1e-9)
         one_fewer = 1.15 * (1 + noise_share) * proven * replicas / max(replicas - 1, 1e-9)
         reached = min(max(proven + _STEP * room, one_fewer), proven + _LONGEST_STEP * room)
-        return min(self.likely_items_per_s, max(reached, self.low_items_per_s))
+        return min(self.likely_items_per_s, max(reached, _SHORTEST_STEP * proven, self.low_items_per_s))
 
 
 class Known(NamedTuple):
@@ -136,9 +136,12 @@ def estimate_capacity(known: Known, slo: Slo, wait_s: float, last: Capacity | No
         if known.source == "Learned":
             unsure = max(0.0, 1 - sum(level.weight for level in known.levels) / _FIRST_REQUESTS)
             held = max(held, min(held * (1 + (_FIRST_HEADROOM - 1) * unsure), _FIRST_HEADROOM * proven))
+        idle_s = model.typical_s(name, shape, np.array([light * known.usual_slowness]))[0] * known.usual_slowness
+        is_estimated = all(times.is_estimate for level in known.levels for times in times_of(level, name))
         if held <= light * (_LEAST_LOAD if was_attainable else _LEAST_LOAD_TO_RETURN):
-            held = _trial_load(measured, known, name, target_s, light, budget)
-        elif all(times.is_estimate for level in known.levels for times in times_of(level, name)):
+            # A usual request that outlasts the target on an idle replica needs no trial.
+            held = 0.0 if idle_s > target_s else light if is_estimated else _trial_load(measured, name, target_s, light, budget)
+        if held and is_estimated and known.source != "Policy":
             held = max(held, _LEAST_ESTIMATED_LOAD * light)
         objectives[name] = ObjectiveCapacity(held or _CAUTIOUS_UTILISATION * most, held > 0)
         worst = np.maximum(worst, shares) if held else worst
@@ -171,7 +174,7 @@ def _is_sized_for(group: Group, known: Known, slo: Slo) -> bool:
     if group.slowness <= known.usual_slowness:
         return True
     light = np.array([_TRIAL_LOAD * known.model.light_load(known.shape)])
-    return group.slowness <= _FAULTY_SLOWNESS * known.usual_slowness and all(
+    return group.slowness <= FAULTY_SLOWNESS * known.usual_slowness and all(
         group.slowness * known.model.typical_s(name, known.shape, light)[0] < target_s
         for name, target_s in targets_s(slo).items()
     )
@@ -213,16 +216,17 @@ def _load_that_held(
 
 
 def _trial_load(
-    measured: Sequence[tuple[Level, float]],
-    known: Known,
-    name: ObjectiveName,
-    target_s: float,
-    light: float,
-    miss_budget: float,
+    measured: Sequence[tuple[Level, float]], name: ObjectiveName, target_s: float, light: float, miss_budget: float
 ) -> float:
     """For an objective that the curve has missed at every load: the next load to try, or 0 if it is out of reach."""
-    idle_s = known.usual_slowness * known.model.typical_s(name, known.shape, np.array([light * known.usual_slowness]))
-    proven = [load for level, load in measured if level.means.requests * miss_budget >= _PROVING_MISSES]
-    if idle_s[0] > target_s or min(proven, default=math.inf) <= _TRIAL_LOAD * light:
+    tried = sorted(
+        (load, float(shares_above(times, np.array([target_s]))[0]))
+        for level, load in measured
+        if (times := times_of(level, name)) and times[0].requests * miss_budget >= _PROVING_MISSES
+    )
+    lightest, misses = tried[0] if tried else (math.inf, 1.0)
+    heavier = next((share for load, share in tried if load * _TRIAL_STEP**0.5 > lightest), 0.0)
+    # Trials go on below the trial load only for as long as each cuts the misses as much as the load.
+    if lightest <= light / _TRIAL_STEP**0.5 or (lightest <= _TRIAL_LOAD * light and misses > _TRIAL_STEP * heavier):
         return 0.0
-    return max(_LIGHTEST_TRIAL_LOAD * light, _TRIAL_STEP * min(load for _, load in measured))
+    return max(light, _TRIAL_STEP * min(lightest, min(load for _, load in measured) / _TRIAL_STEP))

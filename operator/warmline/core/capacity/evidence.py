@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from statistics import fmean
 
 from warmline.api.spec import Slo
 from warmline.core.capacity.backlog import Backlogs, Saturation, track_saturation
@@ -23,6 +24,7 @@ _MOST_TIMED_PODS = 4
 _MOST_BUDGETS, _CLUMP_MISSES = 10, 20
 # After a rollout the old measurements count for this little, so that new ones soon outweigh them.
 _PRIOR_REQUESTS, _PRIOR_ROWS = 1000, 30
+_OVERLOAD_SHARE = 0.97
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +82,7 @@ def gather(
         changes_s = far_s, max(higher_s, changed_s), lower_s
         timely = [sample for sample in samples if backlogs.is_of_present_load(sample, changes_s, 0.0)]
         means = added(means_of(sample.load) for sample in timely)
-        if not timely or not is_settled(fleet):
+        if not timely or not is_settled(fleet) or _is_overload(samples, items_per_s):
             continue
         if not overloaded and means.requests >= 20:
             served = max(served, slowness * min(items_per_s, means.items_per_s))
@@ -90,6 +92,12 @@ def gather(
         levels = with_level(levels, new, noise_share, slo.miss_budget)
     saturation = track_saturation(evidence.saturation, full, served, shape, now_s)
     return replace(evidence, requests=evidence.requests + requests, levels=levels, saturation=saturation, token_fit=fit)
+
+
+def _is_overload(samples: Sequence[Sample], items_per_s: float) -> bool:
+    """Most pods have a queue, and the load is all that they complete. Times then depend on how long that has lasted."""
+    rates = [sample.load.items / sample.load.duration_s for sample in samples if sample.load.is_backlogged]
+    return 2 * len(rates) > len(samples) and items_per_s >= _OVERLOAD_SHARE * fmean(rates)
 
 
 def _timed_loads(

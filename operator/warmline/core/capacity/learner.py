@@ -10,6 +10,7 @@ from warmline.core.capacity.backlog import Backlogs, track_backlogs
 from warmline.core.capacity.curve import shares_above, times_of
 from warmline.core.capacity.estimate import Capacity, Known, Source, estimate_capacity
 from warmline.core.capacity.evidence import Evidence, gather
+from warmline.core.capacity.levels import Level
 from warmline.core.capacity.priors import fit_model
 from warmline.core.capacity.speeds import Speeds, measure_speeds
 from warmline.core.demand import Demand
@@ -36,15 +37,16 @@ class Learner:
     # The capacity is kept until this time, unless what it was worked out for changes.
     kept_until_s: float = 0.0
     estimated_for: tuple[Slo, Profile | None, tuple[tuple[float, int], ...], bool] | None = None
+    # The levels as they were before the samples that may turn out to be a jump of the demand.
+    before_run: tuple[Level, ...] | None = None
 
     def awaits_speed(self, fleet: Fleet) -> bool:
         """Whether some pods may be slower than the capacity allows for: of a new template, or seen to be changing."""
         is_new = self.capacity is not None and self.capacity.source == "PreviousFit"
-        return any(
-            self.speeds.of(sample).is_changing
-            or ((is_new or sample.pod.template != self.evidence.template) and not self.speeds.is_measured(sample))
-            for sample in fleet.samples
-        )
+        speeds, template = self.speeds, None if is_new else self.evidence.template
+        if any(sample.pod.template != template and not speeds.is_measured(sample) for sample in fleet.samples):
+            return True
+        return 4 * sum(speeds.of(sample).is_changing for sample in fleet.samples) > len(fleet.samples)
 
     def modelled_miss_shares(self, slowness: float, times_s: Floats) -> Floats | None:
         """The shares of requests above these latencies, on a pod of this speed at the present load."""
@@ -85,7 +87,7 @@ def learn_capacity(
     samples = _SETTLED_SAMPLES if last and _is_unchanged(last, capacity) else _MOVING_SAMPLES
     kept_until_s = now_s + (samples - 0.5) * fleet.sample_s
     evidence = replace(evidence, levels=fitted.levels)
-    return Learner(evidence, speeds, shape, learner.backlogs, capacity, kept_until_s, inputs)
+    return Learner(evidence, speeds, shape, learner.backlogs, capacity, kept_until_s, inputs, learner.before_run)
 
 
 def _with_samples(
@@ -97,10 +99,11 @@ def _with_samples(
         shape = measure_shape(learner.shape, new)
     if shape is None:
         return learner
-    evidence, capacity = learner.evidence, learner.capacity
+    evidence, capacity, before_run = learner.evidence, learner.capacity, learner.before_run
     # A profile's figures are no measure of the pods.
     model = capacity.model if capacity and evidence.levels else None
-    speeds = measure_speeds(learner.speeds, fleet, model, is_rolling_out, now_s)
+    fitted_to = None if capacity and capacity.source == "PreviousFit" else evidence.template
+    speeds = measure_speeds(learner.speeds, fleet, model, fitted_to, is_rolling_out, now_s)
     load = demand.items_per_s / fleet.ready
     backlogs = track_backlogs(
         learner.backlogs, fleet, load, longest_wait_s(policy.slo, policy.server.generates_tokens), now_s
@@ -108,8 +111,14 @@ def _with_samples(
     if (template := _leading_template(fleet, evidence.template)) != evidence.template:
         evidence = evidence.as_prior_for(template)
         learner = replace(learner, kept_until_s=now_s)
+        before_run = evidence.levels
+    if demand.has_jumped and before_run is not None:
+        # With few requests a jump takes several samples to show, and those were filed under the load before it.
+        evidence = replace(evidence, levels=before_run)
+    if before_run is None or demand.run.duration_s <= fleet.sample_s:
+        before_run = evidence.levels
     evidence = gather(evidence, fleet, demand, shape, speeds, backlogs, policy.slo, now_s)
-    return Learner(evidence, speeds, shape, backlogs, capacity, learner.kept_until_s, learner.estimated_for)
+    return Learner(evidence, speeds, shape, backlogs, capacity, learner.kept_until_s, learner.estimated_for, before_run)
 
 
 def _leading_template(fleet: Fleet, current: str) -> str:

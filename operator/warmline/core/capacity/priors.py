@@ -67,9 +67,8 @@ def fit_model(
     declared = Level(declared_means.items_per_s, shape, slowness, declared_means, {"latency": times})
     told = measured.model_copy(update={"max_batch_size": replica.max_batch, "instances": replica.instances})
     fitted = fit_batches([_scaled(declared)], None, told, 1.0, slo.miss_budget)
-    fitted = replace(
-        fitted, alpha_s=replica.alpha_s / slowness, beta_s=replica.beta_s / slowness, gap_s=0.0, fixed_s=replica.delay_s
-    )
+    alpha_s, beta_s = replica.alpha_s / slowness, max(1e-9, replica.beta_s / slowness)
+    fitted = replace(fitted, alpha_s=alpha_s, beta_s=beta_s, item_s=alpha_s, base_s=beta_s, fixed_s=replica.delay_s)
     # Pods are still compared with what was measured, and counted times still correct the profile.
     fitted = replace(fitted, least_limit=fitted.limit, times_s=(model or fitted).times_s, loads=(model or fitted).loads)
     counted = [replace(level, estimate=None) for level in levels if level.times and level.means.has_served]

@@ -13,16 +13,16 @@ from typing import NamedTuple
 from warmline.core.models.model import Model
 from warmline.core.pods.fleet import Fleet, Sample
 
-# Speeds within this logarithm of each other are the same. The levels measure what is left.
-_SAME_SPEED = 0.1
-# A change must be this many standard deviations beyond that, since every pod is tested on every sample.
+# A change must be this many standard deviations beyond the error of the model, since every sample is tested.
 _CHANGE_DEVIATIONS = 4.0
 # One slow sample may be a pause, or a pod's first request.
 _SAMPLES_TO_AGREE = 2
 _NOISE_MEMORY_SAMPLES = 500
 _LOAD_MEMORY = 0.9
-# A pod that is slower than older ones of its template may be warming up for this long.
-_WARM_UP_S = 180.0
+# A pod this much slower than the usual one is faulty. It is replaced, and not sized for.
+FAULTY_SLOWNESS = 2.5
+# A pod that is slower than older ones of its template may be warming up for this long; a faulty one, for the second.
+_WARM_UP_S, _FAULTY_WARM_UP_S = 180.0, 900.0
 # No real speed-up is this large. Errors that the server counts as successes are, so it is doubted for a day.
 _COLLAPSE, _COLLAPSE_DOUBT_S = 0.1, 86_400.0
 _REPORTED_SLOWDOWN = 1.2
@@ -66,7 +66,7 @@ class Slowdown(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Speeds:
-    # Of the median pod, and so of a pod that has not been judged.
+    # Of the pod that a quarter are as fast as, since faults only slow pods down. A new pod is taken to be like it.
     usual: float = 1.0
     # By pod UID.
     pods: Mapping[str, PodSpeed] = field(default_factory=dict)
@@ -87,7 +87,8 @@ class Speeds:
         return speed.samples >= _SAMPLES_TO_AGREE and not speed.is_changing
 
 
-def measure_speeds(last: Speeds, fleet: Fleet, model: Model | None, is_rolling_out: bool, now_s: float) -> Speeds:
+def measure_speeds(last: Speeds, fleet: Fleet, model: Model | None, template: str | None, is_rolling_out: bool, now_s: float) -> Speeds:
+    """`template` is the one that the model was fitted to."""
     pods = {uid: speed for uid, speed in last.pods.items() if uid in fleet.ready_uids}
     new = [sample for sample in fleet.samples if sample.is_new]
     if not new:
@@ -100,7 +101,8 @@ def measure_speeds(last: Speeds, fleet: Fleet, model: Model | None, is_rolling_o
         if sample.is_established:
             load, fleet_load = _LOAD_MEMORY * speed.load + rate, _LOAD_MEMORY * speed.fleet_load + mean_rate
             speed = PodSpeed(*speed[:-2], load, fleet_load)
-        if model is not None and (timed := model.slowness(sample, speed.slowness)) is not None:
+        is_known = speed.samples >= _SAMPLES_TO_AGREE or sample.pod.template == template
+        if model is not None and (timed := model.slowness(sample, speed.slowness if is_known else None)) is not None:
             seen = Run(min(1e6, max(1e-6, timed[0])), timed[1], 1)
             if speed.last is not None:
                 # Successive samples of one pod differ by chance alone, but for a rare change, which is clipped.
@@ -109,7 +111,7 @@ def measure_speeds(last: Speeds, fleet: Fleet, model: Model | None, is_rolling_o
                 )
                 noise_samples = min(noise_samples + 1, _NOISE_MEMORY_SAMPLES)
                 noise += (min(square, 16 * noise + 0.01) - noise) / noise_samples
-            speed = _judged(speed, seen, noise, [last.usual, *(group.slowness for group in last.groups)], pods, now_s)
+            speed = _judged(speed, seen, model.speed_error, noise, [last.usual, *(group.slowness for group in last.groups)], pods, now_s)
         pods[sample.pod.uid] = speed
 
     collapsed = frozenset(
@@ -121,7 +123,7 @@ def measure_speeds(last: Speeds, fleet: Fleet, model: Model | None, is_rolling_o
     lasting = _lasting(speeds, fleet, is_rolling_out, now_s)
     if not lasting:
         return speeds
-    usual = median_low(speed.slowness for speed in lasting)
+    usual = sorted(speed.slowness for speed in lasting)[(len(lasting) - 1) // 4]
     slowdown = Slowdown(usual / last.usual, now_s) if usual > _REPORTED_SLOWDOWN * last.usual else last.slowdown
     return Speeds(usual, pods, noise, noise_samples, groups_of(lasting), slowdown, collapsed)
 
@@ -140,10 +142,10 @@ def load_ratio(speeds: list[PodSpeed]) -> float:
 
 
 def _judged(
-    speed: PodSpeed, seen: Run, noise: float, known: list[float], pods: Mapping[str, PodSpeed], now_s: float
+    speed: PodSpeed, seen: Run, error: float, noise: float, known: list[float], pods: Mapping[str, PodSpeed], now_s: float
 ) -> PodSpeed:
     def differs(run: Run, slowness: float) -> bool:
-        return abs(math.log(run.slowness / slowness)) > _SAME_SPEED + _CHANGE_DEVIATIONS * math.sqrt(
+        return abs(math.log(run.slowness / slowness)) > error + _CHANGE_DEVIATIONS * math.sqrt(
             noise / run.timings
         )
 
@@ -152,7 +154,7 @@ def _judged(
         timings = old.timings + seen.timings
         run = Run((old.slowness * old.timings + seen.slowness * seen.timings) / timings, timings, old.samples + 1)
     samples, loads = speed.samples + 1, speed[-2:]
-    if abs(math.log(run.slowness / speed.slowness)) <= _SAME_SPEED:
+    if abs(math.log(run.slowness / speed.slowness)) <= error:
         return PodSpeed(speed.slowness, samples, seen, None, False, speed.changed_at_s, *loads)
     is_changing = differs(run, speed.slowness)
     if not is_changing or run.samples < _SAMPLES_TO_AGREE:
@@ -160,7 +162,7 @@ def _judged(
     # Pods of about one speed share one figure, and so their measurements.
     others = [each for each in (*known, 1.0, *(other.slowness for other in pods.values())) if each != speed.slowness]
     nearest = min(others, key=lambda each: abs(math.log(each / run.slowness)), default=math.inf)
-    is_near = abs(math.log(nearest / run.slowness)) < _SAME_SPEED + math.sqrt(noise / run.timings)
+    is_near = abs(math.log(nearest / run.slowness)) < error + math.sqrt(noise / run.timings)
     return PodSpeed(nearest if is_near else run.slowness, samples, seen, None, False, now_s, *loads)
 
 
@@ -174,7 +176,8 @@ def _lasting(speeds: Speeds, fleet: Fleet, is_rolling_out: bool, now_s: float) -
     if len({speed.slowness for _, speed in judged}) > 1:
         slowest_old: dict[str, float] = {}
         for pod, speed in judged:
-            if now_s - (pod.start.ready_s or now_s) >= _WARM_UP_S:
+            is_faulty = speed.slowness > FAULTY_SLOWNESS * speeds.usual
+            if now_s - (pod.start.ready_s or now_s) >= (_FAULTY_WARM_UP_S if is_faulty else _WARM_UP_S):
                 slowest_old[pod.template] = max(speed.slowness, slowest_old.get(pod.template, 0.0))
         judged = [(pod, speed) for pod, speed in judged if speed.slowness <= slowest_old.get(pod.template, math.inf)]
         if is_rolling_out:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warmline.core.headroom.history import History
+from warmline.core.tune import P
 
 Floats = NDArray[np.float64]
 
@@ -85,8 +86,8 @@ class Forecaster:
     # From the history, as of its open minute: two shapes' rises, and three peaks.
     remembered: tuple[float, ...] = (0.0,) * 5
     seen_s: float = 0.0
-    # (time, quick level) over the last lead time, and what a steep ramp in them adds within the next.
-    levels: tuple[tuple[float, float], ...] = ()
+    # (time, quick level, its noise) over the last lead time, and what a steep ramp in them adds within the next.
+    levels: tuple[tuple[float, float, float], ...] = ()
     ramp_items_per_s: float = 0.0
 
     def denoised(self, items_per_s: float, noise_items_per_s: float) -> float:
@@ -132,7 +133,7 @@ class Forecaster:
         quick = self.quick_items_per_s + weight(_QUICK_SMOOTHING) * (items_per_s - self.quick_items_per_s)
         levels = self.levels
         if not levels or now_s - levels[-1][0] >= lead_s / 8:
-            levels = (*(level for level in levels if now_s - level[0] <= 1.25 * lead_s), (now_s, quick))
+            levels = (*(level for level in levels if now_s - level[0] <= 1.25 * lead_s), (now_s, quick, noise_items_per_s))
         return Forecaster(
             history,
             quick,
@@ -176,7 +177,7 @@ class Forecaster:
 
 
 def _steep_ramp(
-    levels: tuple[tuple[float, float], ...],
+    levels: tuple[tuple[float, float, float], ...],
     quick: float,
     noise_items_per_s: float,
     lead_s: float,
@@ -184,10 +185,12 @@ def _steep_ramp(
     is_unruly: bool,
 ) -> float:
     """A ramp rises in each third of the last lead time. A step does not, and so is not extended."""
-    first_s, first = levels[0]
-    if len(levels) < 4 or quick - first < max(_STEEP_SHARE * first, 3 * noise_items_per_s):
+    first_s, first, first_noise = levels[0]
+    if len(levels) < 4 or quick - first < max(_STEEP_SHARE * first, 3 * max(first_noise, noise_items_per_s)):
         return 0.0
-    marks = (levels[0], levels[len(levels) // 3], levels[2 * len(levels) // 3], (now_s, quick))
+    marks = (*(levels[len(levels) * third // 3][:2] for third in range(3)), (now_s, quick))
+    if any(high - low < P.get("third", 0.7) * max(first_noise, noise_items_per_s) for (_, low), (_, high) in pairwise(marks)):
+        return 0.0
     slowest = min((high - low) / (end_s - start_s) for (start_s, low), (end_s, high) in pairwise(marks))
     slope = min((quick - first) / (now_s - first_s), 1.5 * slowest)
     # The level itself trails the demand, by its smoothing.

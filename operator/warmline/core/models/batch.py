@@ -14,7 +14,7 @@ import numpy as np
 from warmline.api.spec import Profile
 from warmline.core.latency import ObjectiveName
 from warmline.core.means import Means, added
-from warmline.core.models.batch_tail import Batcher, all_busy_share, read_queue
+from warmline.core.models.batch_tail import LEAST_BATCHING, Batcher, all_busy_share, read_queue
 from warmline.core.models.model import Floats, Throughput
 from warmline.core.models.queueing import Replica, size_biased_batch
 from warmline.core.pods.fleet import Sample
@@ -24,8 +24,6 @@ from warmline.core.shape import Shape
 _ENOUGH_BATCHES = 200
 # Loads within this ratio of each other share one slope.
 _NEAR_LOAD = 1.3
-# Below this many requests a batch, the server may not batch at all.
-_LEAST_BATCHING = 1.02
 # From this many requests a batch, the arrivals give its cycle. Two sizes this ratio apart give a slope.
 _FILLING, _DISTINCT_BATCH = 1.4, 1.15
 # A declared batch limit may lie beyond a knee, so it is trusted only up to this multiple of the limit that was shown.
@@ -33,15 +31,18 @@ _DECLARED_LIMIT_REACH = 2.0
 # Keeps times finite at and beyond the throughput.
 _MOST_UTILISATION = 0.97
 _MOST_INSTANCES = 64
+# Random arrivals have a dispersion of 1.
+_RANDOM_DISPERSION = 0.75
 
 
 @dataclass(frozen=True, slots=True)
 class BatchModel:
-    # A batch of b items computes for alpha_s x b + beta_s. From one batch to the next takes gap_s x b more: the server
-    # may idle between them, and the mean compute time reads too high where batches differ.
+    # A batch of b items computes for alpha_s x b + beta_s.
     alpha_s: float
     beta_s: float
-    gap_s: float
+    # From one batch to the next takes item_s x b + base_s. The server may idle between them.
+    item_s: float
+    base_s: float
     # The most that were seen to run at once; and that, or one more if the waits are too short for it.
     seen_instances: int
     instances: int
@@ -58,16 +59,16 @@ class BatchModel:
     # What was measured: (items a batch, mean compute time) in rising order, and the range of loads behind them.
     times_s: tuple[tuple[float, float], ...]
     loads: tuple[float, float]
+    speed_error = 0.1
 
     def least_latency_s(self, shape: Shape) -> float:
         return self.alpha_s * shape.tokens + self.beta_s + self.fixed_s
 
     def slowed(self, slowness: float) -> "BatchModel":
+        """For reporting: only the compute time is converted."""
         if slowness == 1:
             return self
-        return replace(
-            self, alpha_s=self.alpha_s * slowness, beta_s=self.beta_s * slowness, gap_s=self.gap_s * slowness
-        )
+        return replace(self, alpha_s=self.alpha_s * slowness, beta_s=self.beta_s * slowness)
 
     def as_replica(self) -> Replica:
         return Replica(self.alpha_s, self.beta_s, self.limit, self.instances, extra_s=self.fixed_s)
@@ -84,13 +85,13 @@ class BatchModel:
 
     def typical_s(self, name: ObjectiveName, shape: Shape, loads: Floats) -> Floats:
         """The latency at the SLO's percentile: the rest of the running batch, any overflow, and its own batch."""
-        size, item_s, most = shape.tokens, self.alpha_s + self.gap_s, self._most(self.limit, shape)
+        size, item_s, most = shape.tokens, self.item_s, self._most(self.limit, shape)
         limit, instances = max(self.limit, size), self.instances
         utilisation = np.clip(loads / most, 1e-6, _MOST_UTILISATION)
         each = utilisation * most / instances
-        gathered = each * self.beta_s / (1 - each * item_s)
+        gathered = each * self.base_s / (1 - each * item_s)
         large_batch = np.minimum(limit, size + gathered + np.sqrt(gathered * size * self.burstiness))
-        batch_s = item_s * large_batch + self.beta_s
+        batch_s = item_s * large_batch + self.base_s
         busy = np.minimum(1.0, utilisation * most / self._most(0.0, shape))
         running = np.maximum(0.0, 1 - self.miss_budget ** (1 / instances) / busy)
         # Long queues get rarer exponentially, at this rate a request. Large batches absorb all but the longest.
@@ -101,7 +102,7 @@ class BatchModel:
         typical_s: Floats = self.fixed_s + batch_s * (1 + running) + overflow_s
         return typical_s
 
-    def slowness(self, sample: Sample, known: float) -> tuple[float, float] | None:
+    def slowness(self, sample: Sample, known: float | None) -> tuple[float, float] | None:
         load = sample.load
         if min(load.requests, load.batches) < 1 or load.mean_compute_s < 1e-6:
             return None
@@ -114,15 +115,16 @@ class BatchModel:
         # Beyond the batches that were seen, the time lies between a flat one and one in proportion to the batch.
         shortest_s, longest_s = sorted((edge_s, edge_s * batch / edge))
         # A batch of a new size is explained by a new load. At a known load, only a change of speed explains it.
-        is_new_load = not self.loads[0] / 1.05 <= load.items / load.duration_s * known <= self.loads[1] * 1.05
-        if is_new_load and longest_s > 1.1 * shortest_s and shortest_s <= load.mean_compute_s / known <= longest_s:
-            return None
+        if known and not self.loads[0] / 1.05 <= load.items / load.duration_s * known <= self.loads[1] * 1.05:
+            is_explained = longest_s > 1.1 * shortest_s and shortest_s <= load.mean_compute_s / known <= longest_s
+            if is_explained:
+                return None
         expected_s = min(longest_s, max(shortest_s, edge_s + self.alpha_s * (batch - edge)))
         return load.mean_compute_s / expected_s, load.batches
 
     def _most(self, limit: float, shape: Shape) -> float:
         batch = max(limit, shape.tokens)
-        return self.instances * batch / ((self.alpha_s + self.gap_s) * batch + self.beta_s)
+        return self.instances * batch / (self.item_s * batch + self.base_s)
 
 
 def fit_batches(
@@ -138,33 +140,34 @@ def fit_batches(
     own_batch = min(max_batch or math.inf, size * size_biased_batch(top.items_per_batch / size, 1))
     alpha_s = min(alpha_s, top.mean_compute_s / own_batch)
     beta_s = max(1e-3 * top.mean_compute_s, top.mean_compute_s - alpha_s * own_batch)
-    gap_s = max(-0.8 * alpha_s, (queue.cycle_s - beta_s) / queue.batch - alpha_s)
-    lighter = [pool for pool in pools if _FILLING * size <= pool.items_per_batch <= queue.batch / _DISTINCT_BATCH]
+    # With one load alone, the time between batches is taken to grow with their size as the compute time does.
+    item_s, batch, cycle_s = alpha_s * queue.cycle_s / (alpha_s * queue.batch + beta_s), queue.batch, queue.cycle_s
+    lighter = [pool for pool in pools if _FILLING * size <= pool.items_per_batch <= batch / _DISTINCT_BATCH]
     if lighter and lighter[-1].batches >= _ENOUGH_BATCHES:
-        # Two loads whose batches fill give the slope of the whole cycle, with no model.
-        cycle_s = read_queue(lighter[-1], Batcher(alpha_s, seen_instances, burstiness, max_batch)).cycle_s
-        item_s = (queue.cycle_s - cycle_s) / (queue.batch - lighter[-1].items_per_batch)
-        item_s = min(max(0.0, item_s), 0.99 * queue.cycle_s / queue.batch)
-        alpha_s, beta_s = min(alpha_s, item_s), queue.cycle_s - item_s * queue.batch
-        gap_s = item_s - alpha_s
-    least_limit = queue.least_limit
+        # Two loads whose batches fill give the slope with no model.
+        lighter_s = read_queue(lighter[-1], Batcher(alpha_s, seen_instances, burstiness, max_batch)).cycle_s
+        item_s = (cycle_s - lighter_s) / (batch - lighter[-1].items_per_batch)
+    if backlog is not None:
+        full_s = seen_instances * backlog.duration_s / backlog.batches
+        if backlog.items_per_batch >= _DISTINCT_BATCH * batch:
+            item_s = (full_s - cycle_s) / (backlog.items_per_batch - batch)
+        batch, cycle_s = backlog.items_per_batch, full_s
+    item_s = min(max(0.0, item_s), 0.99 * cycle_s / batch)
+    least_limit, limit = queue.least_limit, max_batch or queue.likely_limit
     if max_batch:
         least_limit = max(queue.batch, min(max_batch, _DECLARED_LIMIT_REACH * least_limit))
-    elif top.items_per_batch < _LEAST_BATCHING * size:
-        least_limit = size
-    if backlog is not None:
-        # What the line misses of a full batch's cycle: time between batches, or a knee.
-        cycle_s = seen_instances * backlog.duration_s / backlog.batches
-        gap_s = max(-0.8 * alpha_s, (cycle_s - beta_s) / backlog.items_per_batch - alpha_s)
-    has_more = not profile.instances and backlog is None and _waits_too_little(top, seen_instances, burstiness)
+    elif top.items_per_batch < LEAST_BATCHING * size:
+        least_limit = limit = size
+    has_more = not profile.instances and backlog is None and _waits_too_little(top, seen_instances)
     times_s = {round(pool.items_per_batch, 2): pool.mean_compute_s for pool in pools}
     return BatchModel(
         alpha_s=alpha_s,
         beta_s=beta_s,
-        gap_s=gap_s,
+        item_s=item_s,
+        base_s=cycle_s - item_s * batch,
         seen_instances=seen_instances,
         instances=seen_instances + has_more,
-        limit=max_batch or queue.likely_limit,
+        limit=limit,
         least_limit=least_limit,
         max_batch=max_batch,
         burstiness=max(0.3, burstiness),
@@ -180,8 +183,8 @@ def slope_near(means: Means, levels: Sequence[Means]) -> float:
     """The time that an item adds to a batch, from how time and batch size moved together with the arrivals."""
     load, size = means.items_per_s, max(1.0, means.items / means.requests)
     requests_a_batch, steepest_s = means.items_per_batch / size, means.mean_compute_s / means.items_per_batch
-    if requests_a_batch < _LEAST_BATCHING:
-        return 0.0 if size < _LEAST_BATCHING else steepest_s / 2
+    if requests_a_batch < LEAST_BATCHING:
+        return 0.0 if size < LEAST_BATCHING else steepest_s / 2
     near = added([each for each in levels if load / _NEAR_LOAD <= each.items_per_s <= load * _NEAR_LOAD] or [means])
     _, with_time, with_batch, _ = near.covariances()
     if with_batch <= 1e-6 * load * means.items_per_batch:
@@ -217,11 +220,13 @@ def _instances_seen(means: Means) -> int:
     return min(_MOST_INSTANCES, max(1, math.ceil(means.busy_instances / (1 + 0.12 * batching) - error)))
 
 
-def _waits_too_little(means: Means, instances: int, burstiness: float) -> bool:
-    """For this many instances. Evenly spaced arrivals wait far less than random ones."""
-    all_busy = all_busy_share(instances, min(0.99, means.busy_instances / instances))
-    expected = all_busy / (instances + 1) * min(1.0, burstiness + 0.1) ** 2
-    return expected > 2 * means.mean_queue_s / means.mean_compute_s + 0.005 + 10 / means.batches
+def _waits_too_little(means: Means, instances: int) -> bool:
+    """For this many instances. Only random arrivals tell: a balancer that spreads them evenly also avoids waits."""
+    busy_share = means.busy_instances / instances
+    if busy_share < 0.5 or means.dispersion < _RANDOM_DISPERSION:
+        return False
+    expected = all_busy_share(instances, min(0.99, busy_share)) / (instances + 1)
+    return expected > 2 * means.mean_queue_s / means.mean_compute_s + 20 / means.batches
 
 
 def _known_limit(top: Means, backlog: Means | None, instances: int) -> float | None:

@@ -30,6 +30,8 @@ _OVERFLOW_STRETCH, _FEEDBACK_POWER = 1.15, 0.7
 _PRIOR_BATCHES = 60
 # A limit that leaves no trace in the waits is taken to be this much further off than any that would.
 _HIDDEN_LIMIT_RATIO = 1.3
+# Below this many requests a batch, the server may not batch at all.
+LEAST_BATCHING = 1.02
 _POINTS = 160
 _Z = np.linspace(-6, 6, 241)
 _NORMAL_CDF = np.array([math.erfc(-z / math.sqrt(2)) / 2 for z in _Z])
@@ -80,6 +82,8 @@ def read_queue(means: Means, batcher: Batcher) -> Queue:
     delay_s = 0.0
     if means.busy_instances < 0.8 * instances and means.samples >= 8:
         delay_s = max(0.0, wait_s - _UNIFORM_MEAN_DEVIATIONS * math.sqrt(means.queue_variance))
+        # A delay gathers the requests that arrive meanwhile. Regular bursts give steady waits too, but no batches.
+        delay_s = min(delay_s, 1.5 * (batch - 1 + 2 / means.batches) / rate)
     wait_s -= delay_s
     feedback = min(_MOST_FEEDBACK, rate * item_s / instances)
     other_s = math.sqrt(means.compute_spread) * compute_s * (1 - feedback) ** P.get("o", 1.15)
@@ -102,7 +106,7 @@ def read_queue(means: Means, batcher: Batcher) -> Queue:
     arrivals = rate * cycle_s
     step = math.sqrt(max(batcher.burstiness, 0.3) * arrivals + (rate * other_s) ** 2)
     expected_s = 0.0
-    if batcher.max_batch and batcher.max_batch < 1.5 * size:
+    if batch < LEAST_BATCHING:
         # The textbook wait of a server that does not batch.
         utilisation = min(0.9, rate * cycle_s / instances)
         expected_s = running_s * wait_share * utilisation / (1 - utilisation) * min(1.0, batcher.burstiness)

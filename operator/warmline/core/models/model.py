@@ -23,6 +23,10 @@ class Throughput(NamedTuple):
 class Model(Protocol):
     """One replica at a slowness of 1. Loads are in items a second."""
 
+    @property
+    def speed_error(self) -> float:
+        """Speeds within this logarithm of each other cannot be told apart. The levels measure what is left."""
+
     def throughput(self, shape: Shape) -> Throughput: ...
 
     def light_load(self, shape: Shape) -> float:
@@ -34,5 +38,8 @@ class Model(Protocol):
     def typical_s(self, name: ObjectiveName, shape: Shape, loads: Floats) -> Floats:
         """A time that grows with the load as the tail does. Only its ratios are used, except at a light load."""
 
-    def slowness(self, sample: Sample, known: float) -> tuple[float, float] | None:
-        """How many times longer the pod's work took than expected, and how many timings say so. None if unclear."""
+    def slowness(self, sample: Sample, known: float | None) -> tuple[float, float] | None:
+        """How many times longer the pod's work took than expected, and how many timings say so.
+
+        None if a load that is new would explain it as well. `known` is None for a pod that may well be of a new speed.
+        """

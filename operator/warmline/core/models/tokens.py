@@ -11,13 +11,13 @@ from warmline.core.models.token_speed import Speed, rates_of
 from warmline.core.pods.fleet import Sample
 from warmline.core.shape import Shape
 
-# Keeps times finite at and beyond the throughput.
+# The rest of an engine's time goes to the fixed part of its steps.
 _MOST_WORK_SHARE = 0.95
 _WORK_SHARES = np.linspace(0.04, 0.92, 45)
 # The running requests swing by chance, and the cache must hold this many standard deviations above their mean.
 _CACHE_DEVIATIONS = 1.3
-# The fit is off by up to this ratio at loads and request sizes that it has not seen.
-_FIT_ERROR = 1.25
+# A sample with fewer output tokens than this counts for less.
+_FULL_SAMPLE_TOKENS = 500
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,9 +25,11 @@ class TokenModel:
     speed: Speed
     # The fit has had enough samples to judge a pod by.
     is_settled: bool
+    # The fit is this far off at loads and request sizes that it has not seen.
+    speed_error = 0.2
 
     def throughput(self, shape: Shape) -> Throughput:
-        most = 1 / self.speed.item_s(shape)
+        most = _MOST_WORK_SHARE / self.speed.item_s(shape)
         return Throughput(most, most, most)
 
     def light_load(self, shape: Shape) -> float:
@@ -53,10 +55,10 @@ class TokenModel:
         first_s: Floats = (speed.prompt_token_s * shape.prompt_tokens + speed.step_s) * (1 + work) / (1 - work)
         return first_s if name == "timeToFirstToken" else first_s + shape.output_tokens * gap_s
 
-    def slowness(self, sample: Sample, known: float) -> tuple[float, float] | None:
+    def slowness(self, sample: Sample, known: float | None) -> tuple[float, float] | None:
         rates, speed = rates_of(sample), self.speed
         if rates is None or not self.is_settled:
             return None
         steps, prompt, output = rates
         slowness = 1 / (speed.step_s * steps + speed.prompt_token_s * prompt + speed.output_token_s * output)
-        return known if 1 / _FIT_ERROR < slowness / known < _FIT_ERROR else slowness, 1.0
+        return slowness, min(1.0, max(0.01, output * sample.load.duration_s / _FULL_SAMPLE_TOKENS))

@@ -6,20 +6,22 @@ flight stay the same. Replicas beyond that number would have nothing to do.
 
 from typing import NamedTuple
 
-from warmline.core.demand import is_settled
 from warmline.core.pods.fleet import Fleet
 
-# Chance moves an open stream's requests in flight by more than this from sample to sample.
-_SAME_SHARE = 0.04
-# A scale-up must have raised the rate by this much, over at least this many samples.
-_FASTER_RATIO, _FEWEST_SAMPLES = 1.2, 4
+# Pods are scraped at different moments, so even a fixed number in flight is measured only to within this share, and
+# only once it is smoothed with this weight.
+_SAME_SHARE, _SMOOTHING = 0.12, 0.4
+# A scale-up of pods that held this many requests each must have raised the rate by this ratio.
+_QUEUED_A_POD, _FASTER_RATIO, _FEWEST_SAMPLES = 2.0, 1.4, 4
 
 
 class ClosedLoop(NamedTuple):
-    """The latest samples that all had the same number in flight, and the fleet and its rate at the first of them."""
+    """The latest samples that all had the same number in flight."""
 
-    in_flight: float = 0.0
+    smoothed: float = 0.0
+    mean: float = 0.0
     samples: int = 0
+    # The fleet and its rate at the first of them.
     ready: int = 0
     requests_per_s: float = 0.0
     clients: int | None = None
@@ -27,13 +29,14 @@ class ClosedLoop(NamedTuple):
 
 def find_closed_loop(last: ClosedLoop, fleet: Fleet) -> ClosedLoop:
     loads = [sample.load for sample in fleet.samples]
-    if len(loads) < fleet.ready or not is_settled(fleet) or not any(sample.is_new for sample in fleet.samples):
+    if len(loads) < fleet.ready or fleet.joins_s or not any(sample.is_new for sample in fleet.samples):
         return last
     rate = sum(load.requests / load.duration_s for load in loads)
     in_flight = sum(load.requests / load.duration_s * load.mean_latency_s for load in loads)
-    if in_flight < 1 or abs(in_flight - last.in_flight) > _SAME_SHARE * last.in_flight:
-        return ClosedLoop(in_flight, 1, fleet.ready, rate)
-    is_proven = (
-        last.samples >= _FEWEST_SAMPLES and fleet.ready > last.ready and rate > _FASTER_RATIO * last.requests_per_s
-    )
-    return last._replace(samples=last.samples + 1, clients=last.clients or (round(in_flight) if is_proven else None))
+    smoothed = last.smoothed + _SMOOTHING * (in_flight - last.smoothed)
+    if in_flight < 1 or abs(smoothed - last.mean) > _SAME_SHARE * last.mean:
+        return ClosedLoop(in_flight, in_flight, 1, fleet.ready, rate)
+    mean = last.mean + (in_flight - last.mean) / (last.samples + 1)
+    has_grown = fleet.ready > last.ready and mean >= _QUEUED_A_POD * last.ready
+    is_proven = has_grown and last.samples >= _FEWEST_SAMPLES and rate > _FASTER_RATIO * last.requests_per_s
+    return ClosedLoop(smoothed, mean, last.samples + 1, last.ready, last.requests_per_s, round(mean) if is_proven else None)

@@ -12,6 +12,7 @@ from warmline.core.timing import Timing
 
 # At the edge of the SLO, the mean wait takes about half of the time that compute leaves.
 _THREATENING_SHARE_OF_SLACK = 0.7
+_QUEUED_BATCHES, _LARGE_BATCH = 0.75, 6
 # Fewer requests than these, served or waiting, are chance.
 _FEWEST_REQUESTS, _FEWEST_WAITING = 5, 3
 # A pod with a queue is serving all that it can. It holds the SLO at somewhat less.
@@ -130,6 +131,8 @@ def _is_threatening(load: PodLoad, wait_s: float, usual_per_s: float, is_capped:
         # Batches that outlast the SLO get shorter with more replicas; a lone request does not.
         slack_s = load.mean_compute_s if load.requests < 2 * load.batches else 0.0
     waits_long = load.mean_latency_s - load.mean_compute_s > _THREATENING_SHARE_OF_SLACK * slack_s
+    # A wait for the running batch alone is no queue. More replicas shorten it only if the batches are large.
+    waits_long &= load.mean_queue_s > _QUEUED_BATCHES * load.mean_compute_s or load.requests > _LARGE_BATCH * load.batches
     # Queue time describes requests that are done. The gauge shows what those still waiting will get.
     is_backed_up = load.waiting > 2 * load.requests / load.batches + _FEWEST_REQUESTS
     will_wait_long = is_backed_up and load.waiting * load.duration_s / load.requests > wait_s
