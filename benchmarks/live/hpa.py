@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from benchmarks.live import adapter, metrics_api, plan
 from benchmarks.live.tuning import HpaSettings
-from e2e.testbed.api_client import Json
+from e2e.testbed.api_client import ApiError, Json
 from e2e.testbed.wait import wait_for
 from e2e.testbed.workload import Workload
 
@@ -50,6 +50,16 @@ class RealHpa:
         )
 
     def wait_for_metric(self) -> None:
+        """Asks the metrics API first, since the HPA's status can be from before Prometheus was emptied."""
+        workload, path = self._workload, adapter.metric_path(self._workload.namespace)
+        wait_for(
+            lambda: len(workload.cluster.api.get(path)["items"]) == workload.replicas(),
+            "the metric of every pod",
+            timeout_s=90,
+            interval_s=0.5,
+            retry_on=(ApiError,),
+            describe=self.describe,
+        )
         wait_for(self._read, "the HPA to get its metric", timeout_s=90, interval_s=0.5, describe=self.describe)
 
     def note_reading(self) -> None:
