@@ -1,16 +1,15 @@
 """What the demo serves, and the load that it sends."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 
-from e2e.testbed.model import Model
+from e2e.testbed.model import WITH_KNEE_AND_GAPS
 
 NAMESPACE = "demo"
-MODEL = Model(load_delay_s=10)
+MODEL = replace(WITH_KNEE_AND_GAPS, load_delay_s=10)
 SLO_S = 0.6
 PERCENTILE = 99
-# A new policy has seen no rise yet, and this one starts faster than a single replica could cover.
-MIN_WARM_REPLICAS = 2
+MIN_WARM_REPLICAS = 1
 MAX_REPLICAS = 10
 
 
@@ -23,12 +22,15 @@ class Phase:
     end_rate: float
 
 
+# A replica that is ordered now serves in some 20 s. In that time the load grows by half at most, and by less than one
+# replica's capacity, so an autoscaler that sees the trend can keep up.
 PHASES = (
-    Phase("quiet", 40, 10),
-    Phase("rising", 90, 80),
-    Phase("peak", 30, 80),
-    Phase("falling", 30, 10),
-    Phase("quiet again", 80, 10),
+    Phase("quiet", 30, 10),
+    Phase("rising", 60, 22),
+    Phase("rising", 65, 55),
+    Phase("peak", 25, 55),
+    Phase("falling", 25, 10),
+    Phase("quiet again", 75, 10),
 )
 _ENDS_S = tuple(accumulate(phase.duration_s for phase in PHASES))
 

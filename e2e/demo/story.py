@@ -49,8 +49,9 @@ def _start_service(bed: Bed, console: Console) -> tuple[Workload, Load]:
     model = scenario.MODEL
     console.out(
         f"Starting real Triton pods. In place of a GPU their model sleeps: {model.load_delay_s:g} s to load,\n"
-        f"and {wording.latency(model.alpha_s)} x items + {wording.latency(model.beta_s)} for a batch. "
-        "Warmline is told none of this."
+        f"{wording.latency(model.beta_s)} for a batch of up to {model.knee_items} requests, "
+        f"and {wording.latency(model.past_knee_s)} for each further request.\n"
+        f"After each batch the server idles for {wording.latency(model.gap_s)}. Warmline is told none of this."
     )
     workload = Workload(bed.cluster, scenario.NAMESPACE, model, replicas=scenario.MIN_WARM_REPLICAS)
     load = Load(workload, max_requests=round(scenario.PEAK_RATE * _LOAD_LIMIT_S), max_duration_s=_LOAD_LIMIT_S)
