@@ -14,8 +14,6 @@ pytestmark = pytest.mark.wave(Wave.STAND_INS)
 # Other tests patch nvidia.com/gpu into the node's capacity, which a device plugin would overwrite.
 RESOURCE = "nvidia.com/mig-1g.10gb"
 INSTANCES = [1, 2]
-# Batches of one say little of the slope, and a fit to a busy machine's noise may ask for a third instance.
-KNOWN = {"profile": {"alpha": "10ms", "beta": "160ms", "maxBatchSize": 8, "instances": 1, "fixed": True}}
 
 
 def readings(percent):
@@ -43,7 +41,7 @@ def test_agent_stands_in_for_dcgm(scene):
         eventually(each_pod_has_one_instance, "the agent to map an instance to each pod")
 
         hold_steady(load, 4)  # Keeps each pod busy for a third of the time.
-        policy = scene.policy(workload, more_spec=KNOWN)
+        policy = scene.policy(workload)
         eventually(lambda: policy.decision().get("reason") == "UnexplainedGPUActivity", "the veto", 180)
         scene.record(policy.decision()["message"])
         assert policy.decision()["engineActivity"] == 0.95

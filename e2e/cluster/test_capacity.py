@@ -33,11 +33,7 @@ def wait_until_settled(policy, load):
 def test_settles_near_the_fewest_replicas(scene, instances, rate):
     workload, load = scene.deploy(Model(instances=instances), replicas=9)
     start_s = hold_steady(load, rate)
-    # A first fit on one 2 s sample of real pods can be far too low, so it learns for a few before it may act.
-    policy = scene.policy(workload, max_replicas=12, more_spec={"mode": "Paused"})
-    eventually(lambda: policy.status().get("capacity"), "a first fit")
-    next_requests(load, 10 * rate)
-    policy.change({"mode": "Active"})
+    policy = scene.policy(workload, max_replicas=12)
 
     at_rest = wait_until_settled(policy, load)
     settled, status, whole = workload.replicas(), policy.status(), load.report().since(start_s)
