@@ -149,7 +149,7 @@ def test_a_policy_saved_in_version_1_keeps_what_it_learned(rig):
     assert parse_duration_s(status["coldStart"]["demandHistory"]) == pytest.approx(HISTORY_S, rel=0.05)
     assert_figures_kept(status, before)
 
-    tenant.await_status("detector", lambda status: status["savedState"] != saved, "the state to be saved again")
+    tenant.await_status("detector", lambda status: status["savedState"]["version"] == 2, "a state in version 2")
     first.stop()
     wait_for(lambda: wipe_figures(tenant, "detector"), "the last write to have landed", retry_on=(ApiError,))
     second = rig.operator(tamper=lambda _: (503, {}))
