@@ -38,7 +38,7 @@ def lived():
 
 
 def save(spec, state):
-    return pack(Content(subject=subject_of(spec), memory=remember(state)))
+    return pack(Content(subject_of(spec), remember(state)))
 
 
 def restart(fleet, saved, spec=None):
@@ -56,7 +56,7 @@ def test_a_restart_knows_at_once_what_was_learned_and_holds_its_scale_down(lived
     assert after.capacity.likely_items_per_s == pytest.approx(before.capacity.likely_items_per_s, rel=0.02)
     assert after.attainment.share == pytest.approx(before.attainment.share, abs=0.002)
     assert learning.state.starts.starts == lived.state.starts.starts
-    assert learning.state.demand.burstiness == lived.state.demand.burstiness
+    assert learning.state.burstiness.ratio == lived.state.burstiness.ratio
     assert after.need.enough < after.current_replicas == after.desired_replicas
 
 

@@ -148,7 +148,7 @@ def test_what_was_learned_survives_a_restart():
     learning, _, restored = restart(story, save(story.spec, story.state))
     assert restored == ("True", "Restored")
     assert learning.state.tokens.objectives[0].total.requests > 100_000
-    assert learning.state.tokens.learner.capacity.likely_items_per_s == pytest.approx(
+    assert learning.state.learner.capacity.likely_items_per_s == pytest.approx(
         before.tokens.replica_items_per_s, rel=0.05
     )
 

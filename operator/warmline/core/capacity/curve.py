@@ -14,9 +14,10 @@ from warmline.core.capacity.levels import Level
 from warmline.core.latency import ObjectiveName, Times
 from warmline.core.models.model import Floats, Model
 from warmline.core.shape import Shape
+from warmline.core.tune import P
 
-# A level whose typical time is off by this logarithm counts a quarter, and so does one whose speed is off by the next.
-_NEAR_TIME, _NEAR_SPEED = 0.08, 0.2
+# A level whose typical time is off by this logarithm counts a quarter, and likewise for its speed and its load.
+_NEAR_TIME, _NEAR_SPEED, _NEAR_LOAD = 0.08, 0.2, P.get("nl", 0.25)
 # Where some levels have counted times, the estimated ones count this much.
 _ESTIMATE_WEIGHT = 0.1
 _CURVE_LOADS = (0.4, 0.7, 0.9, 1.0, 1.1, 1.3, 2.0)
@@ -47,6 +48,7 @@ def miss_shares(
     for (level, times), own_s in zip(timed, typical_times_s(model, [level for level, _ in timed], name), strict=True):
         stretch = wanted_s / own_s
         apart = (np.log(stretch) / _NEAR_TIME) ** 2 + (math.log(like.slowness / level.slowness) / _NEAR_SPEED) ** 2
+        apart += (np.log(loads * like.slowness / level.scaled_load) / _NEAR_LOAD) ** 2
         weight = times[0].requests * level.freshness * (_ESTIMATE_WEIGHT if is_counted and times[0].is_estimate else 1)
         weights = weight / (1 + apart) ** 2
         misses += weights * shares_above(times, target_s / stretch)

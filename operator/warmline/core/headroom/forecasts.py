@@ -107,12 +107,8 @@ class Forecaster:
         lead_s: float,
         elapsed_s: float,
         now_s: float,
-        is_unruly: bool = False,
     ) -> "Forecaster":
-        """`forecast_for_now` holds the plain forecasts of one lead time ago.
-
-        Unruly demand rises by chance for minutes on end, so its ramps are extended no further than they were seen.
-        """
+        """`forecast_for_now` holds the plain forecasts of one lead time ago."""
         seen_s = self.seen_s + elapsed_s
 
         def weight(leads: float, calm_leads: float = 0.0) -> float:
@@ -143,7 +139,7 @@ class Forecaster:
             remembered,
             seen_s,
             levels,
-            _steep_ramp(levels, quick, noise_items_per_s, lead_s, now_s, is_unruly),
+            _steep_ramp(levels, quick, noise_items_per_s, lead_s, now_s),
         )
 
     def level_items_per_s(self, method: Method) -> float:
@@ -182,7 +178,6 @@ def _steep_ramp(
     noise_items_per_s: float,
     lead_s: float,
     now_s: float,
-    is_unruly: bool,
 ) -> float:
     """A ramp rises in each third of the last lead time. A step does not, and so is not extended."""
     first_s, first, first_noise = levels[0]
@@ -193,6 +188,6 @@ def _steep_ramp(
         return 0.0
     slowest = min((high - low) / (end_s - start_s) for (start_s, low), (end_s, high) in pairwise(marks))
     slope = min((quick - first) / (now_s - first_s), 1.5 * slowest)
-    # The level itself trails the demand, by its smoothing.
-    ahead_s = min(lead_s, now_s - first_s) if is_unruly else lead_s
+    # A ramp is extended no further than it was seen. The level itself trails the demand, by its smoothing.
+    ahead_s = min(lead_s, now_s - first_s)
     return 1.4 * slope * ahead_s if slope * lead_s > _STEEP_SHARE * first else 0.0

@@ -78,8 +78,6 @@ def update_planner(
     slo = policy.slo
     # The fleet of a shadow or a paused policy is someone else's, and says nothing of these plans.
     is_in_charge = policy.mode is Mode.ACTIVE and not measured.is_overruled
-    # A few clients with long prompts can multiply a language model's work from one minute to the next.
-    is_unruly = P.get("unruly", policy.server.generates_tokens)
     forecaster, orders, recent = planner.forecaster, planner.orders, planner.recent
     if not 0 < elapsed_s <= max(timing.lead_s, timing.few_samples_s):
         # A difference across a gap is neither a trend nor a surprise.
@@ -91,7 +89,7 @@ def update_planner(
 
     real_items_per_s = forecaster.denoised(items_per_s, measured.noise_items_per_s)
     forecaster = forecaster.with_sample(
-        items_per_s, measured.noise_items_per_s, orders.forecast_for_now, timing.lead_s, elapsed_s, now_s, P.get("u1", is_unruly)
+        items_per_s, measured.noise_items_per_s, orders.forecast_for_now, timing.lead_s, elapsed_s, now_s
     )
     plain = forecaster.plain_forecasts()
     forecasts = forecaster.with_surprises(plain)
@@ -110,7 +108,7 @@ def update_planner(
             expected_missed = expected_missed * kept_share + min(float(missed[choice]), most * items)
             really_missed = really_missed * kept_share + min(measured.miss_share_now, most) * items
     leaps = None
-    if P.get("u2", is_unruly) and max(replayed_s, forecaster.seen_s - timing.lead_s) < _LEADS_WARY_OF_LEAPS * timing.lead_s:
+    if P.get("u2", 1) and max(replayed_s, forecaster.seen_s - timing.lead_s) < _LEADS_WARY_OF_LEAPS * timing.lead_s:
         leaps = (planner.leaps or Leaps()).with_sample(items_per_s, measured.noise_items_per_s, timing.lead_s, now_s)
     planner = Planner(
         forecaster, orders, scores, choice, replayed_s, expected_missed, really_missed, recent, now_s, forecasts, leaps
@@ -123,7 +121,7 @@ def update_planner(
             really_missed,
             measured.miss_share_in_window if is_in_charge else None,
             has_a_day=len(forecaster.history.items_per_s) >= MINUTES_A_DAY,
-            must_earn_trust=P.get("u3", is_unruly),
+            must_earn_trust=P.get("u3", 1),
         )
         return replace(planner, choice=choose(scores, standing, choice[0], slo, timing.lead_s))
     return planner

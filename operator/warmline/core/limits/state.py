@@ -14,7 +14,6 @@ from warmline.core.need import Need
 from warmline.core.observation import Pod, WakeReading
 from warmline.core.pods.fleet import Fleet
 from warmline.core.timing import Timing
-from warmline.core.tune import P
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +67,7 @@ class LimitInputs:
     @property
     def order_hold_s(self) -> float:
         """A replica that is ordered is kept until it has started and has been seen to serve."""
-        return max(self.hold_s, P.get("oh", 1) * self._unless_declared(self.timing.lead_s + self.timing.few_samples_s))
+        return max(self.hold_s, self._unless_declared(self.timing.lead_s + self.timing.sample_s))
 
     @property
     def doubt_hold_s(self) -> float:

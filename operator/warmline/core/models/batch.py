@@ -152,7 +152,7 @@ def fit_batches(
         if backlog.items_per_batch >= _DISTINCT_BATCH * batch:
             item_s = (full_s - cycle_s) / (backlog.items_per_batch - batch)
         batch, cycle_s = backlog.items_per_batch, full_s
-    item_s = min(max(0.0, item_s), 0.99 * cycle_s / batch)
+    item_s = min(max(alpha_s / 2, item_s), 0.99 * cycle_s / batch)
     least_limit, limit = queue.least_limit, max_batch or queue.likely_limit
     if max_batch:
         least_limit = max(queue.batch, min(max_batch, _DECLARED_LIMIT_REACH * least_limit))

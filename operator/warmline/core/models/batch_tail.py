@@ -81,7 +81,7 @@ def read_queue(means: Means, batcher: Batcher) -> Queue:
     rate, batch, item_s = means.requests / means.duration_s, means.items_per_batch / size, batcher.alpha_s * size
     delay_s = 0.0
     if means.busy_instances < 0.8 * instances and means.samples >= 8:
-        delay_s = max(0.0, wait_s - _UNIFORM_MEAN_DEVIATIONS * math.sqrt(means.queue_variance))
+        delay_s = max(0.0, wait_s - _UNIFORM_MEAN_DEVIATIONS * math.sqrt(means.queue_variance) * (1 + 2 / means.samples**0.5))
         # A delay gathers the requests that arrive meanwhile. Regular bursts give steady waits too, but no batches.
         delay_s = min(delay_s, 1.5 * (batch - 1 + 2 / means.batches) / rate)
     wait_s -= delay_s
