@@ -75,7 +75,7 @@ def test_a_quiet_policy_is_written_once_in_five_minutes_with_its_state_and_its_s
     for _ in range(48):
         rig.statuses.clear()
         rig.tick()
-        written_at_s += [rig.now_s for status in rig.statuses.values() if status["savedState"]["version"] == 1]
+        written_at_s += [rig.now_s for status in rig.statuses.values() if status["savedState"]["version"] == 2]
         rig.now_s += 15
     assert written_at_s == [0, 300, 600]
     assert rig.calls["get_scale"] <= 7
@@ -145,7 +145,7 @@ def test_a_standby_writes_and_serves_nothing_until_it_leads():
 
 
 def test_saved_state_that_cannot_be_read_is_kept_aside_even_beside_a_status_of_another_shape():
-    saved = {"version": 2, "data": "from a later release"}
+    saved = {"version": 3, "data": "from a later release"}
     rig = Rig("fine", minWarmReplicas=3, status={"savedState": saved, "conditions": "reshaped"})
     rig.tick()
     assert rig.condition("fine", "StateRestored") == ("False", "NewerVersion")

@@ -14,15 +14,18 @@ from tests.core.builders import Story, policy
 from tests.core.plain_fleet import Model, PlainFleet
 from tests.core.test_any_input import play, policies, seeded, stretches
 from tests.core.test_zero import asleep
+from warmline.api.duration import format_duration
 from warmline.api.reasons import ConditionType
 from warmline.api.spec import Spec
 from warmline.api.status import SavedState
 from warmline.controller.learning.state import Learning
 from warmline.controller.policy import read_policy
-from warmline.core.decide import conclude
-from warmline.core.memory import remember
+from warmline.core.decide import State, conclude, decide
+from warmline.core.latency import Times
+from warmline.core.memory import remember, resume
 from warmline.core.observation import Observation
 from warmline.saved.codec import VERSION, Content, pack, subject_of, unpack
+from warmline.saved.schema import Document
 
 # Stored policies, one for each version of the saved state. They are never edited.
 FIXTURES = sorted((Path(__file__).parent / "saved").glob("*.yaml"))
@@ -48,6 +51,10 @@ def restart(fleet, saved, spec=None):
     return learning, decision, learning.findings[ConditionType.STATE_RESTORED][:2]
 
 
+def has_only_one_tick(learning):
+    return learning.state.attainment[0].total.requests < 400 and learning.state.learner.evidence.requests < 400
+
+
 def test_a_restart_knows_at_once_what_was_learned_and_holds_its_scale_down(lived):
     before = lived.decisions[-1]
     learning, after, restored = restart(lived, save(lived.spec, lived.state))
@@ -56,7 +63,7 @@ def test_a_restart_knows_at_once_what_was_learned_and_holds_its_scale_down(lived
     assert after.capacity.likely_items_per_s == pytest.approx(before.capacity.likely_items_per_s, rel=0.02)
     assert after.attainment.share == pytest.approx(before.attainment.share, abs=0.002)
     assert learning.state.starts.starts == lived.state.starts.starts
-    assert learning.state.burstiness.ratio == lived.state.burstiness.ratio
+    assert learning.state.burstiness == lived.state.burstiness
     assert after.need.enough < after.current_replicas == after.desired_replicas
 
 
@@ -72,8 +79,8 @@ def test_a_standby_that_takes_over_holds_its_scale_downs_for_a_lead_time():
 
 def test_what_was_learned_of_another_model_is_not_used(lived):
     other = policy(server={"type": "triton", "model": "other"})
-    _, decision, restored = restart(lived, save(lived.spec, lived.state), other)
-    assert (decision.capacity, restored) == (None, ("True", "NothingSaved"))
+    learning, _, restored = restart(lived, save(lived.spec, lived.state), other)
+    assert restored == ("True", "NothingSaved") and has_only_one_tick(learning)
 
 
 def test_a_mistyped_model_leaves_the_saved_state_in_place(lived):
@@ -86,17 +93,17 @@ def test_a_mistyped_model_leaves_the_saved_state_in_place(lived):
 
 def recoded(saved, change):
     text = change(zlib.decompress(base64.b64decode(saved.data)))
-    return SavedState(version=1, data=base64.b64encode(zlib.compress(text)).decode())
+    return SavedState(version=VERSION, data=base64.b64encode(zlib.compress(text)).decode())
 
 
 DAMAGE = {
-    "cut short": lambda saved: SavedState(version=1, data=saved.data[:-4]),
-    "one letter changed": lambda saved: SavedState(version=1, data=saved.data[:99] + "AAAA" + saved.data[103:]),
-    "not base64": lambda _: SavedState(version=1, data="\N{SNOWMAN}"),
-    "empty": lambda _: SavedState(version=1, data=""),
+    "cut short": lambda saved: SavedState(version=VERSION, data=saved.data[:-4]),
+    "one letter changed": lambda saved: SavedState(version=VERSION, data=saved.data[:99] + "AAAA" + saved.data[103:]),
+    "not base64": lambda _: SavedState(version=VERSION, data="\N{SNOWMAN}"),
+    "empty": lambda _: SavedState(version=VERSION, data=""),
     "no such version": lambda saved: SavedState(version=0, data=saved.data),
     "a field missing": lambda saved: recoded(saved, lambda text: text.replace(b'"evidence"', b'"other"')),
-    "NaN": lambda saved: recoded(saved, lambda text: text.replace(b'"latency_s":1.6', b'"latency_s":NaN')),
+    "NaN": lambda saved: recoded(saved, lambda text: text.replace(b'"target_s":1.6', b'"target_s":NaN')),
     "huge": lambda saved: recoded(saved, lambda text: text + b" " * 20_000_000),
 }
 
@@ -104,23 +111,23 @@ DAMAGE = {
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_damaged_state_is_set_aside(lived, damage):
     damaged = DAMAGE[damage](save(lived.spec, lived.state))
-    learning, decision, restored = restart(lived, damaged)
-    assert (restored, learning.set_aside, decision.capacity) == (("False", "Damaged"), damaged, None)
+    learning, _, restored = restart(lived, damaged)
+    assert (restored, learning.set_aside) == (("False", "Damaged"), damaged) and has_only_one_tick(learning)
 
 
 def test_state_that_reads_but_cannot_be_used_is_set_aside_too(lived):
     learner = lived.state.learner
-    fit = replace(learner.evidence.fit, mean_batch=0.0)
-    state = replace(lived.state, learner=replace(learner, evidence=replace(learner.evidence, fit=fit)))
+    levels = tuple(replace(each, times={"latency": Times(9.0, (), (1.0,), False)}) for each in learner.evidence.levels)
+    state = replace(lived.state, learner=replace(learner, evidence=replace(learner.evidence, levels=levels)))
     learning, decision, restored = restart(lived, save(lived.spec, state))
     assert (restored, decision.desired_replicas) == (("False", "Damaged"), decision.current_replicas)
-    assert unpack(learning.set_aside).memory.evidence.fit == fit
+    assert unpack(learning.set_aside).memory.evidence.levels == levels
 
 
 def test_newer_state_is_set_aside_unread(lived):
     newer = SavedState(version=VERSION + 1, data=save(lived.spec, lived.state).data)
-    learning, decision, restored = restart(lived, newer)
-    assert (restored, learning.set_aside, decision.capacity) == (("False", "NewerVersion"), newer, None)
+    learning, _, restored = restart(lived, newer)
+    assert (restored, learning.set_aside) == (("False", "NewerVersion"), newer) and has_only_one_tick(learning)
 
 
 def test_there_is_a_fixture_of_each_version():
@@ -134,13 +141,19 @@ def test_what_was_stored_opens_whole(path):
     assert isinstance(stored.spec, Spec)
     content = unpack(stored.status.saved_state)
     assert content.subject == subject_of(stored.spec)
-    capacity = content.memory.capacity or content.memory.tokens.capacity
-    assert capacity.likely_items_per_s == pytest.approx(stored.status.capacity.items_per_second, rel=0.3)
-    assert len(content.memory.starts) >= stored.status.cold_start.samples > 0
+    # With no pod to learn from, all of this comes from what was stored.
+    status, at_s = stored.status, content.memory.starts_until_s
+    decision, state = decide(stored.spec, resume(State(), content.memory, ()), Observation(4, (), 15), at_s)
+    assert decision.capacity.likely_items_per_s == pytest.approx(status.capacity.items_per_second, rel=0.06)
+    assert decision.capacity.source == status.capacity.source
+    assert 100 * decision.attainment.share == pytest.approx(status.slo.attainment_percent, abs=0.001)
+    assert format_duration(decision.cold_start.duration_s) == status.cold_start.duration
+    assert len(content.memory.starts) >= status.cold_start.samples > 0
+    assert unpack(save(stored.spec, state)).memory == remember(state)
     if stored.status.saved_state.version == VERSION:
         # A field that was renamed, dropped or added without a new version shows here.
         written = json.loads(zlib.decompress(base64.b64decode(stored.status.saved_state.data)))
-        assert content.model_dump(mode="json") == written
+        assert Document.model_validate(content).model_dump(mode="json") == written
 
 
 @seeded(60)

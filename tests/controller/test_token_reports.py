@@ -5,18 +5,24 @@ from dataclasses import replace
 import pytest
 
 from tests.controller.reported import Reported
+from tests.core.tokens.story import TokenStory
 from warmline.api.reasons import Reason
 from warmline.controller.outcome import Fault
 from warmline.core.token_report import ObjectiveReport, SpeedReport, TokenReport
 
 FIRST = ObjectiveReport("timeToFirstToken", 0.8, 0.985, 0.97, 0.995, True, 5200.4, is_attainable=True)
 LATER = ObjectiveReport("timePerOutputToken", 0.05, 0.999, 0.999, 0.999, False, 7100.0, is_attainable=True)
-SPEED = SpeedReport(21_004.0, 1800.0, 0.012, is_from_previous_template=False)
-TOKENS = TokenReport((FIRST, LATER), "timeToFirstToken", SPEED, 5200.4, 1024.0, 128.5, 0.42, 0.002)
+SPEED = SpeedReport(21_004.0, 1800.0, 0.012)
+TOKENS = TokenReport((FIRST, LATER), "timeToFirstToken", SPEED, 1024.0, 128.5, 0.42, 0.002)
 
 
-def tick(reported, **fields):
-    return reported.tick(tokens=replace(TOKENS, **fields), capacity=None, need=None, attainment=None)
+CAPACITY = replace(
+    TokenStory(4).run(3, 8)[-1].capacity, likely_items_per_s=5200.4, proven_items_per_s=5200.4, high_items_per_s=6000
+)
+
+
+def tick(reported, capacity=CAPACITY, **fields):
+    return reported.tick(tokens=replace(TOKENS, **fields), capacity=capacity, need=None, attainment=None)
 
 
 def test_each_objective_is_reported_by_itself_with_what_is_sure_of_it():
@@ -45,6 +51,8 @@ def test_capacity_is_told_by_phase_with_the_shape_of_the_requests():
     capacity, last = reported.status["capacity"], reported.status["lastDecision"]
     assert {field: value for field, value in capacity.items() if value is not None} == {
         "itemsPerSecond": 5200,
+        "lowItemsPerSecond": 5200,
+        "highItemsPerSecond": 6000,
         "source": "Learned",
         "prefillTokensPerSecond": 21_000,
         "decodeTokensPerSecond": 1800,
@@ -59,7 +67,7 @@ def test_capacity_is_told_by_phase_with_the_shape_of_the_requests():
 def test_what_is_not_known_yet_is_absent():
     reported = Reported()
     untimed = replace(FIRST, share=None, least_share=None, most_share=None, replica_items_per_s=None)
-    tick(reported, objectives=(untimed,), binding=None, speed=None, replica_items_per_s=None)
+    tick(reported, objectives=(untimed,), binding=None, speed=None, capacity=None)
     assert (reported.status["capacity"], reported.status["slo"]["objectives"][0]["estimated"]) == (None, None)
     assert reported.metric("objective_attainment_estimated", objective="timeToFirstToken") is None
     assert reported.condition("SLOAttainable") == ("Unknown", "CapacityUnknown")

@@ -53,7 +53,7 @@ def test_a_sample_seen_on_several_ticks_counts_once():
     pods = story.pods(10)
     story.see(pods)
     story.see(pods)
-    assert sum(bucket.requests for bucket in story.state.attainment.buckets) == 150
+    assert story.state.attainment[0].total.requests == 150
 
 
 @pytest.mark.parametrize("bad", [float("nan"), float("inf"), -1.0])

@@ -151,7 +151,8 @@ def test_it_rises_to_the_fallback_after_a_lead_time_and_never_falls_to_it():
 
 
 def test_without_a_capacity_it_holds_a_busy_fleet_and_shrinks_an_idle_one():
-    assert Story(4, profile=None).run(1, 20)[0].reason is Reason.LEARNING
+    first = Story(2, latency="1m", profile=None).run(1, 2 / 15, mean_compute_s=10, mean_latency_s=10)[0]
+    assert (first.reason, first.desired_replicas) == (Reason.LEARNING, 2)
     assert Story(4, profile=None).run(30, 0)[-1].desired_replicas == 1
 
 

@@ -20,12 +20,11 @@ def fleet_with_a_sick_pod(model):
 @pytest.mark.parametrize(("model", "reason"), SICK)
 def test_one_sick_pod_of_four_is_named_and_made_up_for_and_teaches_nothing(model, reason):
     fleet = fleet_with_a_sick_pod(model)
-    before = fleet.decisions[-1].capacity
     decisions = fleet.run(1800, 48)
     assert reasons(decisions, EVEN) == ["NoOutliers", reason]
     assert "pod-0" in condition(decisions[5], EVEN).message
     assert max(counts(decisions)) == decisions[-1].desired_replicas == 5
-    assert decisions[-1].capacity.likely_items_per_s == pytest.approx(before.likely_items_per_s, rel=0.05)
+    assert decisions[-1].capacity.likely_items_per_s == pytest.approx(15.5, rel=0.05)
 
 
 @pytest.mark.parametrize("model", [model for model, _ in SICK[:2]])

@@ -160,7 +160,7 @@ def learner_after(ticks, template="first"):
 
 def test_the_fuller_learner_is_kept_and_never_another_templates():
     little, much, other = learner_after(2), learner_after(30), learner_after(30, "second")
-    assert (little.capacity, much.capacity.source) == (None, "Learned")
+    assert little.evidence.requests < much.evidence.requests and much.capacity.source == "Learned"
     assert with_learner(State(learner=little), much).learner.evidence is much.evidence
     assert with_learner(State(learner=much), little).learner is much
     assert with_learner(State(learner=little), other).learner is little

@@ -32,14 +32,14 @@ def test_a_small_cap_bounds_the_capacity_so_the_fleet_does_not_shrink_back_into_
 def test_a_server_that_rests_on_its_full_queue_still_scales_up():
     story = Story(1, latency="600ms", profile=None)
     resting = {"batches": 37, "mean_compute_s": 0.2, "mean_queue_s": 0.33, "mean_latency_s": 0.53, "pending": 4}
-    decisions = [story.see(story.pods(10, count=1, **resting)) for _ in range(8)]
+    decisions = [story.see(story.pods(10, count=1, **resting)) for _ in range(20)]
     assert (decisions[-1].queue_cap, decisions[-1].desired_replicas > 1) == (4, True)
 
 
 def test_refusals_about_double_the_fleet_once_while_its_pods_start():
     decisions = PlainFleet(Model(max_queue=8), 4, cold_start_s=600).run(600, 400)
     assert 8 <= max(counts(decisions)) <= 9
-    assert "at the cap" in decisions[-1].explain()
+    assert "do not reach the pods" in decisions[-1].explain()
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -72,11 +72,11 @@ class ObjectiveLog:
     name: ObjectiveName
     target_s: float
     tallies: tuple[Tally, ...] = ()
-    total: Tally = Tally(0.0)  # noqa: RUF009
+    total: Tally = field(default=Tally(0.0), compare=False)
     # Of the latest samples that had a request.
-    latest: Tally = Tally(0.0)  # noqa: RUF009
+    latest: Tally = field(default=Tally(0.0), compare=False)
     # False if the server gives nothing to time it by.
-    is_measured: bool = True
+    is_measured: bool = field(default=True, compare=False)
 
     @property
     def attainment(self) -> Attainment | None:
@@ -119,7 +119,9 @@ def record_attainment(
     kept = {(log.name, log.target_s): log for log in logs}
     new = [sample for sample in samples if sample.is_new]
     return tuple(
-        _record(kept.get(objective) or ObjectiveLog(*objective), new, modelled_shares, learner.speeds.collapsed, slo, now_s)
+        _record(
+            kept.get(objective) or ObjectiveLog(*objective), new, modelled_shares, learner.speeds.collapsed, slo, now_s
+        )
         for objective in targets_s(slo).items()
     )
 
@@ -127,7 +129,8 @@ def record_attainment(
 def _record(
     log: ObjectiveLog,
     samples: Sequence[Sample],
-    modelled: Modelled, collapsed: Collection[str],
+    modelled: Modelled,
+    collapsed: Collection[str],
     slo: Slo,
     now_s: float,
 ) -> ObjectiveLog:

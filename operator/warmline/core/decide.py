@@ -27,7 +27,6 @@ from warmline.core.pods.outliers import (
     find_outliers,
     new_pods_stay_idle,
     order_for_removal,
-    serving,
     without_outliers,
 )
 from warmline.core.pods.validate import validated
@@ -110,7 +109,9 @@ def propose(policy: Spec, state: State, observation: Observation, now_s: float) 
     outliers = find_outliers(
         state.outliers, fleet, state.learner.speeds, burstiness.counted, slo.longest_s, observation.pods
     )
-    learner = learn_capacity(state.learner, policy, serving(fleet, outliers), demand, burstiness.ratio, timing, now_s)
+    learner = learn_capacity(
+        state.learner, policy, fleet, outliers.not_serving, demand, burstiness.ratio, timing, now_s
+    )
     attainment = record_attainment(state.attainment, fleet.samples, learner, slo, now_s)
     miss_share_now, miss_share_in_window, late_share = _misses_to_steer_by(attainment, learner)
 

@@ -21,6 +21,8 @@ _JUMP_DEVIATIONS = 4.0
 # While a larger share of the pods comes or goes, their samples give only a lower bound.
 _SETTLED_CHURN = 0.1
 _BURSTINESS_MEMORY_SAMPLES = 2000
+# The running requests enter the difference of two samples six times. One less is taken out, to err toward bursts.
+_RUNNING_SHARE = 5
 
 
 class Burstiness(NamedTuple):
@@ -148,7 +150,7 @@ def measure_burstiness(last: Burstiness, fleet: Fleet) -> Burstiness:
             if rate > 0:
                 noise = math.sqrt(rate * (1 / load.duration_s + 1 / previous.duration_s))
                 changes.append((load.arrivals_per_s - previous.arrivals_per_s) / noise)
-                by_batches.append(6 * _running_variance(load) / (noise * load.duration_s) ** 2)
+                by_batches.append(_RUNNING_SHARE * _running_variance(load) / (noise * load.duration_s) ** 2)
     # What all pods share is a change of load, not a burst. A lone pod has none to compare with, so it counts only
     # while its arrivals are so few that their noise outweighs such changes.
     is_lone_and_busy = len(changes) == 1 and sum(sample.load.requests for sample in fleet.samples) > 100
@@ -160,12 +162,12 @@ def measure_burstiness(last: Burstiness, fleet: Fleet) -> Burstiness:
     weight = count / (last.samples + count)
     return Burstiness(
         last.counted + weight * (seen - last.counted),
-        max(0.0, last.ratio + weight * (seen / (1 + fmean(by_batches)) - last.ratio)),
+        max(0.0, last.ratio + weight * (seen - fmean(by_batches) - last.ratio)),
         min(last.samples + count, _BURSTINESS_MEMORY_SAMPLES),
     )
 
 
 def _running_variance(load: PodLoad) -> float:
-    """Of the requests that are running at a scrape. It enters the difference of two samples six times."""
+    """Of the requests that are running at a scrape."""
     batch, busy = load.requests / load.batches if load.batches >= 1 else 0.0, load.busy_share
     return busy * max(0.0, batch - 1) + busy * (1 - busy) * batch**2

@@ -145,7 +145,10 @@ def migrate(text: bytes) -> tuple[tuple[str, ...], Memory]:
     else:
         shape = Shape(0.0, old.capacity.items_per_request) if old.capacity else None
         evidence, logs = _batch_evidence(old), _batch_attainment(old.attainment)
-    burstiness, starts = Burstiness(old.burstiness[0], *old.burstiness) if old.burstiness else Burstiness(), tuple(start.to_core() for start in old.starts)
+    burstiness, starts = (
+        Burstiness(old.burstiness[0], *old.burstiness) if old.burstiness else Burstiness(),
+        tuple(start.to_core() for start in old.starts),
+    )
     memory = Memory(
         evidence, shape, 1.0, (Group(1.0, 1),), burstiness, logs, starts, old.starts_until_s, old.asleep_at_s
     )

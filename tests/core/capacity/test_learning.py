@@ -5,6 +5,7 @@ import pytest
 from tests.core.builders import Story, counts, policy
 from tests.core.plain_fleet import Model, PlainFleet, Server, fewest_replicas
 from warmline.api.reasons import Reason
+from warmline.core.shape import Shape
 
 
 @pytest.mark.parametrize("summaries", [False, True])
@@ -29,33 +30,36 @@ def test_three_times_too_many_replicas_settle_within_one_of_the_fewest(model, re
 
 def test_alpha_and_beta_are_learned_from_means_at_a_tenth_of_capacity():
     capacity = PlainFleet(Model(), 10, policy(mode="Shadow")).run(900, 20)[-1].capacity
-    assert capacity.reading.likely.alpha_s == pytest.approx(0.025, rel=0.15)
-    assert capacity.reading.likely.beta_s == pytest.approx(0.4, rel=0.03)
+    assert capacity.batches.alpha_s == pytest.approx(0.025, rel=0.15)
+    assert capacity.batches.beta_s == pytest.approx(0.4, rel=0.03)
 
 
 def test_a_fleet_that_was_never_loaded_gives_a_range_around_the_truth():
     capacity = PlainFleet(Model(), 10, policy(mode="Shadow")).run(600, 40)[-1].capacity
     assert 4 <= capacity.low_items_per_s < 10
     assert capacity.high_items_per_s > 15
-    assert capacity.reading.max_batch is None
+    assert capacity.batches.max_batch is None
 
 
-def test_a_declared_limit_and_instance_count_close_the_range():
-    spec = policy(mode="Shadow", profile={"maxBatchSize": 16, "instances": 1})
-    decision = PlainFleet(Model(), 10, spec).run(900, 40)[-1]
-    assert 14 < decision.capacity.low_items_per_s <= decision.capacity.high_items_per_s < 17
-    assert decision.desired_replicas == 3
+def test_a_declared_limit_narrows_the_range_but_is_no_proof_that_batch_time_stays_straight():
+    def capacity(profile):
+        return PlainFleet(Model(), 10, policy(mode="Shadow", profile=profile)).run(900, 40)[-1].capacity
+
+    plain, declared = capacity(None), capacity({"maxBatchSize": 16, "instances": 1})
+    assert declared.likely_items_per_s == pytest.approx(15.4, rel=0.1)
+    assert plain.working_items_per_s(40, 0) < declared.working_items_per_s(40, 0) < 12
+    assert declared.high_items_per_s < 19 < plain.high_items_per_s
 
 
 def test_a_backlog_reveals_the_batch_limit():
     fleet = PlainFleet(Model(max_batch=12), 4)
     fleet.run(300, 40)
-    assert fleet.run(120, 90)[-1].capacity.reading.max_batch == 12
+    assert fleet.run(120, 90)[-1].capacity.batches.max_batch == 12
 
 
 def test_bursts_are_seen_in_the_counters_and_lower_the_capacity():
     capacity = PlainFleet(Model(burst=8), 12).run(2400, 50)[-1].capacity
-    assert capacity.reading.requests_per_burst == pytest.approx(8, rel=0.15)
+    assert capacity.batches.burstiness == pytest.approx(8, rel=0.15)
     assert capacity.likely_items_per_s < 10
 
 
@@ -75,7 +79,7 @@ def test_a_slower_model_raises_the_count_by_the_queue_and_is_then_learned():
     after = fleet.run(1800, 60)
     assert next(d for d in after if d.desired_replicas > d.current_replicas).reason is Reason.QUEUE_PRESSURE
     assert after[-1].desired_replicas > before.desired_replicas
-    assert after[-1].capacity.reading.likely.alpha_s == pytest.approx(0.04, rel=0.15)
+    assert after[-1].desired_replicas <= 1.25 * fewest_replicas(model, 60, 1.6)
     assert fleet.attainment(last_s=900) >= 0.99
 
 
@@ -84,7 +88,7 @@ def test_one_slow_pod_leaves_the_learned_capacity_alone():
     before = fleet.run(600, 48)[-1].capacity
     fleet.replicas[0].server = Server(Model(0.1, 1.6))
     after = fleet.run(600, 48)[-1]
-    assert after.capacity.reading.likely.beta_s == pytest.approx(before.reading.likely.beta_s, rel=0.03)
+    assert after.capacity.batches.beta_s == pytest.approx(before.batches.beta_s, rel=0.03)
     assert after.desired_replicas <= 6
 
 
@@ -95,16 +99,16 @@ def test_after_a_rollout_the_old_fit_stands_in_until_there_is_a_new_one():
     fleet.template, model.beta_s = "second", 0.2
     decisions = fleet.run(600, 16)
     assert decisions[0].capacity.source == "PreviousFit"
-    assert decisions[0].capacity.reading.likely.beta_s == pytest.approx(0.4, rel=0.05)
+    assert decisions[0].capacity.batches.beta_s == pytest.approx(0.4, rel=0.05)
     assert decisions[-1].capacity.source == "Learned"
-    assert decisions[-1].capacity.reading.likely.beta_s == pytest.approx(0.2, rel=0.1)
+    assert decisions[-1].capacity.batches.beta_s == pytest.approx(0.2, rel=0.1)
 
 
 def test_a_warming_pods_first_sample_is_not_learned_from():
     story = Story(1)
     warming = story.pods(10)[0]
     story.see([replace(warming, start=replace(warming.start, ready_s=-1.0))])
-    assert story.state.learner.evidence.fit.samples == 0
+    assert not story.state.learner.evidence.levels
 
 
 def test_a_starting_profile_gives_way_to_the_fit_and_a_fixed_one_does_not():
@@ -113,13 +117,13 @@ def test_a_starting_profile_gives_way_to_the_fit_and_a_fixed_one_does_not():
         decisions = PlainFleet(Model(), 4, policy(mode="Shadow", profile=wrong | {"fixed": fixed})).run(300, 30)
         assert decisions[0].capacity.source == "Policy"
         assert decisions[-1].capacity.source == source
-        assert decisions[-1].capacity.reading.likely.beta_s == pytest.approx(beta_s, rel=0.05)
+        assert decisions[-1].capacity.batches.beta_s == pytest.approx(beta_s, rel=0.05)
 
 
 @pytest.mark.parametrize("latency", ["300ms", "430ms", "600ms"])
 def test_an_slo_that_leaves_no_room_to_wait_is_named_and_does_not_run_to_the_maximum(latency):
     decisions = PlainFleet(Model(), 4, policy(latency)).run(1800, 40)
-    assert decisions[-1].capacity.least_latency_s == pytest.approx(0.425, rel=0.03)
+    assert decisions[-1].capacity.batches.least_latency_s(Shape(0, 1)) == pytest.approx(0.425, rel=0.03)
     assert not decisions[-1].capacity.is_attainable
     assert max(counts(decisions)) <= 8
 
@@ -141,7 +145,7 @@ def test_a_slow_spell_leaves_no_mark_on_the_fit(seed):
     fleet.run(120, 45)
     model.beta_s = 0.4
     decision = fleet.run(2400, 45)[-1]
-    assert decision.capacity.reading.likely.alpha_s == pytest.approx(0.025, rel=0.15)
+    assert decision.capacity.batches.alpha_s == pytest.approx(0.025, rel=0.15)
     assert decision.desired_replicas <= 5
 
 

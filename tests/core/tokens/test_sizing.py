@@ -137,7 +137,7 @@ def test_a_rollout_starts_from_the_old_speed_and_then_learns_the_new():
     assert story.run(1, 3)[0].tokens.speed.prefill_tokens_per_s == pytest.approx(1e4, rel=0.1)
     after = story.settle(30)
     assert after.tokens.speed.prefill_tokens_per_s == pytest.approx(1 / 1.5e-4, rel=0.1)
-    assert not after.tokens.speed.is_from_previous_template and after.desired_replicas > before.desired_replicas
+    assert after.capacity.source == "Learned" and after.desired_replicas > before.desired_replicas
 
 
 def test_what_was_learned_survives_a_restart():
@@ -147,9 +147,9 @@ def test_what_was_learned_survives_a_restart():
     story.observation = Observation(story.replicas, tuple(story.pods(25)), 15)
     learning, _, restored = restart(story, save(story.spec, story.state))
     assert restored == ("True", "Restored")
-    assert learning.state.tokens.objectives[0].total.requests > 100_000
+    assert learning.state.attainment[0].total.requests > 100_000
     assert learning.state.learner.capacity.likely_items_per_s == pytest.approx(
-        before.tokens.replica_items_per_s, rel=0.05
+        before.capacity.likely_items_per_s, rel=0.05
     )
 
 
@@ -195,12 +195,12 @@ def test_tokens_that_flow_are_demand_though_no_request_starts():
 
 def test_the_waits_that_an_overload_leaves_are_not_put_down_to_the_lighter_load():
     story = TokenStory(10)
-    before = story.settle(40).tokens.replica_items_per_s
+    before = story.settle(40).capacity.likely_items_per_s
     late = histogram(200, 200, 20, FIRST_TOKEN_BOUNDS_S)
     for _ in range(10):
         old = story.pods(40, count=40, first_token=late, mean_latency_s=220)[:5]
         decision = story.see([*old, *story.pods(40, count=40)[5:]])
-    assert decision.tokens.replica_items_per_s == pytest.approx(before, rel=0.1)
+    assert decision.capacity.likely_items_per_s == pytest.approx(before, rel=0.1)
 
 
 def test_an_answer_that_outlasts_the_target_on_an_idle_replica_needs_no_trial():

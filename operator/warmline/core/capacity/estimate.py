@@ -29,8 +29,12 @@ _CAUTIOUS_UTILISATION = 0.5
 _LEAST_LOAD, _LEAST_LOAD_TO_RETURN = 1.0, 3.0
 # Before that is said, it must have been missed at this load. Each trial on the way has this share of the last one's.
 _TRIAL_LOAD, _TRIAL_STEP = 4.0, 0.6
+# Nor is the curve believed below this share of the lightest load that was measured. The fleet goes there first.
+_LONGEST_STEP_DOWN = 0.4
 # A tail that is only estimated may not push the load below this.
 _LEAST_ESTIMATED_LOAD = 2.0
+# Beyond the proven load, the curve is believed for this share of the way, in the logarithm.
+_TRUST_BEYOND = P.get("tb", 0.9)
 # A load is proven once it has had the requests for this many misses.
 _PROVING_MISSES = 3
 # A replica is run this share of the way from the proven load to its throughput; the second, to give up one replica.
@@ -39,8 +43,8 @@ _STEP, _LONGEST_STEP = P.get("step", 0.4), P.get("lstep", 0.8)
 _SHORTEST_STEP = P.get("short", 1.2)
 # This share of the throughput needs no proof.
 _SAFE_UTILISATION = 0.4
-# Until this many requests have been seen, chance may not put the capacity below the present load and its headroom.
-_FIRST_REQUESTS, _FIRST_HEADROOM = 1000, 1.25
+# Until this many requests have been seen, chance may not add replicas to a fleet that holds the SLO.
+_FIRST_REQUESTS = 3000
 # Another limit must be this much lower to be named in place of the last.
 _BINDING_MARGIN = 0.97
 
@@ -122,8 +126,9 @@ def estimate_capacity(known: Known, slo: Slo, wait_s: float, last: Capacity | No
     light = min(model.light_load(shape) / heaviest, 0.1 * most)
     loads = 0.8 * light + (most - 0.8 * light) * _GRID
     measured = [(level, utilisation * unit) for level, utilisation in zip(known.levels, utilisations, strict=True)]
-    proven = min(_proven_load(measured, budget), _MOST_UTILISATION * most)
+    proven = min(_proven_load(measured, budget), most)
 
+    is_holding = known.source == "Learned"
     objectives, worst = {}, np.full(len(loads), 1e-9)
     for name, target_s in targets_s(slo).items():
         shares = _fleet_miss_shares(known, groups, name, target_s, loads)
@@ -132,17 +137,24 @@ def estimate_capacity(known: Known, slo: Slo, wait_s: float, last: Capacity | No
             objectives[name] = ObjectiveCapacity(_CAUTIOUS_UTILISATION * most, True)
             continue
         held = float(np.interp(math.log(budget), np.log(shares) + 1e-9 * _GRID, loads))
+        held = min(held, proven * (held / max(proven, 1e-9)) ** _TRUST_BEYOND) if known.source != "Policy" else held
         held = max(held, _load_that_held(measured, known, name, target_s, budget) if len(groups) == 1 else 0.0)
-        if known.source == "Learned":
-            unsure = max(0.0, 1 - sum(level.weight for level in known.levels) / _FIRST_REQUESTS)
-            held = max(held, min(held * (1 + (_FIRST_HEADROOM - 1) * unsure), _FIRST_HEADROOM * proven))
+        is_holding &= bool(np.interp(proven, loads, shares) < budget)
         idle_s = model.typical_s(name, shape, np.array([light * known.usual_slowness]))[0] * known.usual_slowness
         is_estimated = all(times.is_estimate for level in known.levels for times in times_of(level, name))
         if held <= light * (_LEAST_LOAD if was_attainable else _LEAST_LOAD_TO_RETURN):
             # A usual request that outlasts the target on an idle replica needs no trial.
-            held = 0.0 if idle_s > target_s else light if is_estimated else _trial_load(measured, name, target_s, light, budget)
+            held = (
+                0.0
+                if idle_s > target_s
+                else light
+                if is_estimated
+                else _trial_load(measured, name, target_s, light, budget)
+            )
         if held and is_estimated and known.source != "Policy":
             held = max(held, _LEAST_ESTIMATED_LOAD * light)
+        if held and known.source != "Policy":
+            held = max(held, _LONGEST_STEP_DOWN * min(load for _, load in measured))
         objectives[name] = ObjectiveCapacity(held or _CAUTIOUS_UTILISATION * most, held > 0)
         worst = np.maximum(worst, shares) if held else worst
 
@@ -152,6 +164,9 @@ def estimate_capacity(known: Known, slo: Slo, wait_s: float, last: Capacity | No
     likely = limits[binding]
     if last is not None and likely > _BINDING_MARGIN * limits.get(last.binding, math.inf):
         binding = last.binding
+    if is_holding and sum(level.means.requests for level in known.levels) < _FIRST_REQUESTS:
+        likely = max(likely, min(_SHORTEST_STEP * proven, _MOST_UTILISATION * generous))
+        most = max(most, likely / _MOST_UTILISATION)
     is_steered = any(each.is_attainable for each in objectives.values())
     return Capacity(
         likely_items_per_s=likely,

@@ -23,7 +23,9 @@ _MOST_TIMED_PODS = 4
 # One tick adds at most this many budgets' worth of misses, and a few more, since a small fleet's come in clumps.
 _MOST_BUDGETS, _CLUMP_MISSES = 10, 20
 # After a rollout the old measurements count for this little, so that new ones soon outweigh them.
-_PRIOR_REQUESTS, _PRIOR_ROWS = 1000, 30
+_PRIOR_REQUESTS, _PRIOR_ROWS = 1000, 300
+# Those of another speed are dropped once the new template has served this many requests.
+_PRIOR_KEPT_REQUESTS = 3000
 _OVERLOAD_SHARE = 0.97
 
 
@@ -90,6 +92,9 @@ def gather(
         times = {name: each for name, at_s in targets_s(slo).items() if (each := _pooled(timed, name, at_s, slo))}
         new = Level(items_per_s, Shape(shape.prompt_tokens, shape.output_tokens), slowness, means, times)
         levels = with_level(levels, new, noise_share, slo.miss_budget)
+    if evidence.requests < _PRIOR_KEPT_REQUESTS <= evidence.requests + requests:
+        present = {speed.slowness for speed in speeds.pods.values()}
+        levels = tuple(level for level in levels if level.slowness in present) or levels
     saturation = track_saturation(evidence.saturation, full, served, shape, now_s)
     return replace(evidence, requests=evidence.requests + requests, levels=levels, saturation=saturation, token_fit=fit)
 

@@ -12,7 +12,7 @@ from warmline.core.capacity.estimate import Capacity, Known, Source, estimate_ca
 from warmline.core.capacity.evidence import Evidence, gather
 from warmline.core.capacity.levels import Level
 from warmline.core.capacity.priors import fit_model
-from warmline.core.capacity.speeds import Speeds, measure_speeds
+from warmline.core.capacity.speeds import Speeds, load_ratio, measure_speeds
 from warmline.core.demand import Demand
 from warmline.core.models.model import Floats
 from warmline.core.pods.fleet import Fleet
@@ -53,7 +53,7 @@ class Learner:
         if self.capacity is None or not self.backlogs.loads:
             return None
         model, shape, load = self.capacity.model, self.capacity.shape, max(1e-9, self.backlogs.loads[-1][1])
-        load *= next((group.load_ratio for group in self.speeds.groups if group.slowness == slowness), 1.0)
+        load *= load_ratio([pod for pod in self.speeds.pods.values() if pod.slowness == slowness and pod.load])
         levels = [level for level in self.capacity.levels if times_of(level, "latency")]
         if not levels:
             return None
@@ -63,11 +63,18 @@ class Learner:
 
 
 def learn_capacity(
-    learner: Learner, policy: Spec, fleet: Fleet, demand: Demand | None, burstiness: float, timing: Timing, now_s: float
+    learner: Learner,
+    policy: Spec,
+    fleet: Fleet,
+    ignored: frozenset[str],
+    demand: Demand | None,
+    burstiness: float,
+    timing: Timing,
+    now_s: float,
 ) -> Learner:
-    """`fleet` has the samples of the pods that serve, and counts all that are Ready."""
+    """Nothing is learned from the pods whose UIDs are in `ignored`."""
     if demand is not None and any(sample.is_new for sample in fleet.samples):
-        learner = _with_samples(learner, policy, fleet, demand, fleet.is_rolling_out(timing, now_s), now_s)
+        learner = _with_samples(learner, policy, fleet, ignored, demand, fleet.is_rolling_out(timing, now_s), now_s)
     evidence, speeds, shape, last = learner.evidence, learner.speeds, learner.shape, learner.capacity
     if shape is None:
         return learner
@@ -91,7 +98,13 @@ def learn_capacity(
 
 
 def _with_samples(
-    learner: Learner, policy: Spec, fleet: Fleet, demand: Demand, is_rolling_out: bool, now_s: float
+    learner: Learner,
+    policy: Spec,
+    fleet: Fleet,
+    ignored: frozenset[str],
+    demand: Demand,
+    is_rolling_out: bool,
+    now_s: float,
 ) -> Learner:
     shape: Shape | None = Shape(0.0, demand.items_per_request)
     if policy.server.generates_tokens:
@@ -117,7 +130,11 @@ def _with_samples(
         evidence = replace(evidence, levels=before_run)
     if before_run is None or demand.run.duration_s <= fleet.sample_s:
         before_run = evidence.levels
-    evidence = gather(evidence, fleet, demand, shape, speeds, backlogs, policy.slo, now_s)
+    usable = tuple(each for each in fleet.samples if each.pod.uid not in ignored)
+    if evidence.levels and not evidence.requests:
+        # A new template's first samples would otherwise be filed at the speed of the old one.
+        usable = tuple(filter(speeds.is_measured, usable))
+    evidence = gather(evidence, replace(fleet, samples=usable), demand, shape, speeds, backlogs, policy.slo, now_s)
     return Learner(evidence, speeds, shape, backlogs, capacity, learner.kept_until_s, learner.estimated_for, before_run)
 
 

@@ -25,8 +25,10 @@ _FEWEST_BATCHES, _FEWEST_TOKEN_REQUESTS = 4, 20
 _SETTLED_ROWS = 25
 # A declared profile weighs as much as this many requests.
 _PROFILE_REQUESTS = 2000.0
+# Unless it is fixed, it gives way to this many measured batches.
+_BATCHES_OVER_PROFILE = 200
 # An estimated tail is taken to be this much longer than the model has it.
-_ESTIMATE_CAUTION = P.get("caution", 1.02)
+_ESTIMATE_CAUTION = P.get("caution", 1.0)
 # Triton's summaries leave out the slowest request of their window. Among fewer than this many, that is a large loss.
 FEWEST_SUMMARISED = P.get("fewest", 50)
 
@@ -56,23 +58,26 @@ def fit_model(
     seen = means if sum(each.batches for each in means) >= _FEWEST_BATCHES else [backlog] if backlog else []
     measured = Profile.model_construct(max_batch_size=profile.max_batch_size, instances=profile.instances)
     model = fit_batches(seen, backlog, measured, burstiness, slo.miss_budget) if seen else None
-    if model is not None and not profile.fixed:
+    is_outweighed = profile.alpha_s is None or sum(each.batches for each in means) >= _BATCHES_OVER_PROFILE
+    if model is not None and seen is means and is_outweighed and not profile.fixed:
         levels = tuple(_with_estimate(level, model, means, slo, burstiness) for level in levels)
         return Fitted(model, levels, [level for level in levels if level.means.has_served])
 
-    replica = replica_of(profile, model.as_replica() if model else None)
+    learned = model.as_replica(slowness) if model else None
+    declared = replica_of(profile, learned)
+    replica = declared or learned
     if replica is None:
         return None
-    declared_means, times = at_capacity(replace(replica, items_per_arrival=shape.tokens), slo, _PROFILE_REQUESTS)
-    declared = Level(declared_means.items_per_s, shape, slowness, declared_means, {"latency": times})
+    made_up, times = at_capacity(replace(replica, items_per_arrival=shape.tokens), slo, _PROFILE_REQUESTS)
+    prior = Level(made_up.items_per_s, shape, slowness, made_up, {"latency": times})
     told = measured.model_copy(update={"max_batch_size": replica.max_batch, "instances": replica.instances})
-    fitted = fit_batches([_scaled(declared)], None, told, 1.0, slo.miss_budget)
+    fitted = fit_batches([_scaled(prior)], None, told, 1.0, slo.miss_budget)
     alpha_s, beta_s = replica.alpha_s / slowness, max(1e-9, replica.beta_s / slowness)
     fitted = replace(fitted, alpha_s=alpha_s, beta_s=beta_s, item_s=alpha_s, base_s=beta_s, fixed_s=replica.delay_s)
     # Pods are still compared with what was measured, and counted times still correct the profile.
     fitted = replace(fitted, least_limit=fitted.limit, times_s=(model or fitted).times_s, loads=(model or fitted).loads)
     counted = [replace(level, estimate=None) for level in levels if level.times and level.means.has_served]
-    return Fitted(fitted, levels, [declared, *counted], is_declared=True)
+    return Fitted(fitted, levels, [prior, *counted], is_declared=declared is not None)
 
 
 def _scaled(level: Level) -> Means:
@@ -90,7 +95,7 @@ def _with_estimate(level: Level, model: BatchModel, all_means: Sequence[Means], 
     bounds_s = bounds_around(slo.longest_s)
     if old is not None and old.bounds_s == bounds_s and level.freshness < 0.99:
         return level
-    alpha_s = slope_near(_scaled(level), all_means) * level.slowness
+    alpha_s = slope_near(_scaled(level), all_means, burstiness) * level.slowness
     batcher = Batcher(alpha_s, model.seen_instances, burstiness, model.max_batch)
     shares = shares_above(read_queue(means, batcher), batcher, np.array(bounds_s) / _ESTIMATE_CAUTION)
     return replace(level, estimate=Times(means.requests, bounds_s, tuple((shares * means.requests).tolist()), True))

@@ -87,7 +87,9 @@ class Speeds:
         return speed.samples >= _SAMPLES_TO_AGREE and not speed.is_changing
 
 
-def measure_speeds(last: Speeds, fleet: Fleet, model: Model | None, template: str | None, is_rolling_out: bool, now_s: float) -> Speeds:
+def measure_speeds(
+    last: Speeds, fleet: Fleet, model: Model | None, template: str | None, is_rolling_out: bool, now_s: float
+) -> Speeds:
     """`template` is the one that the model was fitted to."""
     pods = {uid: speed for uid, speed in last.pods.items() if uid in fleet.ready_uids}
     new = [sample for sample in fleet.samples if sample.is_new]
@@ -111,7 +113,15 @@ def measure_speeds(last: Speeds, fleet: Fleet, model: Model | None, template: st
                 )
                 noise_samples = min(noise_samples + 1, _NOISE_MEMORY_SAMPLES)
                 noise += (min(square, 16 * noise + 0.01) - noise) / noise_samples
-            speed = _judged(speed, seen, model.speed_error, noise, [last.usual, *(group.slowness for group in last.groups)], pods, now_s)
+            speed = _judged(
+                speed,
+                seen,
+                model.speed_error,
+                noise,
+                [last.usual, *(group.slowness for group in last.groups)],
+                pods,
+                now_s,
+            )
         pods[sample.pod.uid] = speed
 
     collapsed = frozenset(
@@ -142,12 +152,16 @@ def load_ratio(speeds: list[PodSpeed]) -> float:
 
 
 def _judged(
-    speed: PodSpeed, seen: Run, error: float, noise: float, known: list[float], pods: Mapping[str, PodSpeed], now_s: float
+    speed: PodSpeed,
+    seen: Run,
+    error: float,
+    noise: float,
+    known: list[float],
+    pods: Mapping[str, PodSpeed],
+    now_s: float,
 ) -> PodSpeed:
     def differs(run: Run, slowness: float) -> bool:
-        return abs(math.log(run.slowness / slowness)) > error + _CHANGE_DEVIATIONS * math.sqrt(
-            noise / run.timings
-        )
+        return abs(math.log(run.slowness / slowness)) > error + _CHANGE_DEVIATIONS * math.sqrt(noise / run.timings)
 
     run, old = seen, speed.run
     if old is not None and not differs(seen, old.slowness):

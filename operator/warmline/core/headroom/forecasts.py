@@ -129,7 +129,10 @@ class Forecaster:
         quick = self.quick_items_per_s + weight(_QUICK_SMOOTHING) * (items_per_s - self.quick_items_per_s)
         levels = self.levels
         if not levels or now_s - levels[-1][0] >= lead_s / 8:
-            levels = (*(level for level in levels if now_s - level[0] <= 1.25 * lead_s), (now_s, quick, noise_items_per_s))
+            levels = (
+                *(level for level in levels if now_s - level[0] <= 1.25 * lead_s),
+                (now_s, quick, noise_items_per_s),
+            )
         return Forecaster(
             history,
             quick,
@@ -184,7 +187,10 @@ def _steep_ramp(
     if len(levels) < 4 or quick - first < max(_STEEP_SHARE * first, 3 * max(first_noise, noise_items_per_s)):
         return 0.0
     marks = (*(levels[len(levels) * third // 3][:2] for third in range(3)), (now_s, quick))
-    if any(high - low < P.get("third", 0.7) * max(first_noise, noise_items_per_s) for (_, low), (_, high) in pairwise(marks)):
+    if any(
+        high - low < P.get("third", 0.7) * max(first_noise, noise_items_per_s)
+        for (_, low), (_, high) in pairwise(marks)
+    ):
         return 0.0
     slowest = min((high - low) / (end_s - start_s) for (start_s, low), (end_s, high) in pairwise(marks))
     slope = min((quick - first) / (now_s - first_s), 1.5 * slowest)

@@ -14,7 +14,7 @@ import numpy as np
 from warmline.api.spec import Profile
 from warmline.core.latency import ObjectiveName
 from warmline.core.means import Means, added
-from warmline.core.models.batch_tail import LEAST_BATCHING, Batcher, all_busy_share, read_queue
+from warmline.core.models.batch_tail import LEAST_BATCHING, Batcher, all_busy_share, read_queue, requests_a_burst
 from warmline.core.models.model import Floats, Throughput
 from warmline.core.models.queueing import Replica, size_biased_batch
 from warmline.core.pods.fleet import Sample
@@ -70,8 +70,8 @@ class BatchModel:
             return self
         return replace(self, alpha_s=self.alpha_s * slowness, beta_s=self.beta_s * slowness)
 
-    def as_replica(self) -> Replica:
-        return Replica(self.alpha_s, self.beta_s, self.limit, self.instances, extra_s=self.fixed_s)
+    def as_replica(self, slowness: float) -> Replica:
+        return Replica(self.item_s * slowness, self.base_s * slowness, self.limit, self.instances, extra_s=self.fixed_s)
 
     def throughput(self, shape: Shape) -> Throughput:
         generous = self._most(self.max_batch or 20 * self.limit, shape)
@@ -135,9 +135,10 @@ def fit_batches(
     top, size = pools[-1], max(1.0, pools[-1].items / pools[-1].requests)
     seen_instances = profile.instances or _count_instances([*pools, backlog or top])
     max_batch = profile.max_batch_size or _known_limit(top, backlog, seen_instances)
-    alpha_s = slope_near(top, levels)
+    alpha_s = slope_near(top, levels, burstiness)
     queue = read_queue(top, Batcher(alpha_s, seen_instances, burstiness, max_batch))
-    own_batch = min(max_batch or math.inf, size * size_biased_batch(top.items_per_batch / size, 1))
+    together = size * requests_a_burst(top, burstiness)
+    own_batch = min(max_batch or math.inf, together * size_biased_batch(top.items_per_batch / together, 1))
     alpha_s = min(alpha_s, top.mean_compute_s / own_batch)
     beta_s = max(1e-3 * top.mean_compute_s, top.mean_compute_s - alpha_s * own_batch)
     # With one load alone, the time between batches is taken to grow with their size as the compute time does.
@@ -179,19 +180,19 @@ def fit_batches(
     )
 
 
-def slope_near(means: Means, levels: Sequence[Means]) -> float:
+def slope_near(means: Means, levels: Sequence[Means], burstiness: float) -> float:
     """The time that an item adds to a batch, from how time and batch size moved together with the arrivals."""
-    load, size = means.items_per_s, max(1.0, means.items / means.requests)
-    requests_a_batch, steepest_s = means.items_per_batch / size, means.mean_compute_s / means.items_per_batch
-    if requests_a_batch < LEAST_BATCHING:
+    load, size = means.items_per_s, max(1.0, means.items / means.requests) * requests_a_burst(means, burstiness)
+    arrivals_a_batch, steepest_s = means.items_per_batch / size, means.mean_compute_s / means.items_per_batch
+    if arrivals_a_batch < LEAST_BATCHING:
         return 0.0 if size < LEAST_BATCHING else steepest_s / 2
     near = added([each for each in levels if load / _NEAR_LOAD <= each.items_per_s <= load * _NEAR_LOAD] or [means])
     _, with_time, with_batch, _ = near.covariances()
     if with_batch <= 1e-6 * load * means.items_per_batch:
         return steepest_s / 2
     # A batch's time is charged to each request in it, so the mean time follows a larger batch than the mean one.
-    growth = size_biased_batch(1.05 * requests_a_batch, 1) - size_biased_batch(requests_a_batch, 1)
-    return min(steepest_s, max(0.0, with_time / with_batch * 0.05 * requests_a_batch / growth))
+    growth = size_biased_batch(1.05 * arrivals_a_batch, 1) - size_biased_batch(arrivals_a_batch, 1)
+    return min(steepest_s, max(0.0, with_time / with_batch * 0.05 * arrivals_a_batch / growth))
 
 
 def _pooled(levels: Sequence[Means]) -> list[Means]:

@@ -81,13 +81,15 @@ def read_queue(means: Means, batcher: Batcher) -> Queue:
     rate, batch, item_s = means.requests / means.duration_s, means.items_per_batch / size, batcher.alpha_s * size
     delay_s = 0.0
     if means.busy_instances < 0.8 * instances and means.samples >= 8:
-        delay_s = max(0.0, wait_s - _UNIFORM_MEAN_DEVIATIONS * math.sqrt(means.queue_variance) * (1 + 2 / means.samples**0.5))
+        delay_s = max(
+            0.0, wait_s - _UNIFORM_MEAN_DEVIATIONS * math.sqrt(means.queue_variance) * (1 + 2 / means.samples**0.5)
+        )
         # A delay gathers the requests that arrive meanwhile. Regular bursts give steady waits too, but no batches.
-        delay_s = min(delay_s, 1.5 * (batch - 1 + 2 / means.batches) / rate)
+        delay_s = min(delay_s, 1.5 * (max(0.0, batch - 1) + 2 / means.batches) / rate)
     wait_s -= delay_s
     feedback = min(_MOST_FEEDBACK, rate * item_s / instances)
     other_s = math.sqrt(means.compute_spread) * compute_s * (1 - feedback) ** P.get("o", 1.15)
-    burst = max(1.0, min(batcher.burstiness if batcher.burstiness > 1.75 else 1.0, batch))
+    burst = requests_a_burst(means, batcher.burstiness)
     gathered = burst * _gathered(max(1.0, (batch - rate * delay_s) / burst))
     size_variance = max(batcher.burstiness, 0.3) * gathered * -math.expm1(-gathered / burst) / (1 - feedback**2)
     # A server charges a batch's time to each request in it, so its mean leans toward the large batches.
@@ -112,10 +114,13 @@ def read_queue(means: Means, batcher: Batcher) -> Queue:
         expected_s = running_s * wait_share * utilisation / (1 - utilisation) * min(1.0, batcher.burstiness)
     measured_s, trust = overflow_s, means.batches / (means.batches + _PRIOR_BATCHES)
     overflow_s = trust * measured_s + (1 - trust) * expected_s
-    overflows_s = np.array([overflow_s, max(measured_s, overflow_s) + error_s, overflow_s - 2 * error_s])
+    # Instances drift into step, and a request then waits longer for the running batch, as if there were fewer.
+    sure_s = overflow_s - 2 * error_s - P.get("ins", 0.3) * running_s * wait_share * (instances - 1) / 2 * (batch > 2)
+    overflows_s = np.array([overflow_s, max(measured_s, overflow_s) + error_s, sure_s])
     rooms = np.interp(np.log(np.maximum(rate * overflows_s / step, 1e-9)), _LOG_LEFT_OVER, _SPARE_ROOM).tolist()
-    limit, least_limit, likely_limit = (max(batch, (arrivals + each * step) / instances) * size for each in rooms)
-    if overflow_s < 2 * error_s:
+    spare = rooms[0] * step, rooms[1] * step, rooms[2] * step / (1 - feedback**2) ** P.get("fb", 0.5)
+    limit, least_limit, likely_limit = (max(batch, (arrivals + each) / instances) * size for each in spare)
+    if sure_s <= 0:
         likely_limit *= _HIDDEN_LIMIT_RATIO
     scale_s = _OVERFLOW_STRETCH * step / (2 * rooms[0] * (1 - feedback) ** _FEEDBACK_POWER) / rate
     return Queue(
@@ -133,6 +138,11 @@ def read_queue(means: Means, batcher: Batcher) -> Queue:
         least_limit=least_limit,
         likely_limit=likely_limit,
     )
+
+
+def requests_a_burst(means: Means, burstiness: float) -> float:
+    """Those that arrive together and share a batch. A burstiness near 1 cannot be told from that of random arrivals."""
+    return max(1.0, min(burstiness, means.requests / means.batches)) if burstiness > 1.75 else 1.0
 
 
 def shares_above(queue: Queue, batcher: Batcher, times_s: Floats) -> Floats:

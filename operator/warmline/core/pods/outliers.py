@@ -42,6 +42,11 @@ class Outliers:
         suspect = self.suspects.get(pod.uid)
         return suspect.named if suspect else None
 
+    @property
+    def not_serving(self) -> frozenset[str]:
+        """The UIDs of the pods that look wedged or passed over. Their samples show nothing of what a replica can do."""
+        return frozenset(uid for uid, each in self.suspects.items() if {each.named, each.seen} & {"wedged", "idle"})
+
     def names(self, *troubles: Trouble) -> list[str]:
         return sorted(suspect.pod_name for suspect in self.suspects.values() if suspect.named in troubles)
 
@@ -89,14 +94,6 @@ def without_outliers(fleet: Fleet, outliers: Outliers) -> Fleet:
     if len(samples) in (0, len(fleet.samples)):
         return fleet
     return replace(fleet, samples=samples, ready=fleet.ready - len(fleet.samples) + len(samples))
-
-
-def serving(fleet: Fleet, outliers: Outliers) -> Fleet:
-    """Without the samples that show nothing of what a replica can do."""
-    if not outliers.suspects:
-        return fleet
-    samples = tuple(sample for sample in fleet.samples if outliers.trouble(sample.pod) in (None, "slow"))
-    return replace(fleet, samples=samples or fleet.samples)
 
 
 def new_pods_stay_idle(fleet: Fleet, outliers: Outliers) -> bool:

@@ -39,4 +39,6 @@ def find_closed_loop(last: ClosedLoop, fleet: Fleet) -> ClosedLoop:
     mean = last.mean + (in_flight - last.mean) / (last.samples + 1)
     has_grown = fleet.ready > last.ready and mean >= _QUEUED_A_POD * last.ready
     is_proven = has_grown and last.samples >= _FEWEST_SAMPLES and rate > _FASTER_RATIO * last.requests_per_s
-    return ClosedLoop(smoothed, mean, last.samples + 1, last.ready, last.requests_per_s, round(mean) if is_proven else None)
+    return ClosedLoop(
+        smoothed, mean, last.samples + 1, last.ready, last.requests_per_s, round(mean) if is_proven else None
+    )

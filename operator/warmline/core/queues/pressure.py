@@ -132,7 +132,9 @@ def _is_threatening(load: PodLoad, wait_s: float, usual_per_s: float, is_capped:
         slack_s = load.mean_compute_s if load.requests < 2 * load.batches else 0.0
     waits_long = load.mean_latency_s - load.mean_compute_s > _THREATENING_SHARE_OF_SLACK * slack_s
     # A wait for the running batch alone is no queue. More replicas shorten it only if the batches are large.
-    waits_long &= load.mean_queue_s > _QUEUED_BATCHES * load.mean_compute_s or load.requests > _LARGE_BATCH * load.batches
+    waits_long &= (
+        load.mean_queue_s > _QUEUED_BATCHES * load.mean_compute_s or load.requests > _LARGE_BATCH * load.batches
+    )
     # Queue time describes requests that are done. The gauge shows what those still waiting will get.
     is_backed_up = load.waiting > 2 * load.requests / load.batches + _FEWEST_REQUESTS
     will_wait_long = is_backed_up and load.waiting * load.duration_s / load.requests > wait_s
