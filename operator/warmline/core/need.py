@@ -90,5 +90,7 @@ def _count_sick(fleet: Fleet, learner: Learner, outliers: Outliers) -> int:
     if not outliers.suspects:
         return 0
     slowest = learner.capacity.slowest if learner.capacity else 0.0
+    # One that is still warming up is in no group. Its replacement would come too late, and be as slow.
+    faulty = {group.slowness for group in learner.speeds.groups if group.slowness > slowest}
     slow = [sample for sample in fleet.samples if outliers.trouble(sample.pod) == "slow"]
-    return len(outliers.names("wedged")) + sum(learner.speeds.of(sample).slowness > slowest for sample in slow)
+    return len(outliers.names("wedged")) + sum(learner.speeds.of(sample).slowness in faulty for sample in slow)

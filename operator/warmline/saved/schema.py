@@ -101,11 +101,12 @@ class Evidence(Stored):
     levels: tuple[Level, ...]
     saturation: Saturation | None
     token_fit: TokenFit
+    instances: PositiveInt
 
     def to_core(self) -> evidence.Evidence:
         kept = tuple(level.to_core() for level in self.levels)
         full = self.saturation.to_core() if self.saturation else None
-        return evidence.Evidence(self.template, self.requests, kept, full, self.token_fit.to_core())
+        return evidence.Evidence(self.template, self.requests, kept, full, self.token_fit.to_core(), self.instances)
 
 
 class Group(Stored):

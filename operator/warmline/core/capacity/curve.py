@@ -20,6 +20,8 @@ from warmline.core.tune import P
 _NEAR_TIME, _NEAR_SPEED, _NEAR_LOAD = 0.08, 0.2, P.get("nl", 0.25)
 # Where some levels have counted times, the estimated ones count this much.
 _ESTIMATE_WEIGHT = 0.1
+# Beyond the throughput the replay keeps a backlog, and counts its misses itself.
+_BUDGETS_AT_THROUGHPUT = P.get("bat", 4)
 _CURVE_LOADS = (0.4, 0.7, 0.9, 1.0, 1.1, 1.3, 2.0)
 
 
@@ -89,4 +91,5 @@ def curve_around(
     # Past the capacity the curve's own error counts too, so the budget is taken as spent there and overspent soon.
     least = [math.log(miss_budget * load**8 if load >= 1 else 1e-9) for load in multiples]
     logs = [min(0.0, max(pair)) for pair in zip(logs, least, strict=True)]
-    return MissCurve(capacity, (*multiples, most / capacity), (*logs, max(-0.5, *logs)), most / capacity, latency_s)
+    at_most = min(0.0, max(math.log(_BUDGETS_AT_THROUGHPUT * miss_budget), math.log(shares[-1]), *logs))
+    return MissCurve(capacity, (*multiples, most / capacity), (*logs, at_most), most / capacity, latency_s)

@@ -1,7 +1,7 @@
 """Files each tick's samples under the load and the speed that they were taken at."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import reduce
 from statistics import fmean
 
@@ -12,6 +12,7 @@ from warmline.core.capacity.speeds import Speeds, load_ratio
 from warmline.core.demand import Demand, is_settled
 from warmline.core.latency import SUMMARY_WINDOW_S, ObjectiveName, Times, bracket, read_times, targets_s
 from warmline.core.means import added, means_of
+from warmline.core.models.batch import instances_shown
 from warmline.core.models.token_speed import SpeedFit
 from warmline.core.observation import PodLoad
 from warmline.core.pods.fleet import Fleet, Sample
@@ -39,6 +40,8 @@ class Evidence:
     levels: tuple[Level, ...] = ()
     saturation: Saturation | None = None
     token_fit: SpeedFit = field(default_factory=SpeedFit)
+    # The most batches that one sample has shown to run at once.
+    instances: int = 1
 
     def as_prior_for(self, template: str) -> "Evidence":
         levels = tuple(level.limited_to(_PRIOR_REQUESTS) for level in self.levels)
@@ -96,7 +99,8 @@ def gather(
         present = {speed.slowness for speed in speeds.pods.values()}
         levels = tuple(level for level in levels if level.slowness in present) or levels
     saturation = track_saturation(evidence.saturation, full, served, shape, now_s)
-    return replace(evidence, requests=evidence.requests + requests, levels=levels, saturation=saturation, token_fit=fit)
+    instances = max(instances_shown(each.load, speeds.noise) for samples in groups.values() for each in samples)
+    return Evidence(evidence.template, evidence.requests + requests, levels, saturation, fit, max(instances, evidence.instances))
 
 
 def _is_overload(samples: Sequence[Sample], items_per_s: float) -> bool:

@@ -57,7 +57,7 @@ def fit_model(
     # A fleet that has only ever been overloaded still shows its throughput.
     seen = means if sum(each.batches for each in means) >= _FEWEST_BATCHES else [backlog] if backlog else []
     measured = Profile.model_construct(max_batch_size=profile.max_batch_size, instances=profile.instances)
-    model = fit_batches(seen, backlog, measured, burstiness, slo.miss_budget) if seen else None
+    model = fit_batches(seen, backlog, evidence.instances, measured, burstiness, slo.miss_budget) if seen else None
     is_outweighed = profile.alpha_s is None or sum(each.batches for each in means) >= _BATCHES_OVER_PROFILE
     if model is not None and seen is means and is_outweighed and not profile.fixed:
         levels = tuple(_with_estimate(level, model, means, slo, burstiness) for level in levels)
@@ -71,7 +71,7 @@ def fit_model(
     made_up, times = at_capacity(replace(replica, items_per_arrival=shape.tokens), slo, _PROFILE_REQUESTS)
     prior = Level(made_up.items_per_s, shape, slowness, made_up, {"latency": times})
     told = measured.model_copy(update={"max_batch_size": replica.max_batch, "instances": replica.instances})
-    fitted = fit_batches([_scaled(prior)], None, told, 1.0, slo.miss_budget)
+    fitted = fit_batches([_scaled(prior)], None, 1, told, 1.0, slo.miss_budget)
     alpha_s, beta_s = replica.alpha_s / slowness, max(1e-9, replica.beta_s / slowness)
     fitted = replace(fitted, alpha_s=alpha_s, beta_s=beta_s, item_s=alpha_s, base_s=beta_s, fixed_s=replica.delay_s)
     # Pods are still compared with what was measured, and counted times still correct the profile.

@@ -17,6 +17,7 @@ from warmline.core.means import Means, added
 from warmline.core.models.batch_tail import LEAST_BATCHING, Batcher, all_busy_share, read_queue, requests_a_burst
 from warmline.core.models.model import Floats, Throughput
 from warmline.core.models.queueing import Replica, size_biased_batch
+from warmline.core.observation import PodLoad
 from warmline.core.pods.fleet import Sample
 from warmline.core.shape import Shape
 
@@ -31,6 +32,7 @@ _DECLARED_LIMIT_REACH = 2.0
 # Keeps times finite at and beyond the throughput.
 _MOST_UTILISATION = 0.97
 _MOST_INSTANCES = 64
+_FEWEST_BATCHES = 3
 # Random arrivals have a dispersion of 1.
 _RANDOM_DISPERSION = 0.75
 
@@ -56,7 +58,7 @@ class BatchModel:
     # The batcher's delay, and time outside the queue and the model.
     fixed_s: float
     miss_budget: float
-    # What was measured: (items a batch, mean compute time) in rising order, and the range of loads behind them.
+    # What was measured: (items a batch, a sample's mean compute time) in rising order, and the range of loads behind them.
     times_s: tuple[tuple[float, float], ...]
     loads: tuple[float, float]
     speed_error = 0.1
@@ -128,12 +130,12 @@ class BatchModel:
 
 
 def fit_batches(
-    levels: Sequence[Means], backlog: Means | None, profile: Profile, burstiness: float, miss_budget: float
+    levels: Sequence[Means], backlog: Means | None, least_instances: int, profile: Profile, burstiness: float, miss_budget: float
 ) -> BatchModel:
     """`levels` are by rising load. `backlog` is of pods that had more than they could serve, so of full batches."""
     pools = _pooled(levels)
     top, size = pools[-1], max(1.0, pools[-1].items / pools[-1].requests)
-    seen_instances = profile.instances or _count_instances([*pools, backlog or top])
+    seen_instances = profile.instances or max(least_instances, _count_instances([*pools, backlog or top]))
     max_batch = profile.max_batch_size or _known_limit(top, backlog, seen_instances)
     alpha_s = slope_near(top, levels, burstiness)
     queue = read_queue(top, Batcher(alpha_s, seen_instances, burstiness, max_batch))
@@ -160,7 +162,7 @@ def fit_batches(
     elif top.items_per_batch < LEAST_BATCHING * size:
         least_limit = limit = size
     has_more = not profile.instances and backlog is None and _waits_too_little(top, seen_instances)
-    times_s = {round(pool.items_per_batch, 2): pool.mean_compute_s for pool in pools}
+    times_s = {round(pool.items_per_batch, 2): pool.time / pool.batches for pool in pools}
     return BatchModel(
         alpha_s=alpha_s,
         beta_s=beta_s,
@@ -178,6 +180,15 @@ def fit_batches(
         times_s=tuple(sorted(times_s.items())),
         loads=(levels[0].items_per_s, top.items_per_s),
     )
+
+
+def instances_shown(load: PodLoad, spread: float) -> int:
+    """By one sample of a server that neither batched nor queued, and yet computed for longer than the sample lasted."""
+    if not _FEWEST_BATCHES <= load.requests <= LEAST_BATCHING * load.batches or load.mean_queue_s > 0.1 * load.mean_compute_s:
+        return 1
+    # The first batch began before the sample, and may have been a long one.
+    inside = load.batches - 1 - 4 * math.sqrt(spread)
+    return max(1, min(_MOST_INSTANCES, math.ceil(0.95 * inside / load.batches * load.busy_instances - 0.05)))
 
 
 def slope_near(means: Means, levels: Sequence[Means], burstiness: float) -> float:
