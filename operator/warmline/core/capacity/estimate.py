@@ -29,7 +29,7 @@ _CAUTIOUS_UTILISATION = 0.5
 _LEAST_LOAD, _LEAST_LOAD_TO_RETURN = 1.0, 3.0
 # Before that is said, it must have been missed at this load. Each trial on the way has this share of the last one's.
 _TRIAL_LOAD, _TRIAL_STEP = 4.0, 0.6
-# Nor is the curve believed below this share of the lightest load that was measured. The fleet goes there first.
+# Nor is the curve believed below this share of the lightest load lately measured at this speed, which comes first.
 _LONGEST_STEP_DOWN = 0.4
 # A tail that is only estimated may not push the load below this.
 _LEAST_ESTIMATED_LOAD = 2.0
@@ -108,6 +108,8 @@ class Known(NamedTuple):
     groups: Sequence[Group]
     usual_slowness: float
     shape: Shape
+    # The present load.
+    items_per_s: float
     source: Source
 
 
@@ -128,6 +130,7 @@ def estimate_capacity(known: Known, slo: Slo, wait_s: float, last: Capacity | No
     measured = [(level, utilisation * unit) for level, utilisation in zip(known.levels, utilisations, strict=True)]
     proven = min(_proven_load(measured, budget), most)
 
+    own_loads = [load for level, load in measured if level.slowness == known.usual_slowness and level.freshness > 0.8]
     is_holding = known.source == "Learned"
     objectives, worst = {}, np.full(len(loads), 1e-9)
     for name, target_s in targets_s(slo).items():
@@ -154,7 +157,7 @@ def estimate_capacity(known: Known, slo: Slo, wait_s: float, last: Capacity | No
         if held and is_estimated and known.source != "Policy":
             held = max(held, _LEAST_ESTIMATED_LOAD * light)
         if held and known.source != "Policy":
-            held = max(held, _LONGEST_STEP_DOWN * min(load for _, load in measured))
+            held = max(held, _LONGEST_STEP_DOWN * min(most, known.items_per_s, *own_loads))
         objectives[name] = ObjectiveCapacity(held or _CAUTIOUS_UTILISATION * most, held > 0)
         worst = np.maximum(worst, shares) if held else worst
 

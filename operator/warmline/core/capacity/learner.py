@@ -89,7 +89,8 @@ def learn_capacity(
         return replace(learner, capacity=None)
     is_own = evidence.requests >= min(_OWN_REQUESTS, 0.999 * sum(level.means.requests for level in evidence.levels))
     source: Source = "Policy" if fitted.is_declared else "Learned" if is_own else "PreviousFit"
-    known = Known(fitted.model, fitted.used, full, speeds.groups, speeds.usual, shape, source)
+    load = learner.backlogs.loads[-1][1] if learner.backlogs.loads else 0.0
+    known = Known(fitted.model, fitted.used, full, speeds.groups, speeds.usual, shape, load, source)
     capacity = estimate_capacity(known, policy.slo, longest_wait_s(policy.slo, policy.server.generates_tokens), last)
     samples = _SETTLED_SAMPLES if last and _is_unchanged(last, capacity) else _MOVING_SAMPLES
     kept_until_s = now_s + (samples - 0.5) * fleet.sample_s

@@ -27,8 +27,6 @@ _SETTLED_ROWS = 25
 _PROFILE_REQUESTS = 2000.0
 # Unless it is fixed, it gives way to this many measured batches.
 _BATCHES_OVER_PROFILE = 200
-# An estimated tail is taken to be this much longer than the model has it.
-_ESTIMATE_CAUTION = P.get("caution", 1.0)
 # Triton's summaries leave out the slowest request of their window. Among fewer than this many, that is a large loss.
 FEWEST_SUMMARISED = P.get("fewest", 50)
 
@@ -97,5 +95,5 @@ def _with_estimate(level: Level, model: BatchModel, all_means: Sequence[Means], 
         return level
     alpha_s = slope_near(_scaled(level), all_means, burstiness) * level.slowness
     batcher = Batcher(alpha_s, model.seen_instances, burstiness, model.max_batch)
-    shares = shares_above(read_queue(means, batcher), batcher, np.array(bounds_s) / _ESTIMATE_CAUTION)
+    shares = shares_above(read_queue(means, batcher), batcher, np.array(bounds_s))
     return replace(level, estimate=Times(means.requests, bounds_s, tuple((shares * means.requests).tolist()), True))

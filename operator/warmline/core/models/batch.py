@@ -121,8 +121,10 @@ class BatchModel:
             is_explained = longest_s > 1.1 * shortest_s and shortest_s <= load.mean_compute_s / known <= longest_s
             if is_explained:
                 return None
-        expected_s = min(longest_s, max(shortest_s, edge_s + self.alpha_s * (batch - edge)))
-        return load.mean_compute_s / expected_s, load.batches
+        slope_s = max(self.alpha_s, self.item_s) if batch > edge else self.alpha_s
+        expected_s = min(longest_s, max(shortest_s, edge_s + slope_s * (batch - edge)))
+        # The further the line is extended, the less a timing says.
+        return load.mean_compute_s / expected_s, load.batches / (1 + (2 * math.log(batch / edge)) ** 2)
 
     def _most(self, limit: float, shape: Shape) -> float:
         batch = max(limit, shape.tokens)

@@ -32,6 +32,9 @@ _PRIOR_BATCHES = 60
 _HIDDEN_LIMIT_RATIO = 1.3
 # Below this many requests a batch, the server may not batch at all.
 LEAST_BATCHING = 1.02
+# The more that batch times vary, the less is known of their tail. Times are taken to be longer by these factors, at
+# these standard deviations over the mean.
+_DEVIATIONS, _CAUTIONS = (0.15, 0.35), (1.0, P.get("caution", 1.06))
 _POINTS = 160
 _Z = np.linspace(-6, 6, 241)
 _NORMAL_CDF = np.array([math.erfc(-z / math.sqrt(2)) / 2 for z in _Z])
@@ -165,7 +168,8 @@ def shares_above(queue: Queue, batcher: Batcher, times_s: Floats) -> Floats:
     above = _after_compute((1 - overflow_share), waits, queue.compute_s, own_s, grid_s) + _after_compute(
         overflow_share, overflow_share * behind, queue.compute_s + to_full_s, queue.other_deviation_s, grid_s
     )
-    shares: Floats = np.exp(np.interp(times_s - queue.fixed_s, grid_s, np.log(np.clip(above, 1e-9, 1.0))))
+    caution = float(np.interp(deviation_s / queue.compute_s, _DEVIATIONS, _CAUTIONS))
+    shares: Floats = np.exp(np.interp(times_s / caution - queue.fixed_s, grid_s, np.log(np.clip(above, 1e-9, 1.0))))
     return shares
 
 
