@@ -106,8 +106,8 @@ def record_attainment(
     modelled: dict[float, list[float] | None] = {}
 
     def modelled_shares(sample: Sample) -> list[float] | None:
-        # A backlog is no steady state, and the learner knows only those.
-        if not learner.backlogs.is_steady(sample):
+        # The learner knows only steady states. A backlog is none, and a mean beyond the target needs no model.
+        if not learner.backlogs.is_steady(sample) or sample.load.mean_latency_s > slo.longest_s:
             return None
         slowness = learner.speeds.of(sample).slowness
         if slowness not in modelled:

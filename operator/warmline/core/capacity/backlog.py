@@ -20,7 +20,8 @@ _OLDEST_OVER_MEAN = 1.5
 _KEPT_LOADS = 40
 # One sample at its throughput may be a pause, and a few requests may all be long ones.
 _SATURATED_TICKS, _SATURATED_REQUESTS = 2, 20
-_SATURATION_KEPT_S = 6 * 3600.0
+_SAME_OVERLOAD_S = 600.0
+_SATURATION_KEPT_S = 3 * 86_400.0
 
 
 class Queueing(NamedTuple):
@@ -74,9 +75,12 @@ class Saturation:
     ticks: int
     seen_at_s: float
 
-    def is_proven(self, now_s: float) -> bool:
-        has_enough = self.ticks >= _SATURATED_TICKS and self.means.requests >= _SATURATED_REQUESTS
-        return has_enough and abs(now_s - self.seen_at_s) <= _SATURATION_KEPT_S
+    def believed(self, now_s: float) -> "Saturation | None":
+        """It is relaxed as it ages, slowly at first, so that a wrong one is tested in small steps and then forgotten."""
+        age = abs(now_s - self.seen_at_s) / _SATURATION_KEPT_S
+        if self.ticks < _SATURATED_TICKS or self.means.requests < _SATURATED_REQUESTS or age > 1:
+            return None
+        return Saturation(self.means.slowed(1 / (1 + age**3)), self.shape, self.ticks, self.seen_at_s)
 
 
 def track_backlogs(last: Backlogs, fleet: Fleet, items_per_s: float, wait_s: float, now_s: float) -> Backlogs:
@@ -102,6 +106,9 @@ def track_saturation(
         is_beaten = last and last.shape.distance(shape) < 0.1 and served > 1.05 * last.means.items_per_s
         return None if is_beaten else last
     means = added(means_of(load).slowed(1 / slowness) for load, slowness in full)
-    if last is None or last.shape.distance(shape) > 0.2 or not 0 <= now_s - last.seen_at_s <= 600:
+    if last is None or last.shape.distance(shape) > 0.2:
+        return Saturation(means, shape, 1, now_s)
+    is_same_overload = 0 <= now_s - last.seen_at_s <= _SAME_OVERLOAD_S
+    if not is_same_overload and last.believed(now_s) is None:
         return Saturation(means, shape, 1, now_s)
     return Saturation(added((last.means.scaled(0.9), means)), shape, last.ticks + 1, now_s)

@@ -38,7 +38,7 @@ _TRUST_BEYOND = P.get("tb", 0.9)
 # A load is proven once it has had the requests for this many misses.
 _PROVING_MISSES = 3
 # A replica is run this share of the way from the proven load to its throughput; the second, to give up one replica.
-_STEP, _LONGEST_STEP = P.get("step", 0.4), P.get("lstep", 0.8)
+_STEP, _LONGEST_STEP = P.get("step", 0.4), P.get("lstep", 0.75)
 # And at least this far past it, or the headroom would add replicas to a fleet that is doing well.
 _SHORTEST_STEP = P.get("short", 1.2)
 # This share of the throughput needs no proof.
@@ -96,7 +96,7 @@ class Capacity:
         replicas = demand_items_per_s / max(proven, 1e-9)
         one_fewer = 1.15 * (1 + noise_share) * proven * replicas / max(replicas - 1, 1e-9)
         reached = min(max(proven + _STEP * room, one_fewer), proven + _LONGEST_STEP * room)
-        return min(self.likely_items_per_s, max(reached, _SHORTEST_STEP * proven, self.low_items_per_s))
+        return min(self.likely_items_per_s, max(reached, min(_SHORTEST_STEP * proven, self.least_throughput), self.low_items_per_s))
 
 
 class Known(NamedTuple):
@@ -169,7 +169,7 @@ def estimate_capacity(known: Known, slo: Slo, wait_s: float, last: Capacity | No
         binding = last.binding
     if is_holding and sum(level.means.requests for level in known.levels) < _FIRST_REQUESTS:
         likely = max(likely, min(_SHORTEST_STEP * proven, _MOST_UTILISATION * generous))
-        most = max(most, likely / _MOST_UTILISATION)
+        most, cautious = max(most, likely / _MOST_UTILISATION), max(cautious, min(likely, _SHORTEST_STEP * proven))
     is_steered = any(each.is_attainable for each in objectives.values())
     return Capacity(
         likely_items_per_s=likely,

@@ -78,7 +78,7 @@ def learn_capacity(
     evidence, speeds, shape, last = learner.evidence, learner.speeds, learner.shape, learner.capacity
     if shape is None:
         return learner
-    full = evidence.saturation if evidence.saturation and evidence.saturation.is_proven(now_s) else None
+    full = evidence.saturation.believed(now_s) if evidence.saturation else None
     inputs = policy.slo, policy.profile, tuple(group[:2] for group in speeds.groups), full is None
     is_kept = 0 < learner.kept_until_s - now_s <= _SETTLED_SAMPLES * fleet.sample_s or not fleet.samples
     if last and is_kept and inputs == learner.estimated_for and shape.distance(last.shape) < _SHAPE_CHANGE:

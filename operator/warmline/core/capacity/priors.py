@@ -95,5 +95,5 @@ def _with_estimate(level: Level, model: BatchModel, all_means: Sequence[Means], 
         return level
     alpha_s = slope_near(_scaled(level), all_means, burstiness) * level.slowness
     batcher = Batcher(alpha_s, model.seen_instances, burstiness, model.max_batch)
-    shares = shares_above(read_queue(means, batcher), batcher, np.array(bounds_s))
+    shares = shares_above(read_queue(means, batcher), batcher, np.array(bounds_s), is_cautious=not has_enough)
     return replace(level, estimate=Times(means.requests, bounds_s, tuple((shares * means.requests).tolist()), True))

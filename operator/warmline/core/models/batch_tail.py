@@ -121,7 +121,9 @@ def read_queue(means: Means, batcher: Batcher) -> Queue:
     sure_s = overflow_s - 2 * error_s - P.get("ins", 0.3) * running_s * wait_share * (instances - 1) / 2 * (batch > 2)
     overflows_s = np.array([overflow_s, max(measured_s, overflow_s) + error_s, sure_s])
     rooms = np.interp(np.log(np.maximum(rate * overflows_s / step, 1e-9)), _LOG_LEFT_OVER, _SPARE_ROOM).tolist()
-    spare = rooms[0] * step, rooms[1] * step, rooms[2] * step / (1 - feedback**2) ** P.get("fb", 0.5)
+    # Even arrivals probe no batch much larger than the usual one, so they show less of what the server can do.
+    probed = math.sqrt(max(batcher.burstiness, 0.1) / max(batcher.burstiness, 0.3))
+    spare = rooms[0] * step, rooms[1] * step * probed, rooms[2] * step / (1 - feedback**2) ** P.get("fb", 0.5)
     limit, least_limit, likely_limit = (max(batch, (arrivals + each) / instances) * size for each in spare)
     if sure_s <= 0:
         likely_limit *= _HIDDEN_LIMIT_RATIO
@@ -148,7 +150,7 @@ def requests_a_burst(means: Means, burstiness: float) -> float:
     return max(1.0, min(burstiness, means.requests / means.batches)) if burstiness > 1.75 else 1.0
 
 
-def shares_above(queue: Queue, batcher: Batcher, times_s: Floats) -> Floats:
+def shares_above(queue: Queue, batcher: Batcher, times_s: Floats, is_cautious: bool = True) -> Floats:
     """The share of requests that take longer than each of these rising times."""
     grid_s = np.linspace(0.0, times_s[-1], _POINTS)
     to_full_s = batcher.alpha_s * max(0.0, queue.limit - queue.batch)
@@ -168,7 +170,7 @@ def shares_above(queue: Queue, batcher: Batcher, times_s: Floats) -> Floats:
     above = _after_compute((1 - overflow_share), waits, queue.compute_s, own_s, grid_s) + _after_compute(
         overflow_share, overflow_share * behind, queue.compute_s + to_full_s, queue.other_deviation_s, grid_s
     )
-    caution = float(np.interp(deviation_s / queue.compute_s, _DEVIATIONS, _CAUTIONS))
+    caution = float(np.interp(deviation_s / queue.compute_s, _DEVIATIONS, _CAUTIONS)) if is_cautious else 1.0
     shares: Floats = np.exp(np.interp(times_s / caution - queue.fixed_s, grid_s, np.log(np.clip(above, 1e-9, 1.0))))
     return shares
 
