@@ -50,7 +50,7 @@ class Means(NamedTuple):
 
     @property
     def busy_instances(self) -> float:
-        return self.batches * self.mean_compute_s / self.duration_s
+        return self.time / self.duration_s
 
     @property
     def queue_variance(self) -> float:

@@ -34,7 +34,7 @@ _HIDDEN_LIMIT_RATIO = 1.3
 LEAST_BATCHING = 1.02
 # The more that batch times vary, the less is known of their tail. Times are taken to be longer by these factors, at
 # these standard deviations over the mean.
-_DEVIATIONS, _CAUTIONS = (0.15, 0.35), (1.0, P.get("caution", 1.06))
+_DEVIATIONS, _CAUTIONS = (0.15, 0.35), (1.0, P.get("caution", 1.1))
 _POINTS = 160
 _Z = np.linspace(-6, 6, 241)
 _NORMAL_CDF = np.array([math.erfc(-z / math.sqrt(2)) / 2 for z in _Z])

@@ -11,8 +11,8 @@ from warmline.core.observation import PodLoad
 from warmline.core.pods.fleet import Fleet
 
 _SMALLEST_CAP = 2
-# With fewer requests between two scrapes, the gauge repeats itself because the queue has hardly moved.
-_FEWEST_REQUESTS = 8
+# With fewer batches between two scrapes, the gauge repeats itself because the queue has hardly moved.
+_FEWEST_BATCHES = 6
 # The window takes in at least this many ticks, and this many scrapes.
 _WINDOW_TICKS, _WINDOW_SCRAPES = 4, 20
 _FEWEST_HITS = 5
@@ -54,11 +54,13 @@ def read_queue_cap(last: QueueCap, fleet: Fleet, template: str, latency_s: float
     ):
         last = QueueCap(template, seen_at_s=now_s)
     loads = {
-        each.pod.uid: each.load for each in fleet.samples if each.is_new and each.load.requests >= _FEWEST_REQUESTS
+        each.pod.uid: each.load for each in fleet.samples if each.is_new and each.load.batches >= _FEWEST_BATCHES
     }
     highest = max((load.pending or 0.0 for load in loads.values()), default=0.0)
     if highest > last.highest:
         return QueueCap(template, highest, now_s)
+    if not loads and any(each.is_new for each in fleet.samples):
+        return replace(last, window=(), refused_share=0.0)
     if not loads or (highest < last.highest and not last.window):
         return last
 
