@@ -129,7 +129,9 @@ def propose(policy: Spec, state: State, observation: Observation, now_s: float) 
         planner = update_planner(planner, measured, curve, policy, timing, now_s)
         headroom = plan_headroom(planner, demand.items_per_s, policy.spike, timing)
         is_missing = late_share > _MISSING_BUDGETS * slo.miss_budget and not outliers.suspects
-        need = add_up(fleet, demand, learner, headroom, queues, outliers, is_missing)
+        # An overload misses every request for about a lead time.
+        budget_at_risk = timing.lead_s / slo.window_s / slo.miss_budget
+        need = add_up(fleet, demand, learner, headroom, queues, outliers, is_missing, budget_at_risk)
     elif is_unasked(policy, observation.replicas, fleet, wake):
         # A night at zero is part of the daily shape, not a gap in it.
         planner = update_planner(planner, Measured(0.0, 0.0, 0.0, 0.0), None, policy, timing, now_s)

@@ -10,12 +10,11 @@ from warmline.core.observation import PodLoad
 from warmline.core.pods.fleet import Fleet
 from warmline.core.shape import Shape, offered_tokens_per_s
 from warmline.core.timing import Timing
-from warmline.core.tune import P
 
 # Smooth over about this many requests, which leaves some 2% of counting noise, but for no longer than a few samples.
 _REQUESTS_TO_SMOOTH = 1000
 # A slow model gets few requests in that time. It is smoothed over at least this many, for up to this long.
-_FEWEST_REQUESTS_TO_SMOOTH, _LONGEST_SMOOTHING_S = P.get("few", 100), 3600.0
+_FEWEST_REQUESTS_TO_SMOOTH, _LONGEST_SMOOTHING_S = 100, 3600.0
 # Samples that are this many standard deviations away, alone or in a row, are a real change and are taken at once.
 _JUMP_DEVIATIONS = 4.0
 # While a larger share of the pods comes or goes, their samples give only a lower bound.

@@ -12,7 +12,7 @@ from warmline.core.queues.watch import Queues
 
 # Giving up a replica takes a margin that keeping it does not, or noise would move the count to and fro.
 _RELEASE_MARGIN_SHARE = 0.01
-_RELEASE_MARGIN_DEVIATIONS = 2.0
+_RELEASE_MARGIN_DEVIATIONS = 1.4
 # A replica that is busy for no more of its time than this is enough for its load, whatever its capacity.
 _SURELY_ENOUGH_BUSY_SHARE = 0.1
 _LOADED_SHARE = 0.5
@@ -54,6 +54,7 @@ def add_up(
     queues: Queues,
     outliers: Outliers,
     is_missing: bool,
+    budget_at_risk: float,
 ) -> Need:
     """`is_missing` says that requests are missing the SLO now, far more often than it allows."""
     capacity, pressure = learner.capacity, queues.pressure
@@ -66,7 +67,7 @@ def add_up(
     required, enough = for_queue, 1
     if capacity is not None:
         noise_margin = _RELEASE_MARGIN_DEVIATIONS * demand.noise_items_per_s
-        rate = capacity.working_items_per_s(items_per_s, noise_margin / max(items_per_s, 1e-9))
+        rate = capacity.working_items_per_s(items_per_s, noise_margin / max(items_per_s, 1e-9), budget_at_risk)
         rate = min(rate, queues.cap.safe_items_per_s or rate)
         margin = _RELEASE_MARGIN_SHARE * items_per_s + noise_margin
         required = max(1, for_queue, whole_replicas(items_per_s / rate + other_replicas))

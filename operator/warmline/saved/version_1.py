@@ -180,7 +180,13 @@ def _batch_evidence(old: _Memory) -> Evidence:
     # The fit has the backlog's batch limit in it. The backlog is needed only by a fleet that was always overloaded.
     if full.has_served and not levels:
         saturation = Saturation(full, Shape(0.0, max(1.0, full.items / full.requests)), 2, old.starts_until_s or 0.0)
-    return Evidence(old.evidence.template, sum(level.weight for level in levels), tuple(levels), saturation, instances=replica.instances if replica else 1)
+    return Evidence(
+        old.evidence.template,
+        sum(level.weight for level in levels),
+        tuple(levels),
+        saturation,
+        instances=replica.instances if replica else 1,
+    )
 
 
 def _means(sums: Sums) -> Means:

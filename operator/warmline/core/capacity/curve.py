@@ -14,14 +14,13 @@ from warmline.core.capacity.levels import Level
 from warmline.core.latency import ObjectiveName, Times
 from warmline.core.models.model import Floats, Model
 from warmline.core.shape import Shape
-from warmline.core.tune import P
 
 # A level whose typical time is off by this logarithm counts a quarter, and likewise for its speed and its load.
-_NEAR_TIME, _NEAR_SPEED, _NEAR_LOAD = 0.08, 0.2, P.get("nl", 0.25)
+_NEAR_TIME, _NEAR_SPEED, _NEAR_LOAD = 0.08, 0.2, 0.25
 # Where some levels have counted times, the estimated ones count this much.
 _ESTIMATE_WEIGHT = 0.1
 # Beyond the throughput the replay keeps a backlog, and counts its misses itself.
-_BUDGETS_AT_THROUGHPUT = P.get("bat", 4)
+_BUDGETS_AT_THROUGHPUT = 4
 _CURVE_LOADS = (0.4, 0.7, 0.9, 1.0, 1.1, 1.3, 2.0)
 
 

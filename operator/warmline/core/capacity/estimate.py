@@ -17,12 +17,11 @@ from warmline.core.means import Means
 from warmline.core.models.batch import BatchModel
 from warmline.core.models.model import Floats, Model
 from warmline.core.shape import Shape
-from warmline.core.tune import P
 
 # From the light load to the throughput, closer together at the light end.
 _GRID = np.linspace(0.0, 1.0, 56) ** 1.4
-# The last tenth of the throughput is too sensitive to an error in the demand.
-_MOST_UTILISATION = P.get("util", 0.95)
+# The last twentieth of the throughput is too sensitive to an error in the demand.
+_MOST_UTILISATION = 0.95
 # For an objective that has not been timed, or that no count holds.
 _CAUTIOUS_UTILISATION = 0.5
 # In light loads. An objective that holds only below the first is out of reach, until it would hold at the second.
@@ -34,13 +33,15 @@ _LONGEST_STEP_DOWN = 0.4
 # A tail that is only estimated may not push the load below this.
 _LEAST_ESTIMATED_LOAD = 2.0
 # Beyond the proven load, the curve is believed for this share of the way, in the logarithm.
-_TRUST_BEYOND = P.get("tb", 0.9)
+_TRUST_BEYOND = 0.9
 # A load is proven once it has had the requests for this many misses.
 _PROVING_MISSES = 3
 # A replica is run this share of the way from the proven load to its throughput; the second, to give up one replica.
-_STEP, _LONGEST_STEP = P.get("step", 0.4), P.get("lstep", 0.75)
+_STEP, _LONGEST_STEP = 0.4, 0.75
 # And at least this far past it, or the headroom would add replicas to a fleet that is doing well.
-_SHORTEST_STEP = P.get("short", 1.2)
+_SHORTEST_STEP = 1.2
+# Toward a hidden limit, the step as a share of the proven load, times the budget that it risks, is at most this.
+_RISKED_STEP = 0.11
 # This share of the throughput needs no proof.
 _SAFE_UTILISATION = 0.4
 # Until this many requests have been seen, chance may not add replicas to a fleet that holds the SLO.
@@ -65,6 +66,8 @@ class Capacity:
     # The heaviest load that has been measured at length, and the least that the throughput can be.
     proven_items_per_s: float
     least_throughput: float
+    # The throughput is only inferred, so a step may overload the fleet with no warning.
+    has_hidden_limit: bool
     source: Source
     binding: Limit
     objectives: Mapping[ObjectiveName, ObjectiveCapacity]
@@ -90,13 +93,19 @@ class Capacity:
     def low_items_per_s(self) -> float:
         return min(self.likely_items_per_s, max(self.proven_items_per_s, _SAFE_UTILISATION * self.least_throughput))
 
-    def working_items_per_s(self, demand_items_per_s: float, noise_share: float) -> float:
-        """The rate to size by: a bounded step past what is proven. Taking that step is what proves more."""
+    def working_items_per_s(self, demand_items_per_s: float, noise_share: float, budget_at_risk: float = 0.0) -> float:
+        """The rate to size by: a bounded step past what is proven. Taking that step is what proves more.
+
+        `budget_at_risk` is the share of the error budget that is lost if the step overloads the fleet.
+        """
         proven, room = self.proven_items_per_s, max(0.0, self.least_throughput - self.proven_items_per_s)
         replicas = demand_items_per_s / max(proven, 1e-9)
         one_fewer = 1.15 * (1 + noise_share) * proven * replicas / max(replicas - 1, 1e-9)
         reached = min(max(proven + _STEP * room, one_fewer), proven + _LONGEST_STEP * room)
-        return min(self.likely_items_per_s, max(reached, min(_SHORTEST_STEP * proven, self.least_throughput), self.low_items_per_s))
+        reached = max(reached, min(_SHORTEST_STEP * proven, self.least_throughput))
+        if self.has_hidden_limit:
+            reached = min(reached, proven * (1 + _RISKED_STEP / min(0.75, max(0.25, budget_at_risk))))
+        return min(self.likely_items_per_s, max(reached, self.low_items_per_s))
 
 
 class Known(NamedTuple):
@@ -176,6 +185,7 @@ def estimate_capacity(known: Known, slo: Slo, wait_s: float, last: Capacity | No
         high_items_per_s=likely + max(0.0, _MOST_UTILISATION * generous - likely) * max(0.0, 0.9 - proven / likely),
         proven_items_per_s=proven,
         least_throughput=cautious,
+        has_hidden_limit=generous > 1.01 * cautious,
         source=known.source,
         binding=binding,
         objectives=objectives,

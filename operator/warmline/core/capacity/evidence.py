@@ -100,7 +100,9 @@ def gather(
         levels = tuple(level for level in levels if level.slowness in present) or levels
     saturation = track_saturation(evidence.saturation, full, served, shape, now_s)
     instances = max(instances_shown(each.load, speeds.noise) for samples in groups.values() for each in samples)
-    return Evidence(evidence.template, evidence.requests + requests, levels, saturation, fit, max(instances, evidence.instances))
+    return Evidence(
+        evidence.template, evidence.requests + requests, levels, saturation, fit, max(instances, evidence.instances)
+    )
 
 
 def _is_overload(samples: Sequence[Sample], items_per_s: float) -> bool:

@@ -18,7 +18,6 @@ from warmline.core.models.model import Model
 from warmline.core.models.prior import at_capacity, replica_of
 from warmline.core.models.tokens import TokenModel
 from warmline.core.shape import Shape
-from warmline.core.tune import P
 
 _NO_PROFILE = Profile()
 _FEWEST_BATCHES, _FEWEST_TOKEN_REQUESTS = 4, 20
@@ -28,7 +27,7 @@ _PROFILE_REQUESTS = 2000.0
 # Unless it is fixed, it gives way to this many measured batches.
 _BATCHES_OVER_PROFILE = 200
 # Triton's summaries leave out the slowest request of their window. Among fewer than this many, that is a large loss.
-FEWEST_SUMMARISED = P.get("fewest", 50)
+FEWEST_SUMMARISED = 50
 
 
 class Fitted(NamedTuple):

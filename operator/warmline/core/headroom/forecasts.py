@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warmline.core.headroom.history import History
-from warmline.core.tune import P
 
 Floats = NDArray[np.float64]
 
@@ -22,6 +21,8 @@ _LARGEST_ALLOWANCE = 0.4
 _NOISE_DEVIATIONS = 2.0
 # A ramp is steep if it adds this share within one lead time.
 _STEEP_SHARE = 0.15
+# And each third of it must rise by this many standard deviations of the noise.
+_THIRD_DEVIATIONS = 0.7
 _PEAK_WINDOWS_S = (3600.0, 6 * 3600.0, 24 * 3600.0)
 _SHAPE_DAYS = {"none": (), "yesterday": (1,), "weeks": (1, 7, 14)}
 SHORTEST_HOLD_LEADS = 0.25
@@ -188,8 +189,7 @@ def _steep_ramp(
         return 0.0
     marks = (*(levels[len(levels) * third // 3][:2] for third in range(3)), (now_s, quick))
     if any(
-        high - low < P.get("third", 0.7) * max(first_noise, noise_items_per_s)
-        for (_, low), (_, high) in pairwise(marks)
+        high - low < _THIRD_DEVIATIONS * max(first_noise, noise_items_per_s) for (_, low), (_, high) in pairwise(marks)
     ):
         return 0.0
     slowest = min((high - low) / (end_s - start_s) for (start_s, low), (end_s, high) in pairwise(marks))

@@ -14,13 +14,15 @@ from warmline.core.headroom.history import MINUTES_A_DAY
 from warmline.core.headroom.leaps import Leaps
 from warmline.core.headroom.trials import MARGINS, Orders, Scores, Step
 from warmline.core.timing import Timing
-from warmline.core.tune import P
 
 # An incident says little of how well the replay predicts, so it counts as no more than this many budgets.
 _INCIDENT_BUDGETS = 20
 LEADS_BEFORE_CHOOSING = 2.0
-# For token demand: until this many have been replayed, its largest leap may come again.
+# Until this many have been replayed, the largest rise from a lull may come again.
 _LEADS_WARY_OF_LEAPS = 7.0
+# Where whole replicas leave error budget unspent, a lasting demand may load them this far past their capacity, but no
+# nearer to their throughput than the second.
+_LEAST_LASTING_MARGIN, _MOST_UTILISATION = 0.94, 0.98
 _SHORTEST_MEMORY_LEADS, _LONGEST_MEMORY_S = 24, 2 * 86_400.0
 
 
@@ -41,6 +43,8 @@ class Planner:
     # By method, as of that update, with their allowances for surprise.
     forecasts: Floats = field(default_factory=lambda: np.zeros(len(METHODS)))
     leaps: Leaps | None = None
+    # The least share of a lasting demand that is sized for.
+    least_margin: float = 1.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,10 +112,22 @@ def update_planner(
             expected_missed = expected_missed * kept_share + min(float(missed[choice]), most * items)
             really_missed = really_missed * kept_share + min(measured.miss_share_now, most) * items
     leaps = None
-    if P.get("u2", 1) and max(replayed_s, forecaster.seen_s - timing.lead_s) < _LEADS_WARY_OF_LEAPS * timing.lead_s:
+    if max(replayed_s, forecaster.seen_s - timing.lead_s) < _LEADS_WARY_OF_LEAPS * timing.lead_s:
         leaps = (planner.leaps or Leaps()).with_sample(items_per_s, measured.noise_items_per_s, timing.lead_s, now_s)
+    least_margin = max(_LEAST_LASTING_MARGIN, 1 / (_MOST_UTILISATION * curve.most_load)) if curve else 1.0
     planner = Planner(
-        forecaster, orders, scores, choice, replayed_s, expected_missed, really_missed, recent, now_s, forecasts, leaps
+        forecaster,
+        orders,
+        scores,
+        choice,
+        replayed_s,
+        expected_missed,
+        really_missed,
+        recent,
+        now_s,
+        forecasts,
+        leaps,
+        least_margin,
     )
     # Once a block is enough: the scores move slowly.
     if orders.open_highest is None and replayed_s > LEADS_BEFORE_CHOOSING * timing.lead_s and scores.items > 0:
@@ -121,7 +137,6 @@ def update_planner(
             really_missed,
             measured.miss_share_in_window if is_in_charge else None,
             has_a_day=len(forecaster.history.items_per_s) >= MINUTES_A_DAY,
-            must_earn_trust=P.get("u3", 1),
         )
         return replace(planner, choice=choose(scores, standing, choice[0], slo, timing.lead_s))
     return planner
@@ -133,6 +148,7 @@ def plan_headroom(planner: Planner, items_per_s: float, spike: Spike | None, tim
     planned = float(MARGINS[margin_index] * planner.forecasts[method_index])
     # A forecast may ride out a small, passing rise. A large or a lasting one is real, whatever the forecast says.
     lasting = min(items_per_s, forecaster.quick_items_per_s, forecaster.slow_items_per_s)
+    lasting *= min(1.0, max(planner.least_margin, float(MARGINS[margin_index])))
     on_a_ramp = forecaster.quick_items_per_s + forecaster.ramp_items_per_s if forecaster.ramp_items_per_s else 0.0
     planned = max(planned, items_per_s / 1.2, lasting, on_a_ramp)
     source = method.name if planner.replayed_s > LEADS_BEFORE_CHOOSING * timing.lead_s else "ShortHistory"

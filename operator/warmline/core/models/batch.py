@@ -132,7 +132,12 @@ class BatchModel:
 
 
 def fit_batches(
-    levels: Sequence[Means], backlog: Means | None, least_instances: int, profile: Profile, burstiness: float, miss_budget: float
+    levels: Sequence[Means],
+    backlog: Means | None,
+    least_instances: int,
+    profile: Profile,
+    burstiness: float,
+    miss_budget: float,
 ) -> BatchModel:
     """`levels` are by rising load. `backlog` is of pods that had more than they could serve, so of full batches."""
     pools = _pooled(levels)
@@ -186,7 +191,10 @@ def fit_batches(
 
 def instances_shown(load: PodLoad, spread: float) -> int:
     """By one sample of a server that neither batched nor queued, and yet computed for longer than the sample lasted."""
-    if not _FEWEST_BATCHES <= load.requests <= LEAST_BATCHING * load.batches or load.mean_queue_s > 0.1 * load.mean_compute_s:
+    if (
+        not _FEWEST_BATCHES <= load.requests <= LEAST_BATCHING * load.batches
+        or load.mean_queue_s > 0.1 * load.mean_compute_s
+    ):
         return 1
     # The first batch began before the sample, and may have been a long one.
     inside = load.batches - 1 - 4 * math.sqrt(spread)

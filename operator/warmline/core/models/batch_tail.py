@@ -11,7 +11,6 @@ import numpy as np
 
 from warmline.core.means import Means
 from warmline.core.models.model import Floats
-from warmline.core.tune import P
 
 # The queue that batches leave over is a random walk that stops at zero. These are its mean, in standard deviations of
 # a step, for each amount of spare room in a batch, in the same unit.
@@ -26,6 +25,10 @@ _UNIFORM_MEAN_DEVIATIONS = 1.75
 _MOST_FEEDBACK = 0.65
 # Waits behind left-over requests are this much longer than the random walk has them, and more so with feedback.
 _OVERFLOW_STRETCH, _FEEDBACK_POWER = 1.15, 0.7
+# Feedback ties successive batches together, so the spread between samples overstates that of one batch.
+_SPREAD_POWER = 1.15
+# Several instances are taken to run in step for this share of the time.
+_IN_STEP_SHARE = 0.3
 # The overflow that the batch limit predicts weighs as much as this many measured batches.
 _PRIOR_BATCHES = 60
 # A limit that leaves no trace in the waits is taken to be this much further off than any that would.
@@ -34,7 +37,7 @@ _HIDDEN_LIMIT_RATIO = 1.3
 LEAST_BATCHING = 1.02
 # The more that batch times vary, the less is known of their tail. Times are taken to be longer by these factors, at
 # these standard deviations over the mean.
-_DEVIATIONS, _CAUTIONS = (0.15, 0.35), (1.0, P.get("caution", 1.1))
+_DEVIATIONS, _CAUTIONS = (0.15, 0.35), (1.0, 1.1)
 _POINTS = 160
 _Z = np.linspace(-6, 6, 241)
 _NORMAL_CDF = np.array([math.erfc(-z / math.sqrt(2)) / 2 for z in _Z])
@@ -91,7 +94,7 @@ def read_queue(means: Means, batcher: Batcher) -> Queue:
         delay_s = min(delay_s, 1.5 * (max(0.0, batch - 1) + 2 / means.batches) / rate)
     wait_s -= delay_s
     feedback = min(_MOST_FEEDBACK, rate * item_s / instances)
-    other_s = math.sqrt(means.compute_spread) * compute_s * (1 - feedback) ** P.get("o", 1.15)
+    other_s = math.sqrt(means.compute_spread) * compute_s * (1 - feedback) ** _SPREAD_POWER
     burst = requests_a_burst(means, batcher.burstiness)
     gathered = burst * _gathered(max(1.0, (batch - rate * delay_s) / burst))
     size_variance = max(batcher.burstiness, 0.3) * gathered * -math.expm1(-gathered / burst) / (1 - feedback**2)
@@ -118,12 +121,12 @@ def read_queue(means: Means, batcher: Batcher) -> Queue:
     measured_s, trust = overflow_s, means.batches / (means.batches + _PRIOR_BATCHES)
     overflow_s = trust * measured_s + (1 - trust) * expected_s
     # Instances drift into step, and a request then waits longer for the running batch, as if there were fewer.
-    sure_s = overflow_s - 2 * error_s - P.get("ins", 0.3) * running_s * wait_share * (instances - 1) / 2 * (batch > 2)
+    sure_s = overflow_s - 2 * error_s - _IN_STEP_SHARE * running_s * wait_share * (instances - 1) / 2 * (batch > 2)
     overflows_s = np.array([overflow_s, max(measured_s, overflow_s) + error_s, sure_s])
     rooms = np.interp(np.log(np.maximum(rate * overflows_s / step, 1e-9)), _LOG_LEFT_OVER, _SPARE_ROOM).tolist()
     # Even arrivals probe no batch much larger than the usual one, so they show less of what the server can do.
     probed = math.sqrt(max(batcher.burstiness, 0.1) / max(batcher.burstiness, 0.3))
-    spare = rooms[0] * step, rooms[1] * step * probed, rooms[2] * step / (1 - feedback**2) ** P.get("fb", 0.5)
+    spare = rooms[0] * step, rooms[1] * step * probed, rooms[2] * step / math.sqrt(1 - feedback**2)
     limit, least_limit, likely_limit = (max(batch, (arrivals + each) / instances) * size for each in spare)
     if sure_s <= 0:
         likely_limit *= _HIDDEN_LIMIT_RATIO

@@ -53,9 +53,7 @@ def read_queue_cap(last: QueueCap, fleet: Fleet, template: str, latency_s: float
         _PROVEN_KEPT_S if last.is_proven else _UNPROVEN_KEPT_S
     ):
         last = QueueCap(template, seen_at_s=now_s)
-    loads = {
-        each.pod.uid: each.load for each in fleet.samples if each.is_new and each.load.batches >= _FEWEST_BATCHES
-    }
+    loads = {each.pod.uid: each.load for each in fleet.samples if each.is_new and each.load.batches >= _FEWEST_BATCHES}
     highest = max((load.pending or 0.0 for load in loads.values()), default=0.0)
     if highest > last.highest:
         return QueueCap(template, highest, now_s)

@@ -27,7 +27,11 @@ class Queues:
     def reported_cap(self, timing: Timing, now_s: float) -> float | None:
         """A fixed number of clients looks like a cap, until a scale-up has shown the difference."""
         since_s = self.capped_since_s
-        is_sure = since_s is not None and self.closed_loop.clients is None and now_s - since_s >= timing.lead_s + timing.few_samples_s
+        is_sure = (
+            since_s is not None
+            and self.closed_loop.clients is None
+            and now_s - since_s >= timing.lead_s + timing.few_samples_s
+        )
         return self.cap.highest if is_sure else None
 
 

@@ -1,3 +1,0 @@
-import os
-
-P = eval(os.environ.get("P", "{}"))
