@@ -7,6 +7,7 @@ import numpy as np
 
 from benchmarks.contest.cases import policy
 from warmline.core.decision import Decision
+from warmline.core.observation import PodLoad
 from warmline.sim.replay import Scenario
 from warmline.sim.server import Clients, ClusterModel
 from warmline.sim.trace import RateTrace
@@ -20,6 +21,8 @@ class Tick(NamedTuple):
     arrived: int
     requests: int
     misses: int
+    # What the pods last reported.
+    loads: tuple[PodLoad, ...]
 
     @property
     def replicas(self):
@@ -68,7 +71,8 @@ def watch(
     while fleet.now_s < trace.duration_s:
         fleet.scale_to(warmline.decide(fleet)[0])
         totals = np.array([fleet.totals["arrived"], *fleet.scored()])
-        ticks.append(Tick(fleet.now_s, warmline.last_decision, *(totals - before).tolist()))
+        loads = tuple(warmline.state.fleet.last_loads.values())
+        ticks.append(Tick(fleet.now_s, warmline.last_decision, *(totals - before).tolist(), loads))
         before = totals
         fleet.advance(fleet.now_s + tick_s)
     return ticks

@@ -29,7 +29,7 @@ WORDING: dict[str, str] = {
 # Triton's summaries cover about this long.
 SUMMARY_WINDOW_S = 60.0
 # For a server without histograms, in multiples of the target. Closest together near it, where they matter most.
-_BOUNDS = (0.08, 0.15, 0.25, 0.35, 0.45, 0.55, 0.63, 0.7, 0.77, 0.84, 0.92, 1.0, 1.08, 1.2, 1.4, 1.7, 2.2, 3.0)
+_BOUNDS = (0.02, 0.04, 0.07, 0.11, 0.17, 0.25, 0.35, 0.45, 0.55, 0.65, 0.75, 0.84, 0.92, 1.0, 1.1, 1.3, 1.7, 2.2, 3.0)
 # With only a mean, times are taken to be log-normal with this deviation, which puts the p99 at 3.4 times the mean.
 _GUESSED_LOG_DEVIATION = 0.6
 # A count of zero proves only that such times are rare: a share of those above the bound before, or half a request.

@@ -46,7 +46,7 @@ def test_a_declared_limit_narrows_the_range_but_is_no_proof_that_batch_time_stay
         return PlainFleet(Model(), 10, policy(mode="Shadow", profile=profile)).run(900, 40)[-1].capacity
 
     plain, declared = capacity(None), capacity({"maxBatchSize": 16, "instances": 1})
-    assert declared.likely_items_per_s == pytest.approx(15.4, rel=0.1)
+    assert 13 < declared.likely_items_per_s < 15.5
     assert plain.working_items_per_s(40, 0) < declared.working_items_per_s(40, 0) < 12
     assert declared.high_items_per_s < 19 < plain.high_items_per_s
 

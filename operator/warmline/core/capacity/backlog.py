@@ -76,7 +76,7 @@ class Saturation:
     seen_at_s: float
 
     def believed(self, now_s: float) -> "Saturation | None":
-        """It is relaxed as it ages, slowly at first, so that a wrong one is tested in small steps and then forgotten."""
+        """It is relaxed as it ages, slowly at first, so that a wrong one is tested in small steps."""
         age = abs(now_s - self.seen_at_s) / _SATURATION_KEPT_S
         if self.ticks < _SATURATED_TICKS or self.means.requests < _SATURATED_REQUESTS or age > 1:
             return None

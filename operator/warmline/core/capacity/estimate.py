@@ -140,7 +140,8 @@ def estimate_capacity(known: Known, slo: Slo, wait_s: float, last: Capacity | No
     proven = min(_proven_load(measured, budget), most)
 
     own_loads = [load for level, load in measured if level.slowness == known.usual_slowness and level.freshness > 0.8]
-    is_holding = known.source == "Learned"
+    requests = sum(level.means.requests for level in known.levels)
+    is_holding = known.source == "Learned" and requests < _FIRST_REQUESTS
     objectives, worst = {}, np.full(len(loads), 1e-9)
     for name, target_s in targets_s(slo).items():
         shares = _fleet_miss_shares(known, groups, name, target_s, loads)
@@ -149,9 +150,10 @@ def estimate_capacity(known: Known, slo: Slo, wait_s: float, last: Capacity | No
             objectives[name] = ObjectiveCapacity(_CAUTIOUS_UTILISATION * most, True)
             continue
         held = float(np.interp(math.log(budget), np.log(shares) + 1e-9 * _GRID, loads))
-        held = min(held, proven * (held / max(proven, 1e-9)) ** _TRUST_BEYOND) if known.source != "Policy" else held
+        if known.source != "Policy" and shares[-1] > budget:
+            held = min(held, proven * (held / max(proven, 1e-9)) ** _TRUST_BEYOND)
         held = max(held, _load_that_held(measured, known, name, target_s, budget) if len(groups) == 1 else 0.0)
-        is_holding &= bool(np.interp(proven, loads, shares) < budget)
+        is_holding &= bool(np.interp(proven, loads, shares) < budget * min(10.0, _FIRST_REQUESTS / max(requests, 1.0)))
         idle_s = model.typical_s(name, shape, np.array([light * known.usual_slowness]))[0] * known.usual_slowness
         is_estimated = all(times.is_estimate for level in known.levels for times in times_of(level, name))
         if held <= light * (_LEAST_LOAD if was_attainable else _LEAST_LOAD_TO_RETURN):
@@ -176,7 +178,7 @@ def estimate_capacity(known: Known, slo: Slo, wait_s: float, last: Capacity | No
     likely = limits[binding]
     if last is not None and likely > _BINDING_MARGIN * limits.get(last.binding, math.inf):
         binding = last.binding
-    if is_holding and sum(level.means.requests for level in known.levels) < _FIRST_REQUESTS:
+    if is_holding:
         likely = max(likely, min(_SHORTEST_STEP * proven, _MOST_UTILISATION * generous))
         most, cautious = max(most, likely / _MOST_UTILISATION), max(cautious, min(likely, _SHORTEST_STEP * proven))
     is_steered = any(each.is_attainable for each in objectives.values())

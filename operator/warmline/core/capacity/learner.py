@@ -132,7 +132,7 @@ def _with_samples(
     if before_run is None or demand.run.duration_s <= fleet.sample_s:
         before_run = evidence.levels
     usable = tuple(each for each in fleet.samples if each.pod.uid not in ignored)
-    if evidence.levels and not evidence.requests:
+    if model is not None and not evidence.requests:
         # A new template's first samples would otherwise be filed at the speed of the old one.
         usable = tuple(filter(speeds.is_measured, usable))
     evidence = gather(evidence, replace(fleet, samples=usable), demand, shape, speeds, backlogs, policy.slo, now_s)

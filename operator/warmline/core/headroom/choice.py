@@ -23,6 +23,8 @@ _LEAST_RISK = 0.2
 _CAUTIOUS_LEADS = 3.0
 # The replay's misses are scaled by how those of the candidates followed compared with the real ones, within bounds.
 _LEAST_TRUST, _MOST_TRUST = 0.35, 3.0
+# Misses come in clumps, so a short run without them is luck. It takes this many lead times to double the trust.
+LEADS_TO_TRUST = 50.0
 # Misses that no candidate avoids are no cause to pay for the largest margin.
 _UNAVOIDABLE_SLACK = 1.3
 # Caution beyond the budget may cost at most this multiple. Where misses fall slowly with load, it would cost any sum.
@@ -60,7 +62,7 @@ def choose(scores: Scores, standing: Standing, incumbent: int, slo: Slo, lead_s:
     widest_margin = MARGINS[FIRST_CHOICE[1]] + _MARGIN_GROWTH * standing.leads_replayed
     recurring = np.where(_IS_SOUND & (widest_margin >= MARGINS), scores.missed_but_once, math.inf)
     trust = (standing.expected_missed + 0.1 * budget_items) / (standing.really_missed + 0.1 * budget_items)
-    trust = min(_MOST_TRUST, max(_LEAST_TRUST, trust))
+    trust = min(_MOST_TRUST, 1 + (standing.leads_replayed / LEADS_TO_TRUST) ** 2, max(_LEAST_TRUST, trust))
     least_cost = costs[recurring <= max(budget_items * min(1.0, trust), _UNAVOIDABLE_SLACK * recurring.min())].min()
 
     missed = np.where(costs <= _LARGEST_CAUTION_PREMIUM * least_cost, (recurring + scores.missed) / 2, math.inf)

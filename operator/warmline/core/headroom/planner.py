@@ -8,7 +8,7 @@ import numpy as np
 
 from warmline.api.spec import Mode, Slo, Spec, Spike
 from warmline.core.capacity.curve import MissCurve
-from warmline.core.headroom.choice import FIRST_CHOICE, Standing, choose
+from warmline.core.headroom.choice import FIRST_CHOICE, LEADS_TO_TRUST, Standing, choose
 from warmline.core.headroom.forecasts import METHODS, Floats, Forecaster
 from warmline.core.headroom.history import MINUTES_A_DAY
 from warmline.core.headroom.leaps import Leaps
@@ -114,7 +114,9 @@ def update_planner(
     leaps = None
     if max(replayed_s, forecaster.seen_s - timing.lead_s) < _LEADS_WARY_OF_LEAPS * timing.lead_s:
         leaps = (planner.leaps or Leaps()).with_sample(items_per_s, measured.noise_items_per_s, timing.lead_s, now_s)
-    least_margin = max(_LEAST_LASTING_MARGIN, 1 / (_MOST_UTILISATION * curve.most_load)) if curve else 1.0
+    least_margin = 1.0
+    if curve is not None and replayed_s > LEADS_TO_TRUST * timing.lead_s:
+        least_margin = max(_LEAST_LASTING_MARGIN, 1 / (_MOST_UTILISATION * curve.most_load))
     planner = Planner(
         forecaster,
         orders,

@@ -58,7 +58,7 @@ class BatchModel:
     # The batcher's delay, and time outside the queue and the model.
     fixed_s: float
     miss_budget: float
-    # What was measured: (items a batch, a sample's mean compute time) in rising order, and the range of loads behind them.
+    # What was measured: (items a batch, a sample's mean compute time) in rising order, and the range of its loads.
     times_s: tuple[tuple[float, float], ...]
     loads: tuple[float, float]
     speed_error = 0.1

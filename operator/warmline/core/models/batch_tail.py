@@ -25,6 +25,8 @@ _UNIFORM_MEAN_DEVIATIONS = 1.75
 _MOST_FEEDBACK = 0.65
 # Waits behind left-over requests are this much longer than the random walk has them, and more so with feedback.
 _OVERFLOW_STRETCH, _FEEDBACK_POWER = 1.15, 0.7
+# Without batching, they are at most this multiple of the mean wait of those who wait.
+_LONGEST_OVER_MEAN = 1.6
 # Feedback ties successive batches together, so the spread between samples overstates that of one batch.
 _SPREAD_POWER = 1.15
 # Several instances are taken to run in step for this share of the time.
@@ -131,6 +133,11 @@ def read_queue(means: Means, batcher: Batcher) -> Queue:
     if sure_s <= 0:
         likely_limit *= _HIDDEN_LIMIT_RATIO
     scale_s = _OVERFLOW_STRETCH * step / (2 * rooms[0] * (1 - feedback) ** _FEEDBACK_POWER) / rate
+    if batch < LEAST_BATCHING:
+        # At a light load, requests that come one by one seldom pile up as far as a random walk would.
+        slack = -math.log(min(0.99, max(1e-3, arrivals / instances)))
+        lightness = min(1.0, -2 * math.expm1(-slack) / (slack + math.log1p(slack)) + means.compute_spread)
+        scale_s = min(scale_s, _LONGEST_OVER_MEAN * lightness * (running_s + overflow_s / max(wait_share, 1e-3)))
     return Queue(
         cycle_s=cycle_s,
         compute_s=compute_s,
@@ -155,7 +162,8 @@ def requests_a_burst(means: Means, burstiness: float) -> float:
 
 def shares_above(queue: Queue, batcher: Batcher, times_s: Floats, is_cautious: bool = True) -> Floats:
     """The share of requests that take longer than each of these rising times."""
-    grid_s = np.linspace(0.0, times_s[-1], _POINTS)
+    longest_s = 5 * (queue.cycle_s + queue.compute_s) + 12 * (queue.overflow_scale_s + queue.other_deviation_s)
+    grid_s = np.linspace(0.0, min(times_s[-1], longest_s), _POINTS)
     to_full_s = batcher.alpha_s * max(0.0, queue.limit - queue.batch)
     deviation_s = math.hypot(queue.size_deviation_s, queue.other_deviation_s)
     overflow_share = queue.overflow_s / queue.overflow_scale_s

@@ -27,11 +27,7 @@ class Queues:
     def reported_cap(self, timing: Timing, now_s: float) -> float | None:
         """A fixed number of clients looks like a cap, until a scale-up has shown the difference."""
         since_s = self.capped_since_s
-        is_sure = (
-            since_s is not None
-            and self.closed_loop.clients is None
-            and now_s - since_s >= timing.lead_s + timing.few_samples_s
-        )
+        is_sure = since_s is not None and now_s - since_s >= timing.lead_s + timing.few_samples_s
         return self.cap.highest if is_sure else None
 
 
@@ -47,10 +43,10 @@ def read_queues(
             wait_s = max(wait_s, _RELAXED_LATENCY * batches.least_latency_s(capacity.shape))
     closed_loop = find_closed_loop(last.closed_loop, fleet)
     cap = last.cap if has_tokens else read_queue_cap(last.cap, fleet, learner.evidence.template, wait_s, now_s)
+    cap = QueueCap() if closed_loop.explains_cap else cap
     since_s = (now_s if last.capped_since_s is None else last.capped_since_s) if cap.is_proven else None
     queues = Queues(cap, closed_loop, since_s, None, find_swamped_pod(fleet, wait_s))
     if demand is None or not fleet.samples:
         return queues
-    refused_share = 0.0 if closed_loop.clients else cap.refused_share
     known = capacity.low_items_per_s if capacity else 0.0
-    return replace(queues, pressure=find_pressure(fleet, demand, wait_s, known, instances, refused_share, timing))
+    return replace(queues, pressure=find_pressure(fleet, demand, wait_s, known, instances, cap.refused_share, timing))
