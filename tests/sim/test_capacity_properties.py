@@ -46,7 +46,8 @@ def test_capacity_is_not_above_what_a_backlogged_pod_completes(seed):
 
 def test_the_count_does_not_fall_while_misses_go_on(seed):
     service, rate, span_s = drawn(seed)
-    ticks = watch(service, traffic((0, 6 * rate), (span_s, 6 * rate), (span_s, 14 * rate), (2 * span_s, 14 * rate)), 8)
+    most = 12 * service.server.max_requests_per_s
+    ticks = watch(service, traffic((0, 6 * rate), (span_s, 6 * rate), (span_s, most), (2 * span_s, most)), 8)
     assert any(tick.misses > 0.1 * tick.requests for tick in ticks)
     for tick in ticks.changes:
         before = ticks.between(tick.time_s - 60, tick.time_s + 1)
@@ -64,7 +65,10 @@ def test_the_count_does_not_rise_while_the_slo_is_held_with_room_to_spare(seed):
 def test_an_overload_leaves_the_capacity_where_it_was(seed):
     service, rate, span_s = drawn(seed)
     usual, most, end_s = 0.85 * REPLICAS * rate, 2 * REPLICAS * service.server.max_requests_per_s, span_s + 120
-    ticks = fixed(service, traffic((0, usual), (span_s, usual), (span_s, most), (end_s, most), (end_s, usual), (2 * span_s, usual)))
+    ticks = fixed(
+        service,
+        traffic((0, usual), (span_s, usual), (span_s, most), (end_s, most), (end_s, usual), (2 * span_s, usual)),
+    )
     before = min(rate, ticks.between(0, span_s)[-1].decision.need.replica_items_per_s)
     assert ticks.between(span_s).attainment < 0.99
     assert ticks[-1].decision.need.replica_items_per_s >= 0.85 * before

@@ -93,7 +93,8 @@ class Means(NamedTuple):
 _POWERS_OF_TIME = Means(1, 0, 0, 0, 1, 1, 1, 2, 0, -1, -2, 1, 2, 0, -1)
 
 
-def means_of(load: PodLoad) -> Means:
+def means_of(load: PodLoad, offset: float = 1.0) -> Means:
+    """`offset` is how many times slower this pod always is than the others. It is left out of the variances."""
     requests, batches, time_s, queue_s = load.requests, load.batches, load.mean_compute_s, load.mean_queue_s
     if min(requests, batches) <= 0:
         # An idle sample counts, or the load would read too high. A server of tokens counts no batches.
@@ -111,9 +112,9 @@ def means_of(load: PodLoad) -> Means:
         1.0,
         batches * rate,
         batches * rate**2,
-        batches * time_s,
-        batches * time_s**2,
-        batches * rate * time_s,
+        batches * time_s / offset,
+        batches * (time_s / offset) ** 2,
+        batches * rate * time_s / offset,
         rate * load.items,
     )
 

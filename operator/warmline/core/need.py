@@ -70,8 +70,10 @@ def add_up(
         rate = capacity.working_items_per_s(items_per_s, noise_margin / max(items_per_s, 1e-9), budget_at_risk)
         rate = min(rate, queues.cap.safe_items_per_s or rate)
         margin = _RELEASE_MARGIN_SHARE * items_per_s + noise_margin
-        required = max(1, for_queue, whole_replicas(items_per_s / rate + other_replicas))
         enough = whole_replicas((items_per_s + margin) / rate + demand.other_replicas)
+        if queues.is_at_ease and not queues.cap.is_proven:
+            rate = max(rate, capacity.borne_items_per_s(demand.items_per_s / fleet.ready))
+        required = max(1, for_queue, whole_replicas(items_per_s / rate + other_replicas))
         # At a light load, misses have a cause that more replicas do not cure.
         is_held |= is_missing and demand.items_per_s / fleet.ready > _LOADED_SHARE * rate
     if capacity is None or learner.awaits_speed(fleet):

@@ -68,6 +68,9 @@ class Capacity:
     least_throughput: float
     # The throughput is only inferred, so a step may overload the fleet with no warning.
     has_hidden_limit: bool
+    most_throughput: float
+    # It rests on so few requests that it may be chance, and those were served in time.
+    is_tentative: bool
     source: Source
     binding: Limit
     objectives: Mapping[ObjectiveName, ObjectiveCapacity]
@@ -106,6 +109,12 @@ class Capacity:
         if self.has_hidden_limit:
             reached = min(reached, proven * (1 + _RISKED_STEP / min(0.75, max(0.25, budget_at_risk))))
         return min(self.likely_items_per_s, max(reached, self.low_items_per_s))
+
+    def borne_items_per_s(self, load: float) -> float:
+        """The rate below which no replica is added, while the pods serve `load` with ease. 0 if that proves nothing."""
+        if self.is_tentative:
+            return min(_SHORTEST_STEP * load, _MOST_UTILISATION * self.most_throughput)
+        return load if load > _SHORTEST_STEP * self.proven_items_per_s and self.has_hidden_limit else 0.0
 
 
 class Known(NamedTuple):
@@ -178,14 +187,13 @@ def estimate_capacity(known: Known, slo: Slo, wait_s: float, last: Capacity | No
     likely = limits[binding]
     if last is not None and likely > _BINDING_MARGIN * limits.get(last.binding, math.inf):
         binding = last.binding
-    if is_holding:
-        likely = max(likely, min(_SHORTEST_STEP * proven, _MOST_UTILISATION * generous))
-        most, cautious = max(most, likely / _MOST_UTILISATION), max(cautious, min(likely, _SHORTEST_STEP * proven))
     is_steered = any(each.is_attainable for each in objectives.values())
     return Capacity(
         likely_items_per_s=likely,
         high_items_per_s=likely + max(0.0, _MOST_UTILISATION * generous - likely) * max(0.0, 0.9 - proven / likely),
         proven_items_per_s=proven,
+        is_tentative=is_holding,
+        most_throughput=generous,
         least_throughput=cautious,
         has_hidden_limit=generous > 1.01 * cautious,
         source=known.source,

@@ -86,7 +86,8 @@ def gather(
         changed_s = max(speeds.of(sample).changed_at_s for sample in samples)
         changes_s = far_s, max(higher_s, changed_s), lower_s
         timely = [sample for sample in samples if backlogs.is_of_present_load(sample, changes_s, 0.0)]
-        means = added(means_of(sample.load) for sample in timely)
+        usual = fmean([speeds.of(sample).offset for sample in samples])
+        means = added(means_of(sample.load, speeds.of(sample).offset / usual) for sample in timely)
         if not timely or not is_settled(fleet) or _is_overload(samples, items_per_s):
             continue
         if not overloaded and means.requests >= 20:

@@ -22,6 +22,7 @@ from warmline.core.shape import Shape
 _NO_PROFILE = Profile()
 _FEWEST_BATCHES, _FEWEST_TOKEN_REQUESTS = 4, 20
 _SETTLED_ROWS = 25
+_RATE_REQUESTS = 30
 # A declared profile weighs as much as this many requests.
 _PROFILE_REQUESTS = 2000.0
 # Unless it is fixed, it gives way to this many measured batches.
@@ -93,6 +94,14 @@ def _with_estimate(level: Level, model: BatchModel, all_means: Sequence[Means], 
     if old is not None and old.bounds_s == bounds_s and level.freshness < 0.99:
         return level
     alpha_s = slope_near(_scaled(level), all_means, burstiness) * level.slowness
-    batcher = Batcher(alpha_s, model.seen_instances, burstiness, model.max_batch)
-    shares = shares_above(read_queue(means, batcher), batcher, np.array(bounds_s), is_cautious=not has_enough)
+    batcher = Batcher(alpha_s, model.seen_instances, burstiness, model.max_batch, model.balancer_wait)
+    # A few requests give a poor rate. The load that they were filed under is smoothed over more.
+    items = _RATE_REQUESTS * level.shape.tokens
+    duration_s = means.items * (means.duration_s + items / level.items_per_s) / (means.items + items)
+    shares = shares_above(
+        read_queue(means._replace(duration_s=duration_s), batcher),
+        batcher,
+        np.array(bounds_s),
+        is_cautious=not has_enough,
+    )
     return replace(level, estimate=Times(means.requests, bounds_s, tuple((shares * means.requests).tolist()), True))

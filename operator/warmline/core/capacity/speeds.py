@@ -18,7 +18,7 @@ _CHANGE_DEVIATIONS = 4.0
 # One slow sample may be a pause, or a pod's first request.
 _SAMPLES_TO_AGREE = 2
 _NOISE_MEMORY_SAMPLES = 500
-_LOAD_MEMORY = 0.9
+_LOAD_MEMORY, _OFFSET_WEIGHT = 0.9, 0.03
 # A pod this much slower than the usual one is faulty. It is replaced, and not sized for.
 FAULTY_SLOWNESS = 2.5
 # A pod that is slower than older ones of its template may be warming up for this long; a faulty one, for the second.
@@ -45,6 +45,8 @@ class PodSpeed(NamedTuple):
     # Its latest samples show another speed, which is not yet confirmed.
     is_changing: bool = False
     changed_at_s: float = -math.inf
+    # The smoothed ratio of its timings to its slowness. Pods differ a little, which is no spread of the inputs.
+    offset: float = 1.0
     # Fading sums of its arrivals a second, and of the fleet's mean.
     load: float = 0.0
     fleet_load: float = 0.0
@@ -167,17 +169,20 @@ def _judged(
     if old is not None and not differs(seen, old.slowness):
         timings = old.timings + seen.timings
         run = Run((old.slowness * old.timings + seen.slowness * seen.timings) / timings, timings, old.samples + 1)
-    samples, loads = speed.samples + 1, speed[-2:]
+    samples = speed.samples + 1
+    offset = speed.offset + max(_OFFSET_WEIGHT, 1 / samples) * (seen.slowness / speed.slowness - speed.offset)
+    loads = speed[-2:]
     if abs(math.log(run.slowness / speed.slowness)) <= error:
-        return PodSpeed(speed.slowness, samples, seen, None, False, speed.changed_at_s, *loads)
+        return PodSpeed(speed.slowness, samples, seen, None, False, speed.changed_at_s, offset, *loads)
     is_changing = differs(run, speed.slowness)
     if not is_changing or run.samples < _SAMPLES_TO_AGREE:
-        return PodSpeed(speed.slowness, samples, seen, run, is_changing, speed.changed_at_s, *loads)
+        return PodSpeed(speed.slowness, samples, seen, run, is_changing, speed.changed_at_s, offset, *loads)
     # Pods of about one speed share one figure, and so their measurements.
     others = [each for each in (*known, 1.0, *(other.slowness for other in pods.values())) if each != speed.slowness]
     nearest = min(others, key=lambda each: abs(math.log(each / run.slowness)), default=math.inf)
     is_near = abs(math.log(nearest / run.slowness)) < error + math.sqrt(noise / run.timings)
-    return PodSpeed(nearest if is_near else run.slowness, samples, seen, None, False, now_s, *loads)
+    slowness = nearest if is_near else run.slowness
+    return PodSpeed(slowness, samples, seen, None, False, now_s, run.slowness / slowness, *loads)
 
 
 def _lasting(speeds: Speeds, fleet: Fleet, is_rolling_out: bool, now_s: float) -> list[PodSpeed]:

@@ -14,7 +14,14 @@ import numpy as np
 from warmline.api.spec import Profile
 from warmline.core.latency import ObjectiveName
 from warmline.core.means import Means, added
-from warmline.core.models.batch_tail import LEAST_BATCHING, Batcher, all_busy_share, read_queue, requests_a_burst
+from warmline.core.models.batch_tail import (
+    LEAST_BATCHING,
+    Batcher,
+    all_busy_share,
+    filling_cycle_s,
+    read_queue,
+    requests_a_burst,
+)
 from warmline.core.models.model import Floats, Throughput
 from warmline.core.models.queueing import Replica, size_biased_batch
 from warmline.core.observation import PodLoad
@@ -33,6 +40,8 @@ _DECLARED_LIMIT_REACH = 2.0
 _MOST_UTILISATION = 0.97
 _MOST_INSTANCES = 64
 _FEWEST_BATCHES = 3
+# With no load that is lighter by the ratio, only an added wait within this range of cycles is put down to a balancer.
+_DISTINCT_LOAD, _BALANCER_WAITS = 1.08, (0.12, 0.4)
 # Random arrivals have a dispersion of 1.
 _RANDOM_DISPERSION = 0.75
 
@@ -57,6 +66,7 @@ class BatchModel:
     input_spread: float
     # The batcher's delay, and time outside the queue and the model.
     fixed_s: float
+    balancer_wait: float
     miss_budget: float
     # What was measured: (items a batch, a sample's mean compute time) in rising order, and the range of its loads.
     times_s: tuple[tuple[float, float], ...]
@@ -145,18 +155,20 @@ def fit_batches(
     seen_instances = profile.instances or max(least_instances, _count_instances([*pools, backlog or top]))
     max_batch = profile.max_batch_size or _known_limit(top, backlog, seen_instances)
     alpha_s = slope_near(top, levels, burstiness)
-    queue = read_queue(top, Batcher(alpha_s, seen_instances, burstiness, max_batch))
+    batcher = Batcher(alpha_s, seen_instances, burstiness, max_batch)
+    batcher = batcher._replace(balancer_wait=_balancer_wait(pools, batcher))
+    queue = read_queue(top, batcher)
     together = size * requests_a_burst(top, burstiness)
     own_batch = min(max_batch or math.inf, together * size_biased_batch(top.items_per_batch / together, 1))
     alpha_s = min(alpha_s, top.mean_compute_s / own_batch)
     beta_s = max(1e-3 * top.mean_compute_s, top.mean_compute_s - alpha_s * own_batch)
     # With one load alone, the time between batches is taken to grow with their size as the compute time does.
     item_s, batch, cycle_s = alpha_s * queue.cycle_s / (alpha_s * queue.batch + beta_s), queue.batch, queue.cycle_s
-    lighter = [pool for pool in pools if _FILLING * size <= pool.items_per_batch <= batch / _DISTINCT_BATCH]
+    lighter = [pool for pool in pools if _FILLING * together <= pool.items_per_batch <= batch / _DISTINCT_BATCH]
     if lighter and lighter[-1].batches >= _ENOUGH_BATCHES:
         # Two loads whose batches fill give the slope with no model.
-        lighter_s = read_queue(lighter[-1], Batcher(alpha_s, seen_instances, burstiness, max_batch)).cycle_s
-        item_s = (cycle_s - lighter_s) / (batch - lighter[-1].items_per_batch)
+        longer_s = filling_cycle_s(top, batcher) - filling_cycle_s(lighter[-1], batcher)
+        item_s = longer_s / (batch - lighter[-1].items_per_batch)
     if backlog is not None:
         full_s = seen_instances * backlog.duration_s / backlog.batches
         if backlog.items_per_batch >= _DISTINCT_BATCH * batch:
@@ -183,6 +195,7 @@ def fit_batches(
         burstiness=max(0.3, burstiness),
         input_spread=top.compute_spread,
         fixed_s=queue.fixed_s,
+        balancer_wait=batcher.balancer_wait,
         miss_budget=miss_budget,
         times_s=tuple(sorted(times_s.items())),
         loads=(levels[0].items_per_s, top.items_per_s),
@@ -227,6 +240,20 @@ def _pooled(levels: Sequence[Means]) -> list[Means]:
     if len(pools) > 1 and pools[-1].batches < _ENOUGH_BATCHES / 10:
         pools.pop()
     return pools[::-1]
+
+
+def _balancer_wait(pools: Sequence[Means], batcher: Batcher) -> float:
+    """A least-requests balancer picks the pod whose batch has just begun, so requests wait longer for it to end.
+
+    That is the same at every load, while the wait behind a batch limit grows fast. So the lightest load shows it.
+    """
+    busy = [pool for pool in pools if pool.requests >= 2 * pool.batches]
+    if batcher.burstiness > _RANDOM_DISPERSION or not busy:
+        return 0.0
+    queue = read_queue(busy[0], batcher)
+    least, most = _BALANCER_WAITS
+    wait, has_lighter = queue.overflow_s / queue.cycle_s, busy[0].items_per_s * _DISTINCT_LOAD < pools[-1].items_per_s
+    return min(most, wait) if has_lighter or least < wait < most else 0.0
 
 
 def _count_instances(pools: Sequence[Means]) -> int:

@@ -56,6 +56,8 @@ class Batcher(NamedTuple):
     burstiness: float = 1.0
     # The batch limit, if it has been declared or reached.
     max_batch: float | None = None
+    # What the balancer adds to the wait for the running batch, in cycles.
+    balancer_wait: float = 0.0
 
 
 class Queue(NamedTuple):
@@ -109,6 +111,7 @@ def read_queue(means: Means, batcher: Batcher) -> Queue:
 
     wait_share = all_busy_share(instances, min(0.999, rate * cycle_s / batch / instances))
     running_s = (cycle_s + (size_s**2 + other_s**2) / cycle_s) / (instances + 1)
+    running_s += batcher.balancer_wait * cycle_s
     overflow_s = max(0.0, wait_s - wait_share * running_s)
     error_s = (
         wait_s * (_MODEL_ERROR + _CHANCE_ERROR / math.sqrt(means.batches)) + running_s * wait_share / means.batches
@@ -155,6 +158,13 @@ def read_queue(means: Means, batcher: Batcher) -> Queue:
     )
 
 
+def filling_cycle_s(means: Means, batcher: Batcher) -> float:
+    """The time in which a batch's requests arrive."""
+    burst = requests_a_burst(means, batcher.burstiness)
+    gathered = burst * _gathered(max(1.0, means.requests / means.batches / burst))
+    return batcher.instances * gathered * means.duration_s / means.requests
+
+
 def requests_a_burst(means: Means, burstiness: float) -> float:
     """Those that arrive together and share a batch. A burstiness near 1 cannot be told from that of random arrivals."""
     return max(1.0, min(burstiness, means.requests / means.batches)) if burstiness > 1.75 else 1.0
@@ -171,6 +181,7 @@ def shares_above(queue: Queue, batcher: Batcher, times_s: Floats, is_cautious: b
     sigma = math.sqrt(math.log1p((deviation_s / queue.cycle_s) ** 2))
     running_s = queue.cycle_s * np.exp(sigma * _NODES + sigma**2 / 2)
     left = _WEIGHTS @ np.maximum(0.0, 1 - grid_s / running_s[:, None]) ** batcher.instances
+    left = left ** (1 / (1 + 8 * batcher.balancer_wait))
     waits = max(0.0, queue.wait_share - overflow_share) * left
     # A long wait means a long batch before, and so a large batch of one's own.
     own_s = math.hypot(queue.size_deviation_s * math.sqrt(1 + queue.feedback), queue.other_deviation_s)

@@ -13,6 +13,8 @@ from warmline.core.timing import Timing
 
 # Where no count can hold the SLO, a queue is judged against this multiple of the least latency.
 _RELAXED_LATENCY = 3.0
+# A batch server at its capacity has a mean latency of up to about this share of the SLO.
+_EASE_SHARE = 0.7
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +25,8 @@ class Queues:
     capped_since_s: float | None = None
     pressure: QueuePressure | None = None
     swamped_pod: str | None = None
+    # Requests are served well within the SLO on average, and no pod has a backlog.
+    is_at_ease: bool = False
 
     def reported_cap(self, timing: Timing, now_s: float) -> float | None:
         """A fixed number of clients looks like a cap, until a scale-up has shown the difference."""
@@ -43,10 +47,22 @@ def read_queues(
             wait_s = max(wait_s, _RELAXED_LATENCY * batches.least_latency_s(capacity.shape))
     closed_loop = find_closed_loop(last.closed_loop, fleet)
     cap = last.cap if has_tokens else read_queue_cap(last.cap, fleet, learner.evidence.template, wait_s, now_s)
-    cap = QueueCap() if closed_loop.explains_cap else cap
+    cap = QueueCap() if closed_loop.explains_cap and last.reported_cap(timing, now_s) is None else cap
     since_s = (now_s if last.capped_since_s is None else last.capped_since_s) if cap.is_proven else None
-    queues = Queues(cap, closed_loop, since_s, None, find_swamped_pod(fleet, wait_s))
+    queues = Queues(cap, closed_loop, since_s, None, find_swamped_pod(fleet, wait_s), _is_at_ease(fleet, wait_s))
     if demand is None or not fleet.samples:
         return queues
     known = capacity.low_items_per_s if capacity else 0.0
     return replace(queues, pressure=find_pressure(fleet, demand, wait_s, known, instances, cap.refused_share, timing))
+
+
+def _is_at_ease(fleet: Fleet, wait_s: float) -> bool:
+    loads = [sample.load for sample in fleet.samples]
+    if any(load.is_backlogged for load in loads):
+        return False
+    # By template, so that old pods do not hide new and slower ones.
+    sums: dict[str, float] = {}
+    for sample, load in zip(fleet.samples, loads, strict=True):
+        over_s = (load.mean_queue_s if load.tokens else load.mean_latency_s) - _EASE_SHARE * wait_s
+        sums[sample.pod.template] = sums.get(sample.pod.template, 0.0) + over_s * load.requests
+    return all(total <= 0 for total in sums.values())
