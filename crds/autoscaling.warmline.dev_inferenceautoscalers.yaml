@@ -491,7 +491,7 @@ spec:
                     type: string
                     maxLength: 2048
                   demandItemsPerSecond:
-                    description: 'Offered load: completions, failures and growth of the queue. A language model''s items are
+                    description: 'Offered load: completions, refusals and growth of the queue. A language model''s items are
                       tokens.'
                     type: number
                   sizedItemsPerSecond:
@@ -566,8 +566,8 @@ spec:
                     description: That rate under the most generous reading.
                     type: number
                   source:
-                    description: '`Policy` is `spec.profile`. `PreviousFit` stands in after a rollout or a change of speed,
-                      until a new fit.'
+                    description: '`Policy` is `spec.profile`. `PreviousFit` is from before a rollout, converted to the speed
+                      of the new pods.'
                     type: string
                     enum:
                     - Learned
@@ -664,9 +664,16 @@ spec:
                   attainmentPercent:
                     description: The share of requests within the SLO, over its window or for as long as it has been watched.
                     type: number
+                  lowAttainmentPercent:
+                    description: For an estimate, the least that it can be. The SLO is surely met only if this reaches the
+                      percentile.
+                    type: number
+                  highAttainmentPercent:
+                    description: For an estimate, the most that it can be.
+                    type: number
                   estimated:
-                    description: True when it comes from mean times and a queueing model, because the server's latency summaries
-                      are off.
+                    description: 'True when it is not a count of requests: the server''s latency summaries are off, or say
+                      too little.'
                     type: boolean
                   binding:
                     description: For a language model, what a replica runs out of first, and so what sets its capacity.

@@ -1,4 +1,4 @@
-"""Step 3: how long this workload's pods take from creation to their first Ready."""
+"""How long this workload's pods take from creation to their first Ready."""
 
 import math
 from collections.abc import Mapping

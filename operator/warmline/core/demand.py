@@ -1,4 +1,4 @@
-"""Step 1: offered load, in items a second. It is what clients ask for, which under overload is more than they get."""
+"""Offered load, in items a second. It is what clients ask for, which under overload is more than they get."""
 
 import math
 from dataclasses import dataclass, replace

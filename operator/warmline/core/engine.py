@@ -1,4 +1,4 @@
-"""Step 6: engine activity as a cross-check. It cannot size a fleet: a batching server is always busy early on."""
+"""Engine activity as a cross-check. It cannot size a fleet: a batching server is always busy early on."""
 
 import math
 from dataclasses import dataclass

@@ -1,1 +1,1 @@
-"""Step 2: what one replica holds within the SLO. `learner.py` runs the parts, for every type of server."""
+"""What one replica holds within the SLO. `learner.py` runs the parts, for every type of server."""

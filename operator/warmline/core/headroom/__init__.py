@@ -1,1 +1,1 @@
-"""Step 4: what to have ordered now for the demand of one lead time ahead, chosen by replaying this workload."""
+"""What to have ordered now for the demand of one lead time ahead, chosen by replaying this workload."""

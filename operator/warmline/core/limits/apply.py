@@ -1,4 +1,4 @@
-"""Step 7: from the count that the load calls for to the count that is set."""
+"""From the count that the load calls for to the count that is set."""
 
 from dataclasses import replace
 from statistics import median_low

@@ -1,1 +1,1 @@
-"""Step 5: what the pods' queues show, whatever the learned capacity says."""
+"""What the pods' queues show, whatever the learned capacity says."""
