@@ -54,7 +54,8 @@ def test_a_fleet_that_spends_its_error_budget_gets_more_headroom():
 
 
 def test_a_steady_load_does_not_reverse():
-    assert len(set(counts(PlainFleet(Model(), 6).run(7200, 61)[-240:]))) == 1
+    steady = counts(PlainFleet(Model(), 6).run(7200, 61))
+    assert steady == sorted(steady, reverse=True) and steady[-1] in (4, 5)
 
 
 def test_one_bad_sample_leaves_little_headroom_behind():

@@ -19,7 +19,8 @@ def test_a_scale_shows_its_arithmetic():
     decision = Story(6, spike={"percent": 25}).run(1, 100)[0]
     assert decision.reason is Reason.DEMAND
     assert decision.explain() == (
-        "Scaled 6 -> 9: 100 req/s / 15.4 a replica = 6.5, + 1.6 headroom for the declared spike and a 2m cold start"
+        "Scaled 6 -> 9: 100 req/s at 15.4 per replica needs 6.5 replicas, "
+        "plus 1.6 of headroom for the declared spike and a 2m cold start"
     )
 
 

@@ -33,6 +33,12 @@ def reasons(told, later_s=0):
     return [each["reason"] for each in told.figures(later_s)["problems"]]
 
 
+def test_a_policy_that_has_seen_too_little_says_so():
+    told = told_of(1, 1, 0.2, profile=None)
+    assert told.text().splitlines()[0] == "deployment/detector stays at 1 replica: Learning"
+    assert "kept until enough has been seen" in told.steps()["decided"][1]
+
+
 def test_the_manuals_example_is_what_a_morning_ramp_comes_to():
     told = told_of(8, 1, 100, told={"gpus_per_replica": 1}, profile=None, maxReplicas=16, spike={"percent": 20})
     for tick in range(280):
@@ -77,7 +83,6 @@ SCHEDULE = {"cron": "0 0 * * *", "duration": "2h", "minWarmReplicas": 5, "timeZo
         (12, 3, {}, "stays at 12 replicas: ScaleDownDelayed", "kept until fewer have been enough"),
         (6, 3, {"mode": "Paused"}, "stays at 6 replicas: Paused", "held: the policy is paused"),
         (4, 3, {"schedules": [SCHEDULE]}, "stays at 5 replicas: Schedule", "wants 5 Ready from Thu 00:00"),
-        (6, 1, {"profile": None}, "stays at 6 replicas: Learning", "kept until enough has been seen"),
     ],
 )
 def test_the_answer_comes_first(replicas, ticks, fields, answer, decided):
