@@ -18,7 +18,7 @@ def fleet_with_a_sick_pod(model):
 
 
 @pytest.mark.parametrize(("model", "reason"), SICK)
-def test_one_sick_pod_of_four_is_named_and_made_up_for_and_teaches_nothing(model, reason):
+def test_one_sick_pod_of_four_is_named_and_made_up_for_and_leaves_the_capacity_alone(model, reason):
     fleet = fleet_with_a_sick_pod(model)
     decisions = fleet.run(1800, 48)
     assert reasons(decisions, EVEN) == ["NoOutliers", reason]

@@ -123,7 +123,7 @@ class Profile(PolicyModel):
     beta_s: ServiceTime | None = None
     """The time that a batch takes whatever its size."""
     fixed: StrictBool = False
-    """Keep `alpha` and `beta` for good. Otherwise they serve only until Warmline has its own fit. Before any traffic
+    """Keep `alpha` and `beta` for good. Otherwise they serve only until the pods have been measured. Before any traffic
     has been seen, they give a capacity only with `maxBatchSize`."""
     max_batch_size: StrictInt | None = Field(default=None, ge=1, le=65_536)
     """The most items in a batch; 1 for a model that does not batch."""

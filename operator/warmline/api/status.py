@@ -53,7 +53,7 @@ class LastDecision(ApiModel):
     queue_replicas: int | None = None
     """The count that the queue calls for. Set only while the queue threatens the SLO."""
     sick_pods: int | None = None
-    """Wedged and slow pods, for each of which a replica is added. Unset if there are none."""
+    """Pods that are wedged, or too slow to size for, for each of which a replica is added. Unset if there are none."""
     needed_replicas: int | None = None
     """What all of that comes to, before limits and waits."""
     pending_requests: float | None = None

@@ -129,8 +129,8 @@ def propose(policy: Spec, state: State, observation: Observation, now_s: float) 
         planner = update_planner(planner, measured, curve, policy, timing, now_s)
         headroom = plan_headroom(planner, demand.items_per_s, policy.spike, timing)
         is_missing = late_share > _MISSING_BUDGETS * slo.miss_budget and not outliers.suspects
-        # An overload misses every request for about a lead time.
-        budget_at_risk = timing.lead_s / slo.window_s / slo.miss_budget
+        # An overload misses every request for about a lead time. Random arrivals would give warning of it.
+        budget_at_risk = timing.lead_s / slo.window_s / slo.miss_budget if burstiness.is_even else 0.0
         need = add_up(fleet, demand, learner, headroom, queues, outliers, is_missing, budget_at_risk)
     elif is_unasked(policy, observation.replicas, fleet, wake):
         # A night at zero is part of the daily shape, not a gap in it.
@@ -216,7 +216,7 @@ def _misses_to_steer_by(logs: tuple[ObjectiveLog, ...], learner: Learner) -> tup
 
 
 def _doubt(fleet: Fleet, learner: Learner, *, is_overloaded: bool) -> Doubt | None:
-    if fleet.doubt is None and learner.speeds.collapsed:
+    if fleet.doubt is None and 2 * len(learner.speeds.collapsed) >= fleet.ready > 0:
         message = (
             f"compute time fell to under a tenth on {len(learner.speeds.collapsed)} pods; "
             "check that they return real answers and not errors"

@@ -32,6 +32,11 @@ class Burstiness(NamedTuple):
     ratio: float = 1.0
     samples: float = 8.0
 
+    @property
+    def is_even(self) -> bool:
+        """As round-robin and least-requests balancers make them."""
+        return self.ratio < 0.6
+
 
 class Run(NamedTuple):
     """The latest samples, for as long as their mean stays on one side of the demand."""

@@ -92,7 +92,7 @@ class Forecaster:
     ramp_items_per_s: float = 0.0
 
     def denoised(self, items_per_s: float, noise_items_per_s: float) -> float:
-        """The queueing model already allows for random arrivals, so their noise must not count as demand's own."""
+        """The capacity already allows for random arrivals, so their noise must not count as demand's own."""
         off = items_per_s - self.slow_items_per_s
         if self.seen_s == 0:
             return items_per_s
