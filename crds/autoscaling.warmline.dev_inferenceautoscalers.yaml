@@ -289,7 +289,7 @@ spec:
                       rule: self.matches(r'^([0-9]{1,6}(\.[0-9]{1,6})?(us|ms|s|m|h)){1,3}$') && duration(self) >= duration('0s')
                         && duration(self) <= duration('1h')
                   fixed:
-                    description: 'Keep `alpha` and `beta` for good. Otherwise they serve only until Warmline has its own fit.
+                    description: 'Keep `alpha` and `beta` for good. Otherwise they serve only until the pods have been measured.
                       Before any traffic
 
                       has been seen, they give a capacity only with `maxBatchSize`.'
@@ -515,7 +515,8 @@ spec:
                     description: The count that the queue calls for. Set only while the queue threatens the SLO.
                     type: integer
                   sickPods:
-                    description: Wedged and slow pods, for each of which a replica is added. Unset if there are none.
+                    description: Pods that are wedged, or too slow to size for, for each of which a replica is added. Unset
+                      if there are none.
                     type: integer
                   neededReplicas:
                     description: What all of that comes to, before limits and waits.

@@ -274,4 +274,4 @@ def test_the_capacity_is_that_of_the_commonest_template(server):
     pods = [live(f"{OLD}-bcdfg", "old", NOW_S - DAY_S), live(LIVE), live(f"{NEW}-bcdfg")]
     learner = Loaded(server, "canary", pods).state.learner
     assert learner.evidence.template == "5b6c7d8f94"
-    assert learner.capacity.least_latency_s == pytest.approx(0.425, abs=0.05)
+    assert learner.capacity.batches.least_latency_s(learner.shape) == pytest.approx(0.425, abs=0.05)

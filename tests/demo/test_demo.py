@@ -15,7 +15,10 @@ from e2e.demo.watch import Journal, Moment, Note
 from e2e.testbed import bed
 from e2e.testbed.load import Request
 
-SCALED = Note("Demand", "Scaled 1 -> 3: 40 req/s at 20 per replica needs 2.0 replicas, plus [0.6] of headroom for a 13s cold start")
+SCALED = Note(
+    "Demand",
+    "Scaled 1 -> 3: 40 req/s at 20 per replica needs 2.0 replicas, plus [0.6] of headroom for a 13s cold start",
+)
 STEADY = Note("Steady", "Holding 3")
 MOMENT = Moment(elapsed_s=65, rate=40, replicas=3, ready_replicas=1, latency_s=0.45, decision=SCALED, notes=(SCALED,))
 

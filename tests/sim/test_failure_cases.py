@@ -166,3 +166,36 @@ def test_a_changed_minimum_is_not_given_as_the_reason():
     story.spec = story.spec.model_copy(update={"min_warm_replicas": 1})
     decision = story.run(1, 66)[-1]
     assert decision.reason is not Reason.WARM_MINIMUM and "minWarmReplicas" not in decision.explain()
+
+
+def test_a_queue_that_a_gateway_hides_is_not_reported_as_the_slo_met():
+    service = unbatched(0.2, 1, Balancer("least-requests", max_in_flight=1))
+    ticks = watch(service, steady(30, 900), 4, maxReplicas=4)
+    reported = ticks[-1].decision.attainment
+    assert reported.is_estimate and reported.least_share < 0.1 and ticks.attainment < 0.1
+
+
+def test_what_a_capped_queue_refuses_counts_against_the_slo():
+    ticks = watch(unbatched(0.1, 2, max_queue_size=4), steady(60, 900), 4, maxReplicas=4)
+    reported = ticks[-1].decision.attainment
+    assert reported.is_estimate and reported.share == pytest.approx(ticks.attainment, abs=0.1)
+
+
+@pytest.mark.parametrize(("name", "factor"), [("round-robin", 1.5), ("knee", 2.0), ("gaps", 2.0)])
+def test_a_slow_spell_leaves_no_mark_on_the_speed(name, factor):
+    service, spell = NAMED[name], [SpeedChange(1800, factor), SpeedChange(2400, 1.0)]
+    ticks = watch(service, steady(4 * service.server.max_requests_per_s, 2 * HOUR_S), 8, changes=spell)
+    assert ticks[-1].decision.capacity.slowness == pytest.approx(1.0, rel=0.1), str(ticks)
+    before = ticks.between(0, 1800).replicas[-1]
+    assert ticks.replicas[-1] <= before + 2 and max(ticks.replicas) <= 8 * before, str(ticks)
+
+
+def test_a_rollout_at_the_same_speed_keeps_none_of_the_old_templates_loads():
+    same = [SpeedChange(2400, 1.0, is_rollout=True)]
+    ticks = watch(
+        LINE, traffic((0, 60), (1200, 60), (1200, 20), (HOUR_S + 1200, 20)), 5, changes=same, minWarmReplicas=5
+    )
+    heaviest = [
+        max(level.items_per_s for level in ticks.between(0, s)[-1].decision.capacity.levels) for s in (2400, 4800)
+    ]
+    assert heaviest[0] > 10 and heaviest[1] < 5

@@ -1,7 +1,7 @@
 """Each objective's share of requests within its target, over the SLO's window. A failure misses them all."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -22,16 +22,27 @@ from warmline.core.latency import (
 from warmline.core.observation import PodLoad
 from warmline.core.pods.fleet import Sample
 from warmline.core.quantiles import miss_share_at
+from warmline.core.queues.watch import Queues
 
 _WINDOW_TALLIES = 24
 # A few scrapes without summaries, as when a pod wakes from idle, do not make the whole an estimate.
 _ESTIMATED_SHARE = 0.05
 # An estimated time may be off by this ratio either way. The range of an estimate follows from it.
 _TIME_ERROR = 1.15
+# A queue that is full at every scrape does not show how many it refuses.
+_MOST_REFUSED_SHARE = 0.9
 _AROUND = np.array([_TIME_ERROR, 1.0, 1 / _TIME_ERROR])
 
 # The least, likely and most share of a sample that the model has as late. None if it cannot say.
 Modelled = Callable[[Sample], list[float] | None]
+
+
+class Unseen(NamedTuple):
+    """The misses that show in none of the servers' series."""
+
+    # The pods whose requests may all have missed.
+    doubted_uids: frozenset[str]
+    refused_share: float
 
 
 class Tally(NamedTuple):
@@ -101,7 +112,7 @@ def log_of(name: ObjectiveName, target_s: float, tallies: Sequence[Tally]) -> Ob
 
 
 def record_attainment(
-    logs: Sequence[ObjectiveLog], samples: Sequence[Sample], learner: Learner, slo: Slo, now_s: float
+    logs: Sequence[ObjectiveLog], samples: Sequence[Sample], learner: Learner, queues: Queues, slo: Slo, now_s: float
 ) -> tuple[ObjectiveLog, ...]:
     modelled: dict[float, list[float] | None] = {}
 
@@ -118,10 +129,13 @@ def record_attainment(
     # Misses counted against another target say nothing of this one.
     kept = {(log.name, log.target_s): log for log in logs}
     new = [sample for sample in samples if sample.is_new]
+    # Answers that take no time may all be errors, and a queue in front of the pods may have delayed any request.
+    is_hidden = queues.pressure is not None and queues.pressure.is_hidden
+    unseen = Unseen(
+        frozenset(each.pod.uid for each in new) if is_hidden else learner.speeds.collapsed, queues.cap.refused_share
+    )
     return tuple(
-        _record(
-            kept.get(objective) or ObjectiveLog(*objective), new, modelled_shares, learner.speeds.collapsed, slo, now_s
-        )
+        _record(kept.get(objective) or ObjectiveLog(*objective), new, modelled_shares, unseen, slo, now_s)
         for objective in targets_s(slo).items()
     )
 
@@ -130,7 +144,7 @@ def _record(
     log: ObjectiveLog,
     samples: Sequence[Sample],
     modelled: Modelled,
-    collapsed: Collection[str],
+    unseen: Unseen,
     slo: Slo,
     now_s: float,
 ) -> ObjectiveLog:
@@ -138,16 +152,18 @@ def _record(
     position = None
     for sample in samples:
         load = sample.load
-        if sample.pod.uid in collapsed:
-            # Its answers may all be errors.
-            rows.append((load.requests, load.failures, 0.0, load.requests, load.requests, load.requests))
+        if sample.pod.uid in unseen.doubted_uids:
+            rows.append((load.requests, load.failures, 0.0, 0.0, load.requests, load.requests))
         elif counted := counted_times(load, log.name):
             most, least, position = bracket(counted, log.target_s)
             rows.append((counted.requests, load.failures, least, least, most, counted.requests * (position > 0)))
         elif late := _late(sample, log, modelled, slo.miss_budget):
             requests, shares, is_estimate = late
             rows.append((requests, load.failures, *[requests * share for share in shares], requests * is_estimate))
-    errors = sum(each.load.errors + each.load.requests * (each.pod.uid in collapsed) for each in samples)
+    if rows and (share := min(unseen.refused_share, _MOST_REFUSED_SHARE)):
+        refused = sum(row[0] for row in rows) * share / (1 - share)
+        rows.append((refused, 0.0, 0.0, refused, refused, refused))
+    errors = sum(each.load.errors for each in samples)
     new = Tally(now_s, *map(sum, zip(*rows, strict=True)))
     new = new._replace(requests=new.requests + new.failures, errors=errors if rows else 0.0)
     if position is not None:

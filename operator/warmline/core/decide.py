@@ -105,18 +105,18 @@ def propose(policy: Spec, state: State, observation: Observation, now_s: float) 
     demand = measure_demand(state.demand, fleet, timing, now_s, state.burstiness.counted, shape)
     burstiness = measure_burstiness(state.burstiness, fleet)
 
-    # 3. Capacity, and the misses that it is learned from.
+    # 3. Capacity.
     outliers = find_outliers(
         state.outliers, fleet, state.learner.speeds, burstiness.counted, slo.longest_s, observation.pods
     )
     learner = learn_capacity(
         state.learner, policy, fleet, outliers.not_serving, demand, burstiness.ratio, timing, now_s
     )
-    attainment = record_attainment(state.attainment, fleet.samples, learner, slo, now_s)
-    miss_share_now, miss_share_in_window, late_share = _misses_to_steer_by(attainment, learner)
 
-    # 4. The queues.
+    # 4. The queues, and the misses.
     queues = read_queues(state.queues, policy, without_outliers(fleet, outliers), demand, learner, timing, now_s)
+    attainment = record_attainment(state.attainment, fleet.samples, learner, queues, slo, now_s)
+    miss_share_now, miss_share_in_window, late_share = _misses_to_steer_by(attainment, learner)
 
     # 5. Headroom.
     is_short = supply.shortage is not None or (observation.grant is not None and observation.grant.has_held_down)

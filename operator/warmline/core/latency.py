@@ -26,7 +26,7 @@ WORDING: dict[str, str] = {
     "kvCache": "the KV cache",
     "throughput": "throughput",
 }
-# Triton's summaries cover about this long.
+# A batch server's summaries cover about this long.
 SUMMARY_WINDOW_S = 60.0
 # For a server without histograms, in multiples of the target. Closest together near it, where they matter most.
 _BOUNDS = (0.02, 0.04, 0.07, 0.11, 0.17, 0.25, 0.35, 0.45, 0.55, 0.65, 0.75, 0.84, 0.92, 1.0, 1.1, 1.3, 1.7, 2.2, 3.0)

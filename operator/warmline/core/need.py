@@ -34,6 +34,8 @@ class Need:
     clients: int | None = None
     # The other models' replicas that `required` counts.
     other_replicas: float = 0.0
+    # Why `enough` is above `required`, where that is more than a margin against noise.
+    held_by: str = ""
 
     @property
     def demand_replicas(self) -> float | None:
@@ -61,7 +63,7 @@ def add_up(
     for_queue, rate = pressure.replicas if pressure else 0, None
     items_per_s = headroom.base_items_per_s + headroom.items_per_s
     # A declared spike cannot be sized without a capacity, so it keeps what there is.
-    is_held = pressure is not None or (capacity is None and headroom.source == "DeclaredSpike")
+    is_held, held_by = pressure is not None or (capacity is None and headroom.source == "DeclaredSpike"), ""
     # A neighbour that batches is always busy, on any number of pods. It can hold a fleet, but not grow it for ever.
     other_replicas = min(demand.other_replicas, fleet.ready / 2)
     required, enough = for_queue, 1
@@ -75,16 +77,21 @@ def add_up(
             rate = max(rate, capacity.borne_items_per_s(demand.items_per_s / fleet.ready))
         required = max(1, for_queue, whole_replicas(items_per_s / rate + other_replicas))
         # At a light load, misses have a cause that more replicas do not cure.
-        is_held |= is_missing and demand.items_per_s / fleet.ready > _LOADED_SHARE * rate
+        if is_missing and demand.items_per_s / fleet.ready > _LOADED_SHARE * rate:
+            is_held, held_by = True, "requests are missing the SLO"
+        elif demand.other_replicas > other_replicas:
+            held_by = f"other models keep {demand.other_replicas:.1f} replicas busy"
     if capacity is None or learner.awaits_speed(fleet):
         busy = sum(sample.load.busy_instances for sample in fleet.samples)
-        enough = max(enough, min(fleet.ready, whole_replicas(busy / _SURELY_ENOUGH_BUSY_SHARE + demand.other_replicas)))
+        surely_enough = min(fleet.ready, whole_replicas(busy / _SURELY_ENOUGH_BUSY_SHARE + demand.other_replicas))
+        if surely_enough > enough:
+            enough, held_by = surely_enough, "the speed of some pods is still being measured"
     # A fault that takes each new pod in turn must not run the count to the maximum.
     sick_pods = min(_count_sick(fleet, learner, outliers), max(1, required))
     required, enough = required + sick_pods, max(max(required, enough) + sick_pods, fleet.ready if is_held else 0)
     clients = queues.closed_loop.clients
     if clients is None or enough <= clients:
-        return Need(demand, headroom, pressure, rate, required, enough, sick_pods, None, other_replicas)
+        return Need(demand, headroom, pressure, rate, required, enough, sick_pods, None, other_replicas, held_by)
     return Need(demand, headroom, pressure, rate, min(required, clients), clients, sick_pods, clients, other_replicas)
 
 

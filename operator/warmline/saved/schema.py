@@ -63,12 +63,12 @@ class Level(Stored):
     means: Means
     times: dict[Objective, Times]
     freshness: PositiveFloat
+    is_inherited: bool
 
     def to_core(self) -> levels.Level:
         times = {name: latency.Times(**dict(each)) for name, each in self.times.items()}
-        return levels.Level(
-            self.items_per_s, self.shape.to_core(), self.slowness, self.means.to_core(), times, self.freshness
-        )
+        size, sums = self.shape.to_core(), self.means.to_core()
+        return levels.Level(self.items_per_s, size, self.slowness, sums, times, self.freshness, self.is_inherited)
 
 
 class Saturation(Stored):

@@ -123,6 +123,8 @@ class _Tokens(Stored):
 class _Memory(Stored):
     evidence: _Evidence
     capacity: _Capacity | None
+    # Set while the fit is still that of the template before a rollout.
+    previous_reading: _Reading | None = None
     starts: tuple[schema.Start, ...]
     starts_until_s: float | None
     attainment: _Attainment
@@ -175,14 +177,15 @@ def _batch_evidence(old: _Memory) -> Evidence:
             )
     if capacity and replica and (fit := modelled_means(replica, capacity.low_items_per_s, _FIT_REQUESTS)):
         tail = times(fit, capacity.likely_items_per_s, capacity.sized_for_latency_s)
-        levels.append(Level(fit.items_per_s, Shape(0.0, capacity.items_per_request), 1.0, fit, tail))
+        shape, is_inherited = Shape(0.0, capacity.items_per_request), old.previous_reading is not None
+        levels.append(Level(fit.items_per_s, shape, 1.0, fit, tail, is_inherited=is_inherited))
     full, saturation = _means(old.evidence.backlog), None
     # The fit has the backlog's batch limit in it. The backlog is needed only by a fleet that was always overloaded.
     if full.has_served and not levels:
         saturation = Saturation(full, Shape(0.0, max(1.0, full.items / full.requests)), 2, old.starts_until_s or 0.0)
     return Evidence(
         old.evidence.template,
-        sum(level.weight for level in levels),
+        sum(level.weight for level in levels if not level.is_inherited),
         tuple(levels),
         saturation,
         instances=replica.instances if replica else 1,
@@ -216,6 +219,7 @@ def _token_evidence(old: _Tokens) -> Evidence:
             _served(each.items_per_s, shape, max((times[0] for times in each.times.values()), default=each.requests)),
             {name: Times(*times) for name, times in each.times.items()},
             each.freshness,
+            is_inherited=old.previous_evidence is not None,
         )
         for each in used.levels
     )

@@ -7,13 +7,14 @@ from tests.core.tokens.story import FIRST_TOKEN_BOUNDS_S, Model, histogram
 from warmline.core.attainment import record_attainment
 from warmline.core.capacity.learner import Learner
 from warmline.core.pods.fleet import Sample
+from warmline.core.queues.watch import Queues
 from warmline.core.token_load import Histogram
 
 
 def record(loads, logs=(), now_s=0.0, **slo):
     samples = [Sample(pod(0), load, True, True, None) for load in loads]
     spec = policy(server={"type": "vllm", "model": "m"}, slo=slo)
-    return record_attainment(logs, samples, Learner(), spec.slo, now_s)
+    return record_attainment(logs, samples, Learner(), Queues(), spec.slo, now_s)
 
 
 def missed(log):

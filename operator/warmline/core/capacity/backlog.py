@@ -49,6 +49,9 @@ class Backlogs:
             lower = at_s if old * _RISEN_RATIO * margin < load else lower
         return far, higher, lower
 
+    def is_draining(self, now_s: float) -> bool:
+        return any(run.is_incident and now_s - run.since_s < _SAME_OVERLOAD_S for run in self.runs.values())
+
     def is_steady(self, sample: Sample) -> bool:
         """False while the pod works off a queue that an incident or a higher load left."""
         return sample.pod.uid not in self.runs or self.is_of_present_load(sample, self.changes_s(0.0), 0.0)

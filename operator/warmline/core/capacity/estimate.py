@@ -128,6 +128,8 @@ class Known(NamedTuple):
     shape: Shape
     # The present load.
     items_per_s: float
+    # Some pod is still working off an overload, so the present load has not had its trial.
+    is_draining: bool
     source: Source
 
 
@@ -177,7 +179,8 @@ def estimate_capacity(known: Known, slo: Slo, wait_s: float, last: Capacity | No
         if held and is_estimated and known.source != "Policy":
             held = max(held, _LEAST_ESTIMATED_LOAD * light)
         if held and known.source != "Policy":
-            held = max(held, _LONGEST_STEP_DOWN * min(most, known.items_per_s, *own_loads))
+            lightest = most if known.is_draining else min([most, *own_loads])
+            held = max(held, min(known.items_per_s, _LONGEST_STEP_DOWN * lightest))
         objectives[name] = ObjectiveCapacity(held or _CAUTIOUS_UTILISATION * most, held > 0)
         worst = np.maximum(worst, shares) if held else worst
 

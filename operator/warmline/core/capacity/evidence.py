@@ -1,7 +1,7 @@
 """Files each tick's samples under the load and the speed that they were taken at."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from statistics import fmean
 
@@ -25,7 +25,7 @@ _MOST_TIMED_PODS = 4
 _MOST_BUDGETS, _CLUMP_MISSES = 10, 20
 # After a rollout the old measurements count for this little, so that new ones soon outweigh them.
 _PRIOR_REQUESTS, _PRIOR_ROWS = 1000, 300
-# Those of another speed are dropped once the new template has served this many requests.
+# They are dropped once the new template has served this many requests.
 _PRIOR_KEPT_REQUESTS = 3000
 _OVERLOAD_SHARE = 0.97
 
@@ -44,7 +44,7 @@ class Evidence:
     instances: int = 1
 
     def as_prior_for(self, template: str) -> "Evidence":
-        levels = tuple(level.limited_to(_PRIOR_REQUESTS) for level in self.levels)
+        levels = tuple(replace(level.limited_to(_PRIOR_REQUESTS), is_inherited=True) for level in self.levels)
         return Evidence(template, 0.0, levels, None, self.token_fit.limited_to(_PRIOR_ROWS))
 
 
@@ -66,7 +66,8 @@ def gather(
         is_sound = not speed.is_changing and pod.uid not in speeds.collapsed
         if sample.is_new and sample.is_established and is_warm and is_sound and pod.template == evidence.template:
             groups.setdefault(speed.slowness, []).append(sample)
-    if not groups or demand.items_per_s < 1e-9:
+    # While many pods change speed, the others' known speeds are in doubt too, and a wrong one would confirm itself.
+    if not groups or demand.items_per_s < 1e-9 or speeds.are_changing(fleet):
         return evidence
     requests = sum(sample.load.requests for samples in groups.values() for sample in samples)
     levels, fit = faded(evidence.levels, fleet.sample_s, requests, slo.miss_budget), evidence.token_fit
@@ -96,9 +97,9 @@ def gather(
         times = {name: each for name, at_s in targets_s(slo).items() if (each := _pooled(timed, name, at_s, slo))}
         new = Level(items_per_s, Shape(shape.prompt_tokens, shape.output_tokens), slowness, means, times)
         levels = with_level(levels, new, noise_share, slo.miss_budget)
-    if evidence.requests < _PRIOR_KEPT_REQUESTS <= evidence.requests + requests:
-        present = {speed.slowness for speed in speeds.pods.values()}
-        levels = tuple(level for level in levels if level.slowness in present) or levels
+    if evidence.requests >= _PRIOR_KEPT_REQUESTS and any(level.is_inherited for level in levels):
+        own = tuple(level for level in levels if not level.is_inherited)
+        levels = own if sum(level.means.requests for level in own) >= _PRIOR_REQUESTS else levels
     saturation = track_saturation(evidence.saturation, full, served, shape, now_s)
     instances = max(instances_shown(each.load, speeds.noise) for samples in groups.values() for each in samples)
     return Evidence(

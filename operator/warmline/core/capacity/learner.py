@@ -46,7 +46,7 @@ class Learner:
         speeds, template = self.speeds, None if is_new else self.evidence.template
         if any(sample.pod.template != template and not speeds.is_measured(sample) for sample in fleet.samples):
             return True
-        return 4 * sum(speeds.of(sample).is_changing for sample in fleet.samples) > len(fleet.samples)
+        return speeds.are_changing(fleet)
 
     def modelled_miss_shares(self, slowness: float, times_s: Floats) -> Floats | None:
         """The shares of requests above these latencies, on a pod of this speed at the present load."""
@@ -73,8 +73,15 @@ def learn_capacity(
     now_s: float,
 ) -> Learner:
     """Nothing is learned from the pods whose UIDs are in `ignored`."""
+    if learner.capacity is None and learner.evidence.levels:
+        # Restored evidence needs its model first, to check the pods' speeds before their samples are filed.
+        learner = replace(_estimated(learner, policy, fleet, burstiness, now_s), kept_until_s=now_s)
     if demand is not None and any(sample.is_new for sample in fleet.samples):
         learner = _with_samples(learner, policy, fleet, ignored, demand, fleet.is_rolling_out(timing, now_s), now_s)
+    return _estimated(learner, policy, fleet, burstiness, now_s)
+
+
+def _estimated(learner: Learner, policy: Spec, fleet: Fleet, burstiness: float, now_s: float) -> Learner:
     evidence, speeds, shape, last = learner.evidence, learner.speeds, learner.shape, learner.capacity
     if shape is None:
         return learner
@@ -90,7 +97,8 @@ def learn_capacity(
     is_own = evidence.requests >= min(_OWN_REQUESTS, 0.999 * sum(level.means.requests for level in evidence.levels))
     source: Source = "Policy" if fitted.is_declared else "Learned" if is_own else "PreviousFit"
     load = learner.backlogs.loads[-1][1] if learner.backlogs.loads else 0.0
-    known = Known(fitted.model, fitted.used, full, speeds.groups, speeds.usual, shape, load, source)
+    is_draining = learner.backlogs.is_draining(now_s)
+    known = Known(fitted.model, fitted.used, full, speeds.groups, speeds.usual, shape, load, is_draining, source)
     capacity = estimate_capacity(known, policy.slo, longest_wait_s(policy.slo, policy.server.generates_tokens), last)
     samples = _SETTLED_SAMPLES if last and _is_unchanged(last, capacity) else _MOVING_SAMPLES
     kept_until_s = now_s + (samples - 0.5) * fleet.sample_s

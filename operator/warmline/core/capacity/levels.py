@@ -29,6 +29,8 @@ class Level:
     times: Mapping[ObjectiveName, Times] = field(default_factory=dict)
     # 1 when it was last added to. Its counts weigh this much.
     freshness: float = 1.0
+    # Measured on an earlier pod template, which may have had other instances or another batch limit at the same speed.
+    is_inherited: bool = False
     # The latency's tail from `means`, where `times` has too little; and the requests that it was worked out from.
     estimate: Times | None = field(default=None, compare=False)
 
@@ -61,7 +63,16 @@ def faded(levels: Sequence[Level], elapsed_s: float, requests: float, miss_budge
     """Only new requests fade the old ones, so a silence loses nothing."""
     fade = math.exp(-min(elapsed_s / _MEMORY_S, requests * miss_budget / _LEAST_MEMORY_MISSES))
     return tuple(
-        Level(old.items_per_s, old.shape, old.slowness, old.means, old.times, old.freshness * fade, old.estimate)
+        Level(
+            old.items_per_s,
+            old.shape,
+            old.slowness,
+            old.means,
+            old.times,
+            old.freshness * fade,
+            old.is_inherited,
+            old.estimate,
+        )
         for old in levels
         if old.freshness > _FORGOTTEN
     )
@@ -88,7 +99,8 @@ def _distance(one: Level, other: Level) -> float:
 
 
 def _nearest(levels: Sequence[Level], other: Level) -> Level | None:
-    near = [level for level in levels if 0.8 < level.items_per_s / other.items_per_s < 1.25]
+    alike = (level for level in levels if level.is_inherited == other.is_inherited)
+    near = [level for level in alike if 0.8 < level.items_per_s / other.items_per_s < 1.25]
     return min(near, key=lambda level: _distance(level, other), default=None)
 
 
@@ -108,4 +120,5 @@ def _merged(old: Level, new: Level) -> Level:
         between(old.shape.prompt_tokens, new.shape.prompt_tokens),
         between(old.shape.output_tokens, new.shape.output_tokens),
     )
-    return Level(between(old.items_per_s, new.items_per_s), shape, old.slowness, means, times, freshness, old.estimate)
+    load = between(old.items_per_s, new.items_per_s)
+    return Level(load, shape, old.slowness, means, times, freshness, old.is_inherited, old.estimate)

@@ -1,5 +1,6 @@
 """Fits the model for the policy's type of server, and fills in with it what the measurements lack."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from warmline.core.latency import SUMMARY_WINDOW_S, Times, bounds_around
 from warmline.core.means import Means
 from warmline.core.models.batch import BatchModel, fit_batches, slope_near
 from warmline.core.models.batch_tail import Batcher, read_queue, shares_above
+from warmline.core.models.batch_timings import Timings, timings_of
 from warmline.core.models.model import Model
 from warmline.core.models.prior import at_capacity, replica_of
 from warmline.core.models.tokens import TokenModel
@@ -27,7 +29,7 @@ _RATE_REQUESTS = 30
 _PROFILE_REQUESTS = 2000.0
 # Unless it is fixed, it gives way to this many measured batches.
 _BATCHES_OVER_PROFILE = 200
-# Triton's summaries leave out the slowest request of their window. Among fewer than this many, that is a large loss.
+# A server's summaries leave out the slowest request of their window. Among fewer than this many, that is a large loss.
 FEWEST_SUMMARISED = 50
 
 
@@ -56,6 +58,8 @@ def fit_model(
     seen = means if sum(each.batches for each in means) >= _FEWEST_BATCHES else [backlog] if backlog else []
     measured = Profile.model_construct(max_batch_size=profile.max_batch_size, instances=profile.instances)
     model = fit_batches(seen, backlog, evidence.instances, measured, burstiness, slo.miss_budget) if seen else None
+    if model is not None and seen is means and len({level.slowness for level in levels}) > 1:
+        model = replace(model, timings=_timings_of_one_speed([level for level in levels if level.means.has_served]))
     is_outweighed = profile.alpha_s is None or sum(each.batches for each in means) >= _BATCHES_OVER_PROFILE
     if model is not None and seen is means and is_outweighed and not profile.fixed:
         levels = tuple(_with_estimate(level, model, means, slo, burstiness) for level in levels)
@@ -73,9 +77,20 @@ def fit_model(
     alpha_s, beta_s = replica.alpha_s / slowness, max(1e-9, replica.beta_s / slowness)
     fitted = replace(fitted, alpha_s=alpha_s, beta_s=beta_s, item_s=alpha_s, base_s=beta_s, fixed_s=replica.delay_s)
     # Pods are still compared with what was measured, and counted times still correct the profile.
-    fitted = replace(fitted, least_limit=fitted.limit, times_s=(model or fitted).times_s, loads=(model or fitted).loads)
+    fitted = replace(fitted, least_limit=fitted.limit, timings=(model or fitted).timings)
     counted = [replace(level, estimate=None) for level in levels if level.times and level.means.has_served]
     return Fitted(fitted, levels, [prior, *counted], is_declared=declared is not None)
+
+
+def _timings_of_one_speed(levels: Sequence[Level]) -> Timings:
+    """Of the speed with the most requests. Others only add larger batches, or a misjudged speed would confirm itself."""
+    weights: defaultdict[float, float] = defaultdict(float)
+    for level in levels:
+        weights[level.slowness] += level.weight
+    slowness = max(weights, key=weights.__getitem__)
+    largest = max(level.means.items_per_batch for level in levels if level.slowness == slowness)
+    kept = [level for level in levels if level.slowness == slowness or level.means.items_per_batch > largest]
+    return timings_of(sorted(map(_scaled, kept), key=lambda each: each.items_per_s), slowness)
 
 
 def _scaled(level: Level) -> Means:

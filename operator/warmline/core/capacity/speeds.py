@@ -80,6 +80,7 @@ class Speeds:
     slowdown: Slowdown | None = None
     # The UIDs of the pods whose compute time has collapsed.
     collapsed: frozenset[str] = frozenset()
+    collapsed_since_s: float | None = None
 
     def of(self, sample: Sample) -> PodSpeed:
         return self.pods.get(sample.pod.uid) or PodSpeed(self.usual)
@@ -87,6 +88,9 @@ class Speeds:
     def is_measured(self, sample: Sample) -> bool:
         speed = self.of(sample)
         return speed.samples >= _SAMPLES_TO_AGREE and not speed.is_changing
+
+    def are_changing(self, fleet: Fleet) -> bool:
+        return 4 * sum(self.of(sample).is_changing for sample in fleet.samples) > len(fleet.samples)
 
 
 def measure_speeds(
@@ -124,20 +128,21 @@ def measure_speeds(
                 pods,
                 now_s,
             )
+        elif speed.is_changing:
+            speed = speed._replace(is_changing=False)
         pods[sample.pod.uid] = speed
 
-    collapsed = frozenset(
-        uid
-        for uid, speed in pods.items()
-        if speed.slowness < _COLLAPSE * min(1.0, last.usual) and now_s - speed.changed_at_s < _COLLAPSE_DOUBT_S
-    )
-    speeds = Speeds(last.usual, pods, noise, noise_samples, last.groups, last.slowdown, collapsed)
+    collapsed = frozenset(uid for uid, speed in pods.items() if speed.slowness < _COLLAPSE * min(1.0, last.usual))
+    since_s = (now_s if last.collapsed_since_s is None else last.collapsed_since_s) if collapsed else None
+    if since_s is not None and now_s - since_s >= _COLLAPSE_DOUBT_S:
+        collapsed = frozenset()
+    speeds = Speeds(last.usual, pods, noise, noise_samples, last.groups, last.slowdown, collapsed, since_s)
     lasting = _lasting(speeds, fleet, is_rolling_out, now_s)
     if not lasting:
         return speeds
     usual = sorted(speed.slowness for speed in lasting)[(len(lasting) - 1) // 4]
     slowdown = Slowdown(usual / last.usual, now_s) if usual > _REPORTED_SLOWDOWN * last.usual else last.slowdown
-    return Speeds(usual, pods, noise, noise_samples, groups_of(lasting), slowdown, collapsed)
+    return Speeds(usual, pods, noise, noise_samples, groups_of(lasting), slowdown, collapsed, since_s)
 
 
 def groups_of(speeds: list[PodSpeed]) -> tuple[Group, ...]:

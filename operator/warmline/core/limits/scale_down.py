@@ -24,8 +24,8 @@ def hold_or_scale_down(state: LimitState, inputs: LimitInputs) -> Verdict:
             return Verdict(current, Reason.QUEUE_PRESSURE, note)
         if need.replica_items_per_s is None:
             return Verdict(current, Reason.LEARNING, "too few requests seen to know what a replica can serve")
-        note = f"{current - 1} would leave too little margin" if need.required < current else ""
-        return Verdict(current, Reason.STEADY, note)
+        note = need.held_by or f"{current - 1} would leave too little margin"
+        return Verdict(current, Reason.STEADY, note if need.required < current else "")
     if current <= inputs.floor.replicas:
         return inputs.at_floor(current)
     veto = _find_veto(inputs)

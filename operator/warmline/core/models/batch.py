@@ -4,7 +4,6 @@ Batch time need not be straight. The line only has to hold for one step beyond t
 """
 
 import math
-from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import median_low
@@ -22,14 +21,13 @@ from warmline.core.models.batch_tail import (
     read_queue,
     requests_a_burst,
 )
+from warmline.core.models.batch_timings import ENOUGH_BATCHES, Timings, pooled, timings_of
 from warmline.core.models.model import Floats, Throughput
 from warmline.core.models.queueing import Replica, size_biased_batch
 from warmline.core.observation import PodLoad
 from warmline.core.pods.fleet import Sample
 from warmline.core.shape import Shape
 
-# Fewer batches than this say too little of a load's queue time, so lighter loads are pooled with it.
-_ENOUGH_BATCHES = 200
 # Loads within this ratio of each other share one slope.
 _NEAR_LOAD = 1.3
 # From this many requests a batch, the arrivals give its cycle. Two sizes this ratio apart give a slope.
@@ -68,9 +66,7 @@ class BatchModel:
     fixed_s: float
     balancer_wait: float
     miss_budget: float
-    # What was measured: (items a batch, a sample's mean compute time) in rising order, and the range of its loads.
-    times_s: tuple[tuple[float, float], ...]
-    loads: tuple[float, float]
+    timings: Timings
     speed_error = 0.1
 
     def least_latency_s(self, shape: Shape) -> float:
@@ -115,26 +111,7 @@ class BatchModel:
         return typical_s
 
     def slowness(self, sample: Sample, known: float | None) -> tuple[float, float] | None:
-        load = sample.load
-        if min(load.requests, load.batches) < 1 or load.mean_compute_s < 1e-6:
-            return None
-        batch, times_s = max(1.0, load.items / load.batches), self.times_s
-        index = bisect_left(times_s, (batch, 0.0))
-        if 0 < index < len(times_s):
-            (low, low_s), (high, high_s) = times_s[index - 1], times_s[index]
-            return load.mean_compute_s / (low_s + (high_s - low_s) * (batch - low) / (high - low)), load.batches
-        edge, edge_s = times_s[min(index, len(times_s) - 1)]
-        # Beyond the batches that were seen, the time lies between a flat one and one in proportion to the batch.
-        shortest_s, longest_s = sorted((edge_s, edge_s * batch / edge))
-        # A batch of a new size is explained by a new load. At a known load, only a change of speed explains it.
-        if known and not self.loads[0] / 1.05 <= load.items / load.duration_s * known <= self.loads[1] * 1.05:
-            is_explained = longest_s > 1.1 * shortest_s and shortest_s <= load.mean_compute_s / known <= longest_s
-            if is_explained:
-                return None
-        slope_s = max(self.alpha_s, self.item_s) if batch > edge else self.alpha_s
-        expected_s = min(longest_s, max(shortest_s, edge_s + slope_s * (batch - edge)))
-        # The further the line is extended, the less a timing says.
-        return load.mean_compute_s / expected_s, load.batches / (1 + (2 * math.log(batch / edge)) ** 2)
+        return self.timings.slowness(sample.load, known, self.alpha_s, self.item_s)
 
     def _most(self, limit: float, shape: Shape) -> float:
         batch = max(limit, shape.tokens)
@@ -150,7 +127,7 @@ def fit_batches(
     miss_budget: float,
 ) -> BatchModel:
     """`levels` are by rising load. `backlog` is of pods that had more than they could serve, so of full batches."""
-    pools = _pooled(levels)
+    pools = pooled(levels)
     top, size = pools[-1], max(1.0, pools[-1].items / pools[-1].requests)
     seen_instances = profile.instances or max(least_instances, _count_instances([*pools, backlog or top]))
     max_batch = profile.max_batch_size or _known_limit(top, backlog, seen_instances)
@@ -165,7 +142,7 @@ def fit_batches(
     # With one load alone, the time between batches is taken to grow with their size as the compute time does.
     item_s, batch, cycle_s = alpha_s * queue.cycle_s / (alpha_s * queue.batch + beta_s), queue.batch, queue.cycle_s
     lighter = [pool for pool in pools if _FILLING * together <= pool.items_per_batch <= batch / _DISTINCT_BATCH]
-    if lighter and lighter[-1].batches >= _ENOUGH_BATCHES:
+    if lighter and lighter[-1].batches >= ENOUGH_BATCHES:
         # Two loads whose batches fill give the slope with no model.
         longer_s = filling_cycle_s(top, batcher) - filling_cycle_s(lighter[-1], batcher)
         item_s = longer_s / (batch - lighter[-1].items_per_batch)
@@ -181,7 +158,6 @@ def fit_batches(
     elif top.items_per_batch < LEAST_BATCHING * size:
         least_limit = limit = size
     has_more = not profile.instances and backlog is None and _waits_too_little(top, seen_instances)
-    times_s = {round(pool.items_per_batch, 2): pool.time / pool.batches for pool in pools}
     return BatchModel(
         alpha_s=alpha_s,
         beta_s=beta_s,
@@ -197,8 +173,7 @@ def fit_batches(
         fixed_s=queue.fixed_s,
         balancer_wait=batcher.balancer_wait,
         miss_budget=miss_budget,
-        times_s=tuple(sorted(times_s.items())),
-        loads=(levels[0].items_per_s, top.items_per_s),
+        timings=timings_of(levels),
     )
 
 
@@ -227,19 +202,6 @@ def slope_near(means: Means, levels: Sequence[Means], burstiness: float) -> floa
     # A batch's time is charged to each request in it, so the mean time follows a larger batch than the mean one.
     growth = size_biased_batch(1.05 * arrivals_a_batch, 1) - size_biased_batch(arrivals_a_batch, 1)
     return min(steepest_s, max(0.0, with_time / with_batch * 0.05 * arrivals_a_batch / growth))
-
-
-def _pooled(levels: Sequence[Means]) -> list[Means]:
-    """Neighbours are joined, from the heaviest down, until each pool has enough batches."""
-    pools: list[Means] = []
-    for means in reversed(levels):
-        if pools and pools[-1].batches < _ENOUGH_BATCHES:
-            pools[-1] = added((pools[-1], means))
-        else:
-            pools.append(means)
-    if len(pools) > 1 and pools[-1].batches < _ENOUGH_BATCHES / 10:
-        pools.pop()
-    return pools[::-1]
 
 
 def _balancer_wait(pools: Sequence[Means], batcher: Batcher) -> float:

@@ -40,6 +40,8 @@ class QueuePressure:
     refused_share: float
     # In words, where it is more than the length of the queue.
     cause: str = ""
+    # The queue is in front of the pods, so their times leave it out.
+    is_hidden: bool = False
 
     @property
     def replicas(self) -> int:
@@ -85,7 +87,7 @@ def find_pressure(
     """`known_items_per_s` is the learned capacity, or 0. `instances` is the most that were seen to run at once."""
     usual_per_s, cause = _usual_starts_per_s(fleet.samples), ""
     loads = [each.load for each in fleet.samples if _is_threatening(each.load, wait_s, usual_per_s, refused_share > 0)]
-    if not loads and all(_is_kept_busy(sample, instances) for sample in fleet.samples):
+    if is_hidden := not loads and all(_is_kept_busy(sample, instances) for sample in fleet.samples):
         loads, refused_share = [sample.load for sample in fleet.samples], _MOST_REFUSED_SHARE
         cause = "the pods are never idle, so requests may be waiting in front of them"
     # A queue on a minority of the pods is a sick pod or uneven balancing, and more replicas cure neither.
@@ -115,6 +117,7 @@ def find_pressure(
         backlog_replicas=min(backlog_replicas, _LARGEST_BACKLOG_SHARE * demand_replicas),
         refused_share=refused_share,
         cause=cause,
+        is_hidden=is_hidden,
     )
 
 
