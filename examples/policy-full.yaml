@@ -23,7 +23,7 @@ spec:
   coldStart:
     initial: 4m
 
-  # A batch of b items takes 3ms x b + 50ms; Warmline replaces that with its own fit.
+  # A batch of b items takes 3ms x b + 50ms; Warmline replaces that with its own measurements.
   # The other three come from the model's config.pbtxt, and Triton's metrics do not show them.
   profile:
     alpha: 3ms

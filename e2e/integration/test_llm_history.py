@@ -97,4 +97,4 @@ def test_a_new_policy_has_a_capacity_at_once(server, kind):
     fields = {"server": {"type": kind, "model": "chat"}, "slo": {"timeToFirstToken": "1s"}}
     capacity = Loaded(server, f"simulated-{kind}", **fields).state.learner.capacity
     # The simulated engine's is 0.25 ms.
-    assert capacity.speed.prompt_token_s == pytest.approx(0.00025, rel=0.4)
+    assert capacity.model.speed.prompt_token_s == pytest.approx(0.00025, rel=0.4)

@@ -38,7 +38,8 @@ def test_the_replayed_policy_does_not_see_the_future():
         backtest(record([10] * 40 + [rate] * 40, [2] * 40 + [pods] * 40)) for rate, pods in ((10, 2), (150, 9))
     )
     assert calm.warmline[0].replicas[:40].tolist() == stormy.warmline[0].replicas[:40].tolist()
-    assert stormy.warmline[0].replicas[-1] > 3 * calm.warmline[0].replicas[-1]
+    # A replica completes 40 requests a second at most.
+    assert stormy.warmline[0].replicas[-1] > 150 / 40 > calm.warmline[0].replicas[-1]
     # The fleet that ran had its pods in time, and Warmline pays for its cold start.
     assert stormy.warmline[0].attainment < 0.95 < stormy.as_ran[0].attainment
 

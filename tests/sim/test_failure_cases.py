@@ -199,3 +199,33 @@ def test_a_rollout_at_the_same_speed_keeps_none_of_the_old_templates_loads():
         max(level.items_per_s for level in ticks.between(0, s)[-1].decision.capacity.levels) for s in (2400, 4800)
     ]
     assert heaviest[0] > 10 and heaviest[1] < 5
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_pause_in_the_first_samples_adds_no_replica(seed):
+    service = Service(ServerModel(0.01, 0.16, 8, instances=2, summaries=True), 0.6)
+    pause = [SpeedChange(1, 3.0), SpeedChange(1.5, 1.0)]
+    ticks = watch(service, steady(132, 300), 9, cold_start_s=10, tick_s=2, scrape_s=2, changes=pause, seed=seed)
+    assert max(ticks.replicas) == 9 and ticks.replicas[-1] <= 5, str(ticks)
+
+
+def test_a_declared_batch_limit_far_above_the_batches_is_no_reason_for_more_replicas():
+    service, profile = Service(ServerModel(0.003125, 0.05, 64), 0.2), {"maxBatchSize": 64, "instances": 1}
+    ticks = watch(service, steady(300, 1800), 3, profile=profile)
+    assert max(ticks.replicas) <= 4 and ticks.replicas[-1] == 3 and ticks.attainment >= 0.99, str(ticks)
+
+
+def test_the_samples_at_the_edges_of_a_spike_do_not_lower_the_capacity():
+    service = Service(ServerModel(0.003125, 0.05, 64), 0.2)
+    spike = (1200, 190), (1200, 640), (1260, 640), (1260, 190)
+    ticks = watch(service, traffic((0, 190), *spike, (4800, 900), (6000, 900)), 4, minWarmReplicas=4)
+    # A replica holds the SLO up to 131 requests a second.
+    assert ticks[-1].decision.capacity.likely_items_per_s > 110 and ticks.between(1500).attainment >= 0.99, str(ticks)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("summaries", [False, True])
+def test_two_lightly_loaded_pods_become_one(summaries, seed):
+    service = Service(ServerModel(0.01, 0.16, 8, summaries=summaries), 0.6)
+    ticks = watch(service, steady(4, 150), 2, cold_start_s=6, tick_s=2, scrape_s=2, seed=seed)
+    assert ticks.replicas[-1] == 1, ticks[-1].decision.explain()

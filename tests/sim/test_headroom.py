@@ -36,7 +36,8 @@ def counts(result, from_s=0.0):
 @pytest.mark.parametrize("replicas_worth", [3.97, 4.0, 4.1, 9.8, 10.0, 10.2])
 def test_a_steady_load_near_a_whole_number_of_replicas_settles(replicas_worth, cold_start_s):
     result = play(6 * HOUR_S, lambda _: 15.5 * replicas_worth, cold_start_s, scored_from_s=2 * HOUR_S)
-    assert result.replica_changes <= 2
+    # The last replica may come and go with the error budget, but less than once an hour.
+    assert result.replica_changes <= 3
     assert max(counts(result, 2 * HOUR_S)) <= round(replicas_worth) + 1
     assert result.attainment >= 0.99
 

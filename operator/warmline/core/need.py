@@ -70,6 +70,9 @@ def add_up(
     if capacity is not None:
         noise_margin = _RELEASE_MARGIN_DEVIATIONS * demand.noise_items_per_s
         rate = capacity.working_items_per_s(items_per_s, noise_margin / max(items_per_s, 1e-9), budget_at_risk)
+        if pressure is not None:
+            # Steps guard against an unseen limit on the throughput, and these pods are showing theirs.
+            rate = max(rate, min(capacity.likely_items_per_s, pressure.held_items_per_s))
         rate = min(rate, queues.cap.safe_items_per_s or rate)
         margin = _RELEASE_MARGIN_SHARE * items_per_s + noise_margin
         enough = whole_replicas((items_per_s + margin) / rate + demand.other_replicas)

@@ -59,6 +59,8 @@ class Transport:
             if not isinstance(answer, dict):
                 raise ValueError
         except ValueError:
+            if succeeded:
+                raise KubeError(None, f"the API server's answer for {path} was cut off, or is not JSON") from None
             raise KubeError(response.status, f"the API server answered HTTP {response.status} for {path}") from None
         if not succeeded:
             raise KubeError(response.status, str(answer.get("message", f"HTTP {response.status}")))

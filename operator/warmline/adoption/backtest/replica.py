@@ -30,7 +30,7 @@ _KEPT_NOTES = ("Left out", "Other models", "Requests came", "The counters point"
 class End:
     # Its batches are counted in requests.
     server: ServerModel | EngineModel
-    # Within the SLO: by the operator's queueing model, or for a language model by simulation.
+    # Within the SLO: by a queueing model, or for a language model by simulation.
     capacity_requests_per_s: float
 
     @property

@@ -156,11 +156,7 @@ def _average(plan: RatePlan) -> str:
 
 
 def _capacity(plan: RatePlan) -> str:
-    model = (
-        f" The operator's queueing model gives {format_count(plan.model_replicas, 'replica')}."
-        if plan.model_replicas
-        else ""
-    )
+    model = f" A queueing model gives {format_count(plan.model_replicas, 'replica')}." if plan.model_replicas else ""
     return (
         f"A replica holds the SLO up to about {format_rate(significant(plan.capacity_rps, 3))}. Load is a share "
         f"of the {number_text(plan.service.max_requests_per_s)} that it serves at most.{model}"

@@ -49,6 +49,11 @@ class Backlogs:
             lower = at_s if old * _RISEN_RATIO * margin < load else lower
         return far, higher, lower
 
+    def has_leapt(self, noise_share: float) -> bool:
+        """Whether the latest samples may span two very different loads, so that their means describe neither."""
+        low, high = sorted((self.loads[-2:][0][1], self.loads[-1][1]))
+        return high > _EASED_RATIO * (1 + 2 * noise_share) * low
+
     def is_draining(self, now_s: float) -> bool:
         return any(run.is_incident and now_s - run.since_s < _SAME_OVERLOAD_S for run in self.runs.values())
 

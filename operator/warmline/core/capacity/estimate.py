@@ -43,9 +43,11 @@ _SHORTEST_STEP = 1.2
 # Toward a hidden limit, the step as a share of the proven load, times the budget that it risks, is at most this.
 _RISKED_STEP = 0.11
 # This share of the throughput needs no proof.
-_SAFE_UTILISATION = 0.4
+_SAFE_UTILISATION = 0.55
 # Until this many requests have been seen, chance may not add replicas to a fleet that holds the SLO.
 _FIRST_REQUESTS = 3000
+# Nor may the first tails for this long, since one pause distorts them.
+_FIRST_S = 90.0
 # Another limit must be this much lower to be named in place of the last.
 _BINDING_MARGIN = 0.97
 
@@ -150,9 +152,14 @@ def estimate_capacity(known: Known, slo: Slo, wait_s: float, last: Capacity | No
     measured = [(level, utilisation * unit) for level, utilisation in zip(known.levels, utilisations, strict=True)]
     proven = min(_proven_load(measured, budget), most)
 
-    own_loads = [load for level, load in measured if level.slowness == known.usual_slowness and level.freshness > 0.8]
+    own_loads = [
+        load
+        for level, load in measured
+        if level.slowness == known.usual_slowness and level.freshness > 0.8 and level.means.requests * budget >= 1
+    ]
     requests = sum(level.means.requests for level in known.levels)
-    is_holding = known.source == "Learned" and requests < _FIRST_REQUESTS
+    is_new = sum(level.means.duration_s for level in known.levels) < _FIRST_S * sum(group.pods for group in groups)
+    is_holding = known.source == "Learned" and (is_new or requests < _FIRST_REQUESTS)
     objectives, worst = {}, np.full(len(loads), 1e-9)
     for name, target_s in targets_s(slo).items():
         shares = _fleet_miss_shares(known, groups, name, target_s, loads)
@@ -164,9 +171,10 @@ def estimate_capacity(known: Known, slo: Slo, wait_s: float, last: Capacity | No
         if known.source != "Policy" and shares[-1] > budget:
             held = min(held, proven * (held / max(proven, 1e-9)) ** _TRUST_BEYOND)
         held = max(held, _load_that_held(measured, known, name, target_s, budget) if len(groups) == 1 else 0.0)
-        is_holding &= bool(np.interp(proven, loads, shares) < budget * min(10.0, _FIRST_REQUESTS / max(requests, 1.0)))
         idle_s = model.typical_s(name, shape, np.array([light * known.usual_slowness]))[0] * known.usual_slowness
         is_estimated = all(times.is_estimate for level in known.levels for times in times_of(level, name))
+        by_chance = budget * min(10.0, max(1.0, _FIRST_REQUESTS / max(requests, 1.0)))
+        is_holding &= is_new or bool(np.interp(proven, loads, shares) < by_chance)
         if held <= light * (_LEAST_LOAD if was_attainable else _LEAST_LOAD_TO_RETURN):
             # A usual request that outlasts the target on an idle replica needs no trial.
             held = (

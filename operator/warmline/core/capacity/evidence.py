@@ -89,7 +89,8 @@ def gather(
         timely = [sample for sample in samples if backlogs.is_of_present_load(sample, changes_s, 0.0)]
         usual = fmean([speeds.of(sample).offset for sample in samples])
         means = added(means_of(sample.load, speeds.of(sample).offset / usual) for sample in timely)
-        if not timely or not is_settled(fleet) or _is_overload(samples, items_per_s):
+        is_mixed = samples[0].load.tokens is None and bool(levels) and backlogs.has_leapt(noise_share)
+        if not timely or is_mixed or not is_settled(fleet) or _is_overload(samples, items_per_s):
             continue
         if not overloaded and means.requests >= 20:
             served = max(served, slowness * min(items_per_s, means.items_per_s))

@@ -83,7 +83,7 @@ def fit_model(
 
 
 def _timings_of_one_speed(levels: Sequence[Level]) -> Timings:
-    """Of the speed with the most requests. Others only add larger batches, or a misjudged speed would confirm itself."""
+    """Of the speed with the most requests. Others only add larger batches, or a wrong speed would confirm itself."""
     weights: defaultdict[float, float] = defaultdict(float)
     for level in levels:
         weights[level.slowness] += level.weight

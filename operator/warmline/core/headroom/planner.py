@@ -23,6 +23,8 @@ _LEADS_WARY_OF_LEAPS = 7.0
 # Where whole replicas leave error budget unspent, a lasting demand may load them this far past their capacity, but no
 # nearer to their throughput than the second.
 _LEAST_LASTING_MARGIN, _MOST_UTILISATION = 0.94, 0.98
+# Nor by more than this share of one replica in all. A larger fleet would only trade its last replica to and fro.
+_MOST_LACKING_REPLICAS = 0.15
 _SHORTEST_MEMORY_LEADS, _LONGEST_MEMORY_S = 24, 2 * 86_400.0
 
 
@@ -116,7 +118,8 @@ def update_planner(
         leaps = (planner.leaps or Leaps()).with_sample(items_per_s, measured.noise_items_per_s, timing.lead_s, now_s)
     least_margin = 1.0
     if curve is not None and replayed_s > LEADS_TO_TRUST * timing.lead_s:
-        least_margin = max(_LEAST_LASTING_MARGIN, 1 / (_MOST_UTILISATION * curve.most_load))
+        lacking_share = _MOST_LACKING_REPLICAS * curve.capacity_items_per_s / max(items_per_s, 1e-9)
+        least_margin = max(_LEAST_LASTING_MARGIN, 1 / (_MOST_UTILISATION * curve.most_load), 1 - lacking_share)
     planner = Planner(
         forecaster,
         orders,

@@ -157,6 +157,9 @@ def fit_batches(
         least_limit = max(queue.batch, min(max_batch, _DECLARED_LIMIT_REACH * least_limit))
     elif top.items_per_batch < LEAST_BATCHING * size:
         least_limit = limit = size
+    else:
+        # A server that batches at all can take two requests at once.
+        least_limit, limit = max(least_limit, 2 * size), max(limit, 2 * size)
     has_more = not profile.instances and backlog is None and _waits_too_little(top, seen_instances)
     return BatchModel(
         alpha_s=alpha_s,
@@ -209,7 +212,7 @@ def _balancer_wait(pools: Sequence[Means], batcher: Batcher) -> float:
 
     That is the same at every load, while the wait behind a batch limit grows fast. So the lightest load shows it.
     """
-    busy = [pool for pool in pools if pool.requests >= 2 * pool.batches]
+    busy = [pool for pool in pools if pool.requests >= _FILLING * pool.batches]
     if batcher.burstiness > _RANDOM_DISPERSION or not busy:
         return 0.0
     queue = read_queue(busy[0], batcher)

@@ -78,7 +78,7 @@ class Queue(NamedTuple):
     # The batcher's delay, and time outside the queue and the model.
     fixed_s: float
     batch: float
-    # The batch limit that explains the overflow; the least that chance could have hidden; and the limit if all of the
+    # The batch size that explains the overflow; the least that chance could have hidden; and the limit if all of the
     # overflow that chance can explain is chance.
     limit: float
     least_limit: float
@@ -152,7 +152,7 @@ def read_queue(means: Means, batcher: Batcher) -> Queue:
         overflow_scale_s=max(overflow_s, scale_s, 1e-9),
         fixed_s=delay_s + means.overhead_s / means.requests,
         batch=batch * size,
-        limit=batcher.max_batch or limit,
+        limit=min(limit, batcher.max_batch or limit),
         least_limit=least_limit,
         likely_limit=likely_limit,
     )
