@@ -228,4 +228,4 @@ def test_the_samples_at_the_edges_of_a_spike_do_not_lower_the_capacity():
 def test_two_lightly_loaded_pods_become_one(summaries, seed):
     service = Service(ServerModel(0.01, 0.16, 8, summaries=summaries), 0.6)
     ticks = watch(service, steady(4, 150), 2, cold_start_s=6, tick_s=2, scrape_s=2, seed=seed)
-    assert ticks.replicas[-1] == 1, ticks[-1].decision.explain()
+    assert (max(ticks.replicas), ticks.replicas[-1]) == (2, 1), ticks[-1].decision.explain()

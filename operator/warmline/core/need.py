@@ -77,7 +77,7 @@ def add_up(
         margin = _RELEASE_MARGIN_SHARE * items_per_s + noise_margin
         enough = whole_replicas((items_per_s + margin) / rate + demand.other_replicas)
         if queues.is_at_ease and not queues.cap.is_proven:
-            rate = max(rate, capacity.borne_items_per_s(demand.items_per_s / fleet.ready))
+            rate = max(rate, capacity.borne_items_per_s(demand.items_per_s / fleet.ready, noise_margin / fleet.ready))
         required = max(1, for_queue, whole_replicas(items_per_s / rate + other_replicas))
         # At a light load, misses have a cause that more replicas do not cure.
         if is_missing and demand.items_per_s / fleet.ready > _LOADED_SHARE * rate:
