@@ -45,8 +45,8 @@ class LeaderWorkerSet(Workload):
         self._controller.stop()
         super().delete()
 
-    def _manifest(self, replicas: int, container: Json, pod: Json) -> Json:
-        plain = super()._manifest(replicas, container, pod)
+    def _manifest(self, replicas: int, pod: Json) -> Json:
+        plain = super()._manifest(replicas, pod)
         worker = {
             "containers": [self._worker],
             "automountServiceAccountToken": False,

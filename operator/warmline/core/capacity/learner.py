@@ -36,7 +36,7 @@ class Learner:
     capacity: Capacity | None = None
     # The capacity is kept until this time, unless what it was worked out for changes.
     kept_until_s: float = 0.0
-    estimated_for: tuple[Slo, Profile | None, tuple[tuple[float, int], ...], bool] | None = None
+    estimated_for: tuple[Slo, Profile | None, tuple[tuple[float, int], ...], bool, bool] | None = None
     # The levels as they were before the samples that may turn out to be a jump of the demand.
     before_run: tuple[Level, ...] | None = None
 
@@ -86,7 +86,10 @@ def _estimated(learner: Learner, policy: Spec, fleet: Fleet, burstiness: float, 
     if shape is None:
         return learner
     full = evidence.saturation.believed(now_s) if evidence.saturation else None
-    inputs = policy.slo, policy.profile, tuple(group[:2] for group in speeds.groups), full is None
+    load = learner.backlogs.loads[-1][1] if learner.backlogs.loads else 0.0
+    # When the requests or the samples stop, the estimate is brought up to date with the last of them.
+    is_quiet = not fleet.samples or load < 1e-9
+    inputs = policy.slo, policy.profile, tuple(group[:2] for group in speeds.groups), full is None, is_quiet
     is_kept = 0 < learner.kept_until_s - now_s <= _SETTLED_SAMPLES * fleet.sample_s or not fleet.samples
     if last and is_kept and inputs == learner.estimated_for and shape.distance(last.shape) < _SHAPE_CHANGE:
         return learner
@@ -96,7 +99,6 @@ def _estimated(learner: Learner, policy: Spec, fleet: Fleet, burstiness: float, 
         return replace(learner, capacity=None)
     is_own = evidence.requests >= min(_OWN_REQUESTS, 0.999 * sum(level.means.requests for level in evidence.levels))
     source: Source = "Policy" if fitted.is_declared else "Learned" if is_own else "PreviousFit"
-    load = learner.backlogs.loads[-1][1] if learner.backlogs.loads else 0.0
     is_draining = learner.backlogs.is_draining(now_s)
     known = Known(fitted.model, fitted.used, full, speeds.groups, speeds.usual, shape, load, is_draining, source)
     capacity = estimate_capacity(known, policy.slo, longest_wait_s(policy.slo, policy.server.generates_tokens), last)
