@@ -155,3 +155,7 @@ def test_the_tables_show_losses():
     section = tables.fidelity_section([comparison])
     assert "| 500 | 400 | -20.0% |" in section
     assert "**missed**" in section
+
+
+def test_in_simulation_a_new_policy_reaches_the_ramps_target():
+    assert predict(partial(simulated_warmline, plan.RAMP), plan.RAMP, 24).mean.attainment >= plan.RAMP.least_attainment

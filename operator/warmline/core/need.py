@@ -76,7 +76,8 @@ def add_up(
         rate = min(rate, queues.cap.safe_items_per_s or rate)
         margin = _RELEASE_MARGIN_SHARE * items_per_s + noise_margin
         enough = whole_replicas((items_per_s + margin) / rate + demand.other_replicas)
-        if queues.is_at_ease and not queues.cap.is_proven:
+        is_climbing = learner.backlogs.is_climbing(demand.noise_items_per_s / max(demand.items_per_s, 1e-9))
+        if queues.is_at_ease and not queues.cap.is_proven and not is_climbing:
             rate = max(rate, capacity.borne_items_per_s(demand.items_per_s / fleet.ready, noise_margin / fleet.ready))
         required = max(1, for_queue, whole_replicas(items_per_s / rate + other_replicas))
         # At a light load, misses have a cause that more replicas do not cure.

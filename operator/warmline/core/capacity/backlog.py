@@ -15,7 +15,7 @@ from warmline.core.shape import Shape
 _INCIDENT_SLOS = 2.0
 # Times say nothing of the present load if their requests came under one this much higher. A queue needs less.
 _EASED_RATIO, _EASED_RATIO_IN_QUEUE = 1.3, 1.1
-_RISEN_RATIO = 1.15
+_RISEN_RATIO, _STARTING_RATIO = 1.15, 2.2
 _OLDEST_OVER_MEAN = 1.5
 _KEPT_LOADS = 40
 # One sample at its throughput may be a pause, and a few requests may all be long ones.
@@ -53,6 +53,13 @@ class Backlogs:
         """Whether the latest samples may span two very different loads, so that their means describe neither."""
         low, high = sorted((self.loads[-2:][0][1], self.loads[-1][1]))
         return high > _EASED_RATIO * (1 + 2 * noise_share) * low
+
+    def is_climbing(self, noise_share: float) -> bool:
+        """Whether the load has just leapt from one that had lasted. Traffic that is only starting has not."""
+        if len(self.loads) < 3 or not self.has_leapt(noise_share):
+            return False
+        (_, first), (_, second), (_, third) = self.loads[-3:]
+        return second < third and second < _STARTING_RATIO * first
 
     def is_draining(self, now_s: float) -> bool:
         return any(run.is_incident and now_s - run.since_s < _SAME_OVERLOAD_S for run in self.runs.values())

@@ -23,6 +23,8 @@ _NOISE_DEVIATIONS = 2.0
 _STEEP_SHARE = 0.15
 # And each third of it must rise by this many standard deviations of the noise.
 _THIRD_DEVIATIONS = 0.7
+# For this many lead times nothing is known of the traffic, so two like rises in a row are taken for a ramp too.
+_YOUNG_LEADS, _LIKE_RISES = 3.0, 2.0
 _PEAK_WINDOWS_S = (3600.0, 6 * 3600.0, 24 * 3600.0)
 _SHAPE_DAYS = {"none": (), "yesterday": (1,), "weeks": (1, 7, 14)}
 SHORTEST_HOLD_LEADS = 0.25
@@ -134,6 +136,9 @@ class Forecaster:
                 *(level for level in levels if now_s - level[0] <= 1.25 * lead_s),
                 (now_s, quick, noise_items_per_s),
             )
+        ramp = _steep_ramp(levels, quick, noise_items_per_s, lead_s, now_s)
+        if seen_s < _YOUNG_LEADS * lead_s:
+            ramp = max(ramp, _early_ramp(levels, lead_s))
         return Forecaster(
             history,
             quick,
@@ -143,7 +148,7 @@ class Forecaster:
             remembered,
             seen_s,
             levels,
-            _steep_ramp(levels, quick, noise_items_per_s, lead_s, now_s),
+            ramp,
         )
 
     def level_items_per_s(self, method: Method) -> float:
@@ -174,6 +179,17 @@ class Forecaster:
         allowance = np.minimum(_SURPRISE_DEVIATIONS * np.sqrt(self.surprise), _LARGEST_ALLOWANCE)
         # A ramp's own forecast already answers the surprise that it caused.
         return np.where(_IS_PEAK, plain, np.maximum(plain, (plain - self.ramp_items_per_s) * (1 + allowance)))
+
+
+def _early_ramp(levels: tuple[tuple[float, float, float], ...], lead_s: float) -> float:
+    """A step that falls within a sample looks the same, so this is extended only twice as far as it was seen."""
+    if len(levels) < 3:
+        return 0.0
+    (first_s, first, _), (_, middle, noise), (last_s, last, _) = levels[-3:]
+    least, most = sorted((middle - first, last - middle))
+    if least < max(_STEEP_SHARE * middle, 3 * noise, most / _LIKE_RISES):
+        return 0.0
+    return 2 * least * min(lead_s / (last_s - first_s), 2.0)
 
 
 def _steep_ramp(
