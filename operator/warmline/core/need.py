@@ -15,7 +15,10 @@ _RELEASE_MARGIN_SHARE = 0.01
 _RELEASE_MARGIN_DEVIATIONS = 1.4
 # A replica that is busy for no more of its time than this is enough for its load, whatever its capacity.
 _SURELY_ENOUGH_BUSY_SHARE = 0.1
-_LOADED_SHARE = 0.5
+_LOADED_SHARE, _BUSY_SHARE = 0.5, 0.9
+_USUAL_HEADROOM = 1.15
+# Where busy pods complete this many times the proven load, the capacity is a guess. This share of that rate beats it.
+_UNSEEN_RATIO, _UNSEEN_SHARE = 2.5, 0.8
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,14 +73,18 @@ def add_up(
     if capacity is not None:
         noise_margin = _RELEASE_MARGIN_DEVIATIONS * demand.noise_items_per_s
         rate = capacity.working_items_per_s(items_per_s, noise_margin / max(items_per_s, 1e-9), budget_at_risk)
+        # Steps bound the load that replicas run at. A large headroom at that rate would keep them from ever stepping.
+        stepped = rate * items_per_s / max(_USUAL_HEADROOM * demand.items_per_s, 1e-9)
+        rate = max(rate, min(stepped, capacity.likely_items_per_s, capacity.least_throughput))
         if pressure is not None:
             # Steps guard against an unseen limit on the throughput, and these pods are showing theirs.
-            rate = max(rate, min(capacity.likely_items_per_s, pressure.held_items_per_s))
+            held, likely = pressure.held_items_per_s, capacity.likely_items_per_s
+            is_unseen = held > _UNSEEN_RATIO * capacity.proven_items_per_s
+            rate = max(rate, min(likely, held), _UNSEEN_SHARE * held if is_unseen else 0.0)
         rate = min(rate, queues.cap.safe_items_per_s or rate)
         margin = _RELEASE_MARGIN_SHARE * items_per_s + noise_margin
         enough = whole_replicas((items_per_s + margin) / rate + demand.other_replicas)
-        is_climbing = learner.backlogs.is_climbing(demand.noise_items_per_s / max(demand.items_per_s, 1e-9))
-        if queues.is_at_ease and not queues.cap.is_proven and not is_climbing:
+        if queues.is_at_ease and not queues.cap.is_proven and not _is_outgrown(fleet, demand, learner):
             rate = max(rate, capacity.borne_items_per_s(demand.items_per_s / fleet.ready, noise_margin / fleet.ready))
         required = max(1, for_queue, whole_replicas(items_per_s / rate + other_replicas))
         # At a light load, misses have a cause that more replicas do not cure.
@@ -97,6 +104,12 @@ def add_up(
     if clients is None or enough <= clients:
         return Need(demand, headroom, pressure, rate, required, enough, sick_pods, None, other_replicas, held_by)
     return Need(demand, headroom, pressure, rate, min(required, clients), clients, sick_pods, clients, other_replicas)
+
+
+def _is_outgrown(fleet: Fleet, demand: Demand, learner: Learner) -> bool:
+    """The load has just leapt, and the pods have no idle time left. That they still serve with ease proves little."""
+    is_climbing = learner.backlogs.is_climbing(demand.noise_items_per_s / max(demand.items_per_s, 1e-9))
+    return is_climbing and all(sample.load.busy_share > _BUSY_SHARE for sample in fleet.samples)
 
 
 def _count_sick(fleet: Fleet, learner: Learner, outliers: Outliers) -> int:

@@ -110,8 +110,14 @@ def gather(
 
 def _is_overload(samples: Sequence[Sample], items_per_s: float) -> bool:
     """Most pods have a queue, and the load is all that they complete. Times then depend on how long that has lasted."""
-    rates = [sample.load.items / sample.load.duration_s for sample in samples if sample.load.is_backlogged]
+    loads = [sample.load for sample in samples if sample.load.is_backlogged or _is_falling_behind(sample.load)]
+    rates = [load.items / load.duration_s for load in loads]
     return 2 * len(rates) > len(samples) and items_per_s >= _OVERLOAD_SHARE * fmean(rates)
+
+
+def _is_falling_behind(load: PodLoad) -> bool:
+    """The first samples of an overload. The requests that were served have not yet waited long."""
+    return load.tokens is None and load.batches >= 1 and load.waiting > 1.5 * load.requests / load.batches + 1
 
 
 def _timed_loads(

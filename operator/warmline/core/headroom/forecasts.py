@@ -25,6 +25,10 @@ _STEEP_SHARE = 0.15
 _THIRD_DEVIATIONS = 0.7
 # For this many lead times nothing is known of the traffic, so two like rises in a row are taken for a ramp too.
 _YOUNG_LEADS, _LIKE_RISES = 3.0, 2.0
+# Unless they multiply the demand by more than this, which only a step does.
+_STEP_RATIO = 3.5
+# No ramp is taken to add more than this share of the demand.
+_MOST_RAMP_SHARE = 0.7
 _PEAK_WINDOWS_S = (3600.0, 6 * 3600.0, 24 * 3600.0)
 _SHAPE_DAYS = {"none": (), "yesterday": (1,), "weeks": (1, 7, 14)}
 SHORTEST_HOLD_LEADS = 0.25
@@ -148,7 +152,7 @@ class Forecaster:
             remembered,
             seen_s,
             levels,
-            ramp,
+            min(ramp, _MOST_RAMP_SHARE * quick),
         )
 
     def level_items_per_s(self, method: Method) -> float:
@@ -187,7 +191,7 @@ def _early_ramp(levels: tuple[tuple[float, float, float], ...], lead_s: float) -
         return 0.0
     (first_s, first, _), (_, middle, noise), (last_s, last, _) = levels[-3:]
     least, most = sorted((middle - first, last - middle))
-    if least < max(_STEEP_SHARE * middle, 3 * noise, most / _LIKE_RISES):
+    if least < max(_STEEP_SHARE * middle, 3 * noise, most / _LIKE_RISES) or last > _STEP_RATIO * first:
         return 0.0
     return 2 * least * min(lead_s / (last_s - first_s), 2.0)
 
