@@ -229,3 +229,23 @@ def test_two_lightly_loaded_pods_become_one(summaries, seed):
     service = Service(ServerModel(0.01, 0.16, 8, summaries=summaries), 0.6)
     ticks = watch(service, steady(4, 150), 2, cold_start_s=6, tick_s=2, scrape_s=2, seed=seed)
     assert (max(ticks.replicas), ticks.replicas[-1]) == (2, 1), ticks[-1].decision.explain()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_new_policys_ramp_from_a_light_load_does_not_multiply_caution_by_headroom(seed):
+    service, ramp = (
+        Service(ServerModel(0.01, 0.16, 8, summaries=True), 0.6),
+        [(8 + 2 * n, 10 + 5 * n) for n in range(16)],
+    )
+    ticks = watch(
+        service,
+        traffic((0, 10), *ramp, (70, 85)),
+        2,
+        cold_start_s=4,
+        tick_s=2,
+        scrape_s=2,
+        seed=seed,
+        minWarmReplicas=2,
+    )
+    # Four replicas hold the peak.
+    assert max(ticks.replicas) <= 10, str(ticks)

@@ -74,8 +74,8 @@ def add_up(
         noise_margin = _RELEASE_MARGIN_DEVIATIONS * demand.noise_items_per_s
         rate = capacity.working_items_per_s(items_per_s, noise_margin / max(items_per_s, 1e-9), budget_at_risk)
         # Steps bound the load that replicas run at. A large headroom at that rate would keep them from ever stepping.
-        stepped = rate * items_per_s / max(_USUAL_HEADROOM * demand.items_per_s, 1e-9)
-        rate = max(rate, min(stepped, capacity.likely_items_per_s, capacity.least_throughput))
+        stretch = items_per_s / max(_USUAL_HEADROOM * demand.items_per_s, 1e-9)
+        rate = max(rate, min(stretch * rate, capacity.likely_items_per_s, capacity.least_throughput))
         if pressure is not None:
             # Steps guard against an unseen limit on the throughput, and these pods are showing theirs.
             held, likely = pressure.held_items_per_s, capacity.likely_items_per_s
@@ -86,6 +86,7 @@ def add_up(
         enough = whole_replicas((items_per_s + margin) / rate + demand.other_replicas)
         if queues.is_at_ease and not queues.cap.is_proven and not _is_outgrown(fleet, demand, learner):
             rate = max(rate, capacity.borne_items_per_s(demand.items_per_s / fleet.ready, noise_margin / fleet.ready))
+            rate = max(rate, min(stretch * rate, capacity.likely_items_per_s)) if capacity.is_tentative else rate
         required = max(1, for_queue, whole_replicas(items_per_s / rate + other_replicas))
         # At a light load, misses have a cause that more replicas do not cure.
         if is_missing and demand.items_per_s / fleet.ready > _LOADED_SHARE * rate:
