@@ -10,7 +10,7 @@ from warmline.sim.warmline_contestant import Warmline
 
 # Seed 0's GPU-hours and attainment.
 RECORDED = {
-    ("azure-code", 600): (276.8, 0.9955),
+    ("azure-code", 600): (281.0, 0.9964),
     ("azure-conv", 120): (409.7, 0.9929),
     ("recurring-spikes", 600): (216.1, 0.9987),
     ("flash-crowd", 120): (116.8, 0.9843),

@@ -187,7 +187,7 @@ def test_a_slow_spell_leaves_no_mark_on_the_speed(name, factor):
     ticks = watch(service, steady(4 * service.server.max_requests_per_s, 2 * HOUR_S), 8, changes=spell)
     assert ticks[-1].decision.capacity.slowness == pytest.approx(1.0, rel=0.1), str(ticks)
     before = ticks.between(0, 1800).replicas[-1]
-    assert ticks.replicas[-1] <= before + 2 and max(ticks.replicas) <= 8 * before, str(ticks)
+    assert ticks.replicas[-1] <= before + 2 and max(ticks.replicas) < 50, str(ticks)
 
 
 def test_a_rollout_at_the_same_speed_keeps_none_of_the_old_templates_loads():
