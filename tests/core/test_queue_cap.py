@@ -64,3 +64,16 @@ def test_without_the_pending_gauge_it_works_from_queue_time_and_says_so():
     assert decisions[-1].need.demand.items_per_s == pytest.approx(100, rel=0.15)
     assert 7 <= decisions[-1].desired_replicas <= 10
     assert reasons(fleet.decisions, "SignalsComplete") == ["NoPendingGauge"]
+
+
+def test_a_cap_is_found_on_pods_that_refuse_only_a_quarter():
+    # As measured on a real Triton with a cap of four.
+    story = Story(3, latency="2s", profile=None, mode="Shadow")
+    resting = {"batches": 58, "mean_compute_s": 0.193, "mean_queue_s": 0.168, "mean_latency_s": 0.361}
+    for tick in range(20):
+        rates = [10.3 + 0.8 * ((tick + n) % 3 - 1) for n in range(3)]
+        loads = [
+            load(rate, story.now_s + 15, pending=(4, 0, 1)[(tick + n) % 3], **resting) for n, rate in enumerate(rates)
+        ]
+        decision = story.see([pod(n, each) for n, each in enumerate(loads)])
+    assert decision.queue_cap == 4 and decision.desired_replicas >= 5

@@ -114,7 +114,8 @@ def propose(policy: Spec, state: State, observation: Observation, now_s: float) 
     )
 
     # 4. The queues, and the misses.
-    queues = read_queues(state.queues, policy, without_outliers(fleet, outliers), demand, learner, timing, now_s)
+    sound = without_outliers(fleet, outliers)
+    queues = read_queues(state.queues, policy, sound, demand, learner, burstiness.is_even, timing, now_s)
     attainment = record_attainment(state.attainment, fleet.samples, learner, queues, slo, now_s)
     miss_share_now, miss_share_in_window, late_share = _misses_to_steer_by(attainment, learner)
 

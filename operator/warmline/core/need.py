@@ -1,6 +1,7 @@
 """Adds the steps up into the count that the load calls for, before any limit."""
 
 from dataclasses import dataclass
+from statistics import fmean
 
 from warmline.core.capacity.learner import Learner
 from warmline.core.demand import Demand
@@ -17,8 +18,8 @@ _RELEASE_MARGIN_DEVIATIONS = 1.4
 _SURELY_ENOUGH_BUSY_SHARE = 0.1
 _LOADED_SHARE, _BUSY_SHARE = 0.5, 0.9
 _USUAL_HEADROOM = 1.15
-# Where busy pods complete this many times the proven load, the capacity is a guess. This share of that rate beats it.
-_UNSEEN_RATIO, _UNSEEN_SHARE = 2.5, 0.8
+# Where pods complete this many times the proven load, the capacity is a guess. This share of that rate beats it.
+_UNSEEN_RATIO, _UNSEEN_SHARE = 2.5, 0.7
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,9 +79,10 @@ def add_up(
         rate = max(rate, min(stretch * rate, capacity.likely_items_per_s, capacity.least_throughput))
         if pressure is not None:
             # Steps guard against an unseen limit on the throughput, and these pods are showing theirs.
-            held, likely = pressure.held_items_per_s, capacity.likely_items_per_s
-            is_unseen = held > _UNSEEN_RATIO * capacity.proven_items_per_s
-            rate = max(rate, min(likely, held), _UNSEEN_SHARE * held if is_unseen else 0.0)
+            rate = max(rate, min(capacity.likely_items_per_s, pressure.held_items_per_s))
+        served = fmean([sample.load.items / sample.load.duration_s for sample in fleet.samples])
+        if min(served, demand.items_per_s / fleet.ready) > _UNSEEN_RATIO * capacity.proven_items_per_s:
+            rate = max(rate, _UNSEEN_SHARE * min(served, demand.items_per_s / fleet.ready))
         rate = min(rate, queues.cap.safe_items_per_s or rate)
         margin = _RELEASE_MARGIN_SHARE * items_per_s + noise_margin
         enough = whole_replicas((items_per_s + margin) / rate + demand.other_replicas)

@@ -21,7 +21,8 @@ _LEAST_REFUSED_SHARE = 0.25
 _LEAST_MEAN_FILL = 0.55
 _LEAST_BUSY_SHARE = 0.85
 # A real batcher rests on a full queue that is shorter than a batch. A batching delay leaves the queue emptier.
-_LEAST_MEAN_FILL_AT_REST = 0.7
+# Random arrivals do not come back to one highest count even then, so they need less.
+_LEAST_MEAN_FILL_AT_REST, _LEAST_RANDOM_FILL_AT_REST = 0.7, 0.35
 # The share of its throughput at the cap that a replica serves with few refusals.
 _SAFE_SHARE = 0.7
 _UNPROVEN_KEPT_S, _PROVEN_KEPT_S = 3600.0, 86_400.0
@@ -48,7 +49,9 @@ class QueueCap:
     safe_items_per_s: float | None = None
 
 
-def read_queue_cap(last: QueueCap, fleet: Fleet, template: str, latency_s: float, now_s: float) -> QueueCap:
+def read_queue_cap(
+    last: QueueCap, fleet: Fleet, template: str, latency_s: float, is_even: bool, now_s: float
+) -> QueueCap:
     if template != last.template or abs(now_s - last.seen_at_s) > (
         _PROVEN_KEPT_S if last.is_proven else _UNPROVEN_KEPT_S
     ):
@@ -62,7 +65,7 @@ def read_queue_cap(last: QueueCap, fleet: Fleet, template: str, latency_s: float
     if not loads or (highest < last.highest and not last.window):
         return last
 
-    latest = Scrapes(len(loads), tuple(uid for uid, load in loads.items() if _is_full(load, last.highest)))
+    latest = Scrapes(len(loads), tuple(uid for uid, load in loads.items() if _is_full(load, last.highest, is_even)))
     # What was refused by another number of pods says nothing of these.
     window = (*last.window, latest) if fleet.ready == last.ready else (latest,)
     while len(window) > _WINDOW_TICKS and sum(each.total for each in window[1:]) >= _WINDOW_SCRAPES:
@@ -81,7 +84,9 @@ def read_queue_cap(last: QueueCap, fleet: Fleet, template: str, latency_s: float
     return replace(last, seen_at_s=now_s, is_proven=True, refused_share=share, safe_items_per_s=safe_items_per_s)
 
 
-def _is_full(load: PodLoad, cap: float) -> bool:
+def _is_full(load: PodLoad, cap: float, is_even: bool) -> bool:
     mean_waiting = load.mean_queue_s * load.requests / load.duration_s
-    least_fill = _LEAST_MEAN_FILL if load.busy_share >= _LEAST_BUSY_SHARE else _LEAST_MEAN_FILL_AT_REST
+    is_random_batching = not is_even and load.requests >= 2 * load.batches
+    at_rest = _LEAST_RANDOM_FILL_AT_REST if is_random_batching else _LEAST_MEAN_FILL_AT_REST
+    least_fill = _LEAST_MEAN_FILL if load.busy_share >= _LEAST_BUSY_SHARE else at_rest
     return load.pending == cap >= _SMALLEST_CAP and mean_waiting >= least_fill * cap

@@ -36,7 +36,14 @@ class Queues:
 
 
 def read_queues(
-    last: Queues, policy: Spec, fleet: Fleet, demand: Demand | None, learner: Learner, timing: Timing, now_s: float
+    last: Queues,
+    policy: Spec,
+    fleet: Fleet,
+    demand: Demand | None,
+    learner: Learner,
+    is_even: bool,
+    timing: Timing,
+    now_s: float,
 ) -> Queues:
     """`fleet` is without its outliers."""
     capacity, has_tokens = learner.capacity, policy.server.generates_tokens
@@ -46,7 +53,7 @@ def read_queues(
         if not capacity.is_attainable:
             wait_s = max(wait_s, _RELAXED_LATENCY * batches.least_latency_s(capacity.shape))
     closed_loop = find_closed_loop(last.closed_loop, fleet)
-    cap = last.cap if has_tokens else read_queue_cap(last.cap, fleet, learner.evidence.template, wait_s, now_s)
+    cap = last.cap if has_tokens else read_queue_cap(last.cap, fleet, learner.evidence.template, wait_s, is_even, now_s)
     cap = QueueCap() if closed_loop.explains_cap and last.reported_cap(timing, now_s) is None else cap
     since_s = (now_s if last.capped_since_s is None else last.capped_since_s) if cap.is_proven else None
     queues = Queues(cap, closed_loop, since_s, None, find_swamped_pod(fleet, wait_s), _is_at_ease(fleet, wait_s))
