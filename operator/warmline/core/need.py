@@ -81,8 +81,9 @@ def add_up(
             # Steps guard against an unseen limit on the throughput, and these pods are showing theirs.
             rate = max(rate, min(capacity.likely_items_per_s, pressure.held_items_per_s))
         served = fmean([sample.load.items / sample.load.duration_s for sample in fleet.samples])
-        if min(served, demand.items_per_s / fleet.ready) > _UNSEEN_RATIO * capacity.proven_items_per_s:
-            rate = max(rate, _UNSEEN_SHARE * min(served, demand.items_per_s / fleet.ready))
+        served = min(served, demand.items_per_s / fleet.ready)
+        if capacity.source != "Policy" and served > _UNSEEN_RATIO * capacity.proven_items_per_s:
+            rate = max(rate, _UNSEEN_SHARE * served)
         rate = min(rate, queues.cap.safe_items_per_s or rate)
         margin = _RELEASE_MARGIN_SHARE * items_per_s + noise_margin
         enough = whole_replicas((items_per_s + margin) / rate + demand.other_replicas)
