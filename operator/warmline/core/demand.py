@@ -150,10 +150,10 @@ def measure_burstiness(last: Burstiness, fleet: Fleet) -> Burstiness:
     for sample in fleet.samples:
         load, previous = sample.load, sample.previous
         if sample.is_new and sample.is_established and previous is not None:
-            rate = (load.arrivals_per_s + previous.arrivals_per_s) / 2
-            if rate > 0:
+            now, before = load.arrivals_per_s, previous.arrivals_per_s
+            if (rate := (now + before) / 2) > 0:
                 noise = math.sqrt(rate * (1 / load.duration_s + 1 / previous.duration_s))
-                changes.append((load.arrivals_per_s - previous.arrivals_per_s) / noise)
+                changes.append((now - before) / noise)
                 by_batches.append(_RUNNING_SHARE * _running_variance(load) / (noise * load.duration_s) ** 2)
     # What all pods share is a change of load, not a burst. A lone pod has none to compare with, so it counts only
     # while its arrivals are so few that their noise outweighs such changes.

@@ -37,8 +37,8 @@ class Shape:
 
     def distance(self, other: "Shape") -> float:
         """As the logarithm of a ratio."""
-        pairs = ((self.prompt_tokens, other.prompt_tokens), (self.output_tokens, other.output_tokens))
-        return max(abs(math.log((1 + own) / (1 + others))) for own, others in pairs)
+        prompts = abs(math.log((1 + self.prompt_tokens) / (1 + other.prompt_tokens)))
+        return max(prompts, abs(math.log((1 + self.output_tokens) / (1 + other.output_tokens))))
 
 
 def counts_tokens(load: PodLoad) -> bool:

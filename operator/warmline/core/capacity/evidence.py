@@ -76,7 +76,8 @@ def gather(
     full: list[tuple[PodLoad, float]] = []
     served = 0.0
     for slowness, samples in groups.items():
-        ratio = 1.0 if len(samples) == fleet.ready else load_ratio([speeds.of(sample) for sample in samples])
+        pods = [speeds.of(sample) for sample in samples]
+        ratio = 1.0 if len(samples) == fleet.ready else load_ratio(pods)
         items_per_s = backlogs.loads[-1][1] * ratio
         if samples[0].load.tokens is not None:
             fit = fit.with_samples(samples, shape, slowness)
@@ -84,10 +85,10 @@ def gather(
         if 2 * len(overloaded) > len(samples):
             full += [(sample.load, slowness) for sample in overloaded]
         # A change of speed leaves a queue as a change of load does.
-        changed_s = max(speeds.of(sample).changed_at_s for sample in samples)
+        changed_s = max(pod.changed_at_s for pod in pods)
         changes_s = far_s, max(higher_s, changed_s), lower_s
         timely = [sample for sample in samples if backlogs.is_of_present_load(sample, changes_s, 0.0)]
-        usual = fmean([speeds.of(sample).offset for sample in samples])
+        usual = fmean([pod.offset for pod in pods])
         means = added(means_of(sample.load, speeds.of(sample).offset / usual) for sample in timely)
         is_mixed = samples[0].load.tokens is None and bool(levels) and backlogs.has_leapt(noise_share)
         if not timely or is_mixed or not is_settled(fleet) or _is_overload(samples, items_per_s):
