@@ -36,6 +36,21 @@ def test_pods_that_are_slow_for_ten_minutes_leave_no_mark():
     assert 8 <= ticks.replicas[-1] <= 10, str(ticks)
 
 
+@pytest.mark.parametrize("new_pod_s", [180, 420])
+def test_pods_that_are_slow_when_new_order_no_more_pods(new_pod_s):
+    service = LINE.with_server(new_pod_time_factor=2.0, new_pod_s=new_pod_s)
+    ticks = watch(service, traffic((0, 55), (1200, 55), (1800, 75), (HOUR_S, 75)), 5)
+    assert 6 <= max(ticks.replicas) <= 8, str(ticks)
+
+
+def test_a_replica_whose_start_misses_the_slo_is_kept_through_a_lull():
+    wave = [(0, 40), (600, 40), (900, 70), (1500, 70), (1800, 40), (2400, 40)]
+    waves = traffic(*[(2401 * turn + at_s, rate) for turn in range(4) for at_s, rate in wave])
+    plain, slow = (watch(LINE.with_server(new_pod_time_factor=each, new_pod_s=180), waves, 4) for each in (1.0, 2.5))
+    later = len(slow.replicas) // 3
+    assert min(plain.replicas[later:]) <= 4 and min(slow.replicas[later:]) >= 6, str(slow)
+
+
 @pytest.mark.parametrize("summaries", [False, True])
 def test_a_slower_rollout_scales_up_within_three_samples_and_says_why(summaries):
     slower = [SpeedChange(1800, 1.5, is_rollout=True)]

@@ -30,6 +30,7 @@ from warmline.core.pods.outliers import (
     without_outliers,
 )
 from warmline.core.pods.validate import validated
+from warmline.core.pods.warm_up import WarmUps, track_warm_ups
 from warmline.core.queues.watch import Queues, read_queues
 from warmline.core.timing import Timing
 from warmline.core.token_report import report_tokens
@@ -47,6 +48,7 @@ class State:
     demand: Demand | None = None
     burstiness: Burstiness = field(default_factory=Burstiness)
     learner: Learner = field(default_factory=Learner)
+    warm_ups: WarmUps = field(default_factory=WarmUps)
     attainment: tuple[ObjectiveLog, ...] = ()
     starts: StartLog = field(default_factory=StartLog)
     planner: Planner = field(default_factory=Planner)
@@ -112,6 +114,7 @@ def propose(policy: Spec, state: State, observation: Observation, now_s: float) 
     learner = learn_capacity(
         state.learner, policy, fleet, outliers.not_serving, demand, burstiness.ratio, timing, now_s
     )
+    warm_ups = track_warm_ups(state.warm_ups, fleet, learner.speeds, timing.tick_s, now_s)
 
     # 4. The queues, and the misses.
     sound = without_outliers(fleet, outliers)
@@ -129,6 +132,8 @@ def propose(policy: Spec, state: State, observation: Observation, now_s: float) 
         curve = learner.capacity.curve if learner.capacity else None
         planner = update_planner(planner, measured, curve, policy, timing, now_s)
         headroom = plan_headroom(planner, demand.items_per_s, policy.spike, timing)
+        if (hold_s := warm_ups.hold_s(fleet.ready, slo.miss_budget)) > headroom.hold_s:
+            headroom = replace(headroom, hold_s=hold_s)
         is_missing = late_share > _MISSING_BUDGETS * slo.miss_budget and not outliers.suspects
         # An overload misses every request for about a lead time. Random arrivals would give warning of it.
         budget_at_risk = timing.lead_s / slo.window_s / slo.miss_budget if burstiness.is_even else 0.0
@@ -193,6 +198,7 @@ def propose(policy: Spec, state: State, observation: Observation, now_s: float) 
         demand=demand,
         burstiness=burstiness,
         learner=learner,
+        warm_ups=warm_ups,
         attainment=attainment,
         starts=starts,
         planner=planner,

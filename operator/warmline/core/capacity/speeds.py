@@ -21,8 +21,9 @@ _NOISE_MEMORY_SAMPLES = 500
 _LOAD_MEMORY, _OFFSET_WEIGHT = 0.9, 0.03
 # A pod this much slower than the usual one is faulty. It is replaced, and not sized for.
 FAULTY_SLOWNESS = 2.5
-# A pod that is slower than older ones of its template may be warming up for this long; a faulty one, for the second.
-_WARM_UP_S, _FAULTY_WARM_UP_S = 180.0, 900.0
+# A pod that is slower than older ones of its template may be warming up for this long. Sizing for it would order more
+# pods that are as slow. Those that were Ready within the second time of a template's first pod have no older ones.
+WARM_UP_S, _FIRST_PODS_S = 900.0, 60.0
 # No real speed-up is this large. Errors that the server counts as successes are, so it is doubted for a day.
 _COLLAPSE, _COLLAPSE_DOUBT_S = 0.1, 86_400.0
 _REPORTED_SLOWDOWN = 1.2
@@ -198,12 +199,13 @@ def _lasting(speeds: Speeds, fleet: Fleet, is_rolling_out: bool, now_s: float) -
         if speeds.of(sample).samples >= _SAMPLES_TO_AGREE and sample.pod.uid not in speeds.collapsed
     ]
     if len({speed.slowness for _, speed in judged}) > 1:
+        first_s: dict[str, float] = {}
         slowest_old: dict[str, float] = {}
-        for pod, speed in judged:
-            is_faulty = speed.slowness > FAULTY_SLOWNESS * speeds.usual
-            if now_s - (pod.start.ready_s or now_s) >= (_FAULTY_WARM_UP_S if is_faulty else _WARM_UP_S):
+        for pod, speed in sorted(judged, key=lambda pair: pair[0].start.ready_s or 0.0):
+            ready_s = pod.start.ready_s or 0.0
+            if ready_s <= max(now_s - WARM_UP_S, first_s.setdefault(pod.template, ready_s) + _FIRST_PODS_S):
                 slowest_old[pod.template] = max(speed.slowness, slowest_old.get(pod.template, 0.0))
-        judged = [(pod, speed) for pod, speed in judged if speed.slowness <= slowest_old.get(pod.template, math.inf)]
+        judged = [(pod, speed) for pod, speed in judged if speed.slowness <= slowest_old[pod.template]]
         if is_rolling_out:
             template = max((pod for pod, _ in judged), key=lambda pod: pod.start.created_s).template
             newest = [speed for pod, speed in judged if pod.template == template]

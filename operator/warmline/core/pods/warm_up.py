@@ -1,0 +1,41 @@
+"""What a start costs where new pods are too slow for their share of the load, and so how long a replica is kept."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from warmline.core.capacity.speeds import WARM_UP_S, Speeds
+from warmline.core.pods.fleet import Fleet
+
+# Replicas are kept for so long that starting them again spends no more than this share of the error budget.
+_BUDGET_SHARE = 0.4
+# Beyond this, the replica costs more than its next start.
+_LONGEST_HOLD_S = 3600.0
+# A model that no longer warms up slowly shows nothing, so the last measurement fades.
+_MEMORY_S = 86_400.0
+
+
+@dataclass(frozen=True, slots=True)
+class WarmUps:
+    # For each new pod that is slower than the usual one, by UID: the seconds for which it has had a backlog.
+    backlogged_s: Mapping[str, float] = field(default_factory=dict)
+    # The longest of those among the pods that then got up to speed.
+    lost_s: float = 0.0
+
+    def hold_s(self, ready: int, miss_budget: float) -> float:
+        """One pod's share of the requests misses for `lost_s` with each start."""
+        return min(_LONGEST_HOLD_S, self.lost_s / (max(1, ready) * _BUDGET_SHARE * miss_budget))
+
+
+def track_warm_ups(last: WarmUps, fleet: Fleet, speeds: Speeds, tick_s: float, now_s: float) -> WarmUps:
+    backlogged_s = {uid: each_s for uid, each_s in last.backlogged_s.items() if uid in fleet.ready_uids}
+    lost_s = last.lost_s * math.exp(-tick_s / _MEMORY_S)
+    for sample in fleet.samples:
+        uid, ready_s = sample.pod.uid, sample.pod.start.ready_s
+        if ready_s is None or now_s - ready_s >= WARM_UP_S:
+            backlogged_s.pop(uid, None)
+        elif speeds.of(sample).slowness <= speeds.usual:
+            lost_s = max(lost_s, backlogged_s.pop(uid, 0.0))
+        elif sample.is_new and sample.load.is_backlogged:
+            backlogged_s[uid] = backlogged_s.get(uid, 0.0) + sample.load.duration_s
+    return WarmUps(backlogged_s, lost_s)
