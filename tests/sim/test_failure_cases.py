@@ -30,9 +30,9 @@ def test_a_batch_time_that_is_no_straight_line_neither_runs_away_nor_loses_the_s
     assert ticks.attainment >= 0.99 and max(ticks.replicas) <= 7, str(ticks)
 
 
-def test_pods_that_are_slow_for_ten_minutes_leave_no_mark():
+def test_pods_that_are_slow_for_ten_minutes_leave_no_mark_after_the_longest_hold():
     service = LINE.with_server(new_pod_time_factor=3.0, new_pod_s=600)
-    ticks = watch(service, traffic((0, 60), (1200, 60), (1800, 110), (1800 + HOUR_S, 110)), 5)
+    ticks = watch(service, traffic((0, 60), (1200, 60), (1800, 110), (2 * HOUR_S, 110)), 5)
     assert 8 <= ticks.replicas[-1] <= 10, str(ticks)
 
 

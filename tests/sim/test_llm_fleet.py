@@ -127,3 +127,8 @@ def test_the_fitted_lines_are_near_the_profile():
     for measured, line in zip((profile().prefill, profile().decode), profile().fitted(), strict=True):
         assert measured.errors(measured.medians()).mean() < measured.errors(line).mean() < 0.12
     assert math.isclose(profile().interpolated().prefill.at(np.array(2048.0)), 0.2, rel_tol=0.01)
+
+
+@needs_data
+def test_a_burst_that_ends_before_anyone_has_waited_long_does_not_raise_the_capacity():
+    assert play(Run(Arena("mooncake", 120), "warmline")).holds

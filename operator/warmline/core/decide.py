@@ -132,12 +132,11 @@ def propose(policy: Spec, state: State, observation: Observation, now_s: float) 
         curve = learner.capacity.curve if learner.capacity else None
         planner = update_planner(planner, measured, curve, policy, timing, now_s)
         headroom = plan_headroom(planner, demand.items_per_s, policy.spike, timing)
-        if (hold_s := warm_ups.hold_s(fleet.ready, slo.miss_budget)) > headroom.hold_s:
-            headroom = replace(headroom, hold_s=hold_s)
         is_missing = late_share > _MISSING_BUDGETS * slo.miss_budget and not outliers.suspects
         # An overload misses every request for about a lead time. Random arrivals would give warning of it.
         budget_at_risk = timing.lead_s / slo.window_s / slo.miss_budget if burstiness.is_even else 0.0
         need = add_up(fleet, demand, learner, headroom, queues, outliers, is_missing, budget_at_risk)
+        need = need.kept_for(warm_ups.hold_s(fleet.ready, slo.miss_budget, miss_share_in_window))
     elif is_unasked(policy, observation.replicas, fleet, wake):
         # A night at zero is part of the daily shape, not a gap in it.
         planner = update_planner(planner, Measured(0.0, 0.0, 0.0, 0.0), None, policy, timing, now_s)

@@ -1,6 +1,6 @@
 """Adds the steps up into the count that the load calls for, before any limit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from warmline.core.capacity.learner import Learner
@@ -50,6 +50,12 @@ class Need:
     @property
     def headroom_replicas(self) -> float | None:
         return None if self.replica_items_per_s is None else self.headroom.items_per_s / self.replica_items_per_s
+
+    def kept_for(self, hold_s: float) -> "Need":
+        """Only a count that the demand calls for is kept longer, and not one for a queue or a fault."""
+        if hold_s <= self.headroom.hold_s or self.pressure or self.held_by or self.sick_pods:
+            return self
+        return replace(self, headroom=replace(self.headroom, hold_s=hold_s))
 
 
 def add_up(

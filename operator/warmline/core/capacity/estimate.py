@@ -36,6 +36,8 @@ _LEAST_ESTIMATED_LOAD = 2.0
 _TRUST_BEYOND = 0.9
 # A load is proven once it has had the requests for this many misses.
 _PROVING_MISSES = 3
+# A load has lasted once it has run for this many times the longest wait that the SLO allows.
+_LASTING_WAITS = 3
 # A replica is run this share of the way from the proven load to its throughput; the second, to give up one replica.
 _STEP, _LONGEST_STEP = 0.4, 0.75
 # And at least this far past it, or the headroom would add replicas to a fleet that is doing well.
@@ -137,6 +139,9 @@ class Known(NamedTuple):
 
 def estimate_capacity(known: Known, slo: Slo, wait_s: float, last: Capacity | None) -> Capacity:
     model, shape, budget = known.model, known.shape, slo.miss_budget
+    # A batch server's samples are filed only once its queues have followed the load. An engine's are filed at once.
+    if not isinstance(model, BatchModel):
+        known = known._replace(levels=_without_brief_highs(known, slo, wait_s))
     groups = [group for group in known.groups if _is_sized_for(group, known, slo)] or [Group(known.usual_slowness, 1)]
     # The model's loads are for a pod of slowness 1. The group that is nearest to its throughput converts them.
     heaviest = max(group.slowness * group.load_ratio for group in groups)
@@ -217,6 +222,22 @@ def estimate_capacity(known: Known, slo: Slo, wait_s: float, last: Capacity | No
         slowness=known.usual_slowness,
         slowest=max(group.slowness for group in groups),
     )
+
+
+def _without_brief_highs(known: Known, slo: Slo, wait_s: float) -> Sequence[Level]:
+    """A high load that ended before a queue could grow long may show misses, but not their absence."""
+    least_s = _LASTING_WAITS * wait_s * max(group.pods for group in known.groups)
+    highest = max((level.scaled_load for level in known.levels if level.means.duration_s >= least_s), default=math.inf)
+    return [
+        level
+        for level in known.levels
+        if level.scaled_load <= highest
+        or any(
+            shares_above(times, np.array([target_s]))[0] > slo.miss_budget
+            for name, target_s in targets_s(slo).items()
+            if (times := times_of(level, name))
+        )
+    ]
 
 
 def _is_sized_for(group: Group, known: Known, slo: Slo) -> bool:

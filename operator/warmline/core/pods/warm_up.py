@@ -9,6 +9,8 @@ from warmline.core.pods.fleet import Fleet
 
 # Replicas are kept for so long that starting them again spends no more than this share of the error budget.
 _BUDGET_SHARE = 0.4
+# While budget is left, starts may spend it. The hold grows from nothing to its whole between these shares spent.
+_SPENT_FROM, _SPENT_TO = 0.5, 0.8
 # Beyond this, the replica costs more than its next start.
 _LONGEST_HOLD_S = 3600.0
 # A model that no longer warms up slowly shows nothing, so the last measurement fades.
@@ -22,9 +24,10 @@ class WarmUps:
     # The longest of those among the pods that then got up to speed.
     lost_s: float = 0.0
 
-    def hold_s(self, ready: int, miss_budget: float) -> float:
-        """One pod's share of the requests misses for `lost_s` with each start."""
-        return min(_LONGEST_HOLD_S, self.lost_s / (max(1, ready) * _BUDGET_SHARE * miss_budget))
+    def hold_s(self, ready: int, miss_budget: float, miss_share: float) -> float:
+        """One pod's share of the requests misses for `lost_s` with each start. `miss_share` is of the SLO's window."""
+        urgency = min(1.0, max(0.0, (miss_share / miss_budget - _SPENT_FROM) / (_SPENT_TO - _SPENT_FROM)))
+        return urgency * min(_LONGEST_HOLD_S, self.lost_s / (max(1, ready) * _BUDGET_SHARE * miss_budget))
 
 
 def track_warm_ups(last: WarmUps, fleet: Fleet, speeds: Speeds, tick_s: float, now_s: float) -> WarmUps:
