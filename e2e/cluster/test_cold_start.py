@@ -38,14 +38,14 @@ def test_headroom_grows_with_cold_start_and_spike(scene):
         "quick": (Model(), same),
         "spiky": (Model(), same | {"spike": {"percent": 200}}),
     }
-    workloads = {name: scene.workload(model, name=name, replicas=2) for name, (model, _) in cases.items()}
+    workloads = {name: scene.workload(model, name=name, replicas=3) for name, (model, _) in cases.items()}
     loads = [scene.load(workload) for workload in workloads.values()]
     policies = {name: scene.policy(workloads[name], more_spec=spec) for name, (_, spec) in cases.items()}
     cold_starts = {name: measured_cold_start(policy)["duration"] for name, policy in policies.items()}
 
-    for load in loads:  # One seed, so the same arrivals.
-        load.play([(0, 5), (100, 45)])
-    eventually(lambda: loads[0].report().rate >= 33, "most of the rise")
+    for load in loads:  # One seed, so the same arrivals. A gentler rise would be lost in the noise of 2 s samples.
+        load.play([(0, 5), (80, 65)])
+    eventually(lambda: loads[0].report().rate >= 46, "most of the rise")
     samples = []
 
     def sample_until_the_top():
@@ -53,7 +53,7 @@ def test_headroom_grows_with_cold_start_and_spike(scene):
         # A hold for a late scrape has no headroom.
         if all("headroomReplicas" in decision for decision in decisions.values()):
             samples.append(decisions)
-        return loads[0].report().rate == 45
+        return loads[0].report().rate == 65
 
     eventually(sample_until_the_top, "the top of the rise")
 

@@ -77,3 +77,10 @@ def test_a_cap_is_found_on_pods_that_refuse_only_a_quarter():
         ]
         decision = story.see([pod(n, each) for n, each in enumerate(loads)])
     assert decision.queue_cap == 4 and decision.desired_replicas >= 5
+
+
+def test_a_short_queue_that_turns_over_in_few_batches_is_found_capped():
+    story = Story(1, latency="20s", profile=None)
+    resting = {"batches": 5, "mean_compute_s": 1.5, "mean_queue_s": 2.4, "mean_latency_s": 3.9, "pending": 4}
+    decisions = [story.see(story.pods(20 / 15, count=1, **resting)) for _ in range(20)]
+    assert (decisions[-1].queue_cap, decisions[-1].desired_replicas > 1) == (4, True)

@@ -11,8 +11,9 @@ from warmline.core.observation import PodLoad
 from warmline.core.pods.fleet import Fleet
 
 _SMALLEST_CAP = 2
-# With fewer batches between two scrapes, the gauge repeats itself because the queue has hardly moved.
-_FEWEST_BATCHES = 6
+# With fewer batches between two scrapes, the gauge repeats itself because the queue has hardly moved. A short queue
+# has moved enough once it has been served this many times over.
+_FEWEST_BATCHES, _FEWEST_TURNOVERS = 6, 3
 # The window takes in at least this many ticks, and this many scrapes.
 _WINDOW_TICKS, _WINDOW_SCRAPES = 4, 20
 _FEWEST_HITS = 5
@@ -56,7 +57,7 @@ def read_queue_cap(
         _PROVEN_KEPT_S if last.is_proven else _UNPROVEN_KEPT_S
     ):
         last = QueueCap(template, seen_at_s=now_s)
-    loads = {each.pod.uid: each.load for each in fleet.samples if each.is_new and each.load.batches >= _FEWEST_BATCHES}
+    loads = {each.pod.uid: each.load for each in fleet.samples if each.is_new and _has_moved(each.load, last)}
     highest = max((load.pending or 0.0 for load in loads.values()), default=0.0)
     if highest > last.highest:
         return QueueCap(template, highest, now_s)
@@ -82,6 +83,11 @@ def read_queue_cap(
     if full and fmean(load.mean_latency_s for load in full) <= latency_s:
         safe_items_per_s = _SAFE_SHARE * fmean(max(1.0, load.items) / load.duration_s for load in full)
     return replace(last, seen_at_s=now_s, is_proven=True, refused_share=share, safe_items_per_s=safe_items_per_s)
+
+
+def _has_moved(load: PodLoad, cap: QueueCap) -> bool:
+    turnovers = min(load.batches, load.requests / max(_SMALLEST_CAP, cap.highest))
+    return load.batches >= _FEWEST_BATCHES or turnovers >= _FEWEST_TURNOVERS
 
 
 def _is_full(load: PodLoad, cap: float, is_even: bool) -> bool:
