@@ -11,7 +11,7 @@ from warmline.api.spec import Slo
 from warmline.core.capacity.backlog import Saturation
 from warmline.core.capacity.curve import MissCurve, curve_around, miss_shares, shares_above, times_of
 from warmline.core.capacity.levels import Level
-from warmline.core.capacity.speeds import FAULTY_SLOWNESS, Group
+from warmline.core.capacity.speeds import Group
 from warmline.core.latency import Limit, ObjectiveName, targets_s
 from warmline.core.means import Means
 from warmline.core.models.batch import BatchModel
@@ -50,6 +50,8 @@ _SAFE_UTILISATION = 0.55
 _FIRST_REQUESTS = 3000
 # Nor may the first tails for this long, since one pause distorts them.
 _FIRST_S = 90.0
+# A pod this much slower than the usual one is faulty. It is replaced, and not sized for.
+_FAULTY_SLOWNESS = 2.5
 # Another limit must be this much lower to be named in place of the last.
 _BINDING_MARGIN = 0.97
 
@@ -244,7 +246,7 @@ def _is_sized_for(group: Group, known: Known, slo: Slo) -> bool:
     if group.slowness <= known.usual_slowness:
         return True
     light = np.array([_TRIAL_LOAD * known.model.light_load(known.shape)])
-    return group.slowness <= FAULTY_SLOWNESS * known.usual_slowness and all(
+    return group.slowness <= _FAULTY_SLOWNESS * known.usual_slowness and all(
         group.slowness * known.model.typical_s(name, known.shape, light)[0] < target_s
         for name, target_s in targets_s(slo).items()
     )

@@ -19,11 +19,11 @@ _CHANGE_DEVIATIONS = 4.0
 _SAMPLES_TO_AGREE = 2
 _NOISE_MEMORY_SAMPLES = 500
 _LOAD_MEMORY, _OFFSET_WEIGHT = 0.9, 0.03
-# A pod this much slower than the usual one is faulty. It is replaced, and not sized for.
-FAULTY_SLOWNESS = 2.5
 # A pod that is slower than older ones of its template may be warming up for this long. Sizing for it would order more
-# pods that are as slow. Those that were Ready within the second time of a template's first pod have no older ones.
-WARM_UP_S, _FIRST_PODS_S = 900.0, 60.0
+# pods that are as slow.
+WARM_UP_S = 900.0
+# Pods that became Ready within this long of their template's first pod count as its oldest.
+_FIRST_PODS_S = 60.0
 # No real speed-up is this large. Errors that the server counts as successes are, so it is doubted for a day.
 _COLLAPSE, _COLLAPSE_DOUBT_S = 0.1, 86_400.0
 _REPORTED_SLOWDOWN = 1.2

@@ -9,7 +9,7 @@ from warmline.core.pods.fleet import Fleet
 
 # Replicas are kept for so long that starting them again spends no more than this share of the error budget.
 _BUDGET_SHARE = 0.4
-# While budget is left, starts may spend it. The hold grows from nothing to its whole between these shares spent.
+# While budget is left, starts may spend it. The hold starts at the first share spent, and is full at the second.
 _SPENT_FROM, _SPENT_TO = 0.5, 0.8
 # Beyond this, the replica costs more than its next start.
 _LONGEST_HOLD_S = 3600.0
