@@ -21,11 +21,11 @@ from benchmarks.pages import DOCS, hardware, markdown_table, write_tables
 from e2e.testbed.backfill import backfill
 from e2e.testbed.prometheus import Prometheus
 from e2e.testbed.served import Served, line
-from warmline.planning.policy import policy_for, slo_of
 from warmline.sim.replay import Scenario, replay
 from warmline.sim.server import ClusterModel, ServerModel
 from warmline.sim.trace import RateTrace
 from warmline.sim.warmline_contestant import Warmline
+from warmline.tools.plan.policy import policy_for, slo_of
 
 ALPHA_S, BETA_S, MAX_BATCH, SLO_S, COLD_START_S = 0.0125, 0.2, 16, 0.8, 240
 _DAYS, _DAY_S = 7, 86_400

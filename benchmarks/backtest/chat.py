@@ -10,7 +10,6 @@ import numpy as np
 from benchmarks.backtest.story import STEP_S, spells
 from e2e.testbed.backfill import PastSeries
 from e2e.testbed.served import pod_name
-from warmline.planning.policy import policy_for, slo_of
 from warmline.sim.llm import layout
 from warmline.sim.llm.contestant import LlmWarmline
 from warmline.sim.llm.fleet import LlmScenario
@@ -18,6 +17,7 @@ from warmline.sim.llm.model import EngineModel, Objectives, Timings
 from warmline.sim.replay import Result, replay
 from warmline.sim.server import ClusterModel
 from warmline.sim.trace import Floats, RequestTrace, Sizes
+from warmline.tools.plan.policy import policy_for, slo_of
 
 ENGINE = EngineModel(Timings.linear(0.02, 1e-4, 3e-4), kv_cache_tokens=200_000)
 OBJECTIVES = Objectives(first_token_s=1.0, per_output_token_s=0.075)

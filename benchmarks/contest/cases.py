@@ -14,7 +14,7 @@ from warmline.api.spec import Spec
 from warmline.sim.replay import Scenario
 from warmline.sim.server import Balancer, ClusterModel, ServerModel, SpeedChange
 from warmline.sim.trace import RateTrace, rates_by_minute
-from warmline.sim.traces import TraceOptions, read_trace
+from warmline.tools.traces import TraceOptions, read_trace
 
 # Public data, which is kept beside the checkout and never in it.
 TRACES = Path(__file__).resolve().parents[3] / "shared" / "traces"

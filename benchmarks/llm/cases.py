@@ -9,13 +9,13 @@ import numpy as np
 
 from benchmarks.contest.cases import HOUR_S, TRACES
 from warmline.api.spec import Spec
-from warmline.profiling.engine import EngineProfile, read_engine_profile
 from warmline.sim.llm.fleet import LlmScenario
 from warmline.sim.llm.model import EngineModel, Objectives
 from warmline.sim.llm.peers import enough_replicas
 from warmline.sim.server import ClusterModel
 from warmline.sim.trace import RequestTrace, Sizes, Trace
-from warmline.sim.traces import TraceOptions, read_token_trace, read_trace
+from warmline.tools.profile.engine import EngineProfile, read_engine_profile
+from warmline.tools.traces import TraceOptions, read_token_trace, read_trace
 
 PROFILE = TRACES.parent / "samples" / "profiles" / "splitwise_perf_model.csv"
 LAYOUT = "llama2-70b/h100-80gb/4"

@@ -8,8 +8,8 @@ from typer.testing import CliRunner
 
 from e2e.integration.test_examples import ROOT
 from warmline.cli.main import app
-from warmline.planning.policy import as_yaml, changed, policy_for, slo_of
 from warmline.sim.server import ServerModel
+from warmline.tools.plan.policy import as_yaml, changed, policy_for, slo_of
 
 SERVER = ServerModel(0.003125, 0.05, 16, max_queue_delay_s=0.00025)
 EXTREME = ServerModel(1e-9, 3600, 65_536, instances=64, max_queue_delay_s=3600)

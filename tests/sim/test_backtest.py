@@ -7,16 +7,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from warmline.adoption.backtest import play
-from warmline.adoption.backtest.backtest import Setup, paid_replicas, run_backtest
-from warmline.adoption.backtest.lengths import lengths_of
-from warmline.adoption.backtest.replica import End, Replicas
 from warmline.cli.backtest.answer import spell_saving
-from warmline.planning.policy import policy_for, slo_of
+from warmline.errors import InputError
 from warmline.prometheus.window.record import record_of
 from warmline.prometheus.window.tokens import TokenRecord
 from warmline.sim.server import ServerModel
-from warmline.tables.errors import InputError
+from warmline.tools.backtest import play
+from warmline.tools.backtest.backtest import Setup, paid_replicas, run_backtest
+from warmline.tools.backtest.lengths import lengths_of
+from warmline.tools.backtest.replica import End, Replicas
+from warmline.tools.plan.policy import policy_for, slo_of
 
 NAN = np.nan
 

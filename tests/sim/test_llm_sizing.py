@@ -7,7 +7,6 @@ import pytest
 
 from benchmarks.llm.cases import PROFILE
 from tests.core.builders import policy
-from warmline.profiling.engine import read_engine_profile
 from warmline.sim.llm.contestant import LlmWarmline
 from warmline.sim.llm.fleet import LlmScenario
 from warmline.sim.llm.model import EngineModel, Objectives, Timings
@@ -15,6 +14,7 @@ from warmline.sim.peers.planners import Static
 from warmline.sim.replay import replay
 from warmline.sim.server import ClusterModel
 from warmline.sim.trace import RateTrace, Sizes
+from warmline.tools.profile.engine import read_engine_profile
 
 LINE = Timings.linear(0.025, 1e-4, 4e-4)
 

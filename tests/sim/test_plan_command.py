@@ -9,7 +9,7 @@ import yaml
 from typer.testing import CliRunner
 
 from warmline.cli.main import app
-from warmline.sim.policy_file import read_policy
+from warmline.tools.policy_file import read_policy
 
 MODEL = "--alpha 31.25ms --beta 500ms --max-batch 16"
 PLAN = f"plan {MODEL} --slo 2s --percentile 95"

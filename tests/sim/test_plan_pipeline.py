@@ -9,14 +9,14 @@ from typer.testing import CliRunner
 
 from tests.sim.plain_pipeline import play
 from warmline.cli.main import app
-from warmline.planning.pipeline.file import read_pipeline
-from warmline.planning.pipeline.model import Pipeline, Stage
-from warmline.planning.pipeline.plan import plan_pipeline
-from warmline.planning.pipeline.stages import Stages
-from warmline.planning.steady import Service, Slo, simulate
-from warmline.planning.steady_load import Load
-from warmline.sim.policy_file import read_policy
 from warmline.sim.server import ServerModel
+from warmline.tools.plan.pipeline.file import read_pipeline
+from warmline.tools.plan.pipeline.model import Pipeline, Stage
+from warmline.tools.plan.pipeline.plan import plan_pipeline
+from warmline.tools.plan.pipeline.stages import Stages
+from warmline.tools.plan.steady import Service, Slo, simulate
+from warmline.tools.plan.steady_load import Load
+from warmline.tools.policy_file import read_policy
 
 EXAMPLE = Path(__file__).parents[2] / "examples/planning/pipeline.yaml"
 

@@ -9,15 +9,15 @@ import pytest
 from typer.testing import CliRunner
 
 from warmline.cli.main import app
-from warmline.planning.tokens import plan_at_rate, plan_on_trace
-from warmline.planning.tokens_steady import UNLIMITED_CACHE, TokenService
 from warmline.sim.llm.fleet import LlmScenario
 from warmline.sim.llm.model import EngineModel, Objectives, Timings
 from warmline.sim.peers.planners import Static
-from warmline.sim.policy_file import read_policy
 from warmline.sim.replay import replay
 from warmline.sim.server import ClusterModel
 from warmline.sim.trace import RateTrace, RequestTrace, Sizes
+from warmline.tools.plan.tokens import plan_at_rate, plan_on_trace
+from warmline.tools.plan.tokens_steady import UNLIMITED_CACHE, TokenService
+from warmline.tools.policy_file import read_policy
 
 ROOT = Path(__file__).parents[2]
 SPLITWISE = ROOT.parent / "shared/samples/profiles/splitwise_perf_model.csv"

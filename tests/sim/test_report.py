@@ -5,8 +5,8 @@ import re
 from xml.etree import ElementTree
 
 from warmline.cli.answer import as_text
-from warmline.sim.report.answer import Answer, Chart, Section, Series
-from warmline.sim.report.page import as_html
+from warmline.tools.report.answer import Answer, Chart, Section, Series
+from warmline.tools.report.page import as_html
 
 NAME = "_<script>$x^{$ \x1b[2J\u6a21&"
 

@@ -6,13 +6,13 @@ import math
 import numpy as np
 import pytest
 
-from warmline.planning.host import Host
-from warmline.planning.steady import Service, Slo, simulate
-from warmline.planning.steady_load import Load
-from warmline.planning.steady_search import fewest_replicas, rate_within_slo
 from warmline.sim.fleet import Fleet
 from warmline.sim.server import ClusterModel, ServerModel
 from warmline.sim.trace import RateTrace, RequestTrace
+from warmline.tools.plan.host import Host
+from warmline.tools.plan.steady import Service, Slo, simulate
+from warmline.tools.plan.steady_load import Load
+from warmline.tools.plan.steady_search import fewest_replicas, rate_within_slo
 
 BATCHING = ServerModel(0.003125, 0.05, 64)
 ONE_SECOND = ServerModel(0.0, 1.0, 1)

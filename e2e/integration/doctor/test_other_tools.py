@@ -20,7 +20,7 @@ from warmline.kube.cluster import Cluster
 from warmline.kube.connection import load_configuration
 from warmline.kube.follower import GAUGE, keeps_tolerance
 from warmline.kube.installation import find_operators
-from warmline.sim.policy_file import read_policy
+from warmline.tools.policy_file import read_policy
 
 CLASS = "serving.kserve.io/autoscalerClass"
 _NUMBERS = count()

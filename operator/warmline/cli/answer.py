@@ -3,7 +3,7 @@
 import textwrap
 
 from warmline.cli.text import columns, printable, printable_block
-from warmline.sim.report.answer import Answer, Section
+from warmline.tools.report.answer import Answer, Section
 
 _WIDTH = 100
 

@@ -11,7 +11,7 @@ from warmline.cli.errors import refuse
 from warmline.cli.options import given_in
 from warmline.cli.values import read_duration_s, read_share
 from warmline.sim.server import ClusterModel
-from warmline.sim.traces import InputError, TraceOptions
+from warmline.tools.traces import InputError, TraceOptions
 
 
 def duration(flag: str, least: str, most: str) -> tuple[Any, Any]:

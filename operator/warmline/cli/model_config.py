@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from warmline.cli.extras import require_extra
-from warmline.profiling.batching import ONE_GPU_NOTE, batching_notes, batching_of
-from warmline.profiling.format import Batching
-from warmline.tables.errors import InputError
+from warmline.errors import InputError
+from warmline.tools.profile.batching import ONE_GPU_NOTE, batching_notes, batching_of
+from warmline.tools.profile.format import Batching
 
 
 class Configured(NamedTuple):
@@ -19,7 +19,7 @@ class Configured(NamedTuple):
 def read_configured(path: Path, *, has_instances: bool = False) -> Configured:
     """`has_instances` is whether the user gave their count, so that none is assumed."""
     require_extra("triton", "a config.pbtxt")
-    from warmline.serving.model_config import read_model_config
+    from warmline.tools.serving.model_config import read_model_config
 
     config, notes = read_model_config(path)
     try:

@@ -5,14 +5,14 @@ from typing import Any, Literal, NamedTuple
 from warmline.cli.flags import SharedFlags, refuse_flags
 from warmline.cli.model_config import configured
 from warmline.cli.options import EngineOptions, RateTraceOptions, TokenTraceOptions, TritonOptions
-from warmline.planning.replica import server_of
-from warmline.profiling.engine import EngineProfile, choose_layout
-from warmline.profiling.fit import extrapolation_note
-from warmline.profiling.format import Batching, BatchProfile, Profile, TokenProfile
-from warmline.profiling.read import ReadOptions, read_profile
 from warmline.sim.llm.model import EngineModel, Timings
 from warmline.sim.server import ServerModel
-from warmline.sim.traces import InputError
+from warmline.tools.plan.replica import server_of
+from warmline.tools.profile.engine import EngineProfile, choose_layout
+from warmline.tools.profile.fit import extrapolation_note
+from warmline.tools.profile.format import Batching, BatchProfile, Profile, TokenProfile
+from warmline.tools.profile.read import ReadOptions, read_profile
+from warmline.tools.traces import InputError
 
 LINEAR_TIMINGS = ("--step-time", "--prefill-token-time", "--decode-token-time")
 

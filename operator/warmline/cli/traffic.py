@@ -8,7 +8,7 @@ import numpy as np
 
 from warmline.cli.flags import SharedFlags
 from warmline.sim.trace import RateTrace, RequestTrace, Sizes, Trace, rates_by_minute
-from warmline.sim.traces import InputError, read_token_trace, read_trace
+from warmline.tools.traces import InputError, read_token_trace, read_trace
 from warmline.wording import format_rate
 
 MAX_DAYS = 31

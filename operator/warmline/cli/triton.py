@@ -10,7 +10,7 @@ from warmline.cli.options import given_in, option
 from warmline.cli.values import duration_s
 
 if TYPE_CHECKING:
-    from warmline.serving.endpoint import Access
+    from warmline.tools.serving.endpoint import Access
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def shapes_of(flags: TritonFlags) -> dict[str, tuple[int, ...]]:
 
 
 def access_of(flags: TritonFlags) -> "Access":
-    from warmline.serving.endpoint import Access
+    from warmline.tools.serving.endpoint import Access
 
     if flags.triton_key_file and not flags.triton_cert_file:
         refuse("--triton-key-file needs --triton-cert-file")
@@ -88,8 +88,8 @@ def access_of(flags: TritonFlags) -> "Access":
 
 
 def _read_token(path: Path) -> str:
-    from warmline.tables.errors import InputError
-    from warmline.tables.files import read_document
+    from warmline.errors import InputError
+    from warmline.tools.files.files import read_document
 
     try:
         token = read_document(path, 2**20).text.strip()

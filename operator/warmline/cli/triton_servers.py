@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 from warmline.cli.cluster import ClusterFlags, namespace_of, open_cluster, read_workload, target_of
 from warmline.cli.errors import refuse
 from warmline.cli.triton import TritonFlags, access_of, is_endpoint
-from warmline.serving.endpoint import Access, Endpoint, ServingError, parse_endpoint
+from warmline.tools.serving.endpoint import Access, Endpoint, ServingError, parse_endpoint
 
 if TYPE_CHECKING:
     from warmline.kube.cluster import Cluster, Replica
     from warmline.kube.transport import KubeError
-    from warmline.serving.client import Triton
+    from warmline.tools.serving.client import Triton
 
 # gRPC's core would write its own lines beside Warmline's one.
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")
@@ -45,7 +45,7 @@ class Server:
 
     @contextmanager
     def connect(self) -> Iterator["Triton"]:
-        from warmline.serving.client import Triton
+        from warmline.tools.serving.client import Triton
 
         if isinstance(place := self.place, Endpoint):
             with Triton(place, self.access) as triton:

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from warmline.adoption.backtest.backtest import Backtest, Outcome
-from warmline.adoption.backtest.trust import GOOD_ERROR, Trust
 from warmline.api.duration import format_duration
 from warmline.cli.backtest.notes import Basis, notes_on, spell_span
 from warmline.core.latency import targets_s
 from warmline.kube.cluster import spell
-from warmline.sim.report.answer import Answer, Section
+from warmline.tools.backtest.backtest import Backtest, Outcome
+from warmline.tools.backtest.trust import GOOD_ERROR, Trust
+from warmline.tools.report.answer import Answer, Section
 from warmline.wording import format_count, format_minute, format_number, format_rate, format_share
 
 ADVICE = {

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from warmline.adoption.backtest.backtest import Backtest, Outcome
-from warmline.adoption.backtest.trust import Trust
 from warmline.cli.backtest.answer import is_estimate
 from warmline.cli.backtest.notes import Basis
 from warmline.core.latency import targets_s
 from warmline.kube.cluster import spell
+from warmline.tools.backtest.backtest import Backtest, Outcome
+from warmline.tools.backtest.trust import Trust
 from warmline.wording import format_time
 
 

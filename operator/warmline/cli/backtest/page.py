@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from warmline.adoption.backtest.backtest import Backtest, Outcome
-from warmline.adoption.backtest.trust import Trust
 from warmline.api.duration import format_duration
 from warmline.cli.backtest.answer import ADVICE
 from warmline.cli.backtest.notes import Basis
 from warmline.kube.cluster import spell
-from warmline.sim.report.answer import Answer, Chart, Section, Series
-from warmline.sim.report.page import as_html
-from warmline.sim.report.summary import time_unit
 from warmline.sim.trace import Floats
+from warmline.tools.backtest.backtest import Backtest, Outcome
+from warmline.tools.backtest.trust import Trust
+from warmline.tools.report.answer import Answer, Chart, Section, Series
+from warmline.tools.report.page import as_html
+from warmline.tools.report.summary import time_unit
 from warmline.wording import format_minute
 
 _MOST_POINTS, _MOST_PERIODS = 700, 168

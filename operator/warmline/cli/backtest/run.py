@@ -11,13 +11,6 @@ from typing import NoReturn
 import typer
 from rich.progress import Progress
 
-from warmline.adoption.backtest.backtest import Setup, run_backtest
-from warmline.adoption.backtest.engine import learn_engines
-from warmline.adoption.backtest.play import LONG_S, compiling_meanwhile
-from warmline.adoption.backtest.replica import learn_replicas
-from warmline.adoption.backtest.starts import find_cold_start
-from warmline.adoption.backtest.trust import judge
-from warmline.adoption.backtest.workers import learn_workers
 from warmline.api.spec import Spec
 from warmline.cli import window
 from warmline.cli.answer import as_text
@@ -35,6 +28,7 @@ from warmline.cli.prometheus import PrometheusFlags, Source, open_prometheus
 from warmline.cli.traffic import MAX_REQUESTS, MAX_REQUESTS_PER_S
 from warmline.core.cold_start import ColdStart
 from warmline.core.observation import Pod
+from warmline.errors import InputError
 from warmline.kube.cluster import RunningWorkload, spell
 from warmline.prometheus.gateway import GatewayPast
 from warmline.prometheus.history.names import template_in_name
@@ -44,7 +38,13 @@ from warmline.prometheus.window.read import Fronted, Question, Window, read_wind
 from warmline.prometheus.window.record import Record, read_record
 from warmline.prometheus.window.survey import survey
 from warmline.servers.reading.server import ServerType, list_names
-from warmline.tables.errors import InputError
+from warmline.tools.backtest.backtest import Setup, run_backtest
+from warmline.tools.backtest.engine import learn_engines
+from warmline.tools.backtest.play import LONG_S, compiling_meanwhile
+from warmline.tools.backtest.replica import learn_replicas
+from warmline.tools.backtest.starts import find_cold_start
+from warmline.tools.backtest.trust import judge
+from warmline.tools.backtest.workers import learn_workers
 from warmline.wording import format_time
 
 # Fewer than `warmline profile` reads, to leave the time to the replays. One with histograms has many more series.

@@ -12,10 +12,10 @@ from warmline.kube.client import Workload
 from warmline.kube.cluster import spell
 from warmline.kube.subject import gpus_per_replica, list_policies
 from warmline.kube.transport import KubeError
-from warmline.planning.policy import MOST_REPLICAS, slo_of
-from warmline.profiling.format import Batching, BatchProfile
-from warmline.profiling.read import ReadOptions, read_profile
-from warmline.sim.policy_file import Policy, read_policy
+from warmline.tools.plan.policy import MOST_REPLICAS, slo_of
+from warmline.tools.policy_file import Policy, read_policy
+from warmline.tools.profile.format import Batching, BatchProfile
+from warmline.tools.profile.read import ReadOptions, read_profile
 
 _POLICY_KINDS = ("ias", "inferenceautoscaler", "inferenceautoscalers")
 _GIVE_A_POLICY = "give --slo, as in --slo 200ms, or --policy with the file that `warmline init` prints"

@@ -5,8 +5,6 @@ from dataclasses import replace
 
 import typer
 
-from warmline.adoption.doctor.chain import Doctor, NoSuchPolicyError
-from warmline.adoption.doctor.source import Source
 from warmline.cli.cluster import ClusterFlags, fix_for, namespace_of, open_cluster
 from warmline.cli.doctor.text import as_text
 from warmline.cli.errors import BAD_INPUT, FAULT, refuse
@@ -14,7 +12,9 @@ from warmline.cli.prometheus import PrometheusFlags, open_prometheus
 from warmline.cli.validate.checks import conclude
 from warmline.kube.transport import KubeError
 from warmline.prometheus.client import PrometheusError
-from warmline.validation.check import Check, Verdict, overall
+from warmline.tools.doctor.chain import Doctor, NoSuchPolicyError
+from warmline.tools.doctor.source import Source
+from warmline.tools.validate.check import Check, Verdict, overall
 
 
 def run_doctor(

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from warmline.cli.text import printable
 from warmline.cli.validate.checks import fitted, last_line
-from warmline.validation.check import Check, Verdict
+from warmline.tools.validate.check import Check, Verdict
 
 _INDENT = " " * 24
 # With more policies than this, their passes are left out.

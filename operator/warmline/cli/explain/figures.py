@@ -3,8 +3,8 @@
 from dataclasses import asdict
 from typing import Any
 
-from warmline.adoption.explain.explanation import Explanation
-from warmline.adoption.explain.problems import seconds_of
+from warmline.tools.explain.explanation import Explanation
+from warmline.tools.explain.problems import seconds_of
 
 _DURATIONS = {"alpha", "beta", "least_time_per_output_token", "target", "duration", "lead_time", "demand_history"}
 _DURATIONS |= {"node", "image", "model_load", "follower_delay", "mean_wait", "longest_wait"}

@@ -1,11 +1,11 @@
 """What a policy has learned, and how surely, in words."""
 
-from warmline.adoption.explain.explanation import Explanation
-from warmline.adoption.explain.problems import seconds_of
-from warmline.adoption.held import held_in_words
 from warmline.api.duration import format_duration
 from warmline.api.status import CapacityStatus, ColdStartStatus, ObjectiveStatus
 from warmline.core.explain import figure
+from warmline.tools.explain.explanation import Explanation
+from warmline.tools.explain.problems import seconds_of
+from warmline.tools.held import held_in_words
 from warmline.wording import format_count
 
 Row = tuple[str, str]

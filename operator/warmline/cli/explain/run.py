@@ -7,7 +7,6 @@ from contextlib import suppress
 
 import typer
 
-from warmline.adoption.explain.explanation import Explanation, explain_policy
 from warmline.api.base import GROUP, KIND, PLURAL, SHORT_NAME
 from warmline.cli.cluster import ClusterFlags, fix_for, namespace_of, open_cluster
 from warmline.cli.errors import refuse
@@ -17,6 +16,7 @@ from warmline.cli.text import printable
 from warmline.controller.policy import read_policy
 from warmline.kube.one_policy import PolicyReader
 from warmline.kube.transport import Body, KubeError
+from warmline.tools.explain.explanation import Explanation, explain_policy
 from warmline.wording import listed
 
 _KIND = rf"(?i:{SHORT_NAME}|{PLURAL}|{KIND})(?:\.{re.escape(GROUP)})?"

@@ -3,14 +3,14 @@
 import textwrap
 from collections.abc import Sequence
 
-from warmline.adoption.explain.explanation import Explanation
-from warmline.adoption.explain.problems import Problem
-from warmline.adoption.explain.steps import Step
 from warmline.api.duration import format_duration
 from warmline.api.spec import Mode
 from warmline.cli.explain.learned import Row, cold_start_rows, learned_rows
 from warmline.cli.text import printable
 from warmline.controller.report.status import age_s
+from warmline.tools.explain.explanation import Explanation
+from warmline.tools.explain.problems import Problem
+from warmline.tools.explain.steps import Step
 from warmline.wording import format_count, format_time
 
 _WIDTH = 120

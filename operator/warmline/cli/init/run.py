@@ -9,10 +9,6 @@ from typing import NoReturn
 import typer
 from pydantic import ValidationError
 
-from warmline.adoption.init.findings import InCluster, InSeries, read_cluster, read_gateway_series, read_series
-from warmline.adoption.init.follower import USUAL_ADDRESS, Store, propose_follower
-from warmline.adoption.init.handover import handover
-from warmline.adoption.init.proposal import OBJECTIVE_FLAGS, Wishes, propose, spec_of
 from warmline.api.spec import ScaleTargetRef, Slo, Spec
 from warmline.cli import window
 from warmline.cli.cluster import ClusterFlags, namespace_of, open_cluster, why_unread
@@ -31,6 +27,10 @@ from warmline.prometheus.history.names import generated_names
 from warmline.prometheus.settings import SignalSettings
 from warmline.prometheus.window.read import Question
 from warmline.prometheus.window.survey import WindowError
+from warmline.tools.init.findings import InCluster, InSeries, read_cluster, read_gateway_series, read_series
+from warmline.tools.init.follower import USUAL_ADDRESS, Store, propose_follower
+from warmline.tools.init.handover import handover
+from warmline.tools.init.proposal import OBJECTIVE_FLAGS, Wishes, propose, spec_of
 
 _LONGEST_S = 7 * 86_400
 _FLAGS = OBJECTIVE_FLAGS | {"percentile": "--percentile", "model": "--model", "steps": "--step"}

@@ -7,14 +7,14 @@ from typing import Any
 
 import yaml
 
-from warmline.adoption.init.findings import InCluster, InSeries, policy_name
-from warmline.adoption.init.follower import Following
-from warmline.adoption.init.handover import Step
-from warmline.adoption.init.proposal import Proposal, spec_of
 from warmline.api.base import GROUP, KIND, VERSION
 from warmline.cli.text import printable
 from warmline.kube.cluster import spell
 from warmline.servers.types import SERVER_TYPES
+from warmline.tools.init.findings import InCluster, InSeries, policy_name
+from warmline.tools.init.follower import Following
+from warmline.tools.init.handover import Step
+from warmline.tools.init.proposal import Proposal, spec_of
 
 _WIDTH = 110
 # A word or a duration, other than what some YAML reader takes for a number, a truth value or nothing.

@@ -6,11 +6,11 @@ from warmline.cli.plan.figures import figure, number_text, outcome_cells, outcom
 from warmline.cli.plan.flags import PlanFlags
 from warmline.cli.plan.rate import load_of, service_of
 from warmline.cli.replica import Replica
-from warmline.planning.batching import Advice, Setting, advise_batching
-from warmline.planning.batching_config import config_lines
-from warmline.planning.dropping import Dropping, Way, compare_dropping
-from warmline.planning.steady import Slo
-from warmline.sim.report.answer import Answer, Chart, Section, Series
+from warmline.tools.plan.batching import Advice, Setting, advise_batching
+from warmline.tools.plan.batching_config import config_lines
+from warmline.tools.plan.dropping import Dropping, Way, compare_dropping
+from warmline.tools.plan.steady import Slo
+from warmline.tools.report.answer import Answer, Chart, Section, Series
 from warmline.wording import format_count, format_rate, significant
 
 _HOW_TO_APPLY = "Change only these settings in config.pbtxt, and keep the rest. The count of instances is for each GPU:"

@@ -3,7 +3,7 @@
 import math
 
 from warmline.api.duration import format_duration
-from warmline.planning.steady import Outcome, Slo
+from warmline.tools.plan.steady import Outcome, Slo
 from warmline.wording import format_number, format_share, significant
 
 

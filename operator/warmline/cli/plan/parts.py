@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from warmline.cli.plan.flags import PlanFlags
 from warmline.cli.replica import Replica
-from warmline.planning.policy import MOST_REPLICAS, as_yaml, policy_for, slo_of
-from warmline.sim.policy_file import Policy
-from warmline.sim.report.answer import Answer, Section
+from warmline.tools.plan.policy import MOST_REPLICAS, as_yaml, policy_for, slo_of
+from warmline.tools.policy_file import Policy
+from warmline.tools.report.answer import Answer, Section
 
 # A twelfth of a year, as clouds bill it.
 HOURS_A_MONTH = 730

@@ -7,15 +7,15 @@ from warmline.cli.outputs import check_outputs
 from warmline.cli.plan.flags import PlanFlags
 from warmline.cli.plan.options import RateOptions, TokenOptions
 from warmline.cli.plan.pipeline_answer import describe
-from warmline.planning.pipeline.file import read_pipeline
-from warmline.planning.pipeline.fleet import StagePlan
-from warmline.planning.pipeline.plan import plan_pipeline
-from warmline.planning.pipeline.stages import Stages
-from warmline.planning.policy import policy_for, slo_of
-from warmline.planning.steady import Slo
-from warmline.sim.policy_file import Policy
-from warmline.sim.report.answer import Answer
-from warmline.tables.errors import InputError
+from warmline.errors import InputError
+from warmline.tools.plan.pipeline.file import read_pipeline
+from warmline.tools.plan.pipeline.fleet import StagePlan
+from warmline.tools.plan.pipeline.plan import plan_pipeline
+from warmline.tools.plan.pipeline.stages import Stages
+from warmline.tools.plan.policy import policy_for, slo_of
+from warmline.tools.plan.steady import Slo
+from warmline.tools.policy_file import Policy
+from warmline.tools.report.answer import Answer
 
 _MOST_POLICY_PERCENTILE = 99.99
 # Rarer misses than this take too long to count.

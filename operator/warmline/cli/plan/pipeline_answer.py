@@ -4,9 +4,9 @@ import math
 
 from warmline.api.duration import format_duration
 from warmline.cli.plan.figures import figure, rounded_up_text, slo_text, time_text
-from warmline.planning.pipeline.fleet import Split, StagePlan
-from warmline.planning.pipeline.plan import PipelinePlan
-from warmline.sim.report.answer import Answer, Chart, Section, Series
+from warmline.tools.plan.pipeline.fleet import Split, StagePlan
+from warmline.tools.plan.pipeline.plan import PipelinePlan
+from warmline.tools.report.answer import Answer, Chart, Section, Series
 from warmline.wording import format_count, format_rate
 
 _NEARLY_IDLE, _FEW = 0.05, 3

@@ -9,13 +9,13 @@ from warmline.cli.plan.parts import policy_of
 from warmline.cli.plan.rate_host import host_sections
 from warmline.cli.plan.rate_text import floor_section, headline, notes, simulation_section
 from warmline.cli.replica import Replica
-from warmline.planning.fixed_rate import RatePlan, attainment_by_count, plan_at_rate
-from warmline.planning.host import Host
-from warmline.planning.policy import MOST_REPLICAS
-from warmline.planning.steady import Service, Slo
-from warmline.planning.steady_load import Load
-from warmline.sim.report.answer import Answer, Chart, Section, Series
-from warmline.tables.errors import InputError
+from warmline.errors import InputError
+from warmline.tools.plan.fixed_rate import RatePlan, attainment_by_count, plan_at_rate
+from warmline.tools.plan.host import Host
+from warmline.tools.plan.policy import MOST_REPLICAS
+from warmline.tools.plan.steady import Service, Slo
+from warmline.tools.plan.steady_load import Load
+from warmline.tools.report.answer import Answer, Chart, Section, Series
 
 _CHART_BATCHES = 256
 

@@ -1,8 +1,8 @@
 """Work outside the GPU, in words."""
 
 from warmline.cli.plan.figures import number_text, time_text
-from warmline.planning.fixed_rate import HostPlan, RatePlan
-from warmline.sim.report.answer import Section
+from warmline.tools.plan.fixed_rate import HostPlan, RatePlan
+from warmline.tools.report.answer import Section
 from warmline.wording import format_count
 
 

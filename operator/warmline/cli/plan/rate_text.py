@@ -10,11 +10,11 @@ from warmline.cli.plan.figures import (
     slo_text,
     time_text,
 )
-from warmline.planning.fixed_rate import RatePlan
-from warmline.planning.fixed_rate_limits import Unmet, lone_delay_s, lone_latency_s, tail_factor
-from warmline.planning.floor import Floor
-from warmline.planning.steady_search import Count
-from warmline.sim.report.answer import Section
+from warmline.tools.plan.fixed_rate import RatePlan
+from warmline.tools.plan.fixed_rate_limits import Unmet, lone_delay_s, lone_latency_s, tail_factor
+from warmline.tools.plan.floor import Floor
+from warmline.tools.plan.steady_search import Count
+from warmline.tools.report.answer import Section
 from warmline.wording import format_count, format_rate, significant
 
 # Below this load, a fleet of many is there only so that no request meets another.

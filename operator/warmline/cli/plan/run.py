@@ -24,15 +24,15 @@ from warmline.cli.plan.options import RateOptions, TokenOptions
 from warmline.cli.plan.parts import cost_of_fixed, with_policy_shown
 from warmline.cli.replica import Replica, profile_in, triton_replica
 from warmline.cli.traffic import TOO_LARGE, read_traffic
-from warmline.planning.batching import DEFAULT_SLOWDOWN
-from warmline.planning.policy import as_yaml, manifest_of
-from warmline.planning.replica import line_for_policy
-from warmline.planning.steady import Service, Slo
-from warmline.planning.steady_search import rate_within_slo
-from warmline.profiling.format import BatchProfile, Profile, TokenProfile
-from warmline.sim.report.answer import SIMULATED, Answer
+from warmline.errors import InputError
 from warmline.sim.trace import rates_by_minute
-from warmline.tables.errors import InputError
+from warmline.tools.plan.batching import DEFAULT_SLOWDOWN
+from warmline.tools.plan.policy import as_yaml, manifest_of
+from warmline.tools.plan.replica import line_for_policy
+from warmline.tools.plan.steady import Service, Slo
+from warmline.tools.plan.steady_search import rate_within_slo
+from warmline.tools.profile.format import BatchProfile, Profile, TokenProfile
+from warmline.tools.report.answer import SIMULATED, Answer
 
 _NO_SLOWDOWN = (
     "The plan takes instances not to slow each other. If they share a GPU, give --concurrent-slowdown, "
@@ -58,7 +58,7 @@ def run_plan(flags: PlanFlags) -> None:
         typer.echo(f"{flags.save_policy} was not written, as there is no policy", err=True)
     if flags.report:
         # matplotlib takes a second to import.
-        from warmline.sim.report.page import as_html
+        from warmline.tools.report.page import as_html
 
         write_output(flags.report, as_html(answer))
     if not answer.holds:

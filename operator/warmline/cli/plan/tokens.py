@@ -11,13 +11,13 @@ from warmline.cli.plan.tokens_layouts import WHY, Candidate, candidates_in
 from warmline.cli.plan.tokens_rows import Row, best_rows
 from warmline.cli.replica import refuse_tritons_flags
 from warmline.cli.traffic import Traffic, read_traffic
-from warmline.planning.tokens import plan_at_rate, plan_on_trace, replica_rps
-from warmline.planning.tokens_steady import TokenService
-from warmline.profiling.format import Profile
 from warmline.sim.llm.model import Objectives
-from warmline.sim.report.answer import Answer
 from warmline.sim.trace import Sizes, rates_by_minute
-from warmline.sim.traces import InputError, read_token_trace
+from warmline.tools.plan.tokens import plan_at_rate, plan_on_trace, replica_rps
+from warmline.tools.plan.tokens_steady import TokenService
+from warmline.tools.profile.format import Profile
+from warmline.tools.report.answer import Answer
+from warmline.tools.traces import InputError, read_token_trace
 
 
 def answer(flags: PlanFlags, profile: Profile | None = None) -> Answer:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from warmline.cli.plan.figures import figure, rounded_up_text, time_text
 from warmline.cli.plan.tokens_rows import Row, best_rows, figures_of, in_order
 from warmline.cli.plan.tokens_sections import SHORT_NAMES, details_section, failing_section, holding_section
-from warmline.planning.tokens_steady import TokenService
-from warmline.sim.report.answer import Answer
-from warmline.sim.report.summary import ABOUT_ENGINE
+from warmline.tools.plan.tokens_steady import TokenService
+from warmline.tools.report.answer import Answer
+from warmline.tools.report.summary import ABOUT_ENGINE
 from warmline.wording import format_count, format_rate
 
 _UNKNOWN_CACHE = (

@@ -8,11 +8,11 @@ from fnmatch import fnmatchcase
 
 from warmline.cli.plan.flags import PlanFlags
 from warmline.cli.replica import LINEAR_TIMINGS, engine, engine_with, profile_in
-from warmline.planning.tokens_steady import UNLIMITED_CACHE
-from warmline.profiling.engine import EngineProfile, choose_layout
-from warmline.profiling.format import Layout, Profile, TokenProfile
+from warmline.errors import InputError, quote
 from warmline.sim.llm.model import EngineModel
-from warmline.tables.errors import InputError, quote
+from warmline.tools.plan.tokens_steady import UNLIMITED_CACHE
+from warmline.tools.profile.engine import EngineProfile, choose_layout
+from warmline.tools.profile.format import Layout, Profile, TokenProfile
 from warmline.wording import listed
 
 MAX_LAYOUTS = 64

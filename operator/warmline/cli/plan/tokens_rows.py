@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from warmline.cli.plan.figures import figure
 from warmline.cli.plan.parts import HOURS_A_MONTH
 from warmline.cli.plan.tokens_layouts import Candidate
-from warmline.planning.tokens import TokenPlan
+from warmline.tools.plan.tokens import TokenPlan
 
 
 @dataclass(frozen=True, slots=True, eq=False)

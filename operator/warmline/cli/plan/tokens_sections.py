@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from warmline.api.duration import format_duration
 from warmline.cli.plan.figures import time_text
 from warmline.cli.plan.tokens_rows import Row
-from warmline.sim.report.answer import Chart, Section, Series
+from warmline.tools.report.answer import Chart, Section, Series
 from warmline.wording import format_rate, format_share
 
 SHORT_NAMES = {

@@ -15,19 +15,19 @@ from warmline.cli.replay.scenario import build_scenario, warmline_for
 from warmline.cli.replica import Replica
 from warmline.cli.traffic import TOKEN_COST, Traffic
 from warmline.core.timing import Timing
-from warmline.planning.policy import changed
-from warmline.planning.policy_search import Bounds, Trial, best_of, declared_spike_rps, replays_for, search
-from warmline.planning.traffic import Shape, shape_of
-from warmline.planning.traffic_fleet import MOST_SIMULATED_REPLICAS, FixedFleets, fixed_fleets
-from warmline.planning.traffic_spikes import Spikes, spikes_in
+from warmline.errors import InputError
 from warmline.sim.llm.fleet import LlmScenario
 from warmline.sim.llm.model import EngineModel
-from warmline.sim.policy_file import Policy
 from warmline.sim.replay import AnyScenario, Scenario, replay
-from warmline.sim.report.answer import Answer
 from warmline.sim.server import ServerModel
 from warmline.sim.trace import rates_by_minute
-from warmline.tables.errors import InputError
+from warmline.tools.plan.policy import changed
+from warmline.tools.plan.policy_search import Bounds, Trial, best_of, declared_spike_rps, replays_for, search
+from warmline.tools.plan.traffic import Shape, shape_of
+from warmline.tools.plan.traffic_fleet import MOST_SIMULATED_REPLICAS, FixedFleets, fixed_fleets
+from warmline.tools.plan.traffic_spikes import Spikes, spikes_in
+from warmline.tools.policy_file import Policy
+from warmline.tools.report.answer import Answer
 
 # Room for traffic that the trace does not show, and for a backlog.
 _MAX_OVER_PEAK = 1.5

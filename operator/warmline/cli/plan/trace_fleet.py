@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from warmline.cli.plan.flags import PlanFlags
 from warmline.cli.plan.parts import HOURS_A_MONTH
-from warmline.planning.policy_search import Trial, best_of
-from warmline.planning.traffic_fleet import Fixed, FixedFleets
 from warmline.sim.llm.fleet import LlmScenario
-from warmline.sim.policy_file import Policy
 from warmline.sim.replay import Result, Scenario
-from warmline.sim.report.answer import MISSED, Answer, Chart, Section, Series, Timeline
+from warmline.tools.plan.policy_search import Trial, best_of
+from warmline.tools.plan.traffic_fleet import Fixed, FixedFleets
+from warmline.tools.policy_file import Policy
+from warmline.tools.report.answer import MISSED, Answer, Chart, Section, Series, Timeline
 from warmline.wording import format_count, format_rate, format_share
 
 HINDSIGHT = "The plan was fitted in hindsight to this trace. Traffic that the trace does not show may need more."

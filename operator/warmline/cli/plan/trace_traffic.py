@@ -7,14 +7,14 @@ import numpy as np
 
 from warmline.api.duration import format_duration
 from warmline.core.timing import Timing
-from warmline.planning.traffic import Dispersion, Shape
-from warmline.planning.traffic_spikes import SPIKE_SHARE, Spikes
 from warmline.sim.llm.fleet import LlmScenario
 from warmline.sim.replay import Scenario
-from warmline.sim.report.answer import Answer, Chart, Section, Series
-from warmline.sim.report.objectives import objectives_of
-from warmline.sim.report.summary import describe_server, time_unit
 from warmline.sim.trace import RateTrace, Trace, rates_by_minute
+from warmline.tools.plan.traffic import Dispersion, Shape
+from warmline.tools.plan.traffic_spikes import SPIKE_SHARE, Spikes
+from warmline.tools.report.answer import Answer, Chart, Section, Series
+from warmline.tools.report.objectives import objectives_of
+from warmline.tools.report.summary import describe_server, time_unit
 from warmline.wording import format_count, format_rate
 
 # Dispersions between these are as good as Poisson's.

@@ -14,7 +14,7 @@ from warmline.cli.triton import TritonFlags, shapes_of, version_of
 from warmline.cli.values import duration_s
 
 if TYPE_CHECKING:
-    from warmline.profiling.format import BatchProfile
+    from warmline.tools.profile.format import BatchProfile
 
 _MAX_SIZES = 64
 
@@ -45,10 +45,10 @@ def profile_live(
 
     from warmline.cli.progress import progress_line
     from warmline.cli.triton_servers import find_servers
-    from warmline.profiling.live.measure import SweepOptions, measure_profile
-    from warmline.serving.endpoint import ServingError
-    from warmline.serving.model import find_model
-    from warmline.tables.errors import InputError
+    from warmline.errors import InputError
+    from warmline.tools.profile.live.measure import SweepOptions, measure_profile
+    from warmline.tools.serving.endpoint import ServingError
+    from warmline.tools.serving.model import find_model
 
     options = SweepOptions(
         flags.inputs,

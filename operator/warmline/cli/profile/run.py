@@ -19,11 +19,11 @@ from warmline.cli.profile.text import notes_of, profile_text, settings_text
 from warmline.cli.prometheus import PrometheusFlags
 from warmline.cli.text import printable, printable_block
 from warmline.cli.triton import TritonFlags
-from warmline.profiling.format import MAX_BATCH, Batching, BatchProfile, Profile, TokenProfile
-from warmline.profiling.policy import as_line, policy_profile
-from warmline.profiling.read import ReadOptions, read_profiles
-from warmline.profiling.stored import profile_json
-from warmline.tables.errors import InputError, quote
+from warmline.errors import InputError, quote
+from warmline.tools.profile.format import MAX_BATCH, Batching, BatchProfile, Profile, TokenProfile
+from warmline.tools.profile.policy import as_line, policy_profile
+from warmline.tools.profile.read import ReadOptions, read_profiles
+from warmline.tools.profile.stored import profile_json
 from warmline.wording import listed
 
 _ADDRESS = re.compile(r"\w+://")

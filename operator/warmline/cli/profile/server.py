@@ -6,8 +6,8 @@ from pathlib import Path
 from warmline.cli.model_config import read_configured
 from warmline.cli.profile.flags import ServerFlags
 from warmline.cli.values import duration_s
-from warmline.profiling.format import MAX_BATCH, Batching, BatchProfile
-from warmline.tables.errors import InputError, quote
+from warmline.errors import InputError, quote
+from warmline.tools.profile.format import MAX_BATCH, Batching, BatchProfile
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from warmline.cli.text import columns, printable
-from warmline.profiling.engine import EngineProfile
-from warmline.profiling.fit import extrapolation_note
-from warmline.profiling.format import (
+from warmline.tools.profile.engine import EngineProfile
+from warmline.tools.profile.fit import extrapolation_note
+from warmline.tools.profile.format import (
     Batching,
     BatchProfile,
     Breakdown,
@@ -19,7 +19,7 @@ from warmline.profiling.format import (
     Stages,
     TokenProfile,
 )
-from warmline.profiling.policy import exact_duration
+from warmline.tools.profile.policy import exact_duration
 
 _MAX_ROWS = 12
 _WIDTH = 110

@@ -7,8 +7,8 @@ from warmline.api.spec import Spec
 from warmline.sim.llm.fleet import LlmScenario
 from warmline.sim.llm.peers import most_requests_per_s
 from warmline.sim.replay import Scenario
-from warmline.sim.report.objectives import objectives_of
 from warmline.sim.trace import rates_by_minute
+from warmline.tools.report.objectives import objectives_of
 from warmline.wording import format_rate, format_share
 
 

@@ -19,13 +19,13 @@ from warmline.cli.replica import engine, triton_replica
 from warmline.cli.traffic import TOO_LARGE, read_traffic
 from warmline.sim.compare import rivals_in, tuned_entry, warmline_entry
 from warmline.sim.llm.model import EngineModel
-from warmline.sim.policy_file import read_policy
 from warmline.sim.replay import AnyScenario, Scenario, replay
-from warmline.sim.report.figures import as_csv, as_json
-from warmline.sim.report.summary import Summary
 from warmline.sim.server import Balancer, Clients, ServerModel
 from warmline.sim.trace import Trace
-from warmline.sim.traces import InputError
+from warmline.tools.policy_file import read_policy
+from warmline.tools.report.figures import as_csv, as_json
+from warmline.tools.report.summary import Summary
+from warmline.tools.traces import InputError
 
 
 def run_replay(flags: ReplayFlags) -> None:
@@ -42,7 +42,7 @@ def run_replay(flags: ReplayFlags) -> None:
         write_output(flags.timeline, as_csv(summary))
     if flags.report:
         # matplotlib takes a second to import.
-        from warmline.sim.report.page import as_html
+        from warmline.tools.report.page import as_html
 
         write_output(flags.report, as_html(summary.answer, f"Warmline replay: {summary.policy_name}"))
 

@@ -20,18 +20,18 @@ from warmline.cli.triton_servers import Server, find_servers
 from warmline.cli.validate.answers import AnswerFlags
 from warmline.cli.validate.answers_text import Known, conclude_answers
 from warmline.cli.values import duration_s
-from warmline.serving import inputs
-from warmline.serving.cases import Case, CaseFile
-from warmline.serving.cases_json import open_cases, recording_of
-from warmline.serving.client import Tensors, Triton
-from warmline.serving.endpoint import ServingError
-from warmline.serving.model import ServedModel, find_model
-from warmline.serving.statistics import leads_to_several
-from warmline.tables.errors import InputError
-from warmline.tables.files import MAX_BYTES
-from warmline.validation.answers.asking import Asked, ask, reference_sizes, replica_sizes
-from warmline.validation.answers.checks import Outcome
-from warmline.validation.answers.judge import Reference, outputs_with_nan
+from warmline.errors import InputError
+from warmline.tools.files.files import MAX_BYTES
+from warmline.tools.serving import inputs
+from warmline.tools.serving.cases import Case, CaseFile
+from warmline.tools.serving.cases_json import open_cases, recording_of
+from warmline.tools.serving.client import Tensors, Triton
+from warmline.tools.serving.endpoint import ServingError
+from warmline.tools.serving.model import ServedModel, find_model
+from warmline.tools.serving.statistics import leads_to_several
+from warmline.tools.validate.answers.asking import Asked, ask, reference_sizes, replica_sizes
+from warmline.tools.validate.answers.checks import Outcome
+from warmline.tools.validate.answers.judge import Reference, outputs_with_nan
 
 _MADE_UP_INPUTS = 8
 _MAX_INPUTS = 1000

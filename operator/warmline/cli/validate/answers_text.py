@@ -7,11 +7,11 @@ from typing import NoReturn
 from warmline.api.duration import format_duration
 from warmline.cli.text import columns
 from warmline.cli.validate.checks import conclude
-from warmline.serving.cases import Case
-from warmline.serving.model import ServedModel
-from warmline.validation.answers.checks import Outcome, checks_of, percent
-from warmline.validation.answers.judge import Flaw, Judgement, Reference
-from warmline.validation.check import Check, Verdict
+from warmline.tools.serving.cases import Case
+from warmline.tools.serving.model import ServedModel
+from warmline.tools.validate.answers.checks import Outcome, checks_of, percent
+from warmline.tools.validate.answers.judge import Flaw, Judgement, Reference
+from warmline.tools.validate.check import Check, Verdict
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ import typer
 
 from warmline.cli.errors import BAD_INPUT, FAULT
 from warmline.cli.text import printable, printable_block
-from warmline.validation.check import Check, Verdict, overall
+from warmline.tools.validate.check import Check, Verdict, overall
 
 _INDENT = " " * 12
 _EXIT_CODES = {Verdict.FAULT: FAULT, Verdict.UNKNOWN: BAD_INPUT}

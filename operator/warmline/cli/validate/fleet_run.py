@@ -15,18 +15,18 @@ from warmline.cli.text import printable
 from warmline.cli.validate.checks import conclude
 from warmline.cli.validate.fleet import FleetFlags
 from warmline.cli.validate.fleet_text import figures_of, text_of
+from warmline.errors import InputError
 from warmline.kube.cluster import RunningWorkload, spell
-from warmline.profiling.format import Batching, BatchProfile
-from warmline.profiling.history.build import profile_of
-from warmline.profiling.read import read_profile
-from warmline.profiling.stored import profile_json
 from warmline.prometheus.history.names import template_in_name
 from warmline.prometheus.window.gpus import read_gpu_window
 from warmline.prometheus.window.read import Question, Window, read_window
 from warmline.prometheus.window.survey import WindowError
-from warmline.tables.errors import InputError
-from warmline.validation.fleet.evidence import gather
-from warmline.validation.fleet.judge import Judgement, judge
+from warmline.tools.profile.format import Batching, BatchProfile
+from warmline.tools.profile.history.build import profile_of
+from warmline.tools.profile.read import read_profile
+from warmline.tools.profile.stored import profile_json
+from warmline.tools.validate.fleet.evidence import gather
+from warmline.tools.validate.fleet.judge import Judgement, judge
 from warmline.wording import format_time
 
 _LONGEST_S = 6 * 3600

@@ -36,11 +36,11 @@ def nccl(
 ) -> None:
     """Check the bandwidth and the values in a log of nccl-tests."""
     from warmline.cli.validate.nccl_output import as_figures, as_text, subjects_of
-    from warmline.tables.errors import InputError
-    from warmline.validation.nccl.bandwidth import measure
-    from warmline.validation.nccl.collectives import COLLECTIVES, collective_called
-    from warmline.validation.nccl.judge import DEFAULT_MIN_EFFICIENCY, Expected, check_run
-    from warmline.validation.nccl.log import read_nccl_runs
+    from warmline.errors import InputError
+    from warmline.tools.validate.nccl.bandwidth import measure
+    from warmline.tools.validate.nccl.collectives import COLLECTIVES, collective_called
+    from warmline.tools.validate.nccl.judge import DEFAULT_MIN_EFFICIENCY, Expected, check_run
+    from warmline.tools.validate.nccl.log import read_nccl_runs
 
     if min_efficiency is not None and link_peak is None:
         refuse("--min-efficiency is a share of --link-peak; give that too")

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from warmline.cli.text import columns
-from warmline.validation.nccl.bandwidth import Bandwidth, format_size
-from warmline.validation.nccl.collectives import collective_called
-from warmline.validation.nccl.judge import Expected, wrong_timings
+from warmline.tools.validate.nccl.bandwidth import Bandwidth, format_size
+from warmline.tools.validate.nccl.collectives import collective_called
+from warmline.tools.validate.nccl.judge import Expected, wrong_timings
 from warmline.wording import format_count
 
 _SIZES_SHOWN = 6

@@ -50,11 +50,11 @@ def scaling(
 ) -> None:
     """Work out speed-up and efficiency from a table of runs."""
     from warmline.cli.validate.scaling_output import as_figures, as_text, names_of, notes_on
-    from warmline.tables.errors import InputError
-    from warmline.validation.scaling.judge import DEFAULT_REFERENCE_TOLERANCE, Thresholds, check_scaling, work_out
-    from warmline.validation.scaling.names import Kind, Mode
-    from warmline.validation.scaling.series import find_series
-    from warmline.validation.scaling.table import TableOptions, read_runs
+    from warmline.errors import InputError
+    from warmline.tools.validate.scaling.judge import DEFAULT_REFERENCE_TOLERANCE, Thresholds, check_scaling, work_out
+    from warmline.tools.validate.scaling.names import Kind, Mode
+    from warmline.tools.validate.scaling.series import find_series
+    from warmline.tools.validate.scaling.table import TableOptions, read_runs
 
     tolerance = DEFAULT_REFERENCE_TOLERANCE
     if reference_tolerance is not None:

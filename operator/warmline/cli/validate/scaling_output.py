@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from warmline.cli.text import columns
-from warmline.tables.errors import format_lines
-from warmline.validation.scaling.judge import Scaling, Thresholds, least_efficiency
-from warmline.validation.scaling.names import Kind, Mode
-from warmline.validation.scaling.speedup import Step, should_stay_flat
-from warmline.validation.scaling.table import Runs
+from warmline.errors import format_lines
+from warmline.tools.validate.scaling.judge import Scaling, Thresholds, least_efficiency
+from warmline.tools.validate.scaling.names import Kind, Mode
+from warmline.tools.validate.scaling.speedup import Step, should_stay_flat
+from warmline.tools.validate.scaling.table import Runs
 
 
 def names_of(results: Sequence[Scaling]) -> list[str]:

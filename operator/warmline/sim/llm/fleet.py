@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from warmline.errors import InputError
 from warmline.sim.llm import kernel, layout
 from warmline.sim.llm.model import EngineModel, Objectives
 from warmline.sim.pods import LONGEST_STEP_S, BaseFleet, SimPod, kept_scrapes, time_at_share_s
 from warmline.sim.replay import BaseScenario
 from warmline.sim.trace import RateTrace, Sizes
-from warmline.tables.errors import InputError
 
 _MOST_QUEUE_BYTES = 2**29
 

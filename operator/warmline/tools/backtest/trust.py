@@ -1,0 +1,107 @@
+"""How far a backtest can be trusted: the simulated latency against the recorded, and what that cannot check."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from warmline.prometheus.window.record import Record
+from warmline.sim.trace import Floats
+from warmline.tools.backtest.backtest import Backtest
+from warmline.tools.backtest.play import Played
+
+GOOD_ERROR, FAIR_ERROR = 0.1, 0.25
+# A period has enough requests for chance to move its mean by little.
+_REQUESTS_A_PERIOD, _MOST_PERIODS = 2000, 336
+_BUSIEST_SHARE = 0.1
+_UNSEEN_LOAD = 1.2
+_DAY_S = 86_400
+_MOST_GAPS = 0.2
+
+Caveat = Literal[
+    "short_history", "many_gaps", "guessed_cold_start", "unseen_load", "unexplained_misses", "guessed_lengths"
+]
+TimeName = Literal["latency", "time to first token"]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Fidelity:
+    name: TimeName
+    # By period: its middle, and its mean times.
+    times_s: Floats
+    recorded_s: Floats
+    simulated_s: Floats
+    # The median of the periods' errors, as a share: of all, and of the tenth with the most load on a replica.
+    error: float
+    busiest_error: float
+    # Whether the simulator reads slower than the record in those.
+    is_slow: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Trust:
+    verdict: Literal["good", "fair", "poor"]
+    # Of the time, and the end of the range, that is furthest off.
+    fidelity: Fidelity
+    caveats: tuple[Caveat, ...]
+    # A replica's requests a second that 1% of the steps exceed.
+    recorded_load: float
+    replayed_load: float
+
+
+def judge(backtest: Backtest, *, is_cold_start_guessed: bool) -> Trust:
+    record, replicas = backtest.setup.record, backtest.setup.replicas
+    names: list[TimeName] = ["latency", "time to first token"] if record.tokens else ["latency"]
+    fidelities = (compare(name, record, each, replicas.overhead_s) for name in names for each in backtest.as_ran_played)
+    fidelity = max(fidelities, key=lambda each: max(each.error, each.busiest_error))
+    recorded_load = _high_load(record, record.serving)
+    replayed_load = max(_high_load(record, each.ready) for each in backtest.warmline_played)
+    # Real misses past twice the simulated ones, in error budgets.
+    simulated_misses = 1 - min(each.attainment for each in backtest.as_ran)
+    unexplained = (1 - backtest.recorded.attainment - 2 * simulated_misses) / backtest.setup.spec.slo.miss_budget
+    found: dict[Caveat, bool] = {
+        "short_history": record.is_known.sum() * record.step_s < 0.95 * _DAY_S,
+        "many_gaps": record.is_known.mean() < 1 - _MOST_GAPS,
+        "guessed_cold_start": is_cold_start_guessed,
+        "unseen_load": replicas.is_learned and replayed_load > _UNSEEN_LOAD * recorded_load,
+        "unexplained_misses": unexplained > 0.5,
+        "guessed_lengths": bool(replicas.lengths and replicas.lengths.is_spread_guessed),
+    }
+    caveats, error = (
+        tuple(caveat for caveat, holds in found.items() if holds),
+        max(fidelity.error, fidelity.busiest_error),
+    )
+    verdict: Literal["good", "fair", "poor"] = "poor" if error > FAIR_ERROR or unexplained > 1 else "fair"
+    return Trust(
+        "good" if error <= GOOD_ERROR and not caveats else verdict, fidelity, caveats, recorded_load, replayed_load
+    )
+
+
+def compare(name: TimeName, record: Record, as_ran: Played, overhead_s: float) -> Fidelity:
+    means_s, totals_s = record.mean_latency_s, as_ran.latency_s
+    if record.tokens and name == "time to first token":
+        means_s, totals_s = record.tokens.mean_first_token_s, as_ran.first_token_s
+    is_timed = record.is_known & (means_s > 0)
+    served = record.served * is_timed
+    count = int(max(1, min(_MOST_PERIODS, len(served), served.sum() // _REQUESTS_A_PERIOD)))
+    firsts = np.arange(count) * len(served) // count
+
+    def mean(totals: Floats, weights: Floats) -> Floats:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.add.reduceat(np.where(is_timed, totals, 0), firsts) / np.add.reduceat(weights * is_timed, firsts)
+
+    recorded_s = mean(means_s * served, served)
+    simulated_s = mean(totals_s, as_ran.requests) + overhead_s
+    errors, loads = simulated_s / recorded_s - 1, mean(record.requests_per_s, record.serving)
+    by_load = errors[np.argsort(loads)]
+    # With nothing to compare, nothing is confirmed.
+    by_load = by_load[np.isfinite(by_load)] if np.isfinite(by_load).any() else np.ones(1)
+    busiest = by_load[-math.ceil(_BUSIEST_SHARE * len(by_load)) :]
+    error, busiest_error = (float(np.median(np.abs(each))) for each in (by_load, busiest))
+    times_s = (firsts + len(served) / count / 2) * record.step_s
+    return Fidelity(name, times_s, recorded_s, simulated_s, error, busiest_error, bool(np.median(busiest) > 0))
+
+
+def _high_load(record: Record, serving: Floats) -> float:
+    return float(np.quantile((record.requests_per_s / np.maximum(1, serving))[record.is_known], 0.99))

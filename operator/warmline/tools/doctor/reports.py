@@ -1,0 +1,134 @@
+"""What the operator says of a policy, if that is still to be believed."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from warmline.api.duration import format_duration
+from warmline.api.reasons import ConditionType, Reason
+from warmline.api.spec import Mode, Spec
+from warmline.api.status import Condition
+from warmline.controller.policy import Policy
+from warmline.controller.report.conditions import is_warning
+from warmline.tools.doctor.findings import Subject, waits_for
+from warmline.tools.held import held_in_words
+from warmline.tools.validate.check import Check
+from warmline.wording import listed
+
+# Status is refreshed every five minutes, and a tick may take two.
+_OLDEST_REPORT_S, _FIRST_REPORT_S = 660.0, 240.0
+SIGNAL_FAULTS = (Reason.NO_METRICS, Reason.PARTIAL_METRICS, Reason.UNKNOWN_MODEL)
+_WHILE_MEASURING = ("ValidMetricFound", "Shadow", Reason.REQUESTS_STALLED, Reason.REQUESTS_FAILING)
+# The other checks name these.
+_NAMED_ELSEWHERE = (
+    *SIGNAL_FAULTS,
+    Reason.PROMETHEUS_UNAVAILABLE,
+    Reason.STANDING_DOWN,
+    Reason.PODS_NOT_READY,
+    Reason.TARGET_NOT_FOUND,
+    Reason.EMPTY_SELECTOR,
+    Reason.NO_WAKE_SIGNAL,
+    "UnknownSource",
+)
+_FOR_WANT_OF_RIGHTS = (Reason.FAILED_GET_SCALE, "FailedUpdateScale", "CannotListAutoscalers")
+# These are about how the workload fares, and no fault of the chain.
+_AILMENTS = (
+    ConditionType.REPLICA_SHORTAGE,
+    ConditionType.PODS_SERVE_EVENLY,
+    ConditionType.GPUS_HEALTHY,
+    ConditionType.BOTTLENECK_OUTSIDE_GPU,
+    ConditionType.SIGNALS_COMPLETE,
+    ConditionType.WITHIN_BUDGET,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    policy: Policy
+    # On the operator's clock. None if it cannot be expected to report.
+    now_s: float | None
+
+    @property
+    def age_s(self) -> float | None:
+        decision = self.policy.status.last_decision
+        if decision is None or self.now_s is None:
+            return None
+        return self.now_s - datetime.fromisoformat(decision.time).timestamp()
+
+    @property
+    def is_current(self) -> bool:
+        is_recent = self.age_s is not None and self.age_s < _OLDEST_REPORT_S
+        return is_recent and self.policy.status.observed_generation == self.policy.generation
+
+    def condition(self, kind: ConditionType) -> Condition | None:
+        return next((each for each in self.policy.status.conditions if each.type == kind and self.is_current), None)
+
+    def says(self, *reasons: str) -> Condition | None:
+        kinds = (ConditionType.ABLE_TO_SCALE, ConditionType.SCALING_ACTIVE, ConditionType.SOLE_WRITER)
+        return next((each for each in map(self.condition, kinds) if each and each.reason in reasons), None)
+
+    @property
+    def is_measuring(self) -> bool:
+        return self.says(*_WHILE_MEASURING) is not None
+
+    @property
+    def has_read_prometheus(self) -> bool:
+        decision = self.policy.status.last_decision
+        has_demand = self.is_current and decision is not None and decision.demand_items_per_second is not None
+        return has_demand or self.says(*_WHILE_MEASURING, *SIGNAL_FAULTS, Reason.LEARNING) is not None
+
+
+def check_status(subject: Subject, report: Report, earlier: Check | None, *, is_explained: bool) -> Check:
+    """`earlier` may be why the operator is silent or is refused. `is_explained` if another check has found a fault."""
+    policy, decision = report.policy, report.policy.status.last_decision
+    if decision is None or not report.is_current:
+        return _silent(subject, report, earlier)
+    refusal, ready = report.says(*_FOR_WANT_OF_RIGHTS), report.condition(ConditionType.READY)
+    if refusal and earlier:
+        return subject.unknown("status", f"the operator reports {refusal.reason}; {waits_for(earlier)}")
+    if refusal:
+        return subject.told("status", refusal.message)
+    # In Shadow the count is another's, and KEDA sets it to zero by design.
+    if report.says(Reason.SCALING_DISABLED) and isinstance(policy.spec, Spec) and policy.spec.mode is Mode.SHADOW:
+        return subject.ok("status", "the target is at zero, so the shadow has nothing to decide")
+    if ready and ready.status == "False":
+        if is_explained and ready.reason in _NAMED_ELSEWHERE:
+            return subject.unknown("status", f"the operator holds the count, with {ready.reason}")
+        return subject.told("status", ready.message)
+    seen = f"the operator decided on {policy.status.desired_replicas} ({decision.reason})"
+    conditions = filter(None, map(report.condition, _AILMENTS))
+    if ailments := [each.reason for each in conditions if is_warning(each.type, each.status, each.reason)]:
+        seen += f", and warns of {listed(ailments, 3)}: see `warmline explain`"
+    return subject.ok("status", seen)
+
+
+def check_condition(subject: Subject, name: str, said: Condition | None, earlier: Check | None = None) -> Check:
+    """For what only the operator can know. `earlier` is a fault that would cause this one."""
+    if said is None:
+        return subject.unknown(name, "the operator has no current report on it")
+    if said.status == "False":
+        return subject.unknown(name, waits_for(earlier)) if earlier else subject.told(name, said.message)
+    return (subject.ok if said.status == "True" else subject.unknown)(name, said.message)
+
+
+def check_wake(subject: Subject, report: Report, prometheus: Check | None, follower: Check | None) -> Check:
+    """`prometheus` and `follower` are the faults in those checks."""
+    said, status = report.condition(ConditionType.ABLE_TO_WAKE), report.policy.status
+    cause = {"SourceUnreadable": prometheus, "FollowerCannotWake": follower}.get(said.reason) if said else None
+    check = check_condition(subject, "wake", said, cause)
+    if said is None or status.activator is None:
+        return check
+    attained = status.slo and status.slo.attainment_percent
+    share = "" if attained is None else f", and is {attained:g}%"
+    return replace(check, measured=f"{check.measured}; {held_in_words(status.activator)}{share}")
+
+
+def _silent(subject: Subject, report: Report, earlier: Check | None) -> Check:
+    if earlier:
+        return subject.unknown("status", waits_for(earlier))
+    fix = "check that an operator serves this namespace (watchNamespaces), and see its log"
+    if report.age_s is not None and report.age_s >= _OLDEST_REPORT_S:
+        return subject.fault("status", f"the last report is {format_duration(report.age_s // 60 * 60)} old", fix)
+    created_s = datetime.fromisoformat(report.policy.created_at).timestamp()
+    if report.age_s is None and (report.now_s or 0.0) - created_s > _FIRST_REPORT_S:
+        return subject.fault("status", "no operator has ever reported on it", fix)
+    return subject.unknown("status", "the operator has not reported on this spec yet", "try again after a tick")

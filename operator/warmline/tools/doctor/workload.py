@@ -1,0 +1,114 @@
+"""Whether a policy's target is there, stops cleanly, and has no other writer."""
+
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from warmline.api.reasons import ConditionType, Reason
+from warmline.api.spec import Mode, Spec
+from warmline.controller.policy import Policy
+from warmline.controller.target.drain import check_drain
+from warmline.kube.client import KubeClient, Workload
+from warmline.kube.cluster import spell
+from warmline.kube.incumbents import Incumbent
+from warmline.kube.installation import Right
+from warmline.kube.owners import Owners
+from warmline.kube.pods import PodRecord
+from warmline.kube.transport import KubeError
+from warmline.tools.doctor.findings import Subject
+from warmline.tools.doctor.reports import Report
+from warmline.tools.validate.check import Check, Verdict
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    check: Check
+    # The right to get it, where its resource is known.
+    right: Right | None = None
+    # None if they could not be listed.
+    pods: Sequence[PodRecord] | None = None
+
+
+def read_target(kube: KubeClient, subject: Subject, namespace: str, spec: Spec) -> Target:
+    ref, name, right = spec.scale_target_ref, spell(spec.scale_target_ref), None
+    try:
+        scale = kube.get_scale(namespace, ref)
+        right = Right("get", Workload.of(ref).group, scale.path.split("/")[-3], namespace, ref.name)
+        if not scale.selector:
+            fix = "its CRD needs a labelSelectorPath, and its controller must fill that in"
+            return Target(subject.fault("target", f"the /scale of {name} gives no selector", fix), right)
+        owned = Owners(kube, namespace, Workload.of(ref)).own(kube.list_pods(namespace, scale.selector))
+        pods = [record for record in owned if not record.is_leaving]
+    except KubeError as error:
+        if error.status == 404:
+            return Target(subject.fault("target", f"{name}: {error}", "correct scaleTargetRef"), right)
+        return Target(subject.refused("target", f"read {name} and its pods", error), right)
+    ready = sum(record.pod.is_ready for record in pods)
+    seen = f"{name} has {ready} of {scale.replicas} pods Ready" if scale.replicas else f"{name} is at zero"
+    if scale.replicas and not ready:
+        fix = f"wait if they are starting; otherwise see `kubectl describe pods -n {namespace} -l '{scale.selector}'`"
+        return Target(subject.fault("target", seen, fix), right, pods)
+    return Target(subject.ok("target", seen), right, pods)
+
+
+def check_target(subject: Subject, target: Target, report: Report) -> Check:
+    # The operator reports PodsNotReady once a start from zero has taken too long.
+    if target.check.verdict is Verdict.FAULT and target.pods is not None and report.says(Reason.WOKEN):
+        return subject.unknown("target", f"{target.check.measured}, as it wakes", "try again after a cold start")
+    said = report.says(Reason.TARGET_NOT_FOUND, Reason.EMPTY_SELECTOR, Reason.PODS_NOT_READY)
+    return subject.told("target", said.message) if said and target.check.verdict is Verdict.UNKNOWN else target.check
+
+
+def check_probes(subject: Subject, spec: Spec, pods: Sequence[PodRecord], report: Report) -> Check:
+    finding = check_drain(pods, spec.slo.longest_s, spec.server.kind.drain_limit)
+    said = report.condition(ConditionType.DRAINS_CLEANLY)
+    status, message = finding.status, finding.message
+    # The operator also knows how long a language model's answers take.
+    if said and said.status != "Unknown" and (not pods or (status == "True" and said.reason.endswith("TooShort"))):
+        status, message = said.status, said.message
+    elif not pods:
+        message = "there is no pod to look at"
+    return {"True": subject.ok, "False": subject.told, "Unknown": subject.unknown}[status]("probes", message)
+
+
+def check_autoscalers(
+    subject: Subject,
+    spec: Spec,
+    report: Report,
+    hpas: Mapping[Workload, str] | KubeError,
+    policies: Sequence[Policy],
+    incumbents: Callable[[], Sequence[Incumbent]],
+) -> Check:
+    own, workload = report.policy.ref, Workload.of(spec.scale_target_ref)
+    said = report.condition(ConditionType.SOLE_WRITER)
+    claimants = [each for each in policies if each.claim == (own.namespace, workload)]
+    writer = min(claimants, key=lambda policy: (policy.created_at, policy.ref.name), default=report.policy).ref
+    if spec.mode is not Mode.PUBLISH and not isinstance(hpas, KubeError) and workload in hpas:
+        rival = f"the HorizontalPodAutoscaler {hpas[workload]} scales the same target"
+        fix = f"{_removal(own.namespace, hpas[workload], incumbents())}, or set mode: Shadow"
+        fix += "; to keep it as the writer, see docs/publish.md"
+    elif writer != own:
+        rival, fix = f"the policy {writer.name} scales the same target", "leave only one of them Active or in Publish"
+    elif said and said.reason == "ReplicasReset":
+        return subject.told("autoscalers", said.message)
+    elif said and said.status == "False" and isinstance(hpas, KubeError):
+        rival, _, fix = said.message.partition("; ")
+    elif isinstance(hpas, KubeError) and not (said and said.status == "True"):
+        return subject.refused("autoscalers", "list HorizontalPodAutoscalers", hpas)
+    else:
+        other = "policy" if spec.mode is Mode.PUBLISH else "autoscaler"
+        return subject.ok("autoscalers", f"no other {other} scales the target")
+    if spec.mode.sets_count:
+        return subject.fault("autoscalers", f"{rival}, so Warmline stands down", fix or "stop the other writer")
+    return subject.ok("autoscalers", f"{rival}, as expected in {spec.mode.value}; remove it before Active")
+
+
+def _removal(namespace: str, hpa: str, incumbents: Sequence[Incumbent]) -> str:
+    """KEDA makes its HPA again, whatever that is called."""
+    owner = next((each for each in incumbents if each.kind == "ScaledObject"), None)
+    if owner is None:
+        return f"run `kubectl delete hpa -n {namespace} {shlex.quote(hpa)}`"
+    deletion = f"run `kubectl delete scaledobject -n {namespace} {shlex.quote(owner.name)}`"
+    if owner.restores_count is False:
+        return deletion
+    return f"see that its ScaledObject has restoreToOriginalReplicaCount off, or KEDA resets the count; then {deletion}"

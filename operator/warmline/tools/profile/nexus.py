@@ -1,0 +1,52 @@
+"""Reads a profile of the Nexus serving system: a plain table, between a preamble and two times on the CPU."""
+
+import re
+from dataclasses import replace
+
+from warmline.errors import InputError
+from warmline.tools.files.files import Document
+from warmline.tools.files.read import read_table
+from warmline.tools.profile.batch_table import is_known_name, read_batch_table
+from warmline.tools.profile.cells import read_times_s
+from warmline.tools.profile.measure_column import find_measure
+from warmline.tools.profile.options import ReadOptions
+from warmline.tools.profile.reading import Reading
+from warmline.tools.profile.runs import choose_rows
+
+_HEADING = re.compile(r"(?im)^[^\w\n]{0,20}(forward|preprocess|postprocess) latency[^\w\n]{0,200}$")
+# As in caffe:vgg16:1.
+_MODEL = re.compile(r"\w+:[^:\s]+:\d[\w:]*")
+
+
+def is_nexus(document: Document) -> bool:
+    return any(heading[1].lower() == "forward" for heading in _HEADING.finditer(document.text))
+
+
+def read_nexus(document: Document, options: ReadOptions) -> Reading:
+    preamble, *parts = _HEADING.split(document.text)
+    sections, lines_before = {}, preamble.count("\n")
+    for heading, text in zip(parts[::2], parts[1::2], strict=True):
+        if heading.lower() in sections:
+            raise InputError(
+                f"{document.name}, line {lines_before + 1}: a second {heading} latency; keep one profile in a file"
+            )
+        # Empty lines stand for what came before, so that messages give the file's own line.
+        sections[heading.lower()] = Document(document.name, "\n" * lines_before + text)
+        lines_before += text.count("\n")
+
+    reading = read_batch_table(choose_rows(read_table(sections["forward"], is_known_name), options), options)
+    lines = [line for raw in preamble.split("\n") if (line := raw.strip(" \t,;|\"'"))]
+    if (at := next((index for index, line in enumerate(lines) if _MODEL.fullmatch(line)), None)) is not None:
+        reading = replace(reading, model=lines[at], hardware=next(iter(lines[at + 1 :]), None))
+    return replace(
+        reading,
+        preprocess_s=_mean_s(sections.get("preprocess"), options),
+        postprocess_s=_mean_s(sections.get("postprocess"), options),
+    )
+
+
+def _mean_s(section: Document | None, options: ReadOptions) -> float | None:
+    if section is None:
+        return None
+    column = find_measure(read_table(section, is_known_name), ReadOptions())
+    return round(read_times_s(column, None, options.decimal, least_s=0)[0], 12)

@@ -1,0 +1,129 @@
+"""Batch times from perf_analyzer's CSV, which has neither the client's batch size nor the server's."""
+
+import math
+from collections.abc import Mapping, Sequence
+from statistics import median
+
+from warmline.errors import InputError
+from warmline.tools.files.table import Table
+from warmline.tools.profile.format import MAX_BATCH, MAX_SECONDS, Breakdown, Point
+from warmline.tools.profile.options import ReadOptions
+from warmline.tools.profile.perf_rows import Row, read_rows
+from warmline.tools.profile.reading import Reading
+from warmline.tools.profile.runs import HARDWARE_NAMES, MODEL_NAMES, only_value
+from warmline.wording import listed
+
+# Figures from one run's windows that are within this ratio count as the same.
+_NOISE = 1.15
+
+
+def read_perf_analyzer(table: Table, steps: Mapping[str, Table], options: ReadOptions) -> Reading:
+    """`steps` are an ensemble's, by their models."""
+    every_row = read_rows(table, options.decimal)
+    if not (rows := [row for row in every_row if row.items_per_s > 0]):
+        raise InputError(f"{table.source}: no request was answered, as Inferences/Second is 0; measure for longer")
+    reading = Reading([], model=only_value(table, MODEL_NAMES), hardware=only_value(table, HARDWARE_NAMES))
+    if len(rows) < len(every_row):
+        reading.notes.append("Rows in which no request was answered are left out.")
+    sized = list(zip(rows, _client_batches(rows, table.source, options, reading.notes), strict=True))
+    if timed := [(row, size) for row, size in sized if row.server_s > 0]:
+        _add_server_times(timed, options.instances, reading)
+    else:
+        _add_client_times(sized, table.source, reading)
+
+    step_rows = {name: {row.load: row for row in read_rows(step, options.decimal)} for name, step in steps.items()}
+    for row, size in timed:
+        own = {name: by_load[row.load].stages for name, by_load in step_rows.items() if row.load in by_load}
+        load = row.load_in_words + (f", batch {size:g}" if size > 1 else "")
+        reading.breakdowns.append(Breakdown(load=load, stages=row.stages, steps=own))
+    if steps:
+        reading.notes.append(
+            "This is an ensemble, whose steps batch and overlap on their own. To plan a step, profile its file."
+        )
+    if any(column.words == ("response", "throughput") for column in table.columns):
+        reading.notes.append("The model is decoupled, so the server's times may not cover a request's responses.")
+    return reading
+
+
+def _client_batches(rows: Sequence[Row], source: str, options: ReadOptions, notes: list[str]) -> list[float]:
+    if all(row.client_batch for row in rows):
+        if options.client_batch_size:
+            raise InputError(f"{source}: a column gives the batch size; leave out --client-batch-size")
+        return [row.client_batch or 1.0 for row in rows]
+    if options.client_batch_size:
+        return [options.client_batch_size] * len(rows)
+    lacks, fix = "The file lacks the client's batch size (-b).", "If that is wrong, give --client-batch-size."
+    # A step's file has no time at the client, and Little's law does not hold for a part of the loop.
+    if not all(row.is_seen_by_client for row in rows):
+        notes.append(f"{lacks} It is taken as 1. {fix}")
+        return [1.0] * len(rows)
+    if rows[0].is_concurrency:
+        # Little's law: items in flight are throughput times latency.
+        guesses = [row.items_per_s * (row.latency_s or 0.0) / row.load for row in rows]
+        middle = median(guesses)
+        is_one_run = len({row.load for row in rows}) == len(rows) and max(guesses) < 1.5 * min(guesses)
+        guesses, basis = [middle] * len(rows) if is_one_run else guesses, "latency and concurrency"
+    else:
+        # The server falls behind the higher rates, so the best ratio is the true one.
+        guesses, basis = [max(row.items_per_s / row.load for row in rows)] * len(rows), "and the request rate"
+    sizes = [_whole(guess) for guess in guesses]
+    told = listed(f"{size:g}" for size in sorted(set(sizes)))
+    notes.append(f"{lacks} By throughput{',' * rows[0].is_concurrency} {basis} it was {told}. {fix}")
+    return sizes
+
+
+def _whole(guess: float) -> float:
+    guess = min(max(guess, 1), MAX_BATCH)
+    # The client's own pauses make the guess a little low, and powers of two are what people try.
+    power = 2.0 ** round(math.log2(guess))
+    return power if abs(guess / power - 1) < 0.05 else float(round(guess))
+
+
+def _add_server_times(rows: Sequence[tuple[Row, float]], instances: int | None, reading: Reading) -> None:
+    lightest_s: dict[float, float] = {}
+    worked_out, unknown = False, []
+    for row, size in rows:
+        alone_s = lightest_s.setdefault(size, row.server_s)
+        # Little's law again. It is the mean batch while the instances are never idle, and less than that otherwise.
+        running = row.items_per_s * row.server_s / (instances or 1)
+        if running > _NOISE * size and not (row.is_concurrency and row.load == 1) and not row.has_cache_hits:
+            batch, worked_out = min(round(running, 2), MAX_BATCH), True
+        elif row.server_s <= _NOISE * alone_s:
+            batch = size
+            # A wait that is the batcher's own delay leaves the instance idle.
+            is_backed_up = (row.stages.queue_s or 0.0) > 1.5 * row.server_s and running > size / _NOISE
+            reading.runs_alone |= is_backed_up and not row.has_cache_hits
+        else:
+            unknown.append(row.load_in_words)
+            continue
+        reading.points.append(Point(batch_size=batch, latency_s=min(max(row.server_s, 1e-9), MAX_SECONDS)))
+    if worked_out:
+        reading.instances, reading.runs_alone = instances or 1, False
+        served_by = f"{instances} instances" if (instances or 1) > 1 else "one instance"
+        reading.notes.append(
+            f"The file lacks the server's batch sizes. They are taken as throughput times compute time on {served_by}, "
+            "which is too low if it idled." + ("" if instances else " If there were more, give --instances.")
+        )
+    if unknown:
+        reading.notes.append(
+            f"Not in the fit, as the file does not tell how large the batches were: {listed(unknown)}."
+        )
+    if any(row.has_cache_hits for row, _ in rows):
+        reading.notes.append("Some requests hit the response cache. The times are those of the others.")
+
+
+def _add_client_times(rows: Sequence[tuple[Row, float]], source: str, reading: Reading) -> None:
+    reading.points += [
+        Point(batch_size=size, latency_s=min(max(row.wait_s, 1e-9), MAX_SECONDS))
+        for row, size in rows
+        if row.is_concurrency and row.load == 1 and row.wait_s
+    ]
+    if not reading.points:
+        raise InputError(
+            f"{source}: it lacks the server's times (Server Compute Infer), and a latency at concurrency 1 to stand in "
+            "for them; run perf_analyzer with --concurrency-range 1, once for each -b"
+        )
+    reading.notes.append(
+        "The file lacks the server's times. The client's latency at concurrency 1 stands in for them, and includes "
+        "the network and any queue delay."
+    )

@@ -1,0 +1,158 @@
+"""A profile from files of any form that Warmline reads. The form is told by the content, and not by the name."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from warmline.errors import InputError
+from warmline.tools.files.files import Document, read_documents
+from warmline.tools.files.read import read_table
+from warmline.tools.files.table import Table, words_of
+from warmline.tools.profile import batch_table, perf_rows
+from warmline.tools.profile.format import BatchProfile, Profile, TokenProfile
+from warmline.tools.profile.nexus import is_nexus, read_nexus
+from warmline.tools.profile.options import ReadOptions
+from warmline.tools.profile.perf_analyzer import read_perf_analyzer
+from warmline.tools.profile.reading import Reading, fit_readings
+from warmline.tools.profile.runs import choose_rows
+from warmline.tools.profile.stored import is_stored, read_stored
+from warmline.tools.profile.token_table import MEASURES, is_token_table, read_token_table
+from warmline.wording import listed
+
+__all__ = ["ReadOptions", "read_profile", "read_profiles"]
+
+MAX_BYTES = 32 * 2**20
+MAX_FILES = 200
+MAX_ROWS = 100_000
+
+_MODEL_CONFIG = re.compile(
+    r"(?m)^[ \t]{0,8}(max_batch_size *:|(platform|backend) *: *\"|(dynamic_batching|instance_group) *:? *[{\[])"
+)
+# perf_analyzer writes an ensemble's step to MODEL_vVERSION.FILE.
+_STEP = re.compile(r"(.+?)_v-?\d+\.(.+)")
+_TABLES = ("plain table", "perf_analyzer CSV", "table of token times")
+# With the option that each sets, and the forms that it has an effect on.
+_FLAGS = {
+    "--decimal": ("owns_decimal", _TABLES),
+    "--where": ("where", _TABLES),
+    "--batch-column": ("batch_column", ("plain table",)),
+    "--latency-column": ("latency_column", ("plain table",)),
+    "--latency-unit": ("latency_unit", ("plain table",)),
+    "--client-batch-size": ("client_batch_size", ("perf_analyzer CSV",)),
+}
+
+
+def read_profile(path: Path, options: ReadOptions | None = None) -> Profile:
+    """Raises InputError, with a message for the user."""
+    return read_profiles([path], options or ReadOptions())
+
+
+def read_profiles(paths: Sequence[Path], options: ReadOptions) -> Profile:
+    """Several files, or an archive's, are runs of one model, such as perf_analyzer's at each batch size."""
+    documents = _read_all(list(dict.fromkeys(paths)))
+    names = {_file_name(document) for document in documents}
+    steps = [each for each in documents if (step := _STEP.fullmatch(_file_name(each))) and step[2] in names]
+    steps += _read_all([step for path in paths for step in _steps_beside(path) if step.name not in names])
+    # A file may only have a step's kind of name, as resnet_v2.results.csv has.
+    steps = list(filter(_is_step, steps))
+    runs = [document for document in documents if document not in steps]
+    source = listed((path.name for path in paths), 4)
+
+    readings = []
+    for document in runs:
+        if isinstance(found := _read(document, steps, source, options), Reading):
+            readings.append(found)
+        elif len(runs) == 1:
+            return _of_kind(found, document.name, options)
+        else:
+            raise InputError(f"{document.name}: this is a whole profile, and cannot be joined to others; give it alone")
+    return _of_kind(fit_readings(readings, source), source, options)
+
+
+def _read(document: Document, steps: Sequence[Document], source: str, options: ReadOptions) -> Profile | Reading:
+    if is_stored(document):
+        _refuse_unused(options, document, "stored profile")
+        return read_stored(document)
+    if _MODEL_CONFIG.search(document.text):
+        raise InputError(
+            f"{document.name}: a config.pbtxt has batching settings, and lacks timings; "
+            "give it as --model-config, beside a profile"
+        )
+    if is_nexus(document):
+        _refuse_unused(options, document, "plain table")
+        _check_length(document)
+        return read_nexus(document, options)
+    table = choose_rows(_table(document), options)
+    if is_token_table(table) or (options.kind == "tokens" and not perf_rows.is_perf_table(table)):
+        _refuse_unused(options, document, "table of token times")
+        return read_token_table(table, source, options.decimal)
+    if not perf_rows.is_perf_table(table):
+        _refuse_unused(options, document, "plain table")
+        return batch_table.read_batch_table(table, options)
+    _refuse_unused(options, document, "perf_analyzer CSV")
+    named = [(match, step) for step in steps if (match := _STEP.fullmatch(_file_name(step)))]
+    own = {match[1]: _table(step) for match, step in named if match[2] == _file_name(document)}
+    reading = read_perf_analyzer(table, own, options)
+    if _is_step(document) and (match := _STEP.fullmatch(_file_name(document))):
+        return replace(reading, model=match[1])
+    return reading
+
+
+def _table(document: Document) -> Table:
+    def is_known_name(name: str) -> bool:
+        return "_".join(words_of(name)) in MEASURES or perf_rows.is_known_name(name) or batch_table.is_known_name(name)
+
+    _check_length(document)
+    return read_table(document, is_known_name)
+
+
+def _check_length(document: Document) -> None:
+    if document.text.count("\n") > MAX_ROWS:
+        raise InputError(f"{document.name}: over the limit of {MAX_ROWS:,} lines for a profile's table")
+
+
+def _read_all(paths: Sequence[Path]) -> list[Document]:
+    documents: list[Document] = []
+    for path in paths:
+        documents += read_documents(path, MAX_BYTES)
+        if len(documents) > MAX_FILES or sum(len(document.text) for document in documents) > MAX_BYTES:
+            raise InputError(f"{path}: over the limit of {MAX_FILES} files and {MAX_BYTES // 2**20} MiB in all")
+    return documents
+
+
+def _file_name(document: Document) -> str:
+    return re.split(r"[/\\:]", document.name)[-1]
+
+
+def _is_step(document: Document) -> bool:
+    """It has the server's times, and no percentiles."""
+    head = document.text[:1000]
+    return "Server Queue" in head and " latency" not in head
+
+
+def _steps_beside(path: Path) -> list[Path]:
+    with suppress(OSError):
+        return sorted(
+            each
+            for each in path.parent.iterdir()
+            if (step := _STEP.fullmatch(each.name)) and step[2] == path.name and each.is_file()
+        )
+    return []
+
+
+def _refuse_unused(options: ReadOptions, document: Document, form: str) -> None:
+    for flag, (name, forms) in _FLAGS.items():
+        if getattr(options, name) and form not in forms:
+            raise InputError(
+                f"{flag}: this is for a {' or a '.join(forms)}, and {document.name} is a {form}; leave it out"
+            )
+
+
+def _of_kind(profile: Profile, name: str, options: ReadOptions) -> Profile:
+    if options.kind == "batch" and isinstance(profile, TokenProfile):
+        raise InputError(f"{name}: this is a language model's profile, and lacks the time of a batch by its size")
+    if options.kind == "tokens" and isinstance(profile, BatchProfile):
+        raise InputError(f"{name}: this profile has batch times, and lacks a language model's prefill and decode times")
+    return profile

@@ -1,0 +1,105 @@
+"""What a replay, a plan or a backtest says, in one form for the terminal, the JSON and the page."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Literal
+
+from warmline.sim.llm.fleet import LlmScenario
+from warmline.sim.replay import Scenario, Tick
+from warmline.tools.policy_file import Policy
+
+if TYPE_CHECKING:
+    # The peers would slow the start of a plan.
+    from warmline.sim.compare import Entry
+
+SIMULATED = "These figures are simulated, not measured."
+# A table's cell, for a row that misses the SLO.
+MISSED = "MISSED"
+
+
+@dataclass(frozen=True, slots=True)
+class Series:
+    label: str
+    # Bars have a name for each x.
+    xs: Sequence[float] | Sequence[str]
+    # NaN breaks a line.
+    ys: Sequence[float]
+    style: Literal["line", "points", "steps", "bars"] = "line"
+
+
+@dataclass(frozen=True, slots=True)
+class Chart:
+    title: str
+    x_label: str
+    y_label: str
+    series: Sequence[Series]
+    # Labelled lines across the chart: at a y, and at an x.
+    levels: Sequence[tuple[str, float]] = ()
+    marks: Sequence[tuple[str, float]] = ()
+    # The ys are seconds, and are shown as durations.
+    y_is_time: bool = False
+    log_y: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Timeline:
+    """A replay's load, replicas, latency and misses over time."""
+
+    ticks: Sequence[Tick]
+    scenario: Scenario | LlmScenario
+
+
+@dataclass(frozen=True, slots=True)
+class Contest:
+    """Each contestant's GPU-hours against its attainment."""
+
+    entries: Sequence["Entry"]
+    percentile: float
+
+
+@dataclass(frozen=True, slots=True)
+class Section:
+    """Shown in this order: the facts, the table, the text, the code. Charts are only on the page."""
+
+    title: str
+    # Paragraphs, not wrapped.
+    text: Sequence[str] = ()
+    facts: Sequence[tuple[str, str]] = ()
+    # The header, then the rows.
+    table: Sequence[Sequence[str]] = ()
+    # Lines to copy, shown as they are.
+    code: str = ""
+    charts: Sequence[Chart | Timeline | Contest] = ()
+    # The table's columns that are words, and are set to the left. The others are figures.
+    word_columns: Collection[int] = (0,)
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    # One sentence.
+    headline: str
+    sections: Sequence[Section] = ()
+    # The JSON's top level.
+    figures: Mapping[str, object] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+    # False if no fleet was found that holds the SLO.
+    holds: bool = True
+    # Of a fixed fleet, for its cost.
+    gpus: float | None = None
+    policies: Sequence[Policy] = ()
+
+    def followed_by(self, other: "Answer") -> "Answer":
+        """With the other's sections, figures, notes and policies. Its headline is left out."""
+        return Answer(
+            self.headline,
+            [*self.sections, *other.sections],
+            {**self.figures, **other.figures},
+            list(dict.fromkeys([*self.notes, *other.notes])),
+            self.holds,
+            self.gpus,
+            [*self.policies, *other.policies],
+        )
+
+    def after(self, other: "Answer") -> "Answer":
+        """As `followed_by`, but the other's sections come first."""
+        return replace(self.followed_by(other), sections=[*other.sections, *self.sections])

@@ -1,0 +1,8 @@
+"""Reads recorded traffic from a file."""
+
+from warmline.errors import InputError
+from warmline.tools.traces.options import TraceOptions
+from warmline.tools.traces.read import read_trace
+from warmline.tools.traces.tokens import read_token_trace
+
+__all__ = ["InputError", "TraceOptions", "read_token_trace", "read_trace"]

@@ -1,0 +1,64 @@
+"""Reads the JSON answer to a Prometheus range query."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from warmline.errors import InputError, quote
+from warmline.tools.traces.columns import VALUES_HINT
+from warmline.tools.traces.options import TraceOptions, Values
+from warmline.tools.traces.steps import Samples
+
+_COUNTER_NAME = re.compile(r"(_total|_count|^nv_inference_request_success)$")
+_RATE_NAME = re.compile(r"[:_](i?rate\w*|rps|qps|per_second)$")
+
+
+def is_query_answer(value: dict[str, Any]) -> bool:
+    is_failure = value.get("status") == "error" and "errorType" in value
+    return is_failure or "resultType" in (value["data"] if isinstance(value.get("data"), dict) else value)
+
+
+def read_query_answer(name: str, answer: dict[str, Any], options: TraceOptions) -> list[Samples]:
+    if answer.get("status") == "error":
+        raise InputError(f"{name}: the query failed with {quote(answer.get('error'))}; correct it and save it again")
+    data = answer["data"] if isinstance(answer.get("data"), dict) else answer
+    if data["resultType"] != "matrix":
+        raise InputError(f"{name}: the result is a {quote(data['resultType'])}; query /api/v1/query_range for a matrix")
+    result = data.get("result")
+    if not result or not isinstance(result, list):
+        raise InputError(f"{name}: the query matched no series; check its labels and its time range")
+    if len(result) > 1 and not options.sum_series:
+        raise InputError(f"{name}: there are {len(result)} series; add them up with --sum, or query sum(...)")
+    return [_read_series(f"{name}, series {number}", series, options) for number, series in enumerate(result, 1)]
+
+
+def _read_series(name: str, series: Any, options: TraceOptions) -> Samples:
+    pairs = series.get("values") if isinstance(series, dict) else None
+    if not pairs or not isinstance(pairs, list):
+        raise InputError(f'{name}: there are no "values"; save the answer of /api/v1/query_range as it is')
+    samples = np.empty((len(pairs), 2))
+    for index, pair in enumerate(pairs):
+        try:
+            time_s, value = map(float, pair if isinstance(pair, list) else ())
+        except (TypeError, ValueError):
+            time_s = value = np.inf
+        if not abs(time_s) < 1e18 or np.isinf(value):
+            raise InputError(f"{name}, sample {index + 1}: {quote(pair)} is not a time and a finite number")
+        samples[index] = time_s, value
+    # Prometheus writes seconds, but tools that pass its answers on may write milliseconds.
+    times_s = samples[:, 0] / (1000 if samples[0, 0] > 1e11 else 1)
+    labels = series.get("metric")
+    meaning = options.values or _meaning(name, labels.get("__name__") if isinstance(labels, dict) else None)
+    if meaning == "none":
+        raise InputError(f"{name}: a query's samples are not single requests; leave out --values none")
+    return Samples(times_s, samples[:, 1], meaning, lambda index: f"{name}, sample {index + 1}")
+
+
+def _meaning(name: str, metric: object) -> Values:
+    # rate() drops the metric's name.
+    if metric is None or _RATE_NAME.search(str(metric)):
+        return "rate"
+    if _COUNTER_NAME.search(str(metric)):
+        return "counter"
+    raise InputError(f"{name}: cannot tell what the numbers of {quote(metric)} are; {VALUES_HINT}")

@@ -1,0 +1,120 @@
+"""Doctor's verdicts and fixes, on statuses that the real decision made."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from tests.core.builders import Story
+from tests.core.test_zero import asleep
+from tests.tools.explain.told import Told
+from warmline.api.reasons import ConditionType
+from warmline.api.status import Status
+from warmline.cli.cluster import ClusterFlags
+from warmline.cli.doctor.run import aimed_at
+from warmline.cli.doctor.text import as_text
+from warmline.controller.outcome import Finding
+from warmline.controller.policy import Policy
+from warmline.kube.client import PolicyRef, Workload
+from warmline.kube.incumbents import Incumbent
+from warmline.kube.installation import Operator
+from warmline.prometheus.settings import SignalSettings
+from warmline.tools.doctor.findings import Subject
+from warmline.tools.doctor.reports import Report, check_status
+from warmline.tools.doctor.source import Source, check_prometheus, with_labels_of
+from warmline.tools.doctor.workload import check_autoscalers, check_target, read_target
+
+SUBJECT = Subject("policy shop/detector")
+
+
+def report_of(told):
+    policy = Policy(PolicyRef("shop", "detector", "u"), 1, told.story.spec, Status.model_validate(told.status))
+    return Report(policy, told.story.now_s)
+
+
+def operator_with(**settings):
+    return Operator("warmline", "warmline", None, "warmline", (), settings, 2, 2, "")
+
+
+@pytest.mark.parametrize(("mode", "verdict"), [("Shadow", "ok"), ("Active", "fault")])
+def test_a_target_that_another_has_set_to_zero_is_no_fault_of_a_shadow(mode, verdict):
+    told = Told(Story(0, mode=mode))
+    told.story.see([])
+    assert check_status(SUBJECT, report_of(told), None, is_explained=False).verdict == verdict
+
+
+def test_an_ailing_workload_is_no_fault_of_the_chain_but_is_pointed_to():
+    told = Told(Story(4))
+    told.findings[ConditionType.WITHIN_BUDGET] = Finding("False", "DemandCut", "the GPUBudget gpus gives 2")
+    told.story.run(3, 52)
+    check = check_status(SUBJECT, report_of(told), None, is_explained=False)
+    assert (check.verdict, "warns of DemandCut" in check.measured) == ("ok", True)
+
+
+def test_a_target_that_wakes_has_no_fault_until_its_start_is_overdue():
+    scale = SimpleNamespace(path="/apis/apps/v1/namespaces/shop/deployments/detector/scale", selector="a=b", replicas=1)
+    kube = SimpleNamespace(get_scale=lambda *_: scale, list_pods=lambda *_: [])
+    told = Told(story := asleep())
+    target = read_target(kube, SUBJECT, "shop", story.spec)
+    story.call()
+    story.rest(1)
+    story.start(3)
+    assert check_target(SUBJECT, target, report_of(told)).verdict == "unknown"
+    story.start(100)
+    assert check_target(SUBJECT, target, report_of(told)).verdict == "fault"
+
+
+@pytest.mark.parametrize(
+    ("hpa", "kind", "restores_count", "command", "warns"),
+    [
+        ("keda-hpa-by-hand", "HorizontalPodAutoscaler", False, "hpa -n shop keda-hpa-by-hand", False),
+        ("renamed", "ScaledObject", False, "scaledobject -n shop old", False),
+        ("keda-hpa-old", "ScaledObject", True, "scaledobject -n shop old", True),
+        ("keda-hpa-old", "ScaledObject", None, "scaledobject -n shop old", True),
+    ],
+)
+def test_the_fix_for_a_rival_removes_what_owns_it_and_keeps_the_count(hpa, kind, restores_count, command, warns):
+    told = Told(story := Story(2))
+    hpas = {Workload.of(story.spec.scale_target_ref): hpa}
+    old = Incumbent(kind, "old", 1, 4, restores_count=restores_count)
+    fix = check_autoscalers(SUBJECT, story.spec, report_of(told), hpas, [], lambda: [old]).cause
+    assert f"`kubectl delete {command}`" in fix
+    assert ("restoreToOriginalReplicaCount" in fix) == warns
+
+
+def test_a_models_name_cannot_forge_a_line():
+    text = as_text([SUBJECT.fault("model", "no a\x1b[2J", "They report: b\nVerdict: ok")], "namespace shop")
+    assert [line for line in text.splitlines() if line.startswith("Verdict")] == ["Verdict: fault in model"]
+    assert "\x1b" not in text
+
+
+def test_a_fixs_command_names_the_cluster_that_was_checked():
+    check = SUBJECT.fault("autoscalers", "a rival", "run `kubectl delete hpa old`")
+    assert aimed_at(ClusterFlags(), check) == check
+    assert aimed_at(ClusterFlags(context="eu 1"), check).cause == "run `kubectl '--context=eu 1' delete hpa old`"
+
+
+def test_the_operators_labels_are_used_though_its_address_is_in_a_secret():
+    operator = operator_with(
+        PROMETHEUS_URL=None, POD_LABEL="pod_name", NAMESPACE_LABEL="ns", PROMETHEUS_MATCHERS='{"cluster": "eu-1"}'
+    )
+    named = Source(None, SignalSettings(prometheus_url="http://localhost", namespace_label="mine"), is_operators=False)
+    settings = with_labels_of(operator, named).settings
+    assert (settings.namespace_label, settings.pod_label) == ("mine", "pod_name")
+    assert settings.prometheus_matchers == {"cluster": "eu-1"}
+
+
+@pytest.mark.parametrize(
+    ("text", "lease"), [("ops/warm-line.1", ("ops", "warm-line.1")), ("../x", None), ("a?b/x", None), ("/x", None)]
+)
+def test_only_names_go_into_the_leases_path(text, lease):
+    assert operator_with(LEASE=text).lease == lease
+
+
+def test_the_stores_delay_is_shown():
+    told = Told(Story(4))
+    told.story.run(3, 52)
+    report = report_of(told)
+    assert "late" not in check_prometheus(None, SUBJECT, None, [report])[0].measured
+    status = told.status | {"coldStart": told.status["coldStart"] | {"storeDelay": "46s"}}
+    report = report_of(SimpleNamespace(story=told.story, status=status))
+    assert "up to 46s late" in check_prometheus(None, SUBJECT, None, [report])[0].measured
