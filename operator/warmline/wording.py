@@ -45,3 +45,13 @@ def format_time(at_s: float) -> str:
 def format_minute(at_s: float) -> str:
     """For a sentence, which must say that it is UTC."""
     return datetime.fromtimestamp(at_s, UTC).strftime("%Y-%m-%d %H:%M")
+
+
+def printable(text: str) -> str:
+    """One line. Names come from files and servers, and must neither command the terminal nor forge a line of ours."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def printable_block(text: str) -> str:
+    """Keeps line breaks, so a name inside the text should have been through `printable`."""
+    return "\n".join(map(printable, text.split("\n")))

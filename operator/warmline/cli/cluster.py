@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ClusterFlags:
+    """The cluster."""
+
     namespace: Annotated[
         str | None, typer.Option("--namespace", "-n", metavar="NAME", help="By default the context's, as for kubectl.")
     ] = None

@@ -1,10 +1,14 @@
-"""Flags that several commands share, declared once as a dataclass."""
+"""Groups of flags: declared once as a dataclass, shared by commands, and listed under a title by `--help`."""
 
 import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import is_dataclass
 from typing import Any
+
+from typer.core import TyperCommand
+
+_OWN_FLAGS = "Options"
 
 
 def flag_groups(command: Callable[..., None]) -> Callable[..., None]:
@@ -23,6 +27,31 @@ def flag_groups(command: Callable[..., None]) -> Callable[..., None]:
         whole = {name: group(**{field: given.pop(field) for field in fields[name]}) for name, group in groups.items()}
         command(**given, **whole)
 
-    gather.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    titles = {field: _title(group, field) for name, group in groups.items() for field in fields[name]}
+    vars(gather).update(__signature__=inspect.Signature(flat), flag_titles=titles)
     gather.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
     return gather
+
+
+def _title(group: type, field: str) -> str:
+    """The first line of the docstring of the class that declares the field."""
+    owner = next(each for each in group.__mro__ if field in inspect.get_annotations(each))
+    line = (owner.__doc__ or "").partition("\n")[0]
+    # A dataclass with no docstring is given its signature as one.
+    return _OWN_FLAGS if line.startswith(f"{owner.__name__}(") else line.removesuffix(".")
+
+
+class GroupedHelp(TyperCommand):
+    """Lists the command's own flags first, and then each group under its title. Groups with one title are joined."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        titles = getattr(self.callback, "flag_titles", {})
+        sections: dict[str, list[tuple[str, str]]] = {"Arguments": [], _OWN_FLAGS: []}
+        for parameter in self.get_params(ctx):
+            if record := parameter.get_help_record(ctx):
+                usual = "Arguments" if parameter.param_type_name == "argument" else _OWN_FLAGS
+                sections.setdefault(titles.get(parameter.name, usual), []).append(record)
+        for title, records in sections.items():
+            if records:
+                with formatter.section(title):
+                    formatter.write_dl(records)

@@ -14,7 +14,9 @@ from warmline.cli.backtest.command import backtest
 from warmline.cli.completion import completion
 from warmline.cli.doctor.command import doctor
 from warmline.cli.explain.command import explain
+from warmline.cli.flag_groups import GroupedHelp
 from warmline.cli.init.command import init
+from warmline.cli.output import BAD_INPUT, say
 from warmline.cli.plan.command import plan
 from warmline.cli.profile.command import profile
 from warmline.cli.replay.command import replay
@@ -23,9 +25,19 @@ from warmline.cli.validate.answers import answers
 from warmline.cli.validate.fleet import fleet
 from warmline.cli.validate.nccl import nccl
 from warmline.cli.validate.scaling import scaling
+from warmline.errors import InputError
 
 
 class _Group(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        """Bad input ends every command here."""
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            for line in str(error).split("\n"):
+                say(f"warmline: {line}")
+            raise typer.Exit(BAD_INPUT) from None
+
     def get_help_option(self, ctx: Any) -> TyperOption | None:
         # Typer would import pydantic to read a default of None, which doubles the time of a subcommand's --help.
         if option := super().get_help_option(ctx):
@@ -36,7 +48,7 @@ class _Group(TyperGroup):
 def _add(group: typer.Typer, *commands: Callable[..., None]) -> None:
     for command in commands:
         # Left to itself, the list of commands would cut a long first sentence short.
-        group.command(short_help=re.split(r"(?<=\.)\s", command.__doc__ or "")[0])(command)
+        group.command(cls=GroupedHelp, short_help=re.split(r"(?<=\.)\s", command.__doc__ or "")[0])(command)
 
 
 app = typer.Typer(

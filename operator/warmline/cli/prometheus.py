@@ -32,7 +32,7 @@ _NEED_AN_ADDRESS = (
 
 @dataclass(frozen=True)
 class SignalFlags:
-    """The operator's."""
+    """Prometheus."""
 
     prometheus_url: Annotated[str | None, option("prometheus_url", "URL", "Prometheus's address. Required.")] = None
     prometheus_timeout_s: Annotated[str, option("prometheus_timeout_s", "DURATION", "Limit for a query.")] = "10s"
@@ -76,7 +76,10 @@ class SignalFlags:
 
 @dataclass(frozen=True)
 class PrometheusFlags(SignalFlags):
-    """A command's, which can do without an address."""
+    """Prometheus.
+
+    Unlike the operator, a command can find it in the cluster.
+    """
 
     prometheus_url: Annotated[
         str | None, option("prometheus_url", "URL", "Prometheus's address. By default it is found in the cluster.")

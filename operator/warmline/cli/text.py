@@ -1,16 +1,8 @@
-"""Plain text for a terminal."""
-
 from collections.abc import Collection, Sequence
 
+from warmline.wording import printable, printable_block
 
-def printable(text: str) -> str:
-    """One line. Names come from files and servers, and must neither command the terminal nor forge a line of ours."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
-
-
-def printable_block(text: str) -> str:
-    """Keeps line breaks, so a name inside the text should have been through `printable`."""
-    return "\n".join(map(printable, text.split("\n")))
+__all__ = ["columns", "printable", "printable_block"]
 
 
 def columns(rows: Sequence[Sequence[str]], left: Collection[int] = (0,)) -> str:

@@ -1,6 +1,14 @@
-"""Reads a flag's duration or share."""
+"""Checks what a command is given: durations, shares, and the extra that it needs."""
 
-from warmline.cli.errors import refuse
+from importlib.util import find_spec
+from typing import Literal
+
+from warmline.errors import InputError
+
+_EXTRAS = {
+    "sim": ("numba", "matplotlib", "jinja2"),
+    "triton": ("tritonclient", "geventhttpclient"),
+}
 
 
 def read_duration_s(text: str, least: str, most: str) -> float:
@@ -24,16 +32,22 @@ def read_share(text: str, most: float = 1) -> float:
 
 
 def duration_s(flag: str, text: str, least: str, most: str) -> float:
-    """Ends the command if it is wrong."""
     try:
         return read_duration_s(text, least, most)
     except ValueError as error:
-        refuse(f"{flag}: {error}")
+        raise InputError(f"{flag}: {error}") from None
 
 
 def parse_share(flag: str, text: str) -> float:
-    """Ends the command if it is wrong."""
     try:
         return read_share(text)
     except ValueError as error:
-        refuse(f"{flag}: {error}")
+        raise InputError(f"{flag}: {error}") from None
+
+
+def require_extra(extra: Literal["sim", "triton"], needed_by: str) -> None:
+    if missing := [module for module in _EXTRAS[extra] if find_spec(module) is None]:
+        raise InputError(
+            f"{needed_by} needs the extra warmline[{extra}] (not installed: {', '.join(missing)}); "
+            f'in a clone of Warmline, run: pip install ".[{extra}]"'
+        )

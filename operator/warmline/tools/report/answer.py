@@ -1,16 +1,15 @@
-"""What a replay, a plan or a backtest says, in one form for the terminal, the JSON and the page."""
+"""What a command says, in one form for the terminal, the JSON and the page."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
-from warmline.sim.llm.fleet import LlmScenario
-from warmline.sim.replay import Scenario, Tick
-from warmline.tools.policy_file import Policy
-
 if TYPE_CHECKING:
-    # The peers would slow the start of a plan.
+    # Commands that lack the simulator's libraries give answers too.
     from warmline.sim.compare import Entry
+    from warmline.sim.llm.fleet import LlmScenario
+    from warmline.sim.replay import Scenario, Tick
+    from warmline.tools.policy_file import Policy
 
 SIMULATED = "These figures are simulated, not measured."
 # A table's cell, for a row that misses the SLO.
@@ -45,8 +44,10 @@ class Chart:
 class Timeline:
     """A replay's load, replicas, latency and misses over time."""
 
-    ticks: Sequence[Tick]
-    scenario: Scenario | LlmScenario
+    ticks: Sequence["Tick"]
+    scenario: "Scenario | LlmScenario"
+    # Labelled lines across every chart, at so many seconds from the start.
+    marks: Sequence[tuple[str, float]] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,25 +80,29 @@ class Answer:
     # One sentence.
     headline: str
     sections: Sequence[Section] = ()
-    # The JSON's top level.
+    # All that `--json` prints.
     figures: Mapping[str, object] = field(default_factory=dict)
     notes: Sequence[str] = ()
     # False if no fleet was found that holds the SLO.
     holds: bool = True
     # Of a fixed fleet, for its cost.
     gpus: float | None = None
-    policies: Sequence[Policy] = ()
+    policies: Sequence["Policy"] = ()
+    # One sentence on what the answer costs, in money if a price is known. It stands right under the headline.
+    cost: str = ""
+    # For the page only: its heading, and a remark under the headline on how far to trust it.
+    title: str = "Warmline plan"
+    aside: str = SIMULATED
 
     def followed_by(self, other: "Answer") -> "Answer":
         """With the other's sections, figures, notes and policies. Its headline is left out."""
-        return Answer(
-            self.headline,
-            [*self.sections, *other.sections],
-            {**self.figures, **other.figures},
-            list(dict.fromkeys([*self.notes, *other.notes])),
-            self.holds,
-            self.gpus,
-            [*self.policies, *other.policies],
+        return replace(
+            self,
+            sections=[*self.sections, *other.sections],
+            figures={**self.figures, **other.figures},
+            notes=list(dict.fromkeys([*self.notes, *other.notes])),
+            policies=[*self.policies, *other.policies],
+            cost=self.cost or other.cost,
         )
 
     def after(self, other: "Answer") -> "Answer":

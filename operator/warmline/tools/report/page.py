@@ -30,11 +30,12 @@ tr > :first-child, .words { text-align: left; }
 """
 
 
-def as_html(answer: Answer, title: str = "Warmline plan", aside: str = SIMULATED, style: str = "") -> str:
+def as_html(answer: Answer, title: str = "", aside: str = "", style: str = "") -> str:
     """`aside` stands under the headline, and `style` adds to the usual."""
+    title, aside = title or answer.title, aside or answer.aside
     notes = [note for note in answer.notes if note != SIMULATED]
     parts = [
-        _paragraphs([answer.headline], "verdict"),
+        _paragraphs(filter(None, [answer.headline, answer.cost]), "verdict"),
         _paragraphs([aside], "aside"),
         *(_section(section, number) for number, section in enumerate(answer.sections)),
         "<h2>Notes</h2>" * bool(notes),
