@@ -47,6 +47,12 @@ def format_minute(at_s: float) -> str:
     return datetime.fromtimestamp(at_s, UTC).strftime("%Y-%m-%d %H:%M")
 
 
+def time_unit(duration_s: float) -> tuple[str, int]:
+    """For the axis of so long a trace: its name, and its seconds."""
+    units = (("Days", 86400), ("Hours", 3600), ("Minutes", 60))
+    return next((unit for unit in units if duration_s >= 3 * unit[1]), ("Seconds", 1))
+
+
 def printable(text: str) -> str:
     """One line. Names come from files and servers, and must neither command the terminal nor forge a line of ours."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

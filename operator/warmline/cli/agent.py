@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from warmline.cli.errors import refuse
 from warmline.cli.settings import name_of, option
-from warmline.cli.values import duration_s
+from warmline.tools.values import duration_s
 
 _KUBELET_SOCKET = Path("/var/lib/kubelet/pod-resources/kubelet.sock")
 

@@ -1,3 +1,3 @@
-from warmline.cli.values import require_extra
+from warmline.tools.values import require_extra
 
 __all__ = ["require_extra"]

@@ -17,9 +17,9 @@ from warmline.cli.explain.command import explain
 from warmline.cli.flag_groups import GroupedHelp
 from warmline.cli.init.command import init
 from warmline.cli.output import BAD_INPUT, say
-from warmline.cli.plan.command import plan
+from warmline.cli.plan import plan
 from warmline.cli.profile.command import profile
-from warmline.cli.replay.command import replay
+from warmline.cli.replay import replay
 from warmline.cli.run import run
 from warmline.cli.validate.answers import answers
 from warmline.cli.validate.fleet import fleet

@@ -30,11 +30,18 @@ def given_in(options: Mapping[str, object], *groups: type) -> list[str]:
     ]
 
 
+ProfileFlag = Annotated[
+    list[Path] | None,
+    option("--profile", "FILE", "A replica's speed: what `warmline profile` saved, or its input files. Repeatable."),
+]
+PriceFlag = Annotated[float | None, option("--price", "PRICE", "The price of one GPU-hour, in any currency.")]
+ReportFlag = Annotated[Path | None, option("--report", "OUT.html", "Write a page with charts.")]
+
+
 @dataclass(frozen=True)
 class ReplicaOptions:
-    profile: Annotated[
-        Path | None, option("--profile", "FILE", "A replica's speed: what `warmline profile` wrote, or what it reads.")
-    ] = None
+    """Any replica."""
+
     gpus_per_replica: Annotated[
         float | None, option("--gpus-per-replica", "N", "By default the profile's tensor_parallel, or else 1.")
     ] = None
@@ -51,12 +58,12 @@ class ReplicaOptions:
 
 @dataclass(frozen=True)
 class TritonOptions:
+    """A Triton replica (these override the profile)."""
+
     alpha: Annotated[
-        str | None, option("--alpha", "DURATION", "Triton: the time that each request adds to a batch, as in 25ms.")
+        str | None, option("--alpha", "DURATION", "The time that each request adds to a batch, as in 25ms.")
     ] = None
-    beta: Annotated[
-        str | None, option("--beta", "DURATION", "Triton: the time that a batch takes whatever its size.")
-    ] = None
+    beta: Annotated[str | None, option("--beta", "DURATION", "The time that a batch takes whatever its size.")] = None
     max_batch: Annotated[int | None, option("--max-batch", "N", "The most items in a batch. Each request is one.")] = (
         None
     )
@@ -85,8 +92,10 @@ class TritonOptions:
 
 @dataclass(frozen=True)
 class EngineOptions:
+    """A language model's replica."""
+
     kv_cache_tokens: Annotated[
-        int | None, option("--kv-cache-tokens", "N", "Language model: the tokens that a replica's KV cache holds.")
+        int | None, option("--kv-cache-tokens", "N", "The tokens that a replica's KV cache holds.")
     ] = None
     profile_layout: Annotated[
         str | None, option("--profile-layout", "NAME", "Which of the table's layouts, as in llama2-70b/h100-80gb/4.")
@@ -110,6 +119,8 @@ class EngineOptions:
 
 @dataclass(frozen=True)
 class ClusterOptions:
+    """The simulated cluster."""
+
     cold_start_spread: Annotated[
         str, option("--cold-start-spread", "SHARE", "Starts vary by up to this share either way, as in 20%.")
     ] = "0"
@@ -119,7 +130,9 @@ class ClusterOptions:
 
 
 @dataclass(frozen=True)
-class TraceFileOptions:
+class TraceOptions:
+    """Scaling and reading the trace."""
+
     scale: Annotated[float | None, option("--scale", "FACTOR", "Multiply the trace's load.")] = None
     peak_rate: Annotated[
         float | None, option("--peak-rate", "RATE", "Scale the busiest minute to this many requests a second.")
@@ -141,10 +154,6 @@ class TraceFileOptions:
         Literal["rate", "per-minute", "count", "counter", "none"] | None,
         option("--values", None, "Requests a second, a minute, in the interval or so far; none: a row a request."),
     ] = None
-
-
-@dataclass(frozen=True)
-class RateTraceOptions:
     value_column: Annotated[
         list[str] | None, option("--value-column", "COLUMN", "The trace's load. Repeat it to add columns up.")
     ] = None
@@ -152,27 +161,14 @@ class RateTraceOptions:
         Literal["refuse", "hold", "zero"], option("--gaps", None, "What to do where the trace has no data.")
     ] = "refuse"
     zero_is_gap: Annotated[bool, option("--zero-is-gap", None, "Take a load of 0 as no data.")] = False
-
-
-@dataclass(frozen=True)
-class TokenTraceOptions:
     prompt_column: Annotated[str | None, option("--prompt-column", "COLUMN", "The trace's prompt tokens.")] = None
     output_column: Annotated[str | None, option("--output-column", "COLUMN", "The trace's output tokens.")] = None
-
-
-@dataclass(frozen=True)
-class TableOptions:
     decimal: Annotated[
         Literal["point", "comma"] | None, option("--decimal", None, "The decimal mark, for numbers such as 1,234.")
     ] = None
 
 
-# The help lists the fields of a class's last base first.
-@dataclass(frozen=True)
-class ServerOptions(EngineOptions, TritonOptions, ReplicaOptions):
-    pass
-
-
-@dataclass(frozen=True)
-class TrafficOptions(TableOptions, TokenTraceOptions, RateTraceOptions, TraceFileOptions, ClusterOptions):
-    pass
+def values_and_given(*groups: Any) -> tuple[dict[str, Any], list[str]]:
+    """Every flag's value by its parameter's name, and the flags that the user gave."""
+    values = {name: value for group in groups for name, value in vars(group).items()}
+    return values, given_in(values, *map(type, groups))

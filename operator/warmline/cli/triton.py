@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from warmline.cli.errors import refuse
 from warmline.cli.options import given_in, option
-from warmline.cli.values import duration_s
+from warmline.tools.values import duration_s
 
 if TYPE_CHECKING:
     from warmline.tools.serving.endpoint import Access

@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
 from warmline.cli import window
 from warmline.cli.backtest.command import BacktestOptions
 from warmline.cli.errors import refuse
-from warmline.cli.flags import duration, refuse_faults, refuse_flags
-from warmline.cli.traffic import MAX_DAYS, MAX_TICKS
 from warmline.servers.reading.server import ServerType
+from warmline.tools.flags import checked, duration, refuse_flags
+from warmline.tools.replay.traffic import MAX_DAYS, MAX_TICKS
 
 
 class BacktestFlags(BaseModel):
@@ -43,10 +43,7 @@ class BacktestFlags(BaseModel):
             "since_s": window.length_of("--since", options.since, MAX_DAYS * 86_400),
             "until_s": None if options.until is None else window.time_of("--until", options.until),
         }
-        try:
-            flags = cls.model_validate(vars(options) | times)
-        except ValidationError as error:
-            refuse_faults(error)
+        flags = checked(cls, vars(options) | times)
         if flags.policy_name and not flags.policy:
             refuse("--policy-name: this is for use with --policy; leave it out")
         return flags

@@ -14,8 +14,7 @@ from warmline.tools.backtest.backtest import Backtest, Outcome
 from warmline.tools.backtest.trust import Trust
 from warmline.tools.report.answer import Answer, Chart, Section, Series
 from warmline.tools.report.page import as_html
-from warmline.tools.report.summary import time_unit
-from warmline.wording import format_minute
+from warmline.wording import format_minute, time_unit
 
 _MOST_POINTS, _MOST_PERIODS = 700, 168
 _STYLE = """

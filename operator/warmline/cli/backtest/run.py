@@ -25,7 +25,6 @@ from warmline.cli.errors import refuse
 from warmline.cli.outputs import write_output
 from warmline.cli.progress import progress_bar
 from warmline.cli.prometheus import PrometheusFlags, Source, open_prometheus
-from warmline.cli.traffic import MAX_REQUESTS, MAX_REQUESTS_PER_S
 from warmline.core.cold_start import ColdStart
 from warmline.core.observation import Pod
 from warmline.errors import InputError
@@ -45,6 +44,7 @@ from warmline.tools.backtest.replica import learn_replicas
 from warmline.tools.backtest.starts import find_cold_start
 from warmline.tools.backtest.trust import judge
 from warmline.tools.backtest.workers import learn_workers
+from warmline.tools.replay.traffic import MAX_REQUESTS, MAX_REQUESTS_PER_S
 from warmline.wording import format_time
 
 # Fewer than `warmline profile` reads, to leave the time to the replays. One with histograms has many more series.

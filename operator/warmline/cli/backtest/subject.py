@@ -6,7 +6,6 @@ from warmline.api.spec import ScaleTargetRef, Server, Slo, Spec
 from warmline.cli.backtest.flags import BacktestFlags
 from warmline.cli.cluster import ClusterFlags, namespace_of, open_cluster, target_of
 from warmline.cli.errors import refuse
-from warmline.cli.model_config import configured
 from warmline.controller.policy import read_policy as read_installed
 from warmline.kube.client import Workload
 from warmline.kube.cluster import spell
@@ -14,6 +13,7 @@ from warmline.kube.subject import gpus_per_replica, list_policies
 from warmline.kube.transport import KubeError
 from warmline.tools.plan.policy import MOST_REPLICAS, slo_of
 from warmline.tools.policy_file import Policy, read_policy
+from warmline.tools.profile.configured import configured
 from warmline.tools.profile.format import Batching, BatchProfile
 from warmline.tools.profile.read import ReadOptions, read_profile
 

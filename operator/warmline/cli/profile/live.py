@@ -11,7 +11,7 @@ from warmline.cli.errors import refuse
 from warmline.cli.extras import require_extra
 from warmline.cli.options import given_in, option
 from warmline.cli.triton import TritonFlags, shapes_of, version_of
-from warmline.cli.values import duration_s
+from warmline.tools.values import duration_s
 
 if TYPE_CHECKING:
     from warmline.tools.profile.format import BatchProfile

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from warmline.cli.model_config import read_configured
 from warmline.cli.profile.flags import ServerFlags
-from warmline.cli.values import duration_s
 from warmline.errors import InputError, quote
+from warmline.tools.profile.configured import read_configured
 from warmline.tools.profile.format import MAX_BATCH, Batching, BatchProfile
+from warmline.tools.values import duration_s
 
 
 @dataclass(frozen=True, slots=True)

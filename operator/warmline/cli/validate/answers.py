@@ -12,7 +12,7 @@ from warmline.cli.extras import require_extra
 from warmline.cli.flag_groups import flag_groups
 from warmline.cli.options import JsonFlag, option
 from warmline.cli.triton import TritonFlags
-from warmline.cli.values import parse_share
+from warmline.tools.values import parse_share
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,6 @@ from warmline.cli.triton import TritonFlags, shapes_of, version_of
 from warmline.cli.triton_servers import Server, find_servers
 from warmline.cli.validate.answers import AnswerFlags
 from warmline.cli.validate.answers_text import Known, conclude_answers
-from warmline.cli.values import duration_s
 from warmline.errors import InputError
 from warmline.tools.files.files import MAX_BYTES
 from warmline.tools.serving import inputs
@@ -32,6 +31,7 @@ from warmline.tools.serving.statistics import leads_to_several
 from warmline.tools.validate.answers.asking import Asked, ask, reference_sizes, replica_sizes
 from warmline.tools.validate.answers.checks import Outcome
 from warmline.tools.validate.answers.judge import Reference, outputs_with_nan
+from warmline.tools.values import duration_s
 
 _MADE_UP_INPUTS = 8
 _MAX_INPUTS = 1000

@@ -9,7 +9,7 @@ import typer
 from warmline.cli.errors import refuse
 from warmline.cli.options import JsonFlag
 from warmline.cli.validate.checks import conclude
-from warmline.cli.values import parse_share
+from warmline.tools.values import parse_share
 
 _LINK = re.compile(r"(?:(\d{1,4}) ?[x*] ?)?(\d{1,7}(?:\.\d{1,6})?) ?([MGT])(B|b|bit)(?:/s|ps)")
 

@@ -8,7 +8,7 @@ import typer
 from warmline.cli.errors import refuse
 from warmline.cli.options import JsonFlag
 from warmline.cli.validate.checks import conclude
-from warmline.cli.values import parse_share
+from warmline.tools.values import parse_share
 
 
 def scaling(

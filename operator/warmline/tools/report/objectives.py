@@ -6,6 +6,7 @@ from warmline.api.duration import format_duration
 from warmline.sim.llm.fleet import LlmScenario
 from warmline.sim.replay import Scenario
 
+ABOUT_ENGINE = "The engine is a model of vLLM's scheduler with no prefix cache, and has not been checked on a GPU."
 _TITLES = ("Time to first token", "Time per output token", "Latency")
 _TICK_FIELDS = ("first_token_s", "per_output_token_s", "latency_s")
 

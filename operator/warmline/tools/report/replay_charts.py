@@ -28,8 +28,7 @@ from warmline.tools.report.drawing import (
     to_svg,
 )
 from warmline.tools.report.objectives import objectives_of
-from warmline.tools.report.summary import time_unit
-from warmline.wording import format_share
+from warmline.wording import format_share, time_unit
 
 
 def timeline_svg(ticks: Sequence[Tick], scenario: Scenario | LlmScenario) -> str:

@@ -1,1 +1,0 @@
-"""`warmline plan`: its flags, and each kind of plan as text, JSON and charts."""

@@ -1,0 +1,1 @@
+"""Plays recorded traffic against a simulated fleet that a policy scales."""

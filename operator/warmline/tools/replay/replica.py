@@ -1,0 +1,137 @@
+"""The replica that `replay` and `plan` simulate, from a profile and the flags that override it."""
+
+from typing import Any, Literal, NamedTuple
+
+from warmline.sim.llm.model import EngineModel, Timings
+from warmline.sim.server import ServerModel
+from warmline.tools.plan.replica import server_of
+from warmline.tools.profile.configured import configured
+from warmline.tools.profile.engine import EngineProfile, choose_layout
+from warmline.tools.profile.fit import extrapolation_note
+from warmline.tools.profile.format import Batching, BatchProfile, Profile, TokenProfile
+from warmline.tools.profile.read import ReadOptions, read_profile
+from warmline.tools.replay.flags import ENGINE_FLAGS, RATE_TRACE_FLAGS, TOKEN_TRACE_FLAGS, TRITON_FLAGS, SharedFlags
+from warmline.tools.traces import InputError
+
+LINEAR_TIMINGS = ("--step-time", "--prefill-token-time", "--decode-token-time")
+
+
+class Replica(NamedTuple):
+    server: ServerModel
+    # None where the flags alone describe it.
+    profile: BatchProfile | None
+    # What the user should be told of it.
+    notes: list[str]
+
+
+def profile_in(flags: SharedFlags, kind: Literal["batch", "tokens"] | None = None) -> Profile | None:
+    if not flags.profile:
+        return None
+    batching = configured(flags.model_config_file)[0]
+    instances = flags.instances or (batching.instances if batching else None)
+    if len(flags.profile) > 1:
+        raise InputError("--profile: give one file")
+    return read_profile(
+        flags.profile[0], ReadOptions(decimal=flags.trace_options.decimal, kind=kind, instances=instances)
+    )
+
+
+def triton_replica(flags: SharedFlags, why: str, profile: Profile | None = None) -> Replica:
+    """`why` tells the user who gave a language model's flag why this is Triton. `profile` saves reading it again."""
+    flags.refuse(f"for a language model, and {why}", *ENGINE_FLAGS, *TOKEN_TRACE_FLAGS)
+    profile = profile or profile_in(flags, "batch")
+    if isinstance(profile, TokenProfile):
+        raise InputError(f"{flags.profile_name}: this profile is for a language model, and {why}")
+    batching, notes = configured(flags.model_config_file, has_instances=bool(flags.instances))
+    described = profile or _from_flags(flags, batching)
+    if batching:
+        described = described.model_copy(update={"batching": batching})
+    if described.uses_table and (flags.alpha_s is None) != (flags.beta_s is None):
+        raise InputError("give both --alpha and --beta, or neither: this profile is a table, with no line to change")
+    overrides = _overrides(flags)
+    if described.table and not (flags.max_batch or described.batching.max_batch_size):
+        overrides["max_batch"] = largest = round(described.table[-1].batch_size)
+        notes.append(
+            f"The largest batch is taken to be {largest}, the largest measured. --max-batch or --model-config sets it."
+        )
+    server = server_of(described, **overrides)
+    if not all(1 <= size <= server.max_batch for size in server.preferred_batches):
+        raise InputError(f"--preferred-batch-size: must be from 1 to the largest batch, which is {server.max_batch}")
+    if flags.alpha_s is None or flags.beta_s is None:
+        notes = [*described.notes, *notes, *filter(None, [extrapolation_note(described, server.max_batch)])]
+    return Replica(server, profile, list(dict.fromkeys(notes)))
+
+
+def _from_flags(flags: SharedFlags, batching: Batching | None) -> BatchProfile:
+    if flags.alpha_s is None or flags.beta_s is None or not (flags.max_batch or batching):
+        needed = {"--alpha": flags.alpha_s, "--beta": flags.beta_s, "--max-batch": flags.max_batch or batching}
+        missing = ", ".join(flag for flag, value in needed.items() if value is None)
+        raise InputError(
+            f"give {missing}, or --profile: a Triton replica's batch of b takes alpha x b + beta, up to a largest batch"
+        )
+    return BatchProfile(source="flags", alpha_s=flags.alpha_s, beta_s=flags.beta_s)
+
+
+def _overrides(flags: SharedFlags) -> dict[str, Any]:
+    return {
+        "alpha_s": flags.alpha_s,
+        "beta_s": flags.beta_s,
+        "max_batch": flags.max_batch,
+        "instances": flags.instances,
+        "preferred_batches": tuple(flags.preferred_batch_size or ()) or None,
+        "max_queue_delay_s": flags.max_queue_delay_s,
+        "max_queue_size": flags.max_queue_size,
+        "timeout_s": flags.timeout_s,
+        "summaries": flags.summaries,
+        "gpus": flags.gpus_per_replica,
+        "service_spread": flags.service_spread,
+        "concurrent_slowdown": flags.concurrent_slowdown,
+    }
+
+
+def engine(flags: SharedFlags, why: str) -> tuple[EngineModel, list[str]]:
+    """With what the user should be told of it. `why` is as for `triton_replica`."""
+    refuse_tritons_flags(flags, why)
+    timings, gpus, notes = _timings(flags)
+    return engine_with(flags, timings, gpus), notes
+
+
+def refuse_tritons_flags(flags: SharedFlags, why: str) -> None:
+    values = ["--values"] * (flags.trace_options.values != "none")
+    flags.refuse(f"for server.type triton, and {why}", *TRITON_FLAGS, *RATE_TRACE_FLAGS, "--summaries", *values)
+
+
+def engine_with(flags: SharedFlags, timings: Timings, gpus: float | None) -> EngineModel:
+    if flags.kv_cache_tokens is None:
+        raise InputError("give --kv-cache-tokens: vLLM logs it as it starts, as its GPU KV cache size")
+    return EngineModel(
+        timings,
+        flags.kv_cache_tokens,
+        flags.max_num_batched_tokens,
+        flags.max_num_seqs,
+        timeout_s=flags.timeout_s or 300.0,
+        gpus=flags.gpus_per_replica or gpus or 1.0,
+    )
+
+
+def _timings(flags: SharedFlags) -> tuple[Timings, float | None, list[str]]:
+    if not flags.profile:
+        flags.refuse("for use with --profile", "--profile-layout", "--profile-timings")
+        if flags.step_time_s is None or flags.prefill_token_time_s is None or flags.decode_token_time_s is None:
+            raise InputError(f"give a language model's speed: --profile, or all of {', '.join(LINEAR_TIMINGS)}")
+        return Timings.linear(flags.step_time_s, flags.prefill_token_time_s, flags.decode_token_time_s), None, []
+    flags.refuse("for use without --profile", *LINEAR_TIMINGS)
+    if not isinstance(whole := profile_in(flags, "tokens"), TokenProfile):
+        raise InputError(
+            f"{flags.profile_name}: this profile is of batches, and a language model needs one of its steps"
+        )
+    profile = EngineProfile.of(choose_layout(whole, flags.profile_layout, flags.profile_name))
+    if flags.profile_timings == "table":
+        return profile.interpolated(), profile.gpus, list(whole.notes)
+    timings = profile.fitted()
+    note = (
+        f"The fitted lines are off the profile by {profile.prefill.errors(timings.prefill).mean():.1%} for prefill "
+        f"and {profile.decode.errors(timings.decode).mean():.1%} for decode, on average. "
+        "--profile-timings table follows it exactly."
+    )
+    return timings, profile.gpus, [*whole.notes, note]
