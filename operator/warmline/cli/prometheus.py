@@ -11,11 +11,11 @@ from warmline.cli.cluster import ClusterFlags, open_cluster
 from warmline.cli.errors import refuse
 from warmline.cli.settings import flag_of, name_of, option, to_settings, variable_of
 from warmline.cli.text import printable
+from warmline.prometheus.source import Source
 
 if TYPE_CHECKING:
     from warmline.kube.cluster import Cluster
     from warmline.kube.services import ServiceAddress
-    from warmline.prometheus.client import Prometheus
     from warmline.prometheus.settings import SignalSettings
 
 # The API server's proxy takes the cluster's credentials, and passes none on.
@@ -97,14 +97,6 @@ class PrometheusFlags(SignalFlags):
             if (value := getattr(self, field.name)) not in (field.default, [])
             and str(value) != os.environ.get(variable_of(field.name))
         ]
-
-
-@dataclass(frozen=True)
-class Source:
-    prometheus: "Prometheus"
-    settings: "SignalSettings"
-    # Where it is, in words.
-    place: str
 
 
 def open_prometheus(flags: PrometheusFlags, cluster: ClusterFlags, namespace: str) -> Source:

@@ -5,10 +5,10 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from warmline.cli import window
 from warmline.cli.backtest.command import BacktestOptions
 from warmline.cli.errors import refuse
 from warmline.servers.reading.server import ServerType
+from warmline.tools import window
 from warmline.tools.flags import checked, duration, refuse_flags
 from warmline.tools.replay.traffic import MAX_DAYS, MAX_TICKS
 

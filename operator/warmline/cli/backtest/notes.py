@@ -9,10 +9,10 @@ from warmline.api.duration import format_duration
 from warmline.api.spec import Mode, Spec
 from warmline.cli.backtest.flags import BacktestFlags
 from warmline.cli.backtest.subject import Subject
-from warmline.cli.window import spell_length
 from warmline.core.cold_start import ColdStart
 from warmline.kube.follower import FOLLOWER_DELAY_S
 from warmline.tools.backtest.backtest import Backtest
+from warmline.tools.window import spell_length
 from warmline.wording import format_count, format_number
 
 _DAY_S = 86_400

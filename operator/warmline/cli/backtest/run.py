@@ -12,7 +12,6 @@ import typer
 from rich.progress import Progress
 
 from warmline.api.spec import Spec
-from warmline.cli import window
 from warmline.cli.answer import as_text
 from warmline.cli.backtest.answer import answer_of
 from warmline.cli.backtest.command import BacktestOptions
@@ -24,7 +23,7 @@ from warmline.cli.cluster import ClusterFlags, try_workload
 from warmline.cli.errors import refuse
 from warmline.cli.outputs import write_output
 from warmline.cli.progress import progress_bar
-from warmline.cli.prometheus import PrometheusFlags, Source, open_prometheus
+from warmline.cli.prometheus import PrometheusFlags, open_prometheus
 from warmline.core.cold_start import ColdStart
 from warmline.core.observation import Pod
 from warmline.errors import InputError
@@ -32,11 +31,13 @@ from warmline.kube.cluster import RunningWorkload, spell
 from warmline.prometheus.gateway import GatewayPast
 from warmline.prometheus.history.names import template_in_name
 from warmline.prometheus.scope import Scope
+from warmline.prometheus.source import Source
 from warmline.prometheus.window.fronted import read_fronted_window
 from warmline.prometheus.window.read import Fronted, Question, Window, read_window
 from warmline.prometheus.window.record import Record, read_record
 from warmline.prometheus.window.survey import survey
 from warmline.servers.reading.server import ServerType, list_names
+from warmline.tools import window
 from warmline.tools.backtest.backtest import Setup, run_backtest
 from warmline.tools.backtest.engine import learn_engines
 from warmline.tools.backtest.play import LONG_S, compiling_meanwhile

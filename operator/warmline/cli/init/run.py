@@ -10,12 +10,11 @@ import typer
 from pydantic import ValidationError
 
 from warmline.api.spec import ScaleTargetRef, Slo, Spec
-from warmline.cli import window
 from warmline.cli.cluster import ClusterFlags, namespace_of, open_cluster, why_unread
 from warmline.cli.errors import refuse
 from warmline.cli.init.command import InitFlags
 from warmline.cli.init.text import figures_of, warnings_of, yaml_of
-from warmline.cli.prometheus import PrometheusFlags, Source, try_prometheus
+from warmline.cli.prometheus import PrometheusFlags, try_prometheus
 from warmline.cli.settings import to_settings
 from warmline.cli.text import printable
 from warmline.kube.cluster import Cluster
@@ -25,8 +24,10 @@ from warmline.kube.transport import KubeError
 from warmline.prometheus.client import PrometheusError
 from warmline.prometheus.history.names import generated_names
 from warmline.prometheus.settings import SignalSettings
+from warmline.prometheus.source import Source
 from warmline.prometheus.window.read import Question
 from warmline.prometheus.window.survey import WindowError
+from warmline.tools import window
 from warmline.tools.init.findings import InCluster, InSeries, read_cluster, read_gateway_series, read_series
 from warmline.tools.init.follower import USUAL_ADDRESS, Store, propose_follower
 from warmline.tools.init.handover import handover

@@ -1,11 +1,11 @@
 """`warmline profile WORKLOAD --since`."""
 
-from warmline.cli import window
 from warmline.cli.cluster import ClusterFlags, namespace_of, target_of, try_workload
 from warmline.cli.prometheus import PrometheusFlags, open_prometheus
 from warmline.kube.cluster import RunningWorkload, spell
 from warmline.prometheus.history.names import generated_names, template_in_name
 from warmline.prometheus.window.read import Question, read_window
+from warmline.tools import window
 from warmline.tools.profile.format import Batching, BatchProfile
 from warmline.tools.profile.history.build import profile_of
 from warmline.wording import format_time

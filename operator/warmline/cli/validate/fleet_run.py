@@ -6,7 +6,6 @@ from typing import NoReturn
 
 import typer
 
-from warmline.cli import window
 from warmline.cli.cluster import ClusterFlags, namespace_of, target_of, try_workload
 from warmline.cli.errors import BAD_INPUT, refuse
 from warmline.cli.outputs import check_outputs, files_of, write_output
@@ -21,6 +20,7 @@ from warmline.prometheus.history.names import template_in_name
 from warmline.prometheus.window.gpus import read_gpu_window
 from warmline.prometheus.window.read import Question, Window, read_window
 from warmline.prometheus.window.survey import WindowError
+from warmline.tools import window
 from warmline.tools.profile.format import Batching, BatchProfile
 from warmline.tools.profile.history.build import profile_of
 from warmline.tools.profile.read import read_profile

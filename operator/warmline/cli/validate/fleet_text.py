@@ -6,10 +6,10 @@ from typing import Any
 
 from warmline.api.duration import format_duration
 from warmline.cli.text import columns
-from warmline.cli.window import spell_length
 from warmline.tools.validate.fleet.evidence import Member
 from warmline.tools.validate.fleet.judge import Judgement
 from warmline.tools.validate.fleet.presence import failed_share
+from warmline.tools.window import spell_length
 from warmline.wording import format_number, format_time, significant
 
 _MOST_ROWS = 30

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from warmline.api.spec import Server
+from warmline.errors import InputError
 from warmline.prometheus.client import Prometheus, Samples
 from warmline.prometheus.promql import joined_to_fit, labelled
 from warmline.prometheus.rates import ScopeRates
@@ -19,7 +20,7 @@ _LOOKBACK_S = 300
 _METRIC = "warmline_server"
 
 
-class WindowError(Exception):
+class WindowError(InputError):
     """The series do not allow what was asked. The message is for the user."""
 
 

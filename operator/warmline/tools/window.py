@@ -9,14 +9,13 @@ from typing import NoReturn
 
 from warmline.api.duration import format_duration, parse_duration_s
 from warmline.api.spec import ScaleTargetRef
-from warmline.cli.errors import refuse
-from warmline.cli.prometheus import Source
+from warmline.errors import InputError
 from warmline.kube.cluster import RunningWorkload, spell
 from warmline.prometheus.client import PrometheusError
 from warmline.prometheus.history.names import generated_names
 from warmline.prometheus.promql import any_of
 from warmline.prometheus.scope import Scope
-from warmline.prometheus.window.survey import WindowError
+from warmline.prometheus.source import Source
 
 _SHORTEST_S, _DAY_S = 10, 86_400
 
@@ -27,9 +26,9 @@ def length_of(flag: str, text: str, longest_s: int) -> int:
     try:
         length_s = int(days[1]) * _DAY_S if days else parse_duration_s(text)
     except ValueError as error:
-        refuse(f"{flag}: {error}")
+        raise InputError(f"{flag}: {error}") from None
     if not _SHORTEST_S <= length_s <= longest_s:
-        refuse(f"{flag}: must be from {_SHORTEST_S}s to {spell_length(longest_s)}")
+        raise InputError(f"{flag}: must be from {_SHORTEST_S}s to {spell_length(longest_s)}")
     return math.ceil(length_s)
 
 
@@ -43,7 +42,7 @@ def time_of(flag: str, text: str) -> int:
     except ValueError:
         moment = None
     if moment is None or moment.tzinfo is None or not 2000 <= moment.year < 3000:
-        refuse(f"{flag}: give a time with its zone, such as 2026-03-01T14:30:00Z")
+        raise InputError(f"{flag}: give a time with its zone, such as 2026-03-01T14:30:00Z")
     return int(moment.timestamp())
 
 
@@ -64,13 +63,13 @@ def scope_of(source: Source, namespace: str, target: ScaleTargetRef, workload: R
         pattern = "|".join(filter(None, (pattern, any_of(others))))
     if not pattern:
         why = workload if isinstance(workload, str) else "it has none now"
-        refuse(f"the pods of {spell(target)} cannot be told by their names, and {why}")
+        raise InputError(f"the pods of {spell(target)} cannot be told by their names, and {why}")
     return Scope.of(namespace, source.settings).where(source.settings.pod_label, "=~", pattern)
 
 
 def refuse_for_no_series(source: Source, namespace: str, target: ScaleTargetRef, when: str) -> NoReturn:
     settings = source.settings
-    refuse(
+    raise InputError(
         f"Prometheus at {source.place} has no series of a known server for the pods of {spell(target)} in namespace "
         f"{namespace}, {when}; check the name and --namespace, that the pods are scraped, and that their series have "
         f"the labels {settings.namespace_label} and {settings.pod_label} (or give --namespace-label and --pod-label)"
@@ -83,6 +82,5 @@ def reading_from(source: Source) -> Iterator[None]:
         yield
     except PrometheusError as error:
         is_late = "did not answer within" in str(error)
-        refuse(f"{source.place}: {error}" + ("; raise --prometheus-timeout, or shorten --since" if is_late else ""))
-    except WindowError as error:
-        refuse(str(error))
+        advice = "; raise --prometheus-timeout, or shorten --since" if is_late else ""
+        raise InputError(f"{source.place}: {error}{advice}") from None
