@@ -4,6 +4,7 @@ ARG BASE=docker.io/library/python:3.11-slim-bookworm
 FROM ${BASE} AS build
 # pip stays in an environment of its own, so that the image ships without it.
 RUN python3 -m venv /opt/pip && python3 -m venv --without-pip /opt/warmline
+# These pins leave out the libraries that only read users' files: run those commands from a pip install.
 COPY requirements/operator.txt /src/requirements.txt
 RUN /opt/pip/bin/pip --python /opt/warmline/bin/python install --no-cache-dir --no-deps -r /src/requirements.txt
 

@@ -20,7 +20,7 @@ $(ENV): pyproject.toml requirements/dev.txt
 COMPILE = $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
 lock: ## Pin the dependencies of pyproject.toml in requirements/
 	$(COMPILE) --all-extras --group dev --output-file requirements/dev.txt
-	$(COMPILE) --constraint requirements/dev.txt --output-file requirements/operator.txt
+	$(COMPILE) --constraint requirements/dev.txt --excludes requirements/tools-only.txt --output-file requirements/operator.txt
 
 test-unit: $(ENV) ## Unit tests alone: no cluster, no downloads
 	$(BIN)/pytest tests --ignore=tests/sim --numprocesses=auto --maxprocesses=4
