@@ -57,7 +57,7 @@ def test_it_says_what_to_change(command, cause, tmp_path, monkeypatch):
 def test_without_the_extras_files_are_read_and_the_rest_says_what_to_install():
     program = """
 import sys
-sys.modules.update(dict.fromkeys(["tritonclient", "gevent", "geventhttpclient", "numba", "matplotlib", "dateutil"]))
+sys.modules.update(dict.fromkeys(["tritonclient", "gevent", "geventhttpclient", "numba", "matplotlib"]))
 from typer.testing import CliRunner
 from warmline.cli.main import app
 for command in sys.argv[1:]:

@@ -89,7 +89,7 @@ def access_of(flags: TritonFlags) -> "Access":
 
 def _read_token(path: Path) -> str:
     from warmline.errors import InputError
-    from warmline.tools.files.files import read_document
+    from warmline.tools.files import read_document
 
     try:
         token = read_document(path, 2**20).text.strip()

@@ -7,7 +7,7 @@ from pathlib import Path
 from warmline.api import spec
 from warmline.api.base import GROUP, KIND, VERSION
 from warmline.errors import InputError, quote
-from warmline.tools.files.yaml_documents import YamlMapping, read_yaml
+from warmline.tools.yaml_file import YamlMapping, read_yaml
 
 MAX_POLICY_BYTES = 2**20
 

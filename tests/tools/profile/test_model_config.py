@@ -1,6 +1,6 @@
 import pytest
 
-from warmline.tools.files.files import Document
+from warmline.tools.files import Document
 from warmline.tools.profile.batching import batching_notes, batching_of
 from warmline.tools.profile.format import Batching
 from warmline.tools.serving.model_config import parse_model_config

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from warmline.tools.files.files import MAX_BYTES, MAX_LINES, read_documents
+from warmline.tools.files import MAX_BYTES, MAX_LINES, read_documents
 from warmline.tools.traces import InputError, TraceOptions, read_trace
 
 CLEAN = b"time_s,rate\n0,1\n60,2\n"

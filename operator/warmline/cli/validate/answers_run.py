@@ -20,7 +20,7 @@ from warmline.cli.triton_servers import Server, find_servers
 from warmline.cli.validate.answers import AnswerFlags
 from warmline.cli.validate.answers_text import Known, conclude_answers
 from warmline.errors import InputError
-from warmline.tools.files.files import MAX_BYTES
+from warmline.tools.files import MAX_BYTES
 from warmline.tools.serving import inputs
 from warmline.tools.serving.cases import Case, CaseFile
 from warmline.tools.serving.cases_json import open_cases, recording_of

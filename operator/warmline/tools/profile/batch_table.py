@@ -1,15 +1,13 @@
 """Reads a plain table of batch sizes and their latencies."""
 
 from warmline.errors import format_lines
-from warmline.tools.files.numbers import MISSING
-from warmline.tools.files.table import Column, Table, words_of
-from warmline.tools.files.units import UNIT_S
 from warmline.tools.profile.cells import BATCH_NAMES, is_batch_column, read_batch_sizes, read_times_s, unit_of
 from warmline.tools.profile.format import Point
 from warmline.tools.profile.measure_column import SPREAD_WORDS, TIME_WORDS, find_measure, is_rate, read_measure_s
 from warmline.tools.profile.options import ReadOptions
 from warmline.tools.profile.reading import Reading
 from warmline.tools.profile.runs import HARDWARE_NAMES, MODEL_NAMES, only_value, refuse_mixed_runs
+from warmline.tools.table import MISSING, UNIT_S, Column, Table, words_of
 
 _NOT_MEASURED = MISSING | {"oom", "out of memory", "failed", "error"}
 

@@ -1,10 +1,8 @@
 """Reads the columns of a profile's table: numbers within limits, and times with their units."""
 
 from warmline.errors import InputError
-from warmline.tools.files.numbers import DecimalMark, read_numbers
-from warmline.tools.files.table import Column
-from warmline.tools.files.units import SECONDS_OF_WORD, split_units, unit_word
 from warmline.tools.profile.format import MAX_BATCH, MAX_SECONDS
+from warmline.tools.table import SECONDS_OF_WORD, Column, DecimalMark, read_numbers, split_units, unit_word
 
 BATCH_NAMES = {"batch", "batches", "batchsize", "batchsz", "batchsizes", "bs", "bsz", "b", "clientbatchsize"}
 

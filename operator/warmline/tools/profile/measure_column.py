@@ -2,11 +2,10 @@
 
 import re
 
-from warmline.tools.files.table import Column, Table
-from warmline.tools.files.units import SECONDS_OF_WORD, UNIT_S
 from warmline.tools.profile.cells import bare_words, read_times_s, read_within, unit_of
 from warmline.tools.profile.format import MAX_SECONDS
 from warmline.tools.profile.options import ReadOptions
+from warmline.tools.table import SECONDS_OF_WORD, UNIT_S, Column, Table
 
 TIME_WORDS = {"latency", "latencies", "lat", "time", "duration", "runtime", "elapsed"}
 SPREAD_WORDS = {"std", "stdev", "stddev", "sd", "deviation"}

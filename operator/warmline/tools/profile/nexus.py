@@ -4,14 +4,14 @@ import re
 from dataclasses import replace
 
 from warmline.errors import InputError
-from warmline.tools.files.files import Document
-from warmline.tools.files.read import read_table
+from warmline.tools.files import Document
 from warmline.tools.profile.batch_table import is_known_name, read_batch_table
 from warmline.tools.profile.cells import read_times_s
 from warmline.tools.profile.measure_column import find_measure
 from warmline.tools.profile.options import ReadOptions
 from warmline.tools.profile.reading import Reading
 from warmline.tools.profile.runs import choose_rows
+from warmline.tools.table import read_table
 
 _HEADING = re.compile(r"(?im)^[^\w\n]{0,20}(forward|preprocess|postprocess) latency[^\w\n]{0,200}$")
 # As in caffe:vgg16:1.

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from warmline.tools.files.numbers import DecimalMark
+from warmline.tools.table import DecimalMark
 
 LatencyUnit = Literal["ns", "us", "ms", "s"]
 

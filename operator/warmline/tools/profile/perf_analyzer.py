@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from statistics import median
 
 from warmline.errors import InputError
-from warmline.tools.files.table import Table
 from warmline.tools.profile.format import MAX_BATCH, MAX_SECONDS, Breakdown, Point
 from warmline.tools.profile.options import ReadOptions
 from warmline.tools.profile.perf_rows import Row, read_rows
 from warmline.tools.profile.reading import Reading
 from warmline.tools.profile.runs import HARDWARE_NAMES, MODEL_NAMES, only_value
+from warmline.tools.table import Table
 from warmline.wording import listed
 
 # Figures from one run's windows that are within this ratio count as the same.

@@ -3,11 +3,10 @@
 import re
 from dataclasses import dataclass
 
-from warmline.tools.files.numbers import DecimalMark
-from warmline.tools.files.table import Column, Table, words_of
 from warmline.tools.profile.cells import bare_words, is_batch_column, read_batch_sizes, read_times_s, read_within
 from warmline.tools.profile.format import MAX_SECONDS, Stages
 from warmline.tools.profile.runs import refuse_mixed_runs
+from warmline.tools.table import Column, DecimalMark, Table, words_of
 
 _THROUGHPUT = words_of("Inferences/Second")
 _LOADS = (words_of("Concurrency"), words_of("Request Rate"))

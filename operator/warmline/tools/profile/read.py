@@ -7,9 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from warmline.errors import InputError
-from warmline.tools.files.files import Document, read_documents
-from warmline.tools.files.read import read_table
-from warmline.tools.files.table import Table, words_of
+from warmline.tools.files import Document, read_documents
 from warmline.tools.profile import batch_table, perf_rows
 from warmline.tools.profile.format import BatchProfile, Profile, TokenProfile
 from warmline.tools.profile.nexus import is_nexus, read_nexus
@@ -19,6 +17,7 @@ from warmline.tools.profile.reading import Reading, fit_readings
 from warmline.tools.profile.runs import choose_rows
 from warmline.tools.profile.stored import is_stored, read_stored
 from warmline.tools.profile.token_table import MEASURES, is_token_table, read_token_table
+from warmline.tools.table import Table, read_table, words_of
 from warmline.wording import listed
 
 __all__ = ["ReadOptions", "read_profile", "read_profiles"]

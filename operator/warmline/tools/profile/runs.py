@@ -5,9 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from warmline.errors import InputError, quote
-from warmline.tools.files.numbers import is_number
-from warmline.tools.files.table import Column, Table
 from warmline.tools.profile.options import ReadOptions
+from warmline.tools.table import Column, Table, is_number
 from warmline.wording import listed
 
 MODEL_NAMES = {("model",), ("model", "name"), ("network",)}

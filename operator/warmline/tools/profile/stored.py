@@ -6,8 +6,7 @@ import re
 from pydantic import ValidationError
 
 from warmline.errors import InputError, quote
-from warmline.tools.files.files import Document
-from warmline.tools.files.json_rows import is_json
+from warmline.tools.files import Document, is_json
 from warmline.tools.profile.format import FORMAT_VERSION, BatchProfile, Profile, TokenProfile
 
 _OWN_KEY = re.compile(r'"(format_version|alpha_s|layouts)"\s*:')

@@ -4,11 +4,10 @@ from collections import defaultdict
 from statistics import median
 
 from warmline.errors import InputError, quote
-from warmline.tools.files.numbers import DecimalMark
-from warmline.tools.files.table import Column, Table
 from warmline.tools.profile.cells import bare_words, read_times_s, read_within
 from warmline.tools.profile.format import Layout, Step, TokenProfile
 from warmline.tools.profile.runs import refuse_mixed_runs
+from warmline.tools.table import Column, DecimalMark, Table
 from warmline.wording import listed
 
 # The times are to prefill the whole batch, and for one decode step. Without a unit, they are in milliseconds.

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from warmline.errors import InputError, quote
-from warmline.tools.files.files import Document, read_document
+from warmline.tools.files import Document, read_document
 from warmline.tools.serving.cases import Case, CaseFile, check_count, check_inputs, check_names
 from warmline.tools.serving.cases_npz import NpzCases
 from warmline.tools.serving.client import Tensors

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from warmline.errors import InputError
-from warmline.tools.files.files import MAX_BYTES, read_bytes, too_large
+from warmline.tools.files import MAX_BYTES, read_bytes, too_large
 from warmline.tools.serving.cases import Case, check_count, check_inputs, check_names
 from warmline.tools.serving.inputs import Shapes, spell_shape
 from warmline.tools.serving.json_tensors import cast

@@ -8,7 +8,7 @@ from google.protobuf import text_format
 from tritonclient.grpc import model_config_pb2
 
 from warmline.errors import InputError, quote
-from warmline.tools.files.files import Document, read_document
+from warmline.tools.files import Document, read_document
 
 MAX_BYTES = 2**20
 

@@ -6,9 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from warmline.sim.trace import Floats
-from warmline.tools.files.numbers import is_numeric
-from warmline.tools.files.table import Column, Table, words_of
-from warmline.tools.files.units import UNIT_OF_WORD
+from warmline.tools.table import UNIT_OF_WORD, Column, Table, is_numeric, words_of
 from warmline.tools.traces.options import TraceOptions, Values
 
 VALUES_HINT = (

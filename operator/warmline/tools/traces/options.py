@@ -3,9 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from warmline.tools.files.dates import DateOrder
-from warmline.tools.files.numbers import DecimalMark
-from warmline.tools.files.units import TimeUnit
+from warmline.tools.table import DateOrder, DecimalMark, TimeUnit
 
 Values = Literal["rate", "per-minute", "count", "counter", "none"]
 Gaps = Literal["refuse", "hold", "zero"]

@@ -7,11 +7,8 @@ import numpy as np
 
 from warmline.errors import InputError
 from warmline.sim.trace import Floats, RateTrace, RequestTrace, Trace
-from warmline.tools.files.delimited import read_delimited
-from warmline.tools.files.files import Document, TooLargeError, read_documents
-from warmline.tools.files.json_rows import is_json, read_objects, table_of_objects
-from warmline.tools.files.numbers import read_numbers
-from warmline.tools.files.table import Table
+from warmline.tools.files import Document, TooLargeError, is_json, read_documents, read_objects
+from warmline.tools.table import Table, read_numbers, read_table, table_of_objects
 from warmline.tools.traces.columns import find_load_columns, find_time_column, is_time_name
 from warmline.tools.traces.options import TraceOptions
 from warmline.tools.traces.prometheus import is_query_answer, read_query_answer
@@ -52,7 +49,7 @@ def request_trace(sorted_times_s: Floats) -> RequestTrace:
 
 def _read_document(document: Document, options: TraceOptions) -> list[Samples] | list[Floats]:
     if not is_json(document):
-        return _read_table(read_delimited(document, is_time_name), options)
+        return _read_table(read_table(document, is_time_name), options)
     objects = read_objects(document)
     first = next(objects, (1, {}))
     if is_query_answer(first[1]):

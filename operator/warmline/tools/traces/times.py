@@ -3,10 +3,7 @@
 import numpy as np
 
 from warmline.sim.trace import Floats
-from warmline.tools.files.dates import read_dates_s
-from warmline.tools.files.numbers import is_numeric, read_numbers
-from warmline.tools.files.table import Column
-from warmline.tools.files.units import UNIT_OF_WORD, UNIT_S, TimeUnit
+from warmline.tools.table import UNIT_OF_WORD, UNIT_S, Column, TimeUnit, is_numeric, read_dates_s, read_numbers
 from warmline.tools.traces.options import TraceOptions
 
 # The years 2000 to 2100.

@@ -7,9 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from warmline.sim.trace import Floats, RequestTrace, Sizes
-from warmline.tools.files.numbers import read_numbers
-from warmline.tools.files.read import read_table
-from warmline.tools.files.table import Column, Table
+from warmline.tools.table import Column, Table, read_numbers, read_table
 from warmline.tools.traces.columns import counts_requests, find_time_column, is_time_name
 from warmline.tools.traces.options import TraceOptions
 from warmline.tools.traces.read import read_trace_documents, request_trace

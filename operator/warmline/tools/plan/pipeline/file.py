@@ -8,7 +8,6 @@ from pydantic import Field, StrictFloat, StrictInt
 from warmline.api.rules import PolicyModel, Rule
 from warmline.api.spec import ModelName, ServiceTime
 from warmline.errors import InputError, quote
-from warmline.tools.files.yaml_documents import YamlMapping, read_yaml
 from warmline.tools.plan.host import Host
 from warmline.tools.plan.pipeline.model import Pipeline, Stage
 from warmline.tools.plan.policy import object_name
@@ -16,6 +15,7 @@ from warmline.tools.plan.replica import server_of
 from warmline.tools.profile.fit import extrapolation_note
 from warmline.tools.profile.format import BatchProfile
 from warmline.tools.profile.read import ReadOptions, read_profile
+from warmline.tools.yaml_file import YamlMapping, read_yaml
 
 MAX_PIPELINE_BYTES = 2**20
 MAX_STAGES = 16

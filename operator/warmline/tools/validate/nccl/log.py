@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from warmline.errors import InputError
-from warmline.tools.files.files import Document, read_documents
-from warmline.tools.files.json_rows import is_json, read_objects
+from warmline.tools.files import Document, is_json, read_documents, read_objects
 from warmline.tools.validate.nccl.json import run_of_json
 from warmline.tools.validate.nccl.rows import Row, find_row, without_debug
 from warmline.tools.validate.nccl.run import NcclRun

@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 
-from warmline.tools.files.numbers import is_numeric
-from warmline.tools.files.table import Column, Table
-from warmline.tools.files.units import split_units
+from warmline.tools.table import Column, Table, is_numeric, split_units
 from warmline.tools.validate.scaling.layouts import COUNT_ROLES
 from warmline.tools.validate.scaling.names import HARDWARE, Kind, kind_of, modes_of, role_of
 

@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from warmline.errors import InputError
-from warmline.tools.files.numbers import DecimalMark, read_numbers
-from warmline.tools.files.table import Column, Table
+from warmline.tools.table import Column, DecimalMark, Table, read_numbers
 from warmline.tools.validate.scaling.names import Mode, modes_of
 
 COUNT_ROLES = ("gpus", "replicas", "shards", "tensor", "pipeline", "nodes", "gpus per node")

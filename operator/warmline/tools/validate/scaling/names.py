@@ -4,8 +4,7 @@ import re
 from enum import StrEnum
 from functools import lru_cache
 
-from warmline.tools.files.table import words_of
-from warmline.tools.files.units import SECONDS_OF_WORD, UNIT_OF_WORD, unit_word
+from warmline.tools.table import SECONDS_OF_WORD, UNIT_OF_WORD, unit_word, words_of
 
 
 class Mode(StrEnum):

@@ -7,11 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from warmline.errors import InputError, quote
-from warmline.tools.files.files import Document, read_document
-from warmline.tools.files.numbers import MISSING, DecimalMark, read_numbers
-from warmline.tools.files.read import read_table
-from warmline.tools.files.table import Column
-from warmline.tools.files.units import split_units
+from warmline.tools.files import Document, read_document
+from warmline.tools.table import MISSING, Column, DecimalMark, read_numbers, read_table, split_units
 from warmline.tools.validate.scaling import names
 from warmline.tools.validate.scaling.columns import MEASURE_ROLES, find_roles
 from warmline.tools.validate.scaling.layouts import COUNT_ROLES, Layout, read_layouts

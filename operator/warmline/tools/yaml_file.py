@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from warmline.errors import InputError, quote
-from warmline.tools.files.files import Document, read_documents
+from warmline.tools.files import Document, read_documents
 
 Model = TypeVar("Model", bound=BaseModel)
 

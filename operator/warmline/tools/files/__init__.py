@@ -1,1 +1,0 @@
-"""Reads tables as people and spreadsheets save them. It knows nothing of what the columns mean."""
