@@ -86,8 +86,8 @@ def test_a_crds_age_is_against_the_operator_and_not_the_command(operator, label,
     ("arguments", "words"),
     [
         ([], "no cluster to connect to"),
-        (["-A", "detector"], "--all-namespaces goes with no"),
-        (["-A", "-n", "shop"], "--all-namespaces goes with no"),
+        (["-A", "detector"], "--all-namespaces checks every policy"),
+        (["-A", "-n", "shop"], "--all-namespaces checks every policy"),
         (["--pod-label", "name"], "--pod-label needs --prometheus-url"),
     ],
 )

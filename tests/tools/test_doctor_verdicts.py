@@ -10,18 +10,18 @@ from tests.tools.explain.told import Told
 from warmline.api.reasons import ConditionType
 from warmline.api.status import Status
 from warmline.cli.cluster import ClusterFlags
-from warmline.cli.doctor.run import aimed_at
-from warmline.cli.doctor.text import as_text
 from warmline.controller.outcome import Finding
 from warmline.controller.policy import Policy
 from warmline.kube.client import PolicyRef, Workload
 from warmline.kube.incumbents import Incumbent
 from warmline.kube.installation import Operator
 from warmline.prometheus.settings import SignalSettings
+from warmline.tools.doctor.answer import answer_of
 from warmline.tools.doctor.findings import Subject
 from warmline.tools.doctor.reports import Report, check_status
 from warmline.tools.doctor.source import Source, check_prometheus, with_labels_of
 from warmline.tools.doctor.workload import check_autoscalers, check_target, read_target
+from warmline.tools.report.text import as_text
 
 SUBJECT = Subject("policy shop/detector")
 
@@ -82,15 +82,26 @@ def test_the_fix_for_a_rival_removes_what_owns_it_and_keeps_the_count(hpa, kind,
 
 
 def test_a_models_name_cannot_forge_a_line():
-    text = as_text([SUBJECT.fault("model", "no a\x1b[2J", "They report: b\nVerdict: ok")], "namespace shop")
+    text = as_text(answer_of([SUBJECT.fault("model", "no a\x1b[2J", "They report: b\nVerdict: ok")], "shop"))
     assert [line for line in text.splitlines() if line.startswith("Verdict")] == ["Verdict: fault in model"]
     assert "\x1b" not in text
 
 
 def test_a_fixs_command_names_the_cluster_that_was_checked():
     check = SUBJECT.fault("autoscalers", "a rival", "run `kubectl delete hpa old`")
-    assert aimed_at(ClusterFlags(), check) == check
-    assert aimed_at(ClusterFlags(context="eu 1"), check).cause == "run `kubectl '--context=eu 1' delete hpa old`"
+    for flags, command in ((ClusterFlags(), "kubectl"), (ClusterFlags(context="eu 1"), "kubectl '--context=eu 1'")):
+        [shown] = answer_of([check], "shop", flags.again()).figures["checks"]
+        assert shown["cause"] == f"run `{command} delete hpa old`"
+
+
+def test_with_many_policies_the_passes_are_counted():
+    checks = [Subject(f"policy shop/{name}").ok("target", "it is fine") for name in "abcd"]
+    checks.append(Subject("policy shop/d").fault("model", "no such model", "check server.model"))
+    assert as_text(answer_of(checks, "shop")).split("\n\n")[2:] == [
+        "policy shop/c: 1 of 1 checks ok",
+        "policy shop/d: 1 of 2 checks ok\n  FAULT  model  no such model\n                Fix: check server.model",
+        "Verdict: fault in model",
+    ]
 
 
 def test_the_operators_labels_are_used_though_its_address_is_in_a_secret():

@@ -62,7 +62,7 @@ def test_a_recording_of_every_datatype_is_met_over_the_other_protocol(triton, tm
     path.write_text(json.dumps(recorded))
     result = invoke(*ANSWERS, triton.grpc_url, "--expected", path)
     assert result.exit_code == 1
-    assert "3 of 24 differ, OUT_STRING of input 5 in 17% of its values" in result.stdout
+    assert "3 of 24 differ, OUT_STRING of input 5 in 17% of its values" in " ".join(result.stdout.split())
 
 
 def test_batches_that_the_reference_fails_are_not_asked_of_replicas(triton, tmp_path):
@@ -111,7 +111,7 @@ def test_a_recording_tells_that_a_wrong_replica_serves_another_version(replica, 
 
 
 def test_a_recording_s_repeated_runs_count_towards_the_limit(replica, tmp_path, monkeypatch):
-    monkeypatch.setattr("warmline.cli.validate.answers_run._MAX_ANSWER_BYTES", 1000)
+    monkeypatch.setattr("warmline.tools.validate.answers.run._MAX_ANSWER_BYTES", 1000)
     path = tmp_path / "answers.json"
     path.write_text(json.dumps({"data": [{"INPUT": [0]}], "runs": [[{"times": 1000, "outputs": {"OUTPUT": [1]}}]]}))
     assert "its runs take over" in refusal_of(*ANSWERS, replica.url, "--expected", path)

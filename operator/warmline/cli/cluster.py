@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from warmline.cli.errors import refuse
 from warmline.cli.options import given_in
+from warmline.errors import InputError
 
 if TYPE_CHECKING:
     from warmline.api.spec import ScaleTargetRef
@@ -48,7 +48,7 @@ def target_of(text: str) -> "ScaleTargetRef":
     try:
         return parse_workload(text)
     except ValueError as error:
-        refuse(str(error))
+        raise InputError(str(error)) from None
 
 
 def namespace_of(flags: ClusterFlags) -> str:
@@ -56,11 +56,11 @@ def namespace_of(flags: ClusterFlags) -> str:
 
     usual = default_namespace(flags.kubeconfig, flags.context)
     if usual is None and (flags.kubeconfig or flags.context):
-        # It refuses, and says why.
+        # This raises, with the reason why the kubeconfig cannot be used.
         open_cluster(flags)
     namespace = (usual or "default") if flags.namespace is None else flags.namespace
     if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", namespace):
-        refuse(f"--namespace: {namespace[:100]!r} is not a namespace's name; use small letters, digits and hyphens")
+        raise InputError(f"--namespace: {namespace[:100]!r} is not a valid name; use small letters, digits and hyphens")
     return namespace
 
 
@@ -72,7 +72,7 @@ def open_cluster(flags: ClusterFlags, or_else: str | None = None) -> "Cluster":
     try:
         return Cluster(load_configuration(flags.kubeconfig, flags.context))
     except NoClusterError as error:
-        refuse(f"{error}, or {or_else}" if or_else else str(error))
+        raise InputError(f"{error}, or {or_else}" if or_else else str(error)) from None
 
 
 def read_workload(cluster: "Cluster", namespace: str, target: "ScaleTargetRef") -> "RunningWorkload":
@@ -81,7 +81,7 @@ def read_workload(cluster: "Cluster", namespace: str, target: "ScaleTargetRef") 
     try:
         return cluster.read_workload(namespace, target)
     except KubeError as error:
-        refuse(why_unread(error, namespace, target))
+        raise InputError(why_unread(error, namespace, target)) from None
 
 
 def try_workload(flags: ClusterFlags, namespace: str, target: "ScaleTargetRef") -> "RunningWorkload | str":
@@ -97,20 +97,11 @@ def try_workload(flags: ClusterFlags, namespace: str, target: "ScaleTargetRef") 
     except NoClusterError:
         return "there is no cluster to ask"
     except KubeError as error:
-        return f"the cluster was no help ({str(error)[:200]})"
+        return f"the cluster could not be read ({str(error)[:200]})"
 
 
 def why_unread(error: "KubeError", namespace: str, target: "ScaleTargetRef") -> str:
     from warmline.kube.cluster import spell
 
-    fix = fix_for(error, "get its /scale and to list pods")
+    fix = error.fix("get its /scale and to list pods")
     return f"cannot read {spell(target)} in namespace {namespace}: {error}; {fix}"
-
-
-def fix_for(error: "KubeError", right: str) -> str:
-    return {
-        None: "check --kubeconfig and --context",
-        401: "log in to the cluster again",
-        403: f"you need the right to {right}, as the role view gives",
-        404: "check the name, and --namespace",
-    }.get(error.status, "try again")

@@ -12,8 +12,8 @@ from warmline.cli.activator import activator
 from warmline.cli.agent import agent
 from warmline.cli.backtest.command import backtest
 from warmline.cli.completion import completion
-from warmline.cli.doctor.command import doctor
-from warmline.cli.explain.command import explain
+from warmline.cli.doctor import doctor
+from warmline.cli.explain import explain
 from warmline.cli.flag_groups import GroupedHelp
 from warmline.cli.init.command import init
 from warmline.cli.output import BAD_INPUT, say
@@ -21,10 +21,7 @@ from warmline.cli.plan import plan
 from warmline.cli.profile.command import profile
 from warmline.cli.replay import replay
 from warmline.cli.run import run
-from warmline.cli.validate.answers import answers
-from warmline.cli.validate.fleet import fleet
-from warmline.cli.validate.nccl import nccl
-from warmline.cli.validate.scaling import scaling
+from warmline.cli.validate import answers, fleet, nccl, scaling
 from warmline.errors import InputError
 
 

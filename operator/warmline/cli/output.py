@@ -40,6 +40,13 @@ def show(answer: "Answer", as_json: bool = False, report: Path | None = None) ->
         write_output(report, as_html(answer))
 
 
+def conclude(answer: "Answer", as_json: bool) -> None:
+    """Prints an answer that has a verdict, and ends the command unless that is a pass."""
+    show(answer, as_json)
+    if status := {"fault": FAULT, "unknown": BAD_INPUT}.get(str(answer.figures["verdict"])):
+        raise typer.Exit(status)
+
+
 def say(line: str) -> None:
     """On standard error, which leaves standard output to the answer."""
     typer.echo(printable(line), err=True)

@@ -25,6 +25,15 @@ class KubeError(Exception):
         """Whether the same call may well succeed later."""
         return self.status is None or self.status == 429 or self.status >= 500
 
+    def fix(self, right: str) -> str:
+        """What the user of a command can do about it. `right` is the one that the call needs."""
+        return {
+            None: "check --kubeconfig and --context",
+            401: "log in to the cluster again",
+            403: f"you need the right to {right}, as the role view gives",
+            404: "check the name, and --namespace",
+        }.get(self.status, "try again")
+
 
 class Transport:
     def __init__(self, configuration: client.Configuration, before_write: Callable[[], None] = lambda: None) -> None:

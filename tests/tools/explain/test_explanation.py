@@ -13,11 +13,11 @@ from tests.core.tokens.story import TokenStory
 from tests.docs.transcripts import transcript_of
 from tests.tools.explain.told import Told
 from warmline.api.reasons import ConditionType, Reason
-from warmline.cli.explain.text import as_news
 from warmline.cli.main import app
 from warmline.controller.outcome import Fault, Finding
 from warmline.core.grant import Cut, Grant
 from warmline.core.observation import Doubt
+from warmline.tools.explain.answer import as_news
 
 QUEUE = {"mean_queue_s": 3, "mean_latency_s": 3.8, "pending": 50}
 
@@ -44,7 +44,7 @@ def test_the_manuals_example_is_what_a_morning_ramp_comes_to():
     for tick in range(280):
         told.story.run(1, 100 * 1.003**tick)
     told.events.clear()
-    transcript_of("docs/explain.md", "warmline explain detector").check(told.text(12), 0)
+    transcript_of("docs/explain.md", "warmline explain detector").check(told.text(12, width=100), 0)
 
 
 def test_the_steps_add_up_to_the_decisions_own_count_on_every_tick():

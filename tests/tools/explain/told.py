@@ -5,14 +5,14 @@ from types import SimpleNamespace
 
 from tests.core.builders import TICK_S
 from warmline.api.status import Status
-from warmline.cli.explain.figures import as_figures
-from warmline.cli.explain.text import as_text
 from warmline.controller.index import Index
 from warmline.controller.outcome import Decided
 from warmline.controller.policy import Policy, read_policy
 from warmline.controller.report.reporter import Reporter
 from warmline.kube.client import PolicyRef
+from warmline.tools.explain.answer import answer_of
 from warmline.tools.explain.explanation import explain_policy
+from warmline.tools.report.text import as_text
 
 
 class Told:
@@ -49,11 +49,11 @@ class Told:
         policy = read_policy({"metadata": metadata, "spec": spec, "status": self.status})
         return explain_policy(policy, self.events, self.story.now_s + later_s)
 
-    def text(self, later_s=0.0):
-        return as_text(self.explanation(later_s))
+    def text(self, later_s=0.0, width=1000):
+        return as_text(answer_of(self.explanation(later_s)), width)
 
     def figures(self, later_s=0.0):
-        return json.loads(json.dumps(as_figures(self.explanation(later_s)), allow_nan=False))
+        return json.loads(json.dumps(answer_of(self.explanation(later_s)).figures, allow_nan=False))
 
     def steps(self):
         return {step["name"]: (step["replicas"], step["detail"]) for step in self.figures()["steps"]}

@@ -5,15 +5,10 @@ import re
 from pathlib import Path
 
 import pytest
-import typer
 from typer.testing import CliRunner
 
 from tests.tools.validate.nccl_logs import COLLECTIVES, SIZES, figures, log
-from warmline.cli.validate.nccl import nccl
-
-# Alone, as the whole program's commands would be built again for every call.
-app = typer.Typer()
-app.command()(nccl)
+from warmline.cli.main import validate
 
 ROOT = Path(__file__).parents[3]
 SAMPLE = ROOT / "../shared/samples/nccl/all_reduce_8xA100.log"
@@ -24,7 +19,7 @@ INFO = "{host}:701:733 [1] NCCL INFO Channel 00/02 :    0   1   2   3"
 def run(tmp_path):
     def invoke(content, *flags):
         (tmp_path / "n.log").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return CliRunner().invoke(app, [str(tmp_path / "n.log"), *flags], catch_exceptions=False)
+        return CliRunner().invoke(validate, ["nccl", str(tmp_path / "n.log"), *flags], catch_exceptions=False)
 
     return invoke
 

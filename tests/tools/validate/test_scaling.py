@@ -4,16 +4,11 @@ import re
 
 import numpy as np
 import pytest
-import typer
 from typer.testing import CliRunner
 
-from warmline.cli.validate.scaling import scaling
+from warmline.cli.main import validate
 from warmline.tools.validate.scaling.names import Kind
 from warmline.tools.validate.scaling.speedup import Sample, speedup, student_t
-
-# Alone, as the whole program's commands would be built again for every call.
-app = typer.Typer()
-app.command()(scaling)
 
 SETUP = {
     "model": "m",
@@ -42,7 +37,7 @@ def run(tmp_path, monkeypatch):
         if reference:
             (tmp_path / "ref.csv").write_text(reference)
             flags = (*flags, "--reference", "ref.csv")
-        return CliRunner().invoke(app, ["runs.csv", *flags], catch_exceptions=False)
+        return CliRunner().invoke(validate, ["scaling", "runs.csv", *flags], catch_exceptions=False)
 
     return invoke
 

@@ -10,6 +10,7 @@ from warmline.api.base import GROUP, PLURAL, VERSION
 from warmline.api.reasons import ConditionType
 from warmline.api.spec import Mode, Spec
 from warmline.controller.policy import Policy, read_policy
+from warmline.errors import InputError
 from warmline.kube.client import KubeClient, Workload
 from warmline.kube.cluster import Cluster
 from warmline.kube.incumbents import read_incumbents
@@ -36,10 +37,6 @@ from warmline.wording import listed
 _AT_A_TIME = 8
 
 
-class NoSuchPolicyError(Exception):
-    pass
-
-
 @dataclass(frozen=True, slots=True)
 class _Installation:
     """What a policy's checks take from those before them."""
@@ -59,7 +56,13 @@ class Doctor:
         self._policies: list[Policy] = []
 
     def examine(self, name: str | None) -> list[Check]:
-        """Raises KubeError if there is no cluster, or no right to list policies."""
+        """Checks the policy of this name, or all of them."""
+        try:
+            return self._examine(name)
+        except KubeError as error:
+            raise InputError(f"cannot read the policies: {error}; {error.fix('list them')}") from None
+
+    def _examine(self, name: str | None) -> list[Check]:
         self._policies = self._list_policies()
         likely = ["warmline", "warmline-system", *filter(None, [self._namespace])]
         operators, saw_all = find_operators(self._cluster.transport, likely)
@@ -69,7 +72,9 @@ class Doctor:
             return [crds]
         chosen = [policy for policy in self._policies if name in (None, policy.ref.name)]
         if name is not None and not chosen:
-            raise NoSuchPolicyError(listed([policy.ref.name for policy in self._policies], 10))
+            others = listed([policy.ref.name for policy in self._policies], 10)
+            fix = f"it has {others}" if others else "check --namespace"
+            raise InputError(f"namespace {self._namespace} has no policy {name[:253]!r}; {fix}")
         checks = [crds]
         served: dict[int | None, list[Policy]] = {index: [] for index in range(len(relevant))}
         for policy in chosen:

@@ -15,7 +15,7 @@ WIDTH = 100
 _GAP = 2
 # A column of sentences is never wrapped narrower than this.
 _NARROWEST = 30
-_COLOURS = {MISSED: "red", "FAIL": "bold red", "WARN": "yellow", "PASS": "green"}
+_COLOURS = {MISSED: "red", "FAULT": "bold red", "conditional": "yellow", "ok": "green"}
 
 
 def as_text(answer: Answer, width: int = WIDTH, is_terminal: bool = False) -> str:
@@ -62,7 +62,7 @@ def _lay_out(
     for place, each in enumerate(widths):
         table.add_column(justify="left" if place in words else "right", max_width=each, overflow="fold")
     for row in cells:
-        table.add_row(*(Text.assemble((cell, _COLOURS.get(cell, style))) for cell in row))
+        table.add_row(*(Text.assemble((cell, _COLOURS.get(cell.strip(), style))) for cell in row))
     out = io.StringIO()
     Console(file=out, width=sum(widths) + _GAP * len(widths), height=25, force_terminal=is_terminal).print(table)
     return out.getvalue().splitlines()

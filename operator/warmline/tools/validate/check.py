@@ -1,8 +1,10 @@
-"""What every validation gives: checks, each with what was measured, what was expected, a verdict and a cause."""
+"""What `validate` and `doctor` find: checks, each with a verdict and a cause, and how they are shown."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from enum import StrEnum
+
+from warmline.tools.report.answer import Answer, Section
 
 
 class Verdict(StrEnum):
@@ -35,3 +37,37 @@ def overall(checks: Iterable[Check]) -> Verdict:
     return next(
         (each for each in (Verdict.FAULT, Verdict.CONDITIONAL, Verdict.OK) if each in verdicts), Verdict.UNKNOWN
     )
+
+
+def conclusion(
+    checks: Sequence[Check], figures: Mapping[str, object], sections: Sequence[Section] = (), headline: str = ""
+) -> Answer:
+    """The command's own sections, then the checks by subject, and the verdict last."""
+    whole = {"verdict": overall(checks), **figures, "checks": list(map(asdict, checks))}
+    verdict = verdict_line(checks, (check.subject for check in checks if check.verdict is Verdict.FAULT))
+    return Answer(headline, [*sections, *by_subject(checks)], whole, [verdict])
+
+
+def by_subject(checks: Sequence[Check]) -> list[Section]:
+    """A section for each subject, with a row for each of its checks and the cause under it."""
+    # So that the sections' columns line up.
+    verdict_width = max((len(check.verdict) for check in checks), default=0)
+    name_width = max((len(check.name) for check in checks), default=0)
+    rows: dict[str, list[list[str]]] = {}
+    for check in checks:
+        verdict = check.verdict.upper() if check.verdict is Verdict.FAULT else check.verdict
+        found = f"{check.measured}; expected {check.expected}" if check.expected else check.measured
+        own = rows.setdefault(check.subject, [])
+        own.append([verdict.ljust(verdict_width), check.name.ljust(name_width), found])
+        if check.cause:
+            own.append(["", "", check.cause])
+    return [Section(subject, table=own, word_columns=(0, 1, 2)) for subject, own in rows.items()]
+
+
+def verdict_line(checks: Sequence[Check], at_fault: Iterable[str]) -> str:
+    if faults := dict.fromkeys(at_fault):
+        return f"Verdict: fault in {', '.join(faults)}"
+    if (verdict := overall(checks)) is Verdict.UNKNOWN:
+        return "Verdict: unknown, as nothing could be checked"
+    unknown = sum(check.verdict is Verdict.UNKNOWN for check in checks)
+    return f"Verdict: {verdict}" + (f", with {unknown} of {len(checks)} checks not made" if unknown else "")

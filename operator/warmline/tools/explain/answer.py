@@ -1,33 +1,36 @@
-"""An explanation for a terminal, the answer first; and what is new in one, for a watch."""
+"""What `warmline explain` says: the whole explanation, and for a watch, what is new in it."""
 
-import textwrap
-from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
 
 from warmline.api.duration import format_duration
 from warmline.api.spec import Mode
-from warmline.cli.explain.learned import Row, cold_start_rows, learned_rows
-from warmline.cli.text import printable
 from warmline.controller.report.status import age_s
 from warmline.tools.explain.explanation import Explanation
-from warmline.tools.explain.problems import Problem
+from warmline.tools.explain.learned import Row, cold_start_rows, learned_rows
+from warmline.tools.explain.problems import Problem, seconds_of
 from warmline.tools.explain.steps import Step
-from warmline.wording import format_count, format_time
+from warmline.tools.report.answer import Answer, Section
+from warmline.wording import format_count, format_time, printable
 
-_WIDTH = 120
 _ADDED = ("other models", "headroom", "sick pods")
+_DURATIONS = {"alpha", "beta", "least_time_per_output_token", "target", "duration", "lead_time", "demand_history"}
+_DURATIONS |= {"node", "image", "model_load", "follower_delay", "mean_wait", "longest_wait"}
 
 
-def as_text(told: Explanation) -> str:
-    start = told.status.cold_start
+def answer_of(told: Explanation) -> Answer:
+    (headline, lines), start = _lead(told), told.status.cold_start
     sections = [
-        "\n".join(map(printable, _answer(told))),
-        _section("Needs attention", [row for each in told.problems for row in _problem_rows(each, told.now_s)]),
-        _section("The count", [(each.name, f"{_replicas(each):>6}  {each.detail}") for each in told.steps], 8),
-        _section("Learned", learned_rows(told)),
-        _section("Cold start", cold_start_rows(told, start) if start else []),
-        _section("Recently", [(_ago(each.time, told.now_s), each.message) for each in reversed(told.recent)]),
+        Section("", lines),
+        Section("Needs attention", facts=[row for each in told.problems for row in _problem_rows(each, told.now_s)]),
+        Section(
+            "The count", table=[(each.name, _replicas(each), each.detail) for each in told.steps], word_columns=(0, 2)
+        ),
+        Section("Learned", facts=learned_rows(told)),
+        Section("Cold start", facts=cold_start_rows(told, start) if start else []),
+        Section("Recently", facts=[(_ago(each.time, told.now_s), each.message) for each in reversed(told.recent)]),
     ]
-    return "\n\n".join(filter(None, sections))
+    return Answer(headline, sections, _figures(told))
 
 
 def as_news(told: Explanation, before: Explanation) -> str:
@@ -50,20 +53,17 @@ def as_news(told: Explanation, before: Explanation) -> str:
     return "\n".join(map(printable, lines))
 
 
-def _answer(told: Explanation) -> list[str]:
+def _lead(told: Explanation) -> tuple[str, list[str]]:
+    """The headline, and the lines under it."""
     status, last = told.status, told.status.last_decision
-    mode = f", {told.spec.mode.value}" if told.spec else ""
-    subject = f"Policy {told.namespace}/{told.name}{mode}"
+    subject = f"Policy {told.namespace}/{told.name}" + (f", {told.spec.mode.value}" if told.spec else "")
     if last is None:
         wait = "" if told.problems else " The first comes within a tick, 15s by default."
-        return [f"{told.target or told.name} has no decision yet.{wait}", f"{subject}."]
+        return f"{told.target or told.name} has no decision yet.{wait}", [f"{subject}."]
     stale = "" if told.freshness == "current" else "OUT OF DATE: "
     ready = "" if status.ready_replicas is None else f" {status.ready_replicas} Ready."
-    return [
-        f"{stale}{told.target or told.name} {_verdict(told)}: {last.reason}",
-        *textwrap.wrap(
-            printable(last.message), _WIDTH, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False
-        ),
+    return f"{stale}{told.target or told.name} {_verdict(told)}: {last.reason}", [
+        last.message,
         f"{subject}.{ready} Status from {_ago(last.time, told.now_s)} ({last.time}).",
     ]
 
@@ -97,7 +97,7 @@ def _problem_rows(problem: Problem, now_s: float) -> list[Row]:
 def _replicas(step: Step) -> str:
     if step.replicas is None:
         return "?"
-    number = f"{step.replicas}   " if isinstance(step.replicas, int) else f"{step.replicas:.2f}"
+    number = str(step.replicas) if isinstance(step.replicas, int) else f"{step.replicas:.2f}"
     return f"+{number}" if step.name in _ADDED else number
 
 
@@ -110,9 +110,33 @@ def _ago(time: str, now_s: float) -> str:
     return f"{format_duration(age // 60 * 60 if age >= 600 else round(age))} ago"
 
 
-def _section(title: str, rows: Sequence[Row], hang: int = 0) -> str:
-    if not rows:
-        return ""
-    width = max(10, *(len(label) for label, _ in rows))
-    wrapper = textwrap.TextWrapper(_WIDTH, subsequent_indent=" " * (width + 4 + hang), break_on_hyphens=False)
-    return "\n".join([title, *(wrapper.fill(printable(f"  {label:<{width}}  {text}")) for label, text in rows)])
+def _figures(told: Explanation) -> dict[str, Any]:
+    status = _with_units(told.status.model_dump(mode="json", by_alias=False))
+    return {
+        "namespace": told.namespace,
+        "name": told.name,
+        "workload": told.target,
+        "mode": told.spec.mode.value if told.spec else None,
+        "freshness": told.freshness,
+        "age_s": told.age_s,
+        **{
+            key: status[key]
+            for key in ("current_replicas", "ready_replicas", "desired_replicas", "published_replicas", "gpus")
+        },
+        "decision": status["last_decision"],
+        "steps": list(map(asdict, told.steps)),
+        **{key: status[key] for key in ("capacity", "cold_start", "slo", "activator")},
+        "problems": list(map(asdict, told.problems)),
+        "recent": list(map(asdict, told.recent)),
+    }
+
+
+def _with_units(value: Any) -> Any:
+    """Keys as every command has them: durations in seconds, as in lead_time_s, and rates as in items_per_s."""
+    if isinstance(value, list):
+        return list(map(_with_units, value))
+    if not isinstance(value, dict):
+        return value
+    durations = {f"{key}_s": value[key] and seconds_of(value[key]) for key in value if key in _DURATIONS}
+    others = {key: each for key, each in value.items() if key not in _DURATIONS}
+    return durations | {key.replace("_per_second", "_per_s"): _with_units(each) for key, each in others.items()}

@@ -1,25 +1,25 @@
-"""A fleet's figures, for people and as JSON."""
+"""What `warmline validate fleet` says: a table of the replicas, and the checks."""
 
 from collections.abc import Callable
 from statistics import fmean
 from typing import Any
 
 from warmline.api.duration import format_duration
-from warmline.cli.text import columns
+from warmline.tools.report.answer import Answer, Section
+from warmline.tools.validate.check import conclusion
 from warmline.tools.validate.fleet.evidence import Member
 from warmline.tools.validate.fleet.judge import Judgement
 from warmline.tools.validate.fleet.presence import failed_share
-from warmline.tools.window import spell_length
 from warmline.wording import format_number, format_time, significant
 
 _MOST_ROWS = 30
 _STAGES = {"queue": "queue_s", "input": "input_s", "compute": "compute_s", "output": "output_s", "rest": "rest_s"}
 
 
-def figures_of(judgement: Judgement, namespace: str, notes: list[str]) -> dict[str, object]:
+def answer_of(judgement: Judgement, namespace: str, notes: list[str]) -> Answer:
     evidence, delivery = judgement.evidence, judgement.delivery
-    window = evidence.window
-    return {
+    window, replicas = evidence.window, [_replica(judgement, member) for member in evidence.members]
+    figures = {
         "workload": evidence.name,
         "namespace": namespace,
         "server_type": window.server.type,
@@ -30,9 +30,22 @@ def figures_of(judgement: Judgement, namespace: str, notes: list[str]) -> dict[s
         "effective_replicas": significant(delivery.worth if delivery else None),
         "max_items_per_s": significant(delivery.items_per_s if delivery else None),
         "expected_max_items_per_s": significant(delivery.expected_items_per_s if delivery else None),
-        "replicas": [_replica(judgement, member) for member in evidence.members],
+        "replicas": replicas,
         "notes": notes,
     }
+    ready = sum(member.pod.is_ready for member in evidence.members)
+    count = f"{ready} scraped" if evidence.wanted_replicas is None else f"{ready} of {evidence.wanted_replicas} Ready"
+    headline = (
+        f"{evidence.name} in {namespace}, model {window.server.model}: {count}, "
+        f"over {format_duration(window.end_s - window.start_s)} to {format_time(window.end_s)}"
+    )
+    if len(replicas) > _MOST_ROWS:
+        notes = [f"The table has the slowest {_MOST_ROWS} of {len(replicas)} replicas. --json has all.", *notes]
+        replicas = sorted(replicas, key=lambda each: each["speed_vs_siblings"] or 0.0)[:_MOST_ROWS]
+    sections = [_table("replica", [(_label(each), each) for each in replicas], window.server.generates_tokens)]
+    if steps := [(f"{each['name']} {step}", own) for each in replicas for step, own in each["steps"].items()]:
+        sections.append(_table("step", steps, False))
+    return conclusion(judgement.checks, figures, [*sections, Section("", notes)], headline)
 
 
 def _replica(judgement: Judgement, member: Member) -> dict[str, Any]:
@@ -64,38 +77,19 @@ def _replica(judgement: Judgement, member: Member) -> dict[str, Any]:
     }
 
 
-def text_of(judgement: Judgement, namespace: str, notes: list[str]) -> str:
-    evidence, window = judgement.evidence, judgement.evidence.window
-    ready = sum(member.pod.is_ready for member in evidence.members)
-    count = f"{ready} scraped" if evidence.wanted_replicas is None else f"{ready} of {evidence.wanted_replicas} Ready"
-    head = (
-        f"{evidence.name} in {namespace}, model {window.server.model}: {count}, "
-        f"over {spell_length(window.end_s - window.start_s)} to {format_time(window.end_s)}"
-    )
-    replicas = [_replica(judgement, member) for member in evidence.members]
-    if len(replicas) > _MOST_ROWS:
-        notes = [f"These are the slowest {_MOST_ROWS} of {len(replicas)}; --json has all.", *notes]
-        replicas = sorted(replicas, key=lambda each: each["speed_vs_siblings"] or 0.0)[:_MOST_ROWS]
-    tables = [_table("replica", [(_label(each), each) for each in replicas], window.server.generates_tokens)]
-    steps = [(f"{each['name']} {step}", own) for each in replicas for step, own in each["steps"].items()]
-    if steps:
-        tables.append(_table("step", steps, False))
-    return "\n\n".join(filter(None, (head, *tables, "\n".join(notes))))
-
-
 def _label(replica: dict[str, Any]) -> str:
     state = "" if replica["state"] == "measured" else f" ({replica['state'].replace('_', ' ')})"
     return f"{replica['name']}{state}"
 
 
-def _table(title: str, rows: list[tuple[str, dict[str, Any]]], counts_tokens: bool) -> str:
+def _table(title: str, rows: list[tuple[str, dict[str, Any]]], counts_tokens: bool) -> Section:
     """A column that no row has is left out."""
     percent = "{:.0%}".format
     wanted: list[tuple[str, str, Callable[[float], str]]] = [
         ("items/s", "items_per_s", format_number),
         ("tokens/s", "tokens_per_s", format_number),
         ("running" if counts_tokens else "batch", "mean_batch", "{:.1f}".format),
-        ("a token", "time_per_output_token_s", format_duration),
+        ("per token", "time_per_output_token_s", format_duration),
         *((heading, key, format_duration) for heading, key in _STAGES.items()),
         ("GPU", "engine_activity", percent),
         ("vs profile", "speed_vs_profile", percent),
@@ -103,4 +97,4 @@ def _table(title: str, rows: list[tuple[str, dict[str, Any]]], counts_tokens: bo
     ]
     shown = [column for column in wanted if any(row.get(column[1]) is not None for _, row in rows)]
     cells = [[label, *("-" if row[key] is None else show(row[key]) for _, key, show in shown)] for label, row in rows]
-    return columns([[title, *(heading for heading, _, _ in shown)], *cells])
+    return Section("", table=[[title, *(heading for heading, _, _ in shown)], *cells])

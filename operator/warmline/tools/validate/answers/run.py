@@ -1,4 +1,4 @@
-"""`warmline validate answers`: gets the reference, and then asks each replica."""
+"""`warmline validate answers`: gets the right answers from a server or a file, and then asks each replica."""
 
 import threading
 import time
@@ -7,20 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
-from typing import NoReturn
 
 import numpy as np
 
-from warmline.cli.cluster import ClusterFlags
-from warmline.cli.errors import refuse
-from warmline.cli.outputs import check_outputs, files_of, write_output
-from warmline.cli.progress import progress_line
-from warmline.cli.triton import TritonFlags, shapes_of, version_of
-from warmline.cli.triton_servers import Server, find_servers
-from warmline.cli.validate.answers import AnswerFlags
-from warmline.cli.validate.answers_text import Known, conclude_answers
+from warmline.cli.triton_servers import Server
 from warmline.errors import InputError
 from warmline.tools.files import MAX_BYTES
+from warmline.tools.report.answer import Answer
 from warmline.tools.serving import inputs
 from warmline.tools.serving.cases import Case, CaseFile
 from warmline.tools.serving.cases_json import open_cases, recording_of
@@ -28,10 +21,10 @@ from warmline.tools.serving.client import Tensors, Triton
 from warmline.tools.serving.endpoint import ServingError
 from warmline.tools.serving.model import ServedModel, find_model
 from warmline.tools.serving.statistics import leads_to_several
+from warmline.tools.validate.answers.answer import Known, answer_of
 from warmline.tools.validate.answers.asking import Asked, ask, reference_sizes, replica_sizes
 from warmline.tools.validate.answers.checks import Outcome
 from warmline.tools.validate.answers.judge import Reference, outputs_with_nan
-from warmline.tools.values import duration_s
 
 _MADE_UP_INPUTS = 8
 _MAX_INPUTS = 1000
@@ -45,40 +38,10 @@ class _OutOfTimeError(ServingError):
     pass
 
 
-def run_answers(
-    targets: list[str], flags: AnswerFlags, tolerance: float, triton: TritonFlags, cluster: ClusterFlags
-) -> NoReturn:
-    check_outputs({"--record": flags.record}, files_of(triton, cluster))
-    max_duration_s = duration_s("--max-duration", flags.max_duration, "1s", "1h")
-    shapes, version = shapes_of(triton), version_of(triton)
-    found = find_servers([*targets, *([] if flags.reference is None else [flags.reference])], triton, cluster)
-    replicas = list({each.name: each for servers in found[: len(targets)] for each in servers}.values())
-    try:
-        with progress_line() as progress:
-            run = _Run(flags, version, triton.inputs, shapes, time.monotonic() + max_duration_s, progress)
-            if flags.expected:
-                known = run.read_expected(flags.expected, [each for each in replicas if each.is_ready])
-            else:
-                known = run.ask_reference(next(each for each in found[-1] if each.is_ready))
-            reference = Reference(known.cases, tolerance)
-            if tolerance and not any(each.is_float for each in reference.yardsticks.values()):
-                refuse("--tolerance has no effect, since no output is of floats")
-            outcomes = [] if known.nan_in else run.ask_all(replicas, known, reference)
-    except InputError as error:
-        refuse(str(error))
-    # With no server reached, it is the address or the rights that are wrong, and not the fleet.
-    if outcomes and not any(each.judgement for each in outcomes) and (dead := [e for e in outcomes if e.error]):
-        refuse(f"{dead[0].name}: {dead[0].error}")
-    if flags.record and not known.nan_in:
-        if len(text := recording_of(known.model, known.cases, known.batch_sizes)) > MAX_BYTES:
-            refuse(f"--record: the file would be over {MAX_BYTES // 2**20} MiB; give fewer items in --inputs")
-        write_output(flags.record, text)
-    conclude_answers(known, reference, outcomes, as_json=flags.as_json)
-
-
 @dataclass(frozen=True)
-class _Run:
-    flags: AnswerFlags
+class Run:
+    model: str | None
+    repeats: int
     version: str | None
     inputs_file: Path | None
     shapes: inputs.Shapes
@@ -93,7 +56,7 @@ class _Run:
         for server in servers[:_AT_ONCE]:
             try:
                 with server.connect() as triton:
-                    model = find_model(triton, self.flags.model or file.model_name, self.version)
+                    model = find_model(triton, self.model or file.model_name, self.version)
                 cases = self._read(path, file, model)
             except ServingError as error:
                 problems.append(InputError(f"{server.name}: {error}"))
@@ -120,10 +83,10 @@ class _Run:
         self.progress(f"Asking the reference, {server.name}")
         try:
             with server.connect() as triton:
-                model = find_model(triton, self.flags.model, self.version)
+                model = find_model(triton, self.model, self.version)
                 items = self._items(model)
                 sizes = reference_sizes(model, items)
-                asked = ask(triton, model, items, self.flags.repeats * _REFERENCE_FACTOR, sizes, self._watch)
+                asked = ask(triton, model, items, self.repeats * _REFERENCE_FACTOR, sizes, self._watch)
                 doubt = _doubt(server, triton, model)
         except ServingError as error:
             raise InputError(f"the reference, {server.name}: {error}") from error
@@ -141,7 +104,17 @@ class _Run:
             server.name, model, cases, sizes, model.version, is_made_up=not self.inputs_file, nan_in=nan_in, doubt=doubt
         )
 
-    def ask_all(self, servers: Sequence[Server], known: Known, reference: Reference) -> list[Outcome]:
+    def check(self, servers: Sequence[Server], known: Known, tolerance: float) -> Answer:
+        reference = Reference(known.cases, tolerance)
+        if tolerance and not any(each.is_float for each in reference.yardsticks.values()):
+            raise InputError("--tolerance has no effect, since the model has no output of floats")
+        outcomes = [] if known.nan_in else self._ask_all(servers, known, reference)
+        # With no server reached, it is the address or the rights that are wrong, and not the fleet.
+        if not any(each.judgement for each in outcomes) and (failed := [each for each in outcomes if each.error]):
+            raise InputError(f"{failed[0].name}: {failed[0].error}")
+        return answer_of(known, reference, outcomes)
+
+    def _ask_all(self, servers: Sequence[Server], known: Known, reference: Reference) -> list[Outcome]:
         outcomes: list[Outcome] = []
         with ThreadPoolExecutor(_AT_ONCE) as pool:
             try:
@@ -162,7 +135,7 @@ class _Run:
             with server.connect() as triton:
                 model = find_model(triton, known.model.name, self.version)
                 sizes = replica_sizes([size for size in known.batch_sizes if size <= model.max_batch_size], items)
-                asked = ask(triton, model, items, self.flags.repeats, sizes, self._watch)
+                asked = ask(triton, model, items, self.repeats, sizes, self._watch)
                 doubt = _doubt(server, triton, model)
         except _OutOfTimeError:
             return Outcome(server.name, server.node, skipped="Time ran out; raise --max-duration.")
@@ -197,6 +170,12 @@ class _Run:
             raise InputError(
                 f"the answers take over {_MAX_ANSWER_BYTES // 2**20} MiB; give fewer --inputs or --repeats"
             )
+
+
+def recording(known: Known) -> str:
+    if len(text := recording_of(known.model, known.cases, known.batch_sizes)) > MAX_BYTES:
+        raise InputError(f"--record: the file would be over {MAX_BYTES // 2**20} MiB; give fewer items in --inputs")
+    return text
 
 
 def _doubt(server: Server, triton: Triton, model: ServedModel) -> str | None:

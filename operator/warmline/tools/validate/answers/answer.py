@@ -1,17 +1,16 @@
-"""`warmline validate answers`: what it prints."""
+"""What `warmline validate answers` says: the tolerances, each replica's greatest difference, and the checks."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NoReturn
 
 from warmline.api.duration import format_duration
-from warmline.cli.text import columns
-from warmline.cli.validate.checks import conclude
+from warmline.tools.report.answer import Answer, Section
 from warmline.tools.serving.cases import Case
 from warmline.tools.serving.model import ServedModel
 from warmline.tools.validate.answers.checks import Outcome, checks_of, percent
 from warmline.tools.validate.answers.judge import Flaw, Judgement, Reference
-from warmline.tools.validate.check import Check, Verdict
+from warmline.tools.validate.check import Check, Verdict, conclusion
+from warmline.wording import format_count
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +30,7 @@ class Known:
     doubt: str | None = None
 
 
-def conclude_answers(known: Known, reference: Reference, outcomes: Sequence[Outcome], *, as_json: bool) -> NoReturn:
+def answer_of(known: Known, reference: Reference, outcomes: Sequence[Outcome]) -> Answer:
     checks = checks_of(outcomes, reference, known.version, known.source)
     if known.nan_in or known.doubt or not outcomes:
         checks.insert(0, _check_reference(known, reference))
@@ -46,7 +45,11 @@ def conclude_answers(known: Known, reference: Reference, outcomes: Sequence[Outc
         "outputs": outputs,
         "replicas": [_figures(each) for each in outcomes],
     }
-    conclude(checks, figures, _text(known, reference, outcomes), as_json=as_json)
+    inputs = format_count(len(known.cases), "made-up input" if known.is_made_up else "input")
+    runs = min(len(case.runs) for case in known.cases)
+    spread = f"{runs} answers to each" if runs > 1 else "one answer to each, so its own variation is not known"
+    headline = f"{known.model.name}: {inputs}. The reference is {known.source}, with {spread}."
+    return conclusion(checks, figures, [] if known.nan_in else _tables(reference, outcomes), headline)
 
 
 def _check_reference(known: Known, reference: Reference) -> Check:
@@ -77,13 +80,7 @@ def _figures(outcome: Outcome) -> dict[str, object]:
     }
 
 
-def _text(known: Known, reference: Reference, outcomes: Sequence[Outcome]) -> str:
-    count, runs = len(known.cases), min(len(case.runs) for case in known.cases)
-    inputs = f"{count} {'made-up ' * known.is_made_up}input{'s' * (count > 1)}"
-    spread = f"{runs} answers to each" if runs > 1 else "one answer to each, and so no spread"
-    head = f"{known.model.name}: {inputs}. The reference is {known.source}, with {spread}."
-    if known.nan_in:
-        return head
+def _tables(reference: Reference, outcomes: Sequence[Outcome]) -> list[Section]:
     rows = [["Output", "Compared by", "Reference's spread", "Tolerance"]]
     for name, each in reference.yardsticks.items():
         measure = "greatest error" if each.is_float else "values that differ"
@@ -98,7 +95,7 @@ def _text(known: Known, reference: Reference, outcomes: Sequence[Outcome]) -> st
         for each in outcomes
         if each.judgement
     ]
-    return "\n\n".join([head, columns(rows), *([columns(replicas)] if len(replicas) > 1 else [])])
+    return [Section("", table=table) for table in (rows, replicas) if table[1:]]
 
 
 def _greatest(judgement: Judgement) -> str:

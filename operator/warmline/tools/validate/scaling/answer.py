@@ -1,18 +1,41 @@
-"""What `warmline validate scaling` prints above its checks, as text and as JSON."""
+"""`warmline validate scaling`: from a table of runs to the answer."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 
-from warmline.cli.text import columns
-from warmline.errors import format_lines
-from warmline.tools.validate.scaling.judge import Scaling, Thresholds, least_efficiency
+from warmline.errors import InputError, format_lines
+from warmline.tools.report.answer import Answer, Section
+from warmline.tools.validate.check import conclusion
+from warmline.tools.validate.scaling.judge import (
+    DEFAULT_REFERENCE_TOLERANCE,
+    Scaling,
+    Thresholds,
+    check_scaling,
+    least_efficiency,
+    work_out,
+)
 from warmline.tools.validate.scaling.names import Kind, Mode
+from warmline.tools.validate.scaling.series import find_series
 from warmline.tools.validate.scaling.speedup import Step, should_stay_flat
-from warmline.tools.validate.scaling.table import Runs
+from warmline.tools.validate.scaling.table import Runs, TableOptions, read_runs
 
 
-def names_of(results: Sequence[Scaling]) -> list[str]:
+def validate_scaling(
+    file: Path, reference: Path | None, options: TableOptions, min_efficiency: float | None, tolerance: float | None
+) -> Answer:
+    if tolerance is not None and reference is None:
+        raise InputError("--reference-tolerance is for use with --reference")
+    thresholds = Thresholds(min_efficiency, DEFAULT_REFERENCE_TOLERANCE if tolerance is None else tolerance)
+    table = read_runs(file, options)
+    reference_runs = read_runs(reference, options).runs if reference else ()
+    results = [work_out(series) for series in find_series(table.runs, reference_runs)]
+    checks, notes = list(check_scaling(results, _names(results), thresholds)), _notes(table, results)
+    return conclusion(checks, _figures(results, thresholds, notes), [*map(_section, results), Section("", notes)])
+
+
+def _names(results: Sequence[Scaling]) -> list[str]:
     """Only as much as tells the series apart."""
     parts = [(*each.series.runs[0].group, each.series.runs[0].label) for each in results]
     differ = [len(set(values)) > 1 for values in zip(*parts, strict=True)]
@@ -29,7 +52,7 @@ def _held(result: Scaling) -> str:
     return f"with {held} replicas" if mode is Mode.SHARDS else f"with {held} shards each"
 
 
-def notes_on(table: Runs, results: Sequence[Scaling]) -> list[str]:
+def _notes(table: Runs, results: Sequence[Scaling]) -> list[str]:
     notes = []
     if in_step := dict.fromkeys(name for result in results for name in result.likeness.in_step):
         notes.append(f"In step with the replicas, and so the same for each: {', '.join(in_step)}.")
@@ -46,7 +69,7 @@ def notes_on(table: Runs, results: Sequence[Scaling]) -> list[str]:
     return notes
 
 
-def as_figures(results: Sequence[Scaling], thresholds: Thresholds, notes: Sequence[str]) -> dict[str, object]:
+def _figures(results: Sequence[Scaling], thresholds: Thresholds, notes: Sequence[str]) -> dict[str, object]:
     return {
         "missing_fields": list(dict.fromkeys(field for result in results for field in result.likeness.missing)),
         "series": [
@@ -84,11 +107,7 @@ def _step_as_figures(result: Scaling, step: Step, thresholds: Thresholds) -> dic
     }
 
 
-def as_text(results: Sequence[Scaling], notes: Sequence[str]) -> str:
-    return "\n\n".join(filter(None, [*map(_series_as_text, results), "\n".join(notes)]))
-
-
-def _series_as_text(result: Scaling) -> str:
+def _section(result: Scaling) -> Section:
     first, base = result.series.runs[0], result.steps[0].n
     what = {Kind.RATE: "a rate", Kind.TIME: "a whole job's time", Kind.LATENCY: "a request's time"}[first.kind]
     title = ", ".join(filter(None, [*first.group, f"{first.label} ({what})", _held(result)]))
@@ -97,7 +116,8 @@ def _series_as_text(result: Scaling) -> str:
     meaning = "which replicas should leave at 1" if should_stay_flat(result.series) else f"E(n) = S(n) / {ideal}"
     rows = [_row(result, step) for step in result.steps]
     shown = [name for name in rows[0] if any(row[name] for row in rows)]
-    return f"{title}: S(n) = {ratio}, {meaning}\n" + columns([shown, *([row[name] for name in shown] for row in rows)])
+    table = [shown, *([row[name] for name in shown] for row in rows)]
+    return Section(f"{title}: S(n) = {ratio}, {meaning}", table=table)
 
 
 def _row(result: Scaling, step: Step) -> dict[str, str]:

@@ -1,1 +1,0 @@
-"""`warmline validate`, with a module for the flags of each of its commands."""
