@@ -64,6 +64,8 @@ class Fleet(BaseFleet):
             "bins_per_s": layout.LINEAR_BINS / (2 * slo_s),
             "scored_from_s": scored_from_s,
             "gap_s": server.gap_s,
+            "gap_share": server.whole_gap_share,
+            "has_queue_policy": server.has_queue_policy,
             "pads_inputs": server.inputs.padded,
             "new_pod_time_factor": server.new_pod_time_factor,
             "balancing": _BALANCING[balancer.method],

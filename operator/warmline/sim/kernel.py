@@ -42,6 +42,8 @@ Record = Any
 
 # A closed-loop client whose request was refused waits this long, so that time passes while no pod is Ready.
 _RETRY_S = 1.0
+# With nothing to wake it, Triton's batcher looks for a free instance this often.
+_BATCHER_TIMER_S = 0.5
 
 
 def _part(function: Function) -> Function:
@@ -224,7 +226,7 @@ def _admit(fleet: Record, arrays: Arrays, slot: int, now_s: float, sent_s: float
     pod.tail += 1
     fleet.admitted += 1
     fleet.admitted_times_s += now_s - fleet.step_start_s
-    if pod.tail - pod.head <= fleet.least_preferred:
+    if pod.tail - pod.head <= fleet.least_preferred or fleet.has_queue_policy:
         _plan(pod, fleet, arrays.queues, slot)
 
 
@@ -266,8 +268,19 @@ def _plan(pod: Record, fleet: Record, queues: Array, slot: int) -> None:
         due_s = queues[slot, pod.head] + fleet.max_queue_delay_s
         if waiting >= fleet.least_preferred:
             due_s = min(due_s, queues[slot, pod.head + fleet.least_preferred - 1])
-        pod.dispatch_s = max(pod.free_s, due_s)
+        free_s = _noticed_free_s(pod, queues[slot, pod.tail - 1]) if fleet.has_queue_policy else pod.free_s
+        pod.dispatch_s = max(free_s, due_s)
     pod.next_event_s = min(pod.dispatch_s, pod.scrape_s)
+
+
+@_part
+def _noticed_free_s(pod: Record, last_arrival_s: float) -> Any:
+    """With a queue policy, Triton builds no batch ahead of time, and the end of a batch does not wake the batcher.
+
+    See WaitForPayloadSlotAvailable in Triton's dynamic_batch_scheduler.cc. A refused request does not wake it either.
+    """
+    timer_s = pod.last_dispatch_s + _BATCHER_TIMER_S * np.ceil((pod.free_s - pod.last_dispatch_s) / _BATCHER_TIMER_S)
+    return max(pod.free_s, min(timer_s, last_arrival_s) if last_arrival_s >= pod.free_s else timer_s)
 
 
 @_part
@@ -329,7 +342,7 @@ def _scrape(pod: Record, fleet: Record, arrays: Arrays, slot: int) -> None:
 @_part
 def _dispatch(pod: Record, fleet: Record, arrays: Arrays, slot: int) -> None:
     running, queues, sizes, ends_s = arrays.running, arrays.queues, arrays.sizes, arrays.ends_s
-    now_s = pod.dispatch_s
+    now_s = pod.last_dispatch_s = pod.dispatch_s
     stretch = 1.0
     for instance in range(running.shape[1]):
         stretch += fleet.concurrent_slowdown * (running[slot, instance].size > 0)
@@ -373,7 +386,7 @@ def _dispatch(pod: Record, fleet: Record, arrays: Arrays, slot: int) -> None:
 
     batch = running[slot, free]
     batch.size, batch.end_s, batch.took_s, batch.queue_s = size, now_s + took_s, took_s, queue_s
-    batch.free_s = batch.end_s + fleet.gap_s
+    batch.free_s = batch.end_s + fleet.gap_s + fleet.gap_share * took_s
     pod.free_s = math.inf
     for instance in range(running.shape[1]):
         pod.free_s = min(pod.free_s, max(now_s, running[slot, instance].free_s))

@@ -14,14 +14,16 @@ def _record(floats: str, integers: str) -> np.dtype[np.void]:
 # One record for the whole fleet: its settings, then its totals.
 FLEET = _record(
     "concurrent_slowdown max_queue_delay_s timeout_s scrape_interval_s slo_s bins_per_s scored_from_s "
-    "gap_s new_pod_time_factor miss_s client_timeout_s gateway_timeout_s think_s last_send_s invalid_per_request "
+    "gap_s gap_share "
+    "new_pod_time_factor miss_s client_timeout_s gateway_timeout_s think_s last_send_s invalid_per_request "
     "step_start_s admitted_times_s left_times_s total_latency_s",
-    "max_queue_size least_preferred drops pads_inputs balancing max_in_flight is_closed_loop "
+    "max_queue_size least_preferred drops pads_inputs balancing max_in_flight is_closed_loop has_queue_policy "
     "stretches_used inputs_used ends_logged turns "
     "arrived admitted left completed timed_out refused batches misses scored scored_misses longest_queue",
 )
 POD = _record(
-    "next_event_s ready_s dispatch_s scrape_s free_s last_end_s queue_s compute_s busy_s time_factor new_until_s",
+    "next_event_s ready_s dispatch_s last_dispatch_s scrape_s free_s last_end_s queue_s compute_s busy_s "
+    "time_factor new_until_s",
     "head tail offered in_flight requests failures cancellations batches scrape_count summary_period",
 )
 RUNNING_BATCH = _record("end_s free_s took_s queue_s", "size")

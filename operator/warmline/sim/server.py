@@ -37,6 +37,13 @@ class ServerModel:
     drops: Literal["never", "late", "early"] = "never"
     # An instance is idle for this long after each batch. Triton counts it in the queue time of those that wait.
     gap_s: float = 0.0
+    # It is also idle for this share of the batch's own time.
+    gap_share: float = 0.0
+    # The most that a real replica served. Whatever the other settings are, gaps grow until it serves no more.
+    sustained_rps: float = math.inf
+    # Whether the timeout or the queue's limit is set in Triton's own queue policy. The batcher then does not notice
+    # that an instance has become free until the next request joins the queue, or until its timer fires.
+    has_queue_policy: bool = False
     inputs: Inputs = Inputs()
     # A batch takes this many times as long during a pod's first `new_pod_s` after it is Ready.
     new_pod_time_factor: float = 1.0
@@ -62,9 +69,21 @@ class ServerModel:
         return math.sqrt(math.log1p(self.service_spread**2))
 
     @property
+    def whole_gap_share(self) -> float:
+        """`gap_share`, or more if full batches would serve more than `sustained_rps`."""
+        least_cycle_s = self.instances * self.max_batch / self.sustained_rps
+        if least_cycle_s <= self.gap_s:
+            return self.gap_share
+        return max(self.gap_share, (least_cycle_s - self.gap_s) / self._full_batch_s - 1)
+
+    @property
     def max_requests_per_s(self) -> float:
         """In full batches, on a pod whose time factors are 1."""
-        return self.instances * self.max_batch / (self.batch_s(self.max_batch) * self.busy_stretch + self.gap_s)
+        return self.instances * self.max_batch / (self._full_batch_s * (1 + self.whole_gap_share) + self.gap_s)
+
+    @property
+    def _full_batch_s(self) -> float:
+        return self.batch_s(self.max_batch) * self.busy_stretch
 
 
 @dataclass(frozen=True, slots=True)

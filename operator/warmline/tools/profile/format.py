@@ -67,6 +67,33 @@ class InputSizes(_Stored):
     padded: bool = False
 
 
+class LoadStep(_Stored):
+    """One rate that a live server was held at."""
+
+    offered_rps: float = Field(ge=0)
+    served_rps: float = Field(ge=0)
+    # At the client, among the requests that were answered.
+    median_latency_s: Seconds | None = None
+    p99_latency_s: Seconds | None = None
+    # The mean batch or, for a language model, the mean count of requests that ran at once.
+    batch_size: float | None = Field(default=None, ge=0)
+
+
+class Sustained(_Stored):
+    """The highest rate that one replica served under load."""
+
+    requests_per_s: float = Field(ge=1e-6, le=1e12)
+    # False if the load ended before the server fell behind, so that it may be able to serve more.
+    is_limit: bool = True
+    steps: tuple[LoadStep, ...] = ()
+
+
+class SustainedTokens(Sustained):
+    # The mean sizes of the requests.
+    prompt_tokens: float = Field(ge=1, le=1e8)
+    output_tokens: float = Field(ge=1, le=1e8)
+
+
 class _Profile(_Stored):
     format_version: Literal[1] = 1
     model: str | None = None
@@ -74,6 +101,8 @@ class _Profile(_Stored):
     source: str
     # What the reader should know before trusting it.
     notes: tuple[str, ...] = ()
+    # False for times taken on an idle server, which are better than it can keep up.
+    under_load: bool = False
 
 
 class BatchProfile(_Profile):
@@ -93,9 +122,12 @@ class BatchProfile(_Profile):
     service_spread: float | None = Field(default=None, ge=0, le=100)
     # How long an instance is idle between two batches while requests wait.
     gap_s: Seconds | None = None
+    # It is also idle for this share of the batch's own time.
+    gap_share: float | None = Field(default=None, ge=0, le=1000)
     # The share by which a batch is slowed for each other batch that runs on its replica.
     concurrent_slowdown: float | None = Field(default=None, ge=0, le=10)
     inputs: InputSizes | None = None
+    sustained: Sustained | None = None
     batching: Batching = Batching()
     breakdowns: tuple[Breakdown, ...] = ()
     # CPU time for each request, outside the GPU.
@@ -128,6 +160,7 @@ class Layout(_Stored):
     gpus_per_replica: float | None = Field(default=None, gt=0, le=1024)
     prefill: tuple[Step, ...]
     decode: tuple[Step, ...]
+    sustained: SustainedTokens | None = None
 
     @field_validator("prefill", "decode")
     @classmethod

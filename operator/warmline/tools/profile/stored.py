@@ -12,12 +12,16 @@ from warmline.tools.profile.format import FORMAT_VERSION, BatchProfile, Profile,
 _OWN_KEY = re.compile(r'"(format_version|alpha_s|layouts)"\s*:')
 _KINDS: dict[str, type[Profile]] = {"batch": BatchProfile, "tokens": TokenProfile}
 # Written only where they are known, so that an earlier release can read a profile that has none.
-_LATER_KEYS = ("gap_s", "concurrent_slowdown", "inputs")
+_LATER_KEYS = ("gap_s", "gap_share", "concurrent_slowdown", "inputs", "under_load", "sustained")
 
 
 def profile_json(profile: Profile) -> str:
-    unknown = {key for key in _LATER_KEYS if getattr(profile, key, None) is None}
-    return json.dumps(profile.model_dump(mode="json", exclude=unknown), indent=2, allow_nan=False)
+    fields = profile.model_dump(mode="json")
+    for part in (fields, *fields.get("layouts", ())):
+        for key in _LATER_KEYS:
+            if part.get(key) is None or part[key] is False:
+                part.pop(key, None)
+    return json.dumps(fields, indent=2, allow_nan=False)
 
 
 def is_stored(document: Document) -> bool:

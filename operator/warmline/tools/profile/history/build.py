@@ -84,6 +84,7 @@ def fit_window(
         points,
         source=source,
         notes=notes,
+        under_load=True,
         model=model,
         batching=batching.model_copy(update={"max_batch_size": limit, "instances": instances}),
         breakdowns=_breakdowns(window, chosen.loads, bands),
