@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from typer.testing import CliRunner
+from warmline.tools.plan.pipeline.stages import Stages
 
 from tests.sim.plain_pipeline import play
 from warmline.cli.main import app
@@ -13,9 +14,7 @@ from warmline.sim.server import ServerModel
 from warmline.tools.plan.pipeline.file import read_pipeline
 from warmline.tools.plan.pipeline.model import Pipeline, Stage
 from warmline.tools.plan.pipeline.plan import plan_pipeline
-from warmline.tools.plan.pipeline.stages import Stages
-from warmline.tools.plan.steady import Service, Slo, simulate
-from warmline.tools.plan.steady_load import Load
+from warmline.tools.plan.steady import Load, Service, Slo, simulate
 from warmline.tools.policy_file import read_policy
 
 EXAMPLE = Path(__file__).parents[2] / "examples/planning/pipeline.yaml"

@@ -15,8 +15,7 @@ from warmline.sim.peers.planners import Static
 from warmline.sim.replay import replay
 from warmline.sim.server import ClusterModel
 from warmline.sim.trace import RateTrace, RequestTrace, Sizes
-from warmline.tools.plan.tokens import plan_at_rate, plan_on_trace
-from warmline.tools.plan.tokens_steady import UNLIMITED_CACHE, TokenService
+from warmline.tools.plan.tokens import UNLIMITED_CACHE, TokenService, plan_at_rate, plan_on_trace
 from warmline.tools.policy_file import read_policy
 
 ROOT = Path(__file__).parents[2]

@@ -10,9 +10,7 @@ from warmline.sim.fleet import Fleet
 from warmline.sim.server import ClusterModel, ServerModel
 from warmline.sim.trace import RateTrace, RequestTrace
 from warmline.tools.plan.host import Host
-from warmline.tools.plan.steady import Service, Slo, simulate
-from warmline.tools.plan.steady_load import Load
-from warmline.tools.plan.steady_search import fewest_replicas, rate_within_slo
+from warmline.tools.plan.steady import Load, Service, Slo, fewest_replicas, rate_held, simulate
 
 BATCHING = ServerModel(0.003125, 0.05, 64)
 ONE_SECOND = ServerModel(0.0, 1.0, 1)
@@ -58,8 +56,8 @@ def test_the_count_is_erlangs(rate, percentile):
 
 
 def test_the_rate_of_one_replica_is_erlangs():
-    assert erlang_share(rate_within_slo(Service(ONE_SECOND, Slo(4.0))), 4.0) == pytest.approx(0.99, abs=0.002)
-    assert rate_within_slo(Service(ONE_SECOND, Slo(0.9))) == 0
+    assert erlang_share(rate_held(Service(ONE_SECOND, Slo(4.0))), 4.0) == pytest.approx(0.99, abs=0.002)
+    assert rate_held(Service(ONE_SECOND, Slo(0.9))) == 0
 
 
 def test_a_count_on_the_edge_is_too_close_to_call():

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from warmline.sim.server import ServerModel
-from warmline.tools.plan.counts import least_count
 from warmline.tools.plan.pipeline.model import Pipeline, Stage
 from warmline.tools.plan.pipeline.split import cheapest_split, in_proportion
+from warmline.tools.plan.search import least_count
 
 SERVER = ServerModel(0.001, 0.01, 8)
 

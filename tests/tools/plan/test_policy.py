@@ -6,7 +6,7 @@ import yaml
 from warmline.sim.replay import Result, Tick
 from warmline.sim.server import ServerModel
 from warmline.tools.plan.policy import as_yaml, changed, policy_for, slo_of
-from warmline.tools.plan.policy_search import Bounds, Trial, best_of, declared_spike_rps, replays_for, search
+from warmline.tools.plan.trace import Bounds, Trial, best_of, declared_spike_rps, replays_for, search
 from warmline.tools.policy_file import read_policy
 
 SERVER = ServerModel(0.003125, 0.05, 16, instances=2, max_queue_delay_s=0.00025)

@@ -5,8 +5,7 @@ import pytest
 
 from warmline.core.timing import Timing
 from warmline.sim.trace import RateTrace, RequestTrace
-from warmline.tools.plan.traffic import shape_of
-from warmline.tools.plan.traffic_spikes import spikes_in
+from warmline.tools.plan.traffic import shape_of, spikes_in
 
 FIVE_MINUTES = Timing(cold_start_s=300, sample_s=15, tick_s=15)
 

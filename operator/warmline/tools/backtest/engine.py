@@ -19,8 +19,7 @@ from warmline.sim.llm.model import EngineModel, Objectives, Timings
 from warmline.sim.trace import Sizes
 from warmline.tools.backtest.lengths import lengths_of
 from warmline.tools.backtest.replica import End, Replicas, distinct, without_overhead
-from warmline.tools.plan.tokens import replica_rps
-from warmline.tools.plan.tokens_steady import UNLIMITED_CACHE, TokenService
+from warmline.tools.plan.tokens import UNLIMITED_CACHE, TokenService, replica_rps
 from warmline.tools.profile.history.arrivals import Loads
 from warmline.tools.profile.history.choice import of_newest_template
 

@@ -1,17 +1,25 @@
-"""Searches Triton's batching settings for those that hold the SLO on the fewest replicas."""
+"""Advice on Triton's batching: the settings that need the fewest replicas, and ways to drop late requests."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from warmline.sim.server import ServerModel
-from warmline.tools.plan.fixed_rate import unshared
-from warmline.tools.plan.fixed_rate_limits import plainly_unmet
-from warmline.tools.plan.floor import nexus_floor, replicas_for
-from warmline.tools.plan.steady import Outcome, Service, longest_run, simulate, simulate_until_clear
-from warmline.tools.plan.steady_load import Load
-from warmline.tools.plan.steady_search import fewest_replicas, rate_held, try_rate
+from warmline.tools.plan.floor import nexus_floor
+from warmline.tools.plan.rate import plainly_unmet
+from warmline.tools.plan.search import replicas_for
+from warmline.tools.plan.steady import (
+    Load,
+    Outcome,
+    Service,
+    fewest_replicas,
+    holds_rate,
+    longest_run,
+    rate_held,
+    simulate,
+    simulate_until_clear,
+)
 from warmline.tools.profile.fit import batch_times_s
 from warmline.tools.profile.format import BatchProfile
 from warmline.wording import significant
@@ -28,6 +36,12 @@ _DELAY_SHARES = (0.05, 0.15, 0.4)
 _BATCH_FACTORS = (1, 1.25, 0.75, 1.5, 0.5, 2, 0.25, 4)
 # A setting must hold this much more load to count as better, which is more than chance in a short run.
 _CLEAR_GAIN = 1.03
+# As a multiple of what a replica can serve.
+OVERLOAD = 1.25
+# A queue that is cut short forgets quickly, so a short run will do.
+_OVERLOAD_REQUESTS = 100_000
+
+Way = Literal["never", "late", "early", "queue_timeout"]
 
 
 class Setting(NamedTuple):
@@ -47,8 +61,6 @@ class Advice:
     advised: Setting | None
     # How the present settings fare on the advised count.
     current_at_advised: Outcome | None
-    # Each of these needs fewer replicas than the simpler one before it. The last is advised.
-    steps: tuple[Setting, ...]
     settings_tried: int
     measured_batch: int | None
 
@@ -70,17 +82,18 @@ def advise_batching(service: Service, load: Load, profile: BatchProfile | None =
         largest_batch = len(server.batch_times_s)
     service = service.with_server(server)
     if plainly_unmet(service):
-        return Advice(Setting(service.server, None), None, None, (), 0, measured_batch)
+        return Advice(Setting(service.server, None), None, None, 0, measured_batch)
     current = _sized(service, load)
     full = replicas_for(load.requests_per_s, service.max_requests_per_s)
     fleet = round(current.replicas) if current.outcome else 2 * full
+    # Each of these needs fewer replicas than the simpler one before it. The last is advised.
     steps: list[Setting] = []
     best_rps, tried = 0.0, 0
     for kind in _kinds(service, measured_batch, largest_batch):
         if steps and steps[-1].replicas == 1:
             break
         tried += len(kind)
-        best, best_rps = _best_of(kind, unshared(service), load, fleet, best_rps)
+        best, best_rps = _best_of(kind, service.unshared, load, fleet, best_rps)
         fewest = steps[-1].replicas if steps else math.inf
         # The long search is spent only on a setting that may save a replica.
         if best and load.requests_per_s / (best_rps * _CLEAR_GAIN) <= fewest - 1:
@@ -95,7 +108,7 @@ def advise_batching(service: Service, load: Load, profile: BatchProfile | None =
         steps.append(current)
     advised = steps[-1] if steps else None
     at_advised = simulate(service, load, advised.replicas, longest_run(service.slo)) if advised else None
-    return Advice(current, advised, at_advised, tuple(steps), tried, measured_batch)
+    return Advice(current, advised, at_advised, tried, measured_batch)
 
 
 def _sized(service: Service, load: Load) -> Setting:
@@ -111,7 +124,7 @@ def _best_of(
     best = None
     for server in servers:
         candidate = service.with_server(server)
-        if to_beat_rps and not try_rate(candidate, load, fleet, to_beat_rps * _CLEAR_GAIN, rough=True).holds:
+        if to_beat_rps and not holds_rate(candidate, load, fleet, to_beat_rps * _CLEAR_GAIN, rough=True):
             continue
         if (held_rps := rate_held(candidate, load, fleet, rough=True)) > to_beat_rps:
             best, to_beat_rps = server, held_rps
@@ -170,3 +183,57 @@ def _sizes(server: ServerModel, budget_s: float, present: int) -> list[int]:
     sweet = max(range(1, nexus + 1), key=lambda size: round(size / server.batch_s(size), 6))
     around = (min(server.max_batch, math.ceil(nexus * factor)) for factor in _BATCH_FACTORS)
     return list(dict.fromkeys([sweet, *around, 1, present]))
+
+
+class WayOutcome(NamedTuple):
+    # What a replica holds within the SLO, a dropped request being a miss.
+    capacity_rps: float
+    overloaded: Outcome
+
+
+@dataclass(frozen=True, slots=True)
+class Dropping:
+    # The settings that come nearest to early dropping in Triton. All ways share its batch limit.
+    nearest: ServerModel
+    # For each replica.
+    overload_rps: float
+    ways: dict[Way, WayOutcome]
+
+
+def compare_dropping(service: Service, load: Load, replicas: int = 1) -> Dropping | None:
+    """None if even a batch of one leaves no time to wait.
+
+    Early dropping keeps a request only if a whole batch that starts now would end in time. Triton sees only how long
+    a request has waited, so the nearest that it comes is a timeout of the SLO less a whole batch.
+    """
+    service = service.unshared
+    floor = nexus_floor(service.server, service.gpu_budget_s, 1.0)
+    server = replace(
+        service.server,
+        max_batch=floor.batch_size if floor else 1,
+        max_queue_delay_s=0.0,
+        preferred_batches=(),
+        max_queue_size=0,
+        timeout_s=math.inf,
+    )
+    wait_us = math.floor(1e6 * (service.gpu_budget_s - server.batch_s(server.max_batch) * server.busy_stretch) + 1e-3)
+    if wait_us < 1:
+        return None
+    servers: dict[Way, ServerModel] = {
+        "never": server,
+        "late": replace(server, drops="late"),
+        "early": replace(server, drops="early"),
+        "queue_timeout": replace(server, timeout_s=wait_us / 1e6),
+    }
+    overload_rps = OVERLOAD * server.max_requests_per_s
+    overload = load.at_rate(overload_rps * replicas)
+    # Dropping at the GPU cannot shorten a queue for cores, so the overload is given enough of those.
+    ample = service.with_ample_cores
+    ways = {
+        way: WayOutcome(
+            rate_held(service.with_server(one), load, replicas),
+            simulate(ample.with_server(one), overload, replicas, _OVERLOAD_REQUESTS),
+        )
+        for way, one in servers.items()
+    }
+    return Dropping(servers["queue_timeout"], overload_rps, ways)

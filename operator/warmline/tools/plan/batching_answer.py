@@ -1,15 +1,12 @@
-"""`warmline plan --advise-batching`: the settings to use, and what dropping doomed requests would gain."""
+"""`warmline plan --advise-batching`: the settings to use, and what dropping late requests would gain."""
 
 import math
 
-from warmline.tools.plan.batching import Advice, Setting, advise_batching
-from warmline.tools.plan.batching_config import config_lines
-from warmline.tools.plan.dropping import Dropping, Way, compare_dropping
-from warmline.tools.plan.figures import figure, number_text, outcome_cells, outcome_header, outcome_json, time_text
-from warmline.tools.plan.flags import PlanFlags
-from warmline.tools.plan.rate import load_of, service_of
-from warmline.tools.plan.steady import Slo
-from warmline.tools.replay.replica import Replica
+from warmline.sim.server import ServerModel
+from warmline.tools.plan.batching import Advice, Dropping, Setting, Way, advise_batching, compare_dropping
+from warmline.tools.plan.steady import Load, Service, Slo
+from warmline.tools.plan.text import figure, number_text, outcome_cells, outcome_header, outcome_json, time_text
+from warmline.tools.profile.format import BatchProfile
 from warmline.tools.report.answer import Answer, Chart, Section, Series
 from warmline.wording import format_count, format_rate, significant
 
@@ -22,29 +19,23 @@ _WAYS: dict[Way, str] = {
 }
 
 
-def answer(flags: PlanFlags, replica: Replica) -> Answer:
-    service, load = service_of(flags, replica), load_of(flags)
-    is_overridden = flags.alpha_s is not None and flags.beta_s is not None
-    advice = advise_batching(service, load, None if is_overridden else replica.profile)
-    if advice.advised is None:
-        section = Section("Batching", ["No batching settings hold this SLO."])
-        return Answer("", [section], {"batching": None, "dropping": None})
-    dropping = compare_dropping(service.with_server(advice.advised.server), load, round(advice.advised.replicas))
-    sections = [
-        _advice_section(advice, advice.advised, service.slo),
-        *([_dropping_section(dropping)] if dropping else []),
-    ]
-    figures = {"batching": _advice_json(advice, advice.advised), "dropping": dropping and _dropping_json(dropping)}
-    return Answer("", sections, figures)
+def answer(service: Service, load: Load, profile: BatchProfile | None) -> Answer:
+    """Its headline goes after the plan's. `profile` is the one that the server's times come from, if any."""
+    advice = advise_batching(service, load, profile)
+    if (advised := advice.advised) is None:
+        return Answer("No other batching settings hold it.", figures={"batching": None, "dropping": None})
+    dropping = compare_dropping(service.with_server(advised.server), load, round(advised.replicas))
+    sections = [_advice_section(advice, advised, service.slo), *([_dropping_section(dropping)] if dropping else [])]
+    figures = {"batching": _advice_json(advice, advised), "dropping": dropping and _dropping_json(dropping)}
+    headline = "No other batching settings save a replica."
+    if advised.replicas < advice.current.replicas:
+        headline = f"With the advised batching settings, {format_count(advised.replicas, 'replica')} would hold it."
+    return Answer(headline, sections, figures)
 
 
 def _advice_section(advice: Advice, advised: Setting, slo: Slo) -> Section:
-    present = advice.current
-    rows = {"present, advised" if advised.server == present.server else "present": present}
-    simpler = [step for step in advice.steps[:-1] if step.replicas < present.replicas]
-    rows |= {f"simpler {number}": step for number, step in enumerate(simpler, 1)}
-    if advised.server != present.server:
-        rows["advised"] = advised
+    is_kept = advised.server == advice.current.server
+    rows = {"present, advised": advised} if is_kept else {"present": advice.current, "advised": advised}
     table = [["", "Max batch", "Delay", "Instances", *outcome_header(slo)]]
     for name, (server, outcome) in rows.items():
         settings = [str(server.max_batch), time_text(server.max_queue_delay_s), str(server.instances)]
@@ -52,35 +43,27 @@ def _advice_section(advice: Advice, advised: Setting, slo: Slo) -> Section:
     sized = {name: setting.replicas for name, setting in rows.items() if setting.outcome}
     chart = Chart("Replicas by setting", "", "replicas", [Series("replicas", [*sized], [*sized.values()], "bars")])
     text = [_verdict(advice, advised), *_cautions(advice, advised), _HOW_TO_APPLY]
-    return Section("Batching", text, table=table, code=config_lines(advised.server), charts=[chart] * (len(sized) > 1))
+    return Section("Batching", text, table=table, code=_config_lines(advised.server), charts=[chart])
 
 
 def _verdict(advice: Advice, advised: Setting) -> str:
-    tried, saved = f"Of {advice.settings_tried} settings", advice.current.replicas - advised.replicas
-    if advice.current.replicas == 1:
-        tried = "Of all settings"
-    elif advised.replicas == 1:
-        tried = "Of those tried"
     if advised.server == advice.current.server:
-        return f"{tried}, none saves a replica: keep the present ones."
-    if saved == 0:
+        return "Keep the present settings."
+    if advised.replicas == advice.current.replicas:
         is_unmeasured = advice.current.server.max_batch > (advice.measured_batch or math.inf)
         merit = "keep to what the profile measured" if is_unmeasured and not advice.is_past_profile else "are simpler"
-        return f"{tried}, none saves a replica, but these do as well as the present ones and {merit}."
-    gain = (
-        "hold the SLO, which the present ones do not" if saved == math.inf else f"save {format_count(saved, 'replica')}"
-    )
+        return f"The advised settings do as well as the present ones, and {merit}."
     slowdown = f" and --concurrent-slowdown {advised.server.concurrent_slowdown:g}" * (advised.server.instances > 1)
     return (
-        f"{tried}, the advised are the simplest that need the fewest replicas. They {gain}. Plan again with them"
-        f"{slowdown} for their cost and policy."
+        f"Of {advice.settings_tried} settings tried, the advised are the simplest that need the fewest replicas. "
+        f"Plan again with them{slowdown} for their cost and policy."
     )
 
 
 def _cautions(advice: Advice, advised: Setting) -> list[str]:
     cautions = [
-        f"A batch is taken to run {advised.server.concurrent_slowdown * 100:g}% longer for each other that runs "
-        "beside it (--concurrent-slowdown)."
+        f"A batch is assumed to take {advised.server.concurrent_slowdown * 100:g}% longer for each other batch that "
+        "runs beside it (--concurrent-slowdown)."
     ]
     if advised.server.instances > 1:
         cautions[0] += " The advice rests on that, so measure it. Each instance also needs GPU memory of its own."
@@ -104,7 +87,7 @@ def _cautions(advice: Advice, advised: Setting) -> list[str]:
 def _advice_json(advice: Advice, advised: Setting) -> dict[str, object]:
     return {
         **_setting_json(advised),
-        "config_pbtxt": config_lines(advised.server),
+        "config_pbtxt": _config_lines(advised.server),
         "concurrent_slowdown": advised.server.concurrent_slowdown,
         "is_past_profile": advice.is_past_profile,
         "present": _setting_json(advice.current) | {"at_advised_replicas": outcome_json(advice.current_at_advised)},
@@ -137,15 +120,15 @@ def _dropping_section(dropping: Dropping) -> Section:
         f"with a queue timeout of {time_text(nearest.timeout_s)}, which leaves time for a whole batch of "
         f"{nearest.max_batch}. Try it at your usual load too: with a timeout, Triton can miss more than this."
     )
-    title = f"Dropping doomed requests, on one replica with batches of up to {nearest.max_batch}"
-    return Section(title, [text], table=table, code=config_lines(nearest), charts=[chart])
+    title = f"Dropping late requests, on one replica with batches of up to {nearest.max_batch}"
+    return Section(title, [text], table=table, code=_config_lines(nearest), charts=[chart])
 
 
 def _dropping_json(dropping: Dropping) -> dict[str, object]:
     return {
         "max_batch_size": dropping.nearest.max_batch,
         "queue_timeout_s": dropping.nearest.timeout_s,
-        "config_pbtxt": config_lines(dropping.nearest),
+        "config_pbtxt": _config_lines(dropping.nearest),
         "overload_rps": figure(dropping.overload_rps),
         **{
             way: {
@@ -157,3 +140,25 @@ def _dropping_json(dropping: Dropping) -> dict[str, object]:
             for way, (capacity_rps, overloaded) in dropping.ways.items()
         },
     }
+
+
+def _config_lines(server: ServerModel) -> str:
+    """No `kind` is named, so that Triton uses the GPUs if there are any."""
+    batcher = [f"max_queue_delay_microseconds: {round(server.max_queue_delay_s * 1e6)}"]
+    if server.preferred_batches:
+        batcher.append(f"preferred_batch_size: [ {', '.join(map(str, server.preferred_batches))} ]")
+    policy = [f"max_queue_size: {server.max_queue_size}"] if server.max_queue_size else []
+    if server.timeout_s < math.inf:
+        policy += ["timeout_action: REJECT", f"default_timeout_microseconds: {round(server.timeout_s * 1e6)}"]
+    if policy:
+        batcher.append(f"default_queue_policy {{ {' '.join(policy)} }}")
+    return "\n".join(
+        [
+            f"max_batch_size: {server.max_batch}",
+            "dynamic_batching {",
+            *(f"  {line}" for line in batcher),
+            "}",
+            f"instance_group [ {{ count: {server.instances} }} ]",
+            "",
+        ]
+    )

@@ -1,9 +1,9 @@
 """The Nexus rule: a request waits out one batch and runs in the next, so a batch may take half of the SLO."""
 
-import math
 from typing import NamedTuple
 
 from warmline.sim.server import ServerModel
+from warmline.tools.plan.search import replicas_for
 from warmline.wording import significant
 
 # 3.125ms x 16 + 50ms is half of 200ms, whatever the last bit of a float says.
@@ -27,7 +27,3 @@ def nexus_floor(server: ServerModel, slo_s: float, requests_per_s: float) -> Flo
     batch_s = server.batch_s(size) * server.busy_stretch
     per_replica_rps = significant(server.instances * size / batch_s, 12)
     return Floor(size, batch_s, per_replica_rps, replicas_for(requests_per_s, per_replica_rps))
-
-
-def replicas_for(requests_per_s: float, per_replica_rps: float) -> int:
-    return max(1, math.ceil(requests_per_s / per_replica_rps * (1 - _ROUNDING / 100)))

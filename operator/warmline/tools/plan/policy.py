@@ -10,11 +10,14 @@ from pydantic import BaseModel
 from warmline.api.base import GROUP, KIND, VERSION
 from warmline.api.spec import Slo, Spec
 from warmline.sim.server import ServerModel
+from warmline.tools.plan.flags import PlanFlags
 from warmline.tools.policy_file import Policy
 from warmline.tools.profile.format import Batching, BatchProfile
 from warmline.tools.profile.policy import exact_duration, policy_profile
+from warmline.tools.replay.replica import Replica
 
 MOST_REPLICAS = 10_000
+UNNAMED = "model"
 _LONGEST_NAME = 63
 _LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 
@@ -46,6 +49,21 @@ def policy_for(
     return Policy(target, Spec.model_validate(fields))
 
 
+def policy_of(flags: PlanFlags, replica: Replica | None, min_warm_replicas: int, max_replicas: int) -> Policy:
+    """For a language model if there is no `replica`."""
+    model = flags.model or (replica.profile.model if replica and replica.profile else None) or flags.name or UNNAMED
+    return policy_for(
+        flags.name or model,
+        slo_of(flags.percentile, flags.slo_s, flags.ttft_s, flags.tpot_s),
+        min_warm_replicas=min_warm_replicas,
+        max_replicas=max_replicas,
+        server=replica.server if replica else None,
+        server_type="triton" if replica else flags.server_type,
+        model=model,
+        cold_start_s=flags.cold_start_s,
+    )
+
+
 def slo_of(
     percentile: float, latency_s: float | None, first_token_s: float | None = None, per_token_s: float | None = None
 ) -> Slo:
@@ -73,7 +91,7 @@ def object_name(text: str) -> str:
     """The nearest name that Kubernetes takes: Triton's `resnet50_v2` is `resnet50-v2`."""
     if len(text) <= 253 and re.fullmatch(rf"{_LABEL}(\.{_LABEL})*", text):
         return text
-    return re.sub(r"[^a-z0-9]+", "-", text.lower())[:_LONGEST_NAME].strip("-") or "model"
+    return re.sub(r"[^a-z0-9]+", "-", text.lower())[:_LONGEST_NAME].strip("-") or UNNAMED
 
 
 def _profile_of(server: ServerModel) -> dict[str, str | int]:

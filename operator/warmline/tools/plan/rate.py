@@ -1,119 +1,210 @@
-"""`warmline plan` at a fixed rate: from the flags to the plan, its JSON and its charts."""
+"""A Triton model at a fixed rate: the count that holds the SLO, or why none does."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from statistics import NormalDist
+from typing import Literal, NamedTuple
 
-from warmline.errors import InputError
-from warmline.tools.plan.figures import figure, outcome_json, time_text
-from warmline.tools.plan.fixed_rate import RatePlan, attainment_by_count, plan_at_rate
-from warmline.tools.plan.flags import PlanFlags
-from warmline.tools.plan.host import Host
-from warmline.tools.plan.parts import policy_of
-from warmline.tools.plan.policy import MOST_REPLICAS
-from warmline.tools.plan.rate_host import host_sections
-from warmline.tools.plan.rate_text import floor_section, headline, notes, simulation_section
-from warmline.tools.plan.steady import Service, Slo
-from warmline.tools.plan.steady_load import Load
-from warmline.tools.replay.replica import Replica
-from warmline.tools.report.answer import Answer, Chart, Section, Series
+from warmline.core.models.queueing import Replica, capacity_items_per_s
+from warmline.tools.plan.floor import Floor, nexus_floor
+from warmline.tools.plan.search import least_count, replicas_for
+from warmline.tools.plan.steady import (
+    IDLE,
+    Count,
+    Load,
+    Outcome,
+    Service,
+    fewest_replicas,
+    longest_run,
+    rate_held,
+    simulate,
+    simulate_until_clear,
+)
+from warmline.wording import significant
 
-_CHART_BATCHES = 256
+Cause = Literal["batch", "host", "tail", "queue_delay", "bursts", "refusals", "shared_stage", "cores"]
 
-
-def answer(flags: PlanFlags, replica: Replica) -> Answer:
-    plan = plan_at_rate(service_of(flags, replica), load_of(flags))
-    sections = [floor_section(plan), simulation_section(plan), *host_sections(plan)]
-    if flags.report:
-        sections.append(Section("Charts", charts=_charts(plan)))
-    found = Answer(headline(plan), sections, _figures(plan), notes(plan))
-    if plan.replicas is None:
-        return replace(found, holds=False)
-    useful = plan.host.most_useful_replicas if plan.host else None
-    policy = policy_of(flags, replica, plan.replicas, min(2 * plan.replicas, useful or MOST_REPLICAS))
-    return replace(found, gpus=plan.replicas * replica.server.gpus, policies=[policy])
+_LARGE_FLEET = 100
 
 
-def service_of(flags: PlanFlags, replica: Replica) -> Service:
-    assert flags.slo_s is not None
-    profile, cpu_s = replica.profile, flags.preprocess_s
-    if cpu_s is None:
-        cpu_s = (profile.preprocess_s or 0.0) + (profile.postprocess_s or 0.0) if profile else 0.0
-    if not cpu_s:
-        flags.refuse("for use with a --preprocess time", "--cpu-cores", "--total-cpu-cores")
-    if flags.total_cpu_cores and flags.total_cpu_cores < (flags.cpu_cores or 0):
-        raise InputError("--total-cpu-cores: must be at least --cpu-cores, or not even one replica has its cores")
-    host = Host(cpu_s, flags.cpu_cores, flags.total_cpu_cores, flags.serial_time_s or 0.0)
-    return Service(replica.server, Slo(flags.slo_s, flags.percentile), host, flags.seed)
+class Unmet(NamedTuple):
+    cause: Cause
+    # The least SLO that can be held with these settings. None if this load can be held to none.
+    least_latency_s: float | None
 
 
-def load_of(flags: PlanFlags) -> Load:
-    assert flags.rate_rps is not None
-    return Load(flags.rate_rps, flags.burst, (flags.sources or 0) * flags.in_step)
+@dataclass(frozen=True, slots=True)
+class HostPlan:
+    # Cores at work over the whole fleet, on average.
+    busy_cores: float
+    # The fewest with which the count holds. Only where the cores were not given.
+    cores_per_replica: int | None
+    # The count if no request waited for a core. Only where they were given.
+    replicas_with_ample_cores: int | None
+    # What the shared stages or the supply of cores let through, and the count past which more GPUs add nothing.
+    limit_rps: float | None
+    most_useful_replicas: int | None
 
 
-def _figures(plan: RatePlan) -> dict[str, object]:
-    floor, count, unmet, host = plan.floor, plan.count, plan.unmet, plan.host
-    return {
-        "rate_rps": plan.load.requests_per_s,
-        "slo_s": figure(plan.service.slo.latency_s),
-        "percentile": plan.service.slo.percentile,
-        "batch_size": floor and floor.batch_size,
-        "per_replica_rps": floor and floor.per_replica_rps,
-        "floor_replicas": floor and floor.replicas,
-        "replicas": plan.replicas,
-        "replicas_range": count and [count.least, count.sure],
-        "capacity_rps": figure(plan.capacity_rps or None),
-        "queueing_model_replicas": plan.model_replicas,
-        "predicted": count and outcome_json(count.answer),
-        "at_fewer": count and outcome_json(count.fewer),
-        "at_floor": outcome_json(plan.at_floor),
-        "at_average": outcome_json(plan.at_average),
-        "unmet_cause": unmet and unmet.cause,
-        "least_latency_s": unmet and figure(unmet.least_latency_s),
-        "host": host
-        and {
-            "busy_cores": figure(host.busy_cores),
-            "cores_per_replica": host.cores_per_replica or plan.service.host.cores_per_replica,
-            "replicas_with_ample_cores": host.replicas_with_ample_cores,
-            "limit_rps": figure(host.limit_rps),
-            "most_useful_replicas": host.most_useful_replicas,
-        },
-    }
+@dataclass(frozen=True, slots=True)
+class RatePlan:
+    service: Service
+    load: Load
+    floor: Floor | None
+    at_floor: Outcome | None
+    # One of these two is None.
+    count: Count | None
+    unmet: Unmet | None
+    # What a replica holds within the SLO, leaving aside queues that the fleet shares. 0 if nothing.
+    capacity_rps: float
+    # By the formulas that the operator scales with, which know only mean times.
+    model_replicas: int | None
+    # With a long tail: the count that would do if every batch took its mean time, as it really fares.
+    at_average: Outcome | None
+    host: HostPlan | None
+
+    @property
+    def replicas(self) -> int | None:
+        return round(self.count.answer.replicas) if self.count else None
 
 
-def _charts(plan: RatePlan) -> list[Chart]:
-    server, slo, floor = plan.service.server, plan.service.slo, plan.floor
-    outcomes = [outcome for outcome in attainment_by_count(plan) if outcome.latency_s < math.inf]
-    counts, at_percentile = [outcome.replicas for outcome in outcomes], f"p{slo.percentile:g}"
-    marked = {"floor": floor and floor.replicas, "plan": plan.replicas}
-    by_count = Chart(
-        "Simulated latency by the count of replicas",
-        "replicas",
-        "latency",
-        [
-            Series(at_percentile, counts, [outcome.latency_s for outcome in outcomes]),
-            Series("mean", counts, [outcome.mean_latency_s for outcome in outcomes]),
-        ],
-        levels=[(f"SLO, {time_text(slo.latency_s)}", slo.latency_s)],
-        marks=[(f"{name}, {replicas:,}", replicas) for name, replicas in marked.items() if replicas],
-        y_is_time=True,
-        log_y=any(outcome.latency_s > 5 * slo.latency_s for outcome in outcomes),
+def plan_at_rate(service: Service, load: Load) -> RatePlan:
+    floor = nexus_floor(service.server, service.gpu_budget_s, load.requests_per_s)
+    is_hopeless = plainly_unmet(service) is not None
+    count = None if is_hopeless else fewest_replicas(service, load)
+    unmet = None if count else _why_unmet(service, load)
+    replicas = round(count.answer.replicas) if count else floor.replicas if floor else 1
+    most = service.host.most_replicas
+    if count and most is not None and replicas > most:
+        least_s = simulate(service, load, most).latency_s if most else math.inf
+        count, unmet = None, Unmet("cores", least_s if least_s < math.inf else None)
+    capacity_rps = 0.0 if is_hopeless else _capacity_rps(service, load, replicas, count)
+    return RatePlan(
+        service,
+        load,
+        floor,
+        at_floor=simulate(service, load, floor.replicas, longest_run(service.slo)) if floor else None,
+        count=count,
+        unmet=unmet,
+        capacity_rps=capacity_rps,
+        model_replicas=_model_replicas(service, load),
+        at_average=_at_average(service, load) if service.server.service_spread else None,
+        host=_host_plan(service, load, replicas if count else None, capacity_rps) if service.host.least_s else None,
     )
-    sizes = sorted({*range(1, server.max_batch, 1 + server.max_batch // _CHART_BATCHES), server.max_batch})
-    by_size = Chart(
-        "The Nexus rule: the largest batch that runs in half of the SLO",
-        "batch size",
-        "time of a batch",
-        [
-            Series(
-                "mean",
-                sizes,
-                [server.batch_s(size) * server.busy_stretch for size in sizes],
-                "line" if len(sizes) > 1 else "points",
-            )
-        ],
-        levels=[("half of the GPU's share of the SLO", max(0.0, plan.service.gpu_budget_s / 2))],
-        marks=[(f"batch {floor.batch_size}", floor.batch_size)] if floor else [],
-        y_is_time=True,
+
+
+def attainment_by_count(plan: RatePlan, points: int = 12) -> list[Outcome]:
+    """For a chart: counts from below the floor to above the answer, with shorter runs at those not already known."""
+    count = plan.count
+    known = [plan.at_floor, plan.at_average, *((count.fewer, count.answer) if count else ())]
+    outcomes = {round(outcome.replicas): outcome for outcome in known if outcome}
+    full = replicas_for(plan.load.requests_per_s, plan.service.max_requests_per_s)
+    low, high = max(full, math.floor(0.85 * min(outcomes, default=full))), max(outcomes, default=4 * full) * 1.25 + 2
+    for replicas in {round(low + (high - low) * step / (points - 1)) for step in range(points)} - set(outcomes):
+        outcomes[replicas] = simulate(plan.service, plan.load, replicas, longest_run(plan.service.slo) // 7)
+    return [outcomes[replicas] for replicas in sorted(outcomes)]
+
+
+def _capacity_rps(service: Service, load: Load, replicas: int, count: Count | None) -> float:
+    """The count's longer runs have the last word, and in a large fleet they leave nothing to find."""
+    held_rps = load.requests_per_s / replicas if count else 0.0
+    if count is None or service.unshared != service:
+        return max(held_rps, rate_held(service.unshared, load, replicas))
+    if replicas >= _LARGE_FLEET:
+        return held_rps
+    failed_rps = load.requests_per_s / count.fewer.replicas if count.fewer else math.inf
+    return max(held_rps, min(rate_held(service, load, replicas), 0.995 * failed_rps))
+
+
+def _model_replicas(service: Service, load: Load) -> int | None:
+    server, slo = service.server, service.slo
+    replica = Replica(
+        server.alpha_s * server.busy_stretch,
+        server.beta_s * server.busy_stretch,
+        server.max_batch,
+        server.instances,
+        items_per_arrival=load.burst,
+        delay_s=server.max_queue_delay_s,
+        extra_s=service.host.least_s,
     )
-    return [by_count, by_size] if outcomes else [by_size]
+    if load.sources_in_step or replica.full_batch_s <= 0 or replica.least_latency_s >= slo.latency_s:
+        return None
+    return replicas_for(load.requests_per_s, capacity_items_per_s(replica, slo.latency_s, 1 - slo.share))
+
+
+def _at_average(service: Service, load: Load) -> Outcome | None:
+    even = service.with_server(replace(service.server, service_spread=0.0))
+    count = None if plainly_unmet(even) else fewest_replicas(even, load, rough=True)
+    return simulate(service, load, count.answer.replicas, longest_run(service.slo)) if count else None
+
+
+def _host_plan(service: Service, load: Load, replicas: int | None, capacity_rps: float) -> HostPlan:
+    host = service.host
+    cores = ample = None
+    if host.cpu_s and (host.cores_per_replica or host.total_cores):
+        count = None if plainly_unmet(service) else fewest_replicas(service.with_ample_cores, load, rough=True)
+        ample = round(count.answer.replicas) if count else None
+    elif host.cpu_s and replicas:
+        cores = _fewest_cores(service, load, replicas)
+    limit_rps, useful = host.shared_limit_rps, None
+    if capacity_rps and limit_rps < math.inf:
+        useful = max(replicas or 1, replicas_for(limit_rps, capacity_rps))
+    if host.most_replicas is not None:
+        limit_rps = min(limit_rps, host.most_replicas * service.max_requests_per_s)
+        useful = min(useful or host.most_replicas, host.most_replicas)
+    return HostPlan(load.requests_per_s * host.cpu_s, cores, ample, limit_rps if limit_rps < math.inf else None, useful)
+
+
+def _fewest_cores(service: Service, load: Load, replicas: int) -> int | None:
+    """For each of that many replicas, such that they still hold the SLO."""
+
+    def holds(cores: int) -> bool:
+        host = replace(service.host, cores_per_replica=cores)
+        return simulate_until_clear(replace(service, host=host), load, replicas, longest_run(service.slo) // 7).holds
+
+    fewest = math.floor(load.requests_per_s / replicas * service.host.cpu_s) + 1
+    return least_count(holds, fewest, 16 * fewest + 2**15, fewest=fewest, resolution=0.02)
+
+
+def lone_latency_s(service: Service) -> float:
+    """At the SLO's percentile, of a request that has a replica to itself."""
+    return service.host.least_s + _lone_delay_s(service) + service.server.batch_s(1) * tail_factor(service)
+
+
+def _lone_delay_s(service: Service) -> float:
+    server = service.server
+    return 0.0 if 1 in (server.max_batch, *server.preferred_batches) else server.max_queue_delay_s
+
+
+def tail_factor(service: Service) -> float:
+    """A batch's time at the SLO's percentile, over its mean."""
+    sigma = service.server.service_sigma
+    return math.exp(sigma * NormalDist().inv_cdf(service.slo.share) - sigma**2 / 2)
+
+
+def plainly_unmet(service: Service) -> Cause | None:
+    """What arithmetic shows, at any load and with any batching."""
+    server, slo_s = service.server, service.slo.latency_s * (1 + 1e-9)
+    quickest_s = min(map(server.batch_s, range(1, server.max_batch + 1)))
+    if quickest_s * tail_factor(service) + service.host.least_s <= slo_s:
+        return None
+    return "batch" if quickest_s > slo_s else "host" if quickest_s + service.host.least_s > slo_s else "tail"
+
+
+def _why_unmet(service: Service, load: Load) -> Unmet:
+    """For an SLO that no count was found to hold."""
+    host, least_s = service.host, lone_latency_s(service)
+    if load.requests_per_s >= host.shared_limit_rps:
+        return Unmet("shared_stage", None)
+    idle = simulate(service, load, math.ceil(load.requests_per_s / service.max_requests_per_s / IDLE))
+    if idle.latency_s == math.inf:
+        return Unmet("refusals", None)
+    is_shared, is_lone_late = host.shared_limit_rps < math.inf, least_s > service.slo.latency_s
+    # Requests that come together do not wait out the delay alone.
+    lone_cause: Cause = "queue_delay" if _lone_delay_s(service) and is_lone_late else "tail"
+    other_cause: Cause = "bursts" if load.burst > 1 else "shared_stage" if is_shared else lone_cause
+    cause = plainly_unmet(service) or (lone_cause if lone_cause == "queue_delay" else other_cause)
+    if is_shared or load.burst > 1:
+        least_s = significant(idle.latency_s, 6)
+    # A shared queue so near its limit that it never settles may look quick enough in a run.
+    return Unmet(cause, least_s if least_s > service.slo.latency_s else None)

@@ -1,20 +1,15 @@
-"""Runs `warmline plan` once its flags are known to be sound: picks the kind of plan, and prints it."""
+"""Chooses the kind of plan that the flags ask for, and gives every answer the same ending."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from warmline.errors import InputError
 from warmline.sim.trace import rates_by_minute
-from warmline.tools.flags import refuse_flags
-from warmline.tools.plan import batching_answer as batching
-from warmline.tools.plan import rate
+from warmline.tools.plan import batching_answer, rate_answer
 from warmline.tools.plan.batching import DEFAULT_SLOWDOWN
 from warmline.tools.plan.flags import RATE_FLAGS, TOKEN_FLAGS, PlanFlags
-from warmline.tools.plan.parts import cost_of_fixed, with_policy_shown
-from warmline.tools.plan.policy import manifest_of
+from warmline.tools.plan.policy import MOST_REPLICAS, UNNAMED, as_yaml, manifest_of
 from warmline.tools.plan.replica import line_for_policy
-from warmline.tools.plan.steady import Service, Slo
-from warmline.tools.plan.steady_search import rate_within_slo
+from warmline.tools.plan.steady import Service, Slo, rate_held
 from warmline.tools.profile.format import BatchProfile, Profile, TokenProfile
 from warmline.tools.replay.flags import (
     CLUSTER_FLAGS,
@@ -26,24 +21,25 @@ from warmline.tools.replay.flags import (
 )
 from warmline.tools.replay.replica import Replica, profile_in, triton_replica
 from warmline.tools.replay.traffic import read_traffic
-from warmline.tools.report.answer import SIMULATED, Answer
+from warmline.tools.report.answer import SIMULATED, Answer, Section
 
 _NO_SLOWDOWN = (
-    "The plan takes instances not to slow each other. If they share a GPU, give --concurrent-slowdown, "
+    "The plan assumes that instances do not slow each other. If they share a GPU, give --concurrent-slowdown, "
     "unless the batch times were measured with all of them busy."
 )
 
 
 def run_plan(flags: PlanFlags, on_progress: OnProgress) -> Answer:
-    answer = _answer(flags)
-    if answer.holds and answer.gpus:
-        answer = answer.followed_by(cost_of_fixed(answer.gpus, flags.price))
-    answer = with_policy_shown(replace(answer, notes=[*answer.notes, SIMULATED]))
-    ending = {"policies": list(map(manifest_of, answer.policies)), "simulated": True, "notes": list(answer.notes)}
-    return replace(answer, figures={"meets_slo": answer.holds, **answer.figures, **ending})
+    answer = _answer(flags, on_progress)
+    notes = list(dict.fromkeys([*answer.notes, SIMULATED]))
+    ending = {"policies": list(map(manifest_of, answer.policies)), "simulated": True, "notes": notes}
+    sections = [*answer.sections, _policy_section(answer)] if answer.policies else answer.sections
+    return replace(
+        answer, sections=sections, notes=notes, figures={"meets_slo": answer.holds, **answer.figures, **ending}
+    )
 
 
-def _answer(flags: PlanFlags) -> Answer:
+def _answer(flags: PlanFlags, on_progress: OnProgress) -> Answer:
     """Each kind of plan is imported when it is needed, so that one at a rate starts quickly."""
     if flags.trace is None:
         flags.refuse("for use with --trace", *TRACE_FLAGS, *RATE_TRACE_FLAGS, *TOKEN_TRACE_FLAGS)
@@ -52,19 +48,19 @@ def _answer(flags: PlanFlags) -> Answer:
     if not flags.inputs.keys() - {"the model's config"}:
         flags.refuse("for use with --trace or --profile", "--decimal")
     if flags.pipeline:
-        from warmline.tools.plan.pipeline import run as pipeline
+        from warmline.tools.plan.pipeline import answer as pipeline
 
         return pipeline.answer(flags)
     profile = profile_in(flags)
     if isinstance(profile, TokenProfile) or set(flags.given) & {*TOKEN_FLAGS, *ENGINE_FLAGS}:
         flags.refuse("for a Triton model, and the other flags are a language model's", *RATE_FLAGS)
-        from warmline.tools.plan import tokens_run as tokens
+        from warmline.tools.plan import tokens_answer
 
-        return tokens.answer(flags, profile)
-    return _for_triton(flags, profile)
+        return tokens_answer.answer(flags, profile, on_progress)[0]
+    return _for_triton(flags, profile, on_progress)
 
 
-def _for_triton(flags: PlanFlags, profile: Profile | None) -> Answer:
+def _for_triton(flags: PlanFlags, profile: Profile | None, on_progress: OnProgress) -> Answer:
     if flags.slo_s is None:
         raise InputError("give --slo, as in --slo 200ms; for a language model, --ttft or --tpot")
     if (flags.rate_rps is None) == (flags.trace is None):
@@ -74,30 +70,51 @@ def _for_triton(flags: PlanFlags, profile: Profile | None) -> Answer:
         # For the plan too, or the advice would save replicas that the plan does not have.
         flags = flags.model_copy(update={"concurrent_slowdown": DEFAULT_SLOWDOWN})
     replica = triton_replica(flags, "there is no --ttft or --tpot", profile)
-    if flags.concurrent_slowdown is not None and replica.server.instances == 1 and not flags.advise_batching:
-        refuse_flags(["--concurrent-slowdown"], "for use with several --instances, or with --advise-batching")
+    if replica.server.instances == 1 and not flags.advise_batching:
+        flags.refuse("for use with several --instances, or with --advise-batching", "--concurrent-slowdown")
     assumed = [_NO_SLOWDOWN] * (
         flags.concurrent_slowdown is None and not is_in_profile and replica.server.instances > 1
     )
-    answer = _over_trace(flags, flags.trace, replica) if flags.trace else _at_rate(flags, replica)
+    answer = _over_trace(flags, replica, on_progress) if flags.trace else _at_rate(flags, replica)
     if answer.policies and replica.profile and replica.server.batch_times_s:
         assumed += line_for_policy(replica.profile, replica.server.max_batch).notes
-    return replace(answer, notes=list(dict.fromkeys([*replica.notes, *answer.notes, *assumed])))
+    return replace(answer, notes=[*replica.notes, *answer.notes, *assumed])
 
 
-def _over_trace(flags: PlanFlags, path: Path, replica: Replica) -> Answer:
-    from warmline.tools.plan.trace import for_triton
+def _over_trace(flags: PlanFlags, replica: Replica, on_progress: OnProgress) -> Answer:
+    from warmline.tools.plan import trace_answer
 
     assert flags.slo_s is not None
+    assert flags.trace
     flags.refuse("for a load given as --rate or --sources", *RATE_FLAGS)
-    traffic = read_traffic(flags, path, has_tokens=False)
-    if replica_rps := rate_within_slo(Service(replica.server, Slo(flags.slo_s, flags.percentile), seed=flags.seed)):
-        return for_triton(flags, replica, traffic, replica_rps)
-    # A plan for the busiest minute says why no fleet holds the SLO.
-    peak_rps = max(1e-6, float(rates_by_minute(traffic.trace).max()))
-    return _at_rate(flags.model_copy(update={"rate": peak_rps}), replica)
+    traffic = read_traffic(flags, flags.trace, has_tokens=False)
+    if not (replica_rps := rate_held(Service(replica.server, Slo(flags.slo_s, flags.percentile), seed=flags.seed))):
+        # A plan for the busiest minute says why no fleet holds the SLO.
+        peak_rps = max(1e-6, float(rates_by_minute(traffic.trace).max()))
+        return _at_rate(flags.model_copy(update={"rate": peak_rps}), replica)
+    answer = trace_answer.answer(flags, replica, traffic, replica_rps, on_progress)
+    has_cpu_time = bool(replica.profile and (replica.profile.preprocess_s or replica.profile.postprocess_s))
+    left_out = ["The profile's time outside the GPU is left out here. A plan at a rate includes it."] * has_cpu_time
+    return replace(answer, notes=[*traffic.notes, *left_out, *answer.notes])
 
 
 def _at_rate(flags: PlanFlags, replica: Replica) -> Answer:
-    answer = rate.answer(flags, replica)
-    return answer.followed_by(batching.answer(flags, replica)) if flags.advise_batching else answer
+    plan = rate_answer.rate_plan(flags, replica)
+    answer = rate_answer.answer(flags, replica, plan)
+    if flags.advise_batching:
+        is_overridden = flags.alpha_s is not None and flags.beta_s is not None
+        advice = batching_answer.answer(plan.service, plan.load, None if is_overridden else replica.profile)
+        answer = replace(answer.followed_by(advice), headline=f"{answer.headline} {advice.headline}")
+        if answer.cost:
+            answer = replace(answer, cost=answer.cost.replace("It ", "With the present settings it ", 1))
+    return answer
+
+
+def _policy_section(answer: Answer) -> Section:
+    is_unnamed = any(policy.name == UNNAMED for policy in answer.policies)
+    text = ["Give --name for your Deployment's name, and --model if the model's differs."] * is_unnamed
+    if "min_warm_replicas" not in answer.figures:
+        text.append("minWarmReplicas keeps the planned count. Lower it for a load that is often less.")
+    if any(policy.spec.min_warm_replicas == MOST_REPLICAS for policy in answer.policies):
+        text.append(f"A policy takes {MOST_REPLICAS:,} replicas at most: share a larger fleet among several workloads.")
+    return Section("Policy" if len(answer.policies) == 1 else "Policies", text, code=as_yaml(answer.policies))

@@ -1,4 +1,4 @@
-"""Simulates a fixed fleet at a fixed rate, in its steady state.
+"""Simulates a fixed fleet at a fixed rate, and finds the fewest replicas that hold an SLO.
 
 Requests go to replicas at random, so the replicas are alike and one stands for all: a million requests a second take
 no longer to plan than one.
@@ -6,17 +6,21 @@ no longer to plan than one.
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from warmline.sim.fleet import serve_on_one_replica
 from warmline.sim.server import ServerModel
 from warmline.sim.trace import Floats
 from warmline.tools.plan.host import Host
-from warmline.tools.plan.steady_load import Load
+from warmline.tools.plan.search import highest_rate, least_confirmed, least_count
 from warmline.wording import significant
 
+# A replica this lightly used serves each arrival alone.
+IDLE = 1e-8
 # In requests.
 _SHORTEST_RUN = 20_000
 _LONGEST_RUN = 1_000_000
@@ -28,7 +32,7 @@ _STANDARD_ERRORS = 2.8
 # A run must be this many times as long as its queue's memory.
 _MEMORIES = 50
 # Times late in a run are rounded, and a request that takes just the SLO is within it.
-_ROUNDING = 1e-6
+ROUNDING = 1e-6
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +43,47 @@ class Slo:
     @property
     def share(self) -> float:
         return self.percentile / 100
+
+
+@dataclass(frozen=True, slots=True)
+class Load:
+    """Poisson arrivals, each sent to a replica at random."""
+
+    requests_per_s: float
+    # Requests arrive in groups of this many, each group at one replica.
+    burst: int = 1
+    # If set, this many sources all send at one instant, at even intervals, each request to a replica at random.
+    sources_in_step: float = 0
+
+    def at_rate(self, requests_per_s: float) -> "Load":
+        """More of the same: more sources, or more groups."""
+        return Load(requests_per_s, self.burst, self.sources_in_step * requests_per_s / self.requests_per_s)
+
+    def group(self, replicas: float) -> float:
+        """About how many requests reach a replica together."""
+        return max(1.0, self.sources_in_step / replicas) if self.sources_in_step else self.burst
+
+    def arrivals_s(self, replicas: float, requests: int, idle_s: float, random: np.random.Generator) -> Floats:
+        """What one of the replicas gets. Gaps are cut to `idle_s`, so that a trickle keeps the times precise.
+
+        The same generator gives the same pattern at every count, so that chance does not decide between two counts.
+        """
+        if not self.sources_in_step:
+            gaps_s = random.standard_exponential(-(-requests // self.burst))
+            gaps_s *= self.burst * replicas / self.requests_per_s
+            times_s = np.minimum(gaps_s, idle_s, out=gaps_s).cumsum(out=gaps_s)
+            return times_s.repeat(self.burst)[:requests] if self.burst > 1 else times_s
+        # Number all of the sources' requests in turn: the steps between one replica's are geometric.
+        steps = np.ones(requests)
+        if replicas > 1:
+            steps += np.floor(random.standard_exponential(requests) / -np.log1p(-1 / replicas))
+        frames = np.floor((steps.cumsum() - 1) / self.sources_in_step)
+        frame_s = self.sources_in_step / self.requests_per_s
+        frame_gaps_s: Floats = np.diff(frames, prepend=0.0) * frame_s
+        return np.minimum(frame_gaps_s, idle_s).cumsum()
+
+
+_POISSON = Load(1.0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +104,18 @@ class Service:
 
     def with_server(self, server: ServerModel) -> "Service":
         return replace(self, server=server)
+
+    @property
+    def with_ample_cores(self) -> "Service":
+        return replace(self, host=replace(self.host, cores_per_replica=None, total_cores=None))
+
+    @property
+    def unshared(self) -> "Service":
+        """With the time of the stages that the fleet shares, but not their queues."""
+        if self.host.shared_limit_rps == math.inf:
+            return self
+        slo = replace(self.slo, latency_s=max(1e-9, self.slo.latency_s - self.host.serial_s))
+        return replace(self, slo=slo, host=replace(self.host, serial_s=0.0, total_cores=None))
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +150,54 @@ class Outcome:
         return self.utilisation >= 1 or self.attainment + self.attainment_error < self.slo.share
 
 
+class Count(NamedTuple):
+    answer: Outcome
+    # At one fewer or, in a fleet of many hundreds, a few. None if the answer is 1.
+    fewer: Outcome | None
+    # What chance in the simulation leaves open: the fewest that may hold, and the fewest that surely do, if any.
+    least: int
+    sure: int | None
+
+
+def fewest_replicas(service: Service, load: Load, *, rough: bool = False) -> Count | None:
+    """None if no count holds the SLO. A `rough` search has shorter runs, and so leaves more open."""
+    requests = longest_run(service.slo) // (7 if rough else 1)
+    fewest = math.floor(load.requests_per_s / service.max_requests_per_s * (1 - 1e-9)) + 1
+    # Chance moves the share of misses by one in their square root, and the count by about a third of that.
+    resolution = max(0.003, 0.3 / math.sqrt(requests * (1 - service.slo.share)))
+    runs: dict[int, Outcome] = {}
+
+    def run(replicas: int) -> Outcome:
+        return runs.setdefault(replicas, simulate(service, load, replicas, requests))
+
+    answer = least_confirmed(
+        lambda count: simulate_until_clear(service, load, count, requests).holds,
+        lambda count: run(count).holds,
+        fewest,
+        math.ceil(load.requests_per_s / service.max_requests_per_s / IDLE),
+        resolution,
+    )
+    if answer is None:
+        return None
+    fewer = max((count for count in runs if count < answer), default=answer - 1)
+    near = partial(least_count, guess=answer, step_share=resolution, resolution=resolution)
+    least = near(lambda count: not run(count).surely_fails, most=answer, fewest=fewest) or answer
+    sure = near(lambda count: run(count).surely_holds, most=4 * answer, fewest=answer)
+    least = max((count + 1 for count in runs if count < least), default=least)
+    return Count(run(answer), run(fewer) if fewer else None, least, sure)
+
+
+def rate_held(service: Service, load: Load = _POISSON, replicas: int = 1, *, rough: bool = False) -> float:
+    """The highest rate that each replica holds, under a load of this shape: to about 1% or, if `rough`, 3%. Or 0."""
+    holds = partial(holds_rate, service, load, replicas, rough=rough)
+    return highest_rate(holds, service.max_requests_per_s, 0.01 if rough else 0.005, step_share=0.1)
+
+
+def holds_rate(service: Service, load: Load, replicas: int, per_replica_rps: float, *, rough: bool = False) -> bool:
+    requests = longest_run(service.slo) // (16 if rough else 7)
+    return simulate_until_clear(service, load.at_rate(per_replica_rps * replicas), replicas, requests).holds
+
+
 def longest_run(slo: Slo) -> int:
     return round(min(_LONGEST_RUN_FOR_RARE_MISSES, max(_LONGEST_RUN, 2000 / (1 - slo.share))))
 
@@ -119,11 +224,8 @@ def simulate(service: Service, load: Load, replicas: float, requests: int | None
         return Outcome(replicas, slo, utilisation)
 
     latencies_s, mean_batch = _latencies_s(service, load, replicas, requests)
-    block = requests // (_BLOCKS + 1)
-    latencies_s = latencies_s[-block * _BLOCKS :]
-    within = np.count_nonzero(latencies_s.reshape(_BLOCKS, block) <= slo.latency_s * (1 + _ROUNDING), axis=1) / block
-    # A run with no misses is no proof that there are none.
-    error = max(_STANDARD_ERRORS * within.std(ddof=1) / math.sqrt(_BLOCKS), 5 / requests)
+    latencies_s = latencies_s[-(requests // (_BLOCKS + 1)) * _BLOCKS :]
+    attainment, error = attainment_with_error(latencies_s <= slo.latency_s * (1 + ROUNDING))
     answered = latencies_s < math.inf
     answers = np.count_nonzero(answered)
     mean_latency_s = float(latencies_s.sum(where=answered) / answers) if answers else math.inf
@@ -131,13 +233,15 @@ def simulate(service: Service, load: Load, replicas: float, requests: int | None
     latencies_s.partition(rank)
     # Requests in step come at even intervals, but a run still needs many of those.
     variance = (1 if load.sources_in_step else load.burst) + server.service_spread**2 * mean_batch
-    memory = max(_memory(utilisation, variance), _memory(shared_utilisation, load.burst), load.group(replicas))
+    memory = max(
+        queue_memory(utilisation, variance), queue_memory(shared_utilisation, load.burst), load.group(replicas)
+    )
     return Outcome(
         replicas,
         slo,
         utilisation,
-        attainment=float(within.mean()),
-        attainment_error=float(error),
+        attainment=attainment,
+        attainment_error=error,
         latency_s=float(latencies_s[rank]),
         mean_latency_s=mean_latency_s,
         mean_batch=mean_batch,
@@ -147,7 +251,15 @@ def simulate(service: Service, load: Load, replicas: float, requests: int | None
     )
 
 
-def _memory(utilisation: float, variance: float) -> float:
+def attainment_with_error(is_within: NDArray[np.bool_]) -> tuple[float, float]:
+    """Of requests in the order of arrival. The error is the half-width of a 99% confidence interval."""
+    shares = [np.count_nonzero(block) / len(block) for block in np.array_split(is_within, min(_BLOCKS, len(is_within)))]
+    # A run with no misses is no proof that there are none.
+    error = max(_STANDARD_ERRORS * float(np.std(shares, ddof=1)) / math.sqrt(_BLOCKS), 5 / len(is_within))
+    return int(np.count_nonzero(is_within)) / len(is_within), error
+
+
+def queue_memory(utilisation: float, variance: float) -> float:
     """The requests that pass before a busy queue forgets its length: the relaxation time of a heavy-traffic queue."""
     return utilisation * variance / (1 - utilisation) ** 2 if utilisation < 1 else math.inf
 

@@ -1,110 +1,173 @@
-"""A plan for a trace: a fixed fleet or, with a cold start, a policy that a replay has proven."""
+"""Plans for a trace: the least fixed fleet, and the cheapest policy that holds under the operator's own decision."""
 
-import itertools
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+from typing import NamedTuple
 
-from rich.progress import Progress
+import numpy as np
 
-from warmline.cli.progress import progress_bar
-from warmline.core.timing import Timing
-from warmline.errors import InputError
 from warmline.sim.llm.fleet import LlmScenario
 from warmline.sim.llm.model import EngineModel
-from warmline.sim.replay import AnyScenario, Scenario, replay
+from warmline.sim.peers.planners import Static
+from warmline.sim.replay import AnyScenario, Result, Scenario, replay
 from warmline.sim.server import ServerModel
-from warmline.sim.trace import rates_by_minute
-from warmline.tools.plan.flags import PlanFlags
-from warmline.tools.plan.parts import policy_of
-from warmline.tools.plan.policy import changed
-from warmline.tools.plan.policy_search import Bounds, Trial, best_of, declared_spike_rps, replays_for, search
-from warmline.tools.plan.trace_fleet import of_fixed_fleet, of_policy
-from warmline.tools.plan.trace_traffic import of_spikes, of_traffic
-from warmline.tools.plan.traffic import Shape, shape_of
-from warmline.tools.plan.traffic_fleet import MOST_SIMULATED_REPLICAS, FixedFleets, fixed_fleets
-from warmline.tools.plan.traffic_spikes import Spikes, spikes_in
+from warmline.sim.trace import RateTrace, rates_by_minute
+from warmline.tools.plan.policy import MOST_REPLICAS, changed
+from warmline.tools.plan.search import least_count
 from warmline.tools.policy_file import Policy
-from warmline.tools.replay.replica import Replica
+from warmline.tools.replay.flags import OnProgress, SharedFlags
 from warmline.tools.replay.scenario import build_scenario, warmline_for
-from warmline.tools.replay.traffic import TOKEN_COST, Traffic
-from warmline.tools.report.answer import Answer
+from warmline.tools.replay.traffic import Traffic
+from warmline.wording import significant
 
-# Room for traffic that the trace does not show, and for a backlog.
-_MAX_OVER_PEAK = 1.5
-
-
-def for_triton(flags: PlanFlags, replica: Replica, traffic: Traffic, replica_rps: float) -> Answer:
-    """`replica_rps` is what one replica holds within the SLO, and is above 0."""
-    answer = _answer(flags, replica.server, policy_of(flags, replica, 1, 1), traffic, replica_rps)
-    has_cpu_time = bool(replica.profile and (replica.profile.preprocess_s or replica.profile.postprocess_s))
-    left_out = ["The profile's time outside the GPU is left out here. A plan at a rate takes it in."] * has_cpu_time
-    return replace(answer, notes=[*traffic.notes, *left_out, *answer.notes])
-
-
-def for_engine(flags: PlanFlags, model: EngineModel, traffic: Traffic, replica_rps: float) -> Answer:
-    answer = _answer(flags, model, policy_of(flags, None, 1, 1), traffic, replica_rps)
-    return replace(answer, notes=[*traffic.notes, *answer.notes])
+MOST_SIMULATED_REPLICAS = 1000
+# Past this many requests, a part of the fleet with its share of the load stands for the whole.
+_ENOUGH_REQUESTS = 5_000_000
+# A fleet that misses with this many times what the peak takes misses for another reason than its size.
+_MOST_OVER_PEAK = 64
+MOST_REPLAYS = 12
+_FEWEST_REPLAYS = 4
+# The search may make about this many decisions, and simulate this many requests, in all.
+_TICKS, _REQUESTS = 120_000, 1_000_000_000
 
 
-def _answer(
-    flags: PlanFlags, server: ServerModel | EngineModel, policy: Policy, traffic: Traffic, replica_rps: float
-) -> Answer:
-    shape = shape_of(traffic.trace, traffic.recorded)
-    _check(flags, shape, replica_rps)
-    scenario = build_scenario(flags, policy.spec, server, traffic, 1)
-    with progress_bar() as progress:
-        replays = _Replays(flags, server, traffic, shape, replica_rps, progress)
-        fleets = fixed_fleets(scenario, math.ceil(shape.peak_rps / replica_rps), replays.show_fixed)
-        policy = changed(policy, maxReplicas=math.ceil(_MAX_OVER_PEAK * fleets.for_peak.replicas))
-        if flags.cold_start_s is None or not fleets.fewest.holds:
-            policy = changed(policy, minWarmReplicas=fleets.fewest.replicas)
-            answer = of_fixed_fleet(flags, fleets, shape.duration_s, server.gpus, policy)
-            return answer.after(of_traffic(shape, scenario, replica_rps, None))
-        timing = Timing(flags.cold_start_s, max(flags.scrape_interval_s, flags.tick_s), flags.tick_s)
-        spikes = spikes_in(traffic.trace, timing)
-        trials = replays.search(policy, fleets, spikes)
-    answer = of_policy(flags, fleets, trials, replays.scenario_for(best_of(trials).policy))
-    return answer.after(of_spikes(spikes, timing, replica_rps)).after(of_traffic(shape, scenario, replica_rps, spikes))
+class Fixed(NamedTuple):
+    replicas: int
+    gpu_hours: float
+    attainment: float
+    worst_hour_attainment: float
+    holds: bool
+    requests: int
 
 
-def _check(flags: PlanFlags, shape: Shape, replica_rps: float) -> None:
-    if shape.requests < 1:
-        raise InputError(f"{flags.trace}: the trace has less than one request, so there is nothing to plan for")
-    if shape.duration_s < 1:
-        raise InputError(f"{flags.trace}: the trace lasts under a second; check --time-unit, or give a longer one")
-    if (replicas := shape.peak_rps / replica_rps) > MOST_SIMULATED_REPLICAS:
-        raise InputError(
-            f"{flags.trace}: the busiest minute takes about {replicas:,.0f} replicas, over the limit of "
-            f"{MOST_SIMULATED_REPLICAS:,} for a trace; scale it down, or plan for --rate {shape.peak_rps:.6g}"
-        )
+class FixedFleets(NamedTuple):
+    # The fewest that hold the SLO over the trace as a whole, or the most that were tried if none does.
+    fewest: Fixed
+    # As many, or enough to hold it in the busiest minute too.
+    for_peak: Fixed
 
 
-@dataclass
-class _Replays:
-    """Plays policies on the trace, and shows how far it is."""
+def fixed_fleets(scenario: AnyScenario, peak_replicas: int, on_progress: OnProgress) -> FixedFleets:
+    """`peak_replicas` is what the busiest minute would take if it went on."""
 
-    flags: PlanFlags
+    @cache
+    def tried(replicas: int) -> Fixed:
+        on_progress(f"Trying {replicas:,} replicas", None)
+        result = _play_fixed(scenario, replicas)
+        gpu_hours = replicas * scenario.server.gpus * scenario.trace.duration_s / 3600
+        holds = result.attainment >= scenario.percentile / 100
+        return Fixed(replicas, gpu_hours, result.attainment, result.worst_hour_attainment, holds, result.requests)
+
+    most = min(_MOST_OVER_PEAK * peak_replicas, MOST_SIMULATED_REPLICAS)
+    fewest = least_count(lambda count: tried(count).holds, peak_replicas, most, step_share=0.2) or most
+    return FixedFleets(tried(fewest), tried(min(max(fewest, peak_replicas), most)))
+
+
+def _play_fixed(scenario: AnyScenario, replicas: int) -> Result:
+    trace = scenario.trace
+    if isinstance(trace, RateTrace):
+        # Each replica gets its own Poisson share of the load, so they are alike.
+        requests = float(trace.requests_before(np.array([trace.duration_s]))[0])
+        part = min(replicas, math.ceil(replicas * _ENOUGH_REQUESTS / requests))
+        trace, replicas = replace(trace, requests_per_s=trace.requests_per_s * part / replicas), part
+    fixed = replace(scenario, trace=trace, initial_replicas=replicas, min_replicas=replicas, max_replicas=replicas)
+    return replay(fixed, Static(replicas))
+
+
+def declared_spike_rps(policy: Policy) -> float:
+    return (policy.spec.spike.items_per_second or 0.0) if policy.spec.spike else 0.0
+
+
+class Trial(NamedTuple):
+    policy: Policy
+    result: Result
+    # False if it was ended early, having missed more than the SLO allows or cost more than one that holds.
+    is_whole: bool
+    is_dearer: bool
+
+    @property
+    def holds(self) -> bool:
+        return self.is_whole and self.result.attainment >= self.policy.spec.slo.percentile / 100
+
+    @property
+    def spike_rps(self) -> float:
+        return declared_spike_rps(self.policy)
+
+    @property
+    def most_replicas(self) -> int:
+        return max(tick.desired_replicas for tick in self.result.timeline)
+
+
+# Replays a policy with a timeline. It may give up past the GPU-hours that it is given, unless that is None.
+Play = Callable[[Policy, float | None], Trial]
+
+
+class Bounds(NamedTuple):
+    # A fixed fleet of this size holds the SLO.
+    fixed_replicas: int
+    peak_replicas: int
+    # No declared spike need be larger, and one that differs by less than `replica_rps` is much the same.
+    rise_rps: float
+    replica_rps: float
+
+
+def replays_for(ticks: float, requests: float) -> int:
+    return max(_FEWEST_REPLAYS, min(MOST_REPLAYS, math.floor(1 / (ticks / _TICKS + requests / _REQUESTS))))
+
+
+def best_of(trials: Sequence[Trial]) -> Trial:
+    """The cheapest that holds, or else the one that came nearest."""
+    if holding := [trial for trial in trials if trial.holds]:
+        return min(holding, key=lambda trial: trial.result.gpu_hours)
+    return max((trial for trial in trials if trial.is_whole), key=lambda trial: trial.result.attainment)
+
+
+def search(plain: Policy, play: Play, bounds: Bounds, replays: int) -> list[Trial]:
+    """Every trial, in order. `plain` leaves all to the operator, and is kept if that is enough."""
+    trials = [play(plain, None)]
+    if trials[0].holds:
+        return trials
+    if trials[0].most_replicas >= plain.spec.max_replicas:
+        plain = changed(plain, maxReplicas=min(2 * plain.spec.max_replicas, MOST_REPLICAS))
+
+    def try_least(policy_at: Callable[[int], Policy], fewest: int, most: int, most_trials: int) -> None:
+        def is_enough(amount: int) -> bool:
+            # Once the replays are used up, this lets the search end.
+            if len(trials) >= most_trials:
+                return True
+            to_beat = min((trial.result.gpu_hours for trial in trials if trial.holds), default=math.inf)
+            trials.append(play(policy_at(amount), to_beat))
+            return trials[-1].holds or trials[-1].is_dearer
+
+        least_count(is_enough, (fewest + most + 1) // 2, most, fewest=fewest, step_share=0.5)
+
+    def with_spike(replicas: int) -> Policy:
+        return changed(plain, spike={"itemsPerSecond": significant(min(1e9, replicas * bounds.replica_rps), 2)})
+
+    def with_minimum(replicas: int) -> Policy:
+        return changed(plain, minWarmReplicas=min(replicas, plain.spec.max_replicas))
+
+    try_least(with_spike, 1, math.ceil(bounds.rise_rps / bounds.replica_rps), replays // 2)
+    # One replay is kept back for a warm minimum as large as a fixed fleet.
+    try_least(with_minimum, plain.spec.min_warm_replicas + 1, bounds.fixed_replicas, replays - 1)
+    for policy in map(with_minimum, (bounds.fixed_replicas, max(bounds.fixed_replicas + 1, bounds.peak_replicas))):
+        if not any(trial.holds or trial.policy == policy for trial in trials):
+            trials.append(play(policy, None))
+    return trials
+
+
+@dataclass(frozen=True)
+class Replays:
+    """Plays policies on the trace."""
+
+    flags: SharedFlags
     server: ServerModel | EngineModel
     traffic: Traffic
-    shape: Shape
+    requests: float
     replica_rps: float
-    progress: Progress
-
-    def __post_init__(self) -> None:
-        self._task = self.progress.add_task("Preparing the simulator", total=None)
-        self._numbers = itertools.count(1)
-
-    def show_fixed(self, replicas: int) -> None:
-        self.progress.update(self._task, description=f"Trying a fixed fleet of {replicas:,}")
-
-    def search(self, policy: Policy, fleets: FixedFleets, spikes: Spikes) -> list[Trial]:
-        cost = TOKEN_COST if isinstance(self.server, EngineModel) else 1
-        replays = replays_for(self.shape.duration_s / self.flags.tick_s, self.shape.requests * cost)
-        # What the quietest stretch takes costs nothing to keep.
-        least = min(fleets.fewest.replicas, max(1, math.floor(float(spikes.usual_rates.min()) / self.replica_rps)))
-        rise_rps = max(spikes.steepest_rise_rps, spikes.largest_rise_rps)
-        bounds = Bounds(fleets.fewest.replicas, fleets.for_peak.replicas, rise_rps, self.replica_rps)
-        return search(changed(policy, minWarmReplicas=least), self._play, bounds, replays)
+    on_progress: OnProgress
 
     def scenario_for(self, policy: Policy) -> Scenario | LlmScenario:
         scenario = build_scenario(self.flags, policy.spec, self.server, self.traffic)
@@ -113,10 +176,8 @@ class _Replays:
         enough = max(scenario.initial_replicas, math.ceil(first_rps / self.replica_rps))
         return replace(scenario, initial_replicas=min(policy.spec.max_replicas, enough))
 
-    def _play(self, policy: Policy, most_gpu_hours: float | None) -> Trial:
-        requests, duration_s, tick_s = self.shape.requests, self.shape.duration_s, self.flags.tick_s
-        description = f"Replaying policy {next(self._numbers)}"
-        self.progress.update(self._task, description=description, total=duration_s, completed=0)
+    def play(self, policy: Policy, most_gpu_hours: float | None) -> Trial:
+        requests, duration_s, tick_s = self.requests, self.traffic.trace.duration_s, self.flags.tick_s
         # A little over the budget, as the count of requests is only the expected one.
         most_misses = policy.spec.slo.miss_budget * (requests + 5 * math.sqrt(requests))
         scenario: AnyScenario = self.scenario_for(policy)
@@ -126,7 +187,7 @@ class _Replays:
             keep_timeline=True,
             give_up_at_misses=math.inf if most_gpu_hours is None else most_misses,
             give_up_at_gpu_hours=math.inf if most_gpu_hours is None else most_gpu_hours,
-            on_progress=lambda done_s: self.progress.update(self._task, completed=done_s),
+            on_progress=lambda done_s: self.on_progress("Replaying a policy", done_s / duration_s),
         )
         is_whole = len(result.timeline) == math.ceil(duration_s / tick_s)
         return Trial(policy, result, is_whole, not is_whole and result.gpu_hours > (most_gpu_hours or math.inf))

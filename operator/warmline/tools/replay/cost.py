@@ -35,8 +35,10 @@ def cost_over_trace(gpu_hours: float, duration_s: float, price: float | None) ->
     )
 
 
-def cost_of_fixed(gpus: float, price: float | None) -> str:
+def cost_of_fixed(gpus: float, price: float | None, subject: str = "It", with_hint: bool = True) -> str:
     working = f"{format_count(gpus, 'GPU')} x {HOURS_A_MONTH} hours"
     if price is None:
-        return f"It uses {gpus * HOURS_A_MONTH:,.10g} GPU-hours a month ({working}). {_NO_PRICE}"
-    return f"It costs {money(gpus * HOURS_A_MONTH * price)} a month ({working} x {price:,.10g} a GPU-hour)."
+        return (
+            f"{subject} uses {gpus * HOURS_A_MONTH:,.10g} GPU-hours a month ({working})." + f" {_NO_PRICE}" * with_hint
+        )
+    return f"{subject} costs {money(gpus * HOURS_A_MONTH * price)} a month ({working} x {price:,.10g} a GPU-hour)."

@@ -1,1 +1,1 @@
-"""Splits one SLO among the stages of a pipeline."""
+"""Plans several models that call each other, for one SLO from end to end."""

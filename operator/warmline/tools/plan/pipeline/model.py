@@ -1,10 +1,13 @@
 """A pipeline: Triton models in a tree, where each call that ends makes calls to the stages below it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from warmline.sim.server import ServerModel
 from warmline.tools.plan.host import Host
+
+_MOST_POLICY_PERCENTILE = 99.99
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +21,11 @@ class Stage:
     host: Host = field(default_factory=Host)
     # As Triton calls it, if not `name`.
     model: str | None = None
+
+    @property
+    def least_s(self) -> float:
+        """The mean time of a call that does not wait."""
+        return self.server.batch_s(1) + self.host.least_s
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,15 +48,15 @@ class Pipeline:
     def all_calls_per_request(self) -> float:
         return sum(map(self.calls_per_request, range(len(self.stages))))
 
-    def call_percentile(self, percentile: float) -> float:
-        """What every stage must hold for the whole to hold `percentile`.
+    def gpus(self, counts: Sequence[float]) -> float:
+        return round(sum(count * stage.server.gpus for count, stage in zip(counts, self.stages, strict=True)), 6)
 
-        A request can only be late if one of its calls is. So, however the calls' times depend on each other, the share
-        of late requests is at most the share of late calls times the calls that a request makes.
-        """
+    def stage_percentile(self, percentile: float) -> float:
+        """For the stages' policies. A request waits for its slowest call, so more calls need a higher one."""
         if len(self.stages) == 1:
             return percentile
         late = (100 - percentile) / self.all_calls_per_request
         # Two digits, rounded to the strict side.
         decimals = 1 - math.floor(math.log10(late))
-        return round(100 - math.floor(round(late * 10.0**decimals, 6)) / 10.0**decimals, decimals)
+        strict = round(100 - math.floor(round(late * 10.0**decimals, 6)) / 10.0**decimals, decimals)
+        return min(strict, _MOST_POLICY_PERCENTILE)

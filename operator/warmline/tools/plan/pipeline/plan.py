@@ -1,135 +1,193 @@
-"""Plans a pipeline: the split of its SLO that takes the fewest GPUs, and the even one."""
+"""Finds the fleet with the fewest GPUs that holds a pipeline's SLO from end to end, and a budget for each stage."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from itertools import islice, permutations
+from typing import NamedTuple
 
-import numpy as np
+from warmline.tools.plan.pipeline.simulation import UNLIMITED, Counts, EndToEnd, Question, Simulation
+from warmline.tools.plan.pipeline.split import even_split
+from warmline.tools.plan.search import least_confirmed, least_count, replicas_for
+from warmline.tools.plan.steady import ROUNDING
+from warmline.wording import significant
 
-from warmline.sim.trace import Floats
-from warmline.tools.plan.counts import least_count
-from warmline.tools.plan.pipeline.fleet import Split, floor_at, sized
-from warmline.tools.plan.pipeline.split import cheapest_split, in_proportion, longest_below
-from warmline.tools.plan.pipeline.stages import Stages
+# So light a load that almost no call waits for another.
+_IDLE = 1e-6
+# Every cheaper fleet is ruled out if that takes no more runs than this.
+_MOST_RIVALS = 200
+# Otherwise these shares of a stage's GPUs are moved to another stage, for as long as that saves some.
+_EXCHANGES = (0.08, 0.02, 0.005)
 
-# Latencies by the count of replicas.
-Curve = Sequence[tuple[int, float]]
+
+class StagePlan(NamedTuple):
+    # The latency that its policy is to hold, at the percentile that all stages share.
+    budget_s: float
+    # None if no count holds the budget.
+    replicas: int | None
+    latency_s: float | None
 
 
 @dataclass(frozen=True, slots=True)
 class PipelinePlan:
-    stages: Stages
-    # Along the slowest path, with idle replicas.
+    question: Question
+    # The least SLO that can be met, which takes idle replicas.
     least_s: float
-    # The rest is None or empty if no split holds the SLO.
-    best: Split | None = None
-    even: Split | None = None
-    # At the split that is best by the Nexus rule alone. None if that rule finds none.
-    floor_gpus: float | None = None
-    curves: Sequence[Curve] = ()
+    # The rest is None or empty if no fleet holds the SLO.
+    predicted: EndToEnd | None = None
+    best: Sequence[StagePlan] = ()
+    # What each stage needs to hold an equal part of the SLO by itself.
+    even: Sequence[StagePlan] = ()
+    # Whether every fleet with fewer GPUs was ruled out.
+    is_proven: bool = False
 
 
-def plan_pipeline(stages: Stages) -> PipelinePlan:
-    parents, slo_s = stages.pipeline.parents, stages.slo.latency_s
-    least_s = longest_below(parents, stages.least_s)[0]
-    if least_s > slo_s * (1 + 1e-9):
-        return PipelinePlan(stages, least_s)
-    # This split holds if any does. It bounds the search, and its fleets shape the calls that each curve is drawn for.
-    safe_s = in_proportion(parents, stages.least_s, slo_s)
-    safe = sized(stages, safe_s, rough=True)
-    if safe.gpus == math.inf and (safe := sized(stages, safe_s)).gpus == math.inf:
-        return PipelinePlan(stages, least_s)
-
-    # From 100 to 1,000 round steps.
-    step_s = 10.0 ** math.floor(math.log10(slo_s / 100) + 1e-9)
-    grid_s: Floats = np.arange(math.floor(slo_s / step_s + 1e-6) + 1, dtype=np.float64) * step_s
-    curves = _curves(stages, safe)
-    even = sized(stages, in_proportion(parents, [1.0] * len(parents), slo_s), safe.counts)
-    best = _cheapest(_by_curves(stages, curves, grid_s), even)
-    if best.gpus > safe.gpus:
-        best = _cheapest(best, sized(stages, safe_s, safe.counts))
-    if best.gpus == math.inf:
-        return PipelinePlan(stages, least_s)
-    # Those curves are rough. The next are from full runs, near this split and behind its own fleets.
-    near = [stages.curve_near(index, best.counts) for index in range(len(parents))]
-    best = _cheapest(best, _by_curves(stages, near, grid_s))
-    best = _cheapest(best, _trimmed(stages, best.counts, grid_s))
-    return PipelinePlan(stages, least_s, best, even, _least_floor_gpus(stages, grid_s), curves)
+def plan_pipeline(question: Question) -> PipelinePlan:
+    search = FleetSearch(question)
+    least_s = significant(search.run.end_to_end(search.idle).latency_s, 6)
+    if (found := search.cheapest()) is None:
+        return PipelinePlan(question, least_s)
+    counts, is_proven = found
+    predicted = search.run.end_to_end(counts)
+    # Each policy keeps its stage as quick as it is in the plan, less a share of any time that the plan has to spare.
+    spare = max(1.0, question.slo.latency_s / predicted.latency_s)
+    best = []
+    for index, stage in enumerate(question.pipeline.stages):
+        latency_s = search.run.stage_latency_s(index, counts, search.stage_percentile)
+        # A budget of just the time of one batch would be missed by any jitter.
+        budget_s = max(latency_s * spare, stage.least_s + 0.02 * question.slo.latency_s)
+        best.append(
+            StagePlan(
+                _rounded_up(budget_s if budget_s < math.inf else question.slo.latency_s), counts[index], latency_s
+            )
+        )
+    return PipelinePlan(question, min(least_s, predicted.latency_s), predicted, best, search.even(counts), is_proven)
 
 
-def _cheapest(*splits: Split | None) -> Split:
-    return min(filter(None, splits), key=lambda split: split.gpus)
+def _rounded_up(budget_s: float) -> float:
+    """To three digits, within what a policy's SLO can be."""
+    unit_s = 10.0 ** (math.floor(math.log10(budget_s)) - 2)
+    return min(3600.0, max(1e-3, significant(math.ceil(budget_s / unit_s - 1e-4) * unit_s, 3)))
 
 
-def _by_curves(stages: Stages, curves: Sequence[Curve], grid_s: Floats) -> Split | None:
-    counts = [_counts_by_budget(curve, grid_s, least) for curve, least in zip(curves, stages.least_s, strict=True)]
-    costs = [each * stage.server.gpus for each, stage in zip(counts, stages.pipeline.stages, strict=True)]
-    if (steps := cheapest_split(stages.pipeline.parents, costs)) is None:
-        return None
-    return sized(stages, grid_s[steps].tolist(), [round(each[step]) for each, step in zip(counts, steps, strict=True)])
+class FleetSearch:
+    """It takes for given that a replica more does no harm, except that it never starts from an idle fleet."""
 
+    def __init__(self, question: Question) -> None:
+        self._question, self._stages = question, question.pipeline.stages
+        self._indexes = range(len(self._stages))
+        self.stage_percentile = question.pipeline.stage_percentile(question.slo.percentile)
+        self.run = Simulation(question, question.run_requests)
+        self._short_run = Simulation(question, question.run_requests // 8 + 1)
+        self.idle = tuple(replicas_for(question.busy_replicas(index), _IDLE) for index in self._indexes)
+        self.holds = cache(self._holds)
 
-def _trimmed(stages: Stages, counts: list[int], grid_s: Floats) -> Split:
-    """Spends the slack that is left. Fewer replicas change the calls below them too, which no curve shows."""
-    pipeline, slo_s = stages.pipeline, stages.slo.latency_s
-    indexes = range(len(counts))
+    def cheapest(self) -> tuple[Counts, bool] | None:
+        """With whether every cheaper fleet was ruled out."""
+        lowest = tuple(map(self._least_alone, self._indexes))
+        if 0 in lowest or (best := self._enlarged(lowest)) is None:
+            return None
+        while True:
+            best = self._trimmed(best, lowest)
+            rivals = list(islice(self._cheaper(lowest, self._gpus(best) - self._gpus(lowest)), _MOST_RIVALS + 1))
+            is_all = len(rivals) <= _MOST_RIVALS
+            better = next(filter(self.holds, rivals if is_all else self._exchanges(best, lowest)), None)
+            if better is None:
+                return best, is_all
+            best = better
 
-    def latencies_s(counts: list[int]) -> list[float]:
-        return [max(stages.least_s[index], stages.latency_s(index, counts, counts[index])) for index in indexes]
+    def even(self, guesses: Counts) -> list[StagePlan]:
+        """From the top down, so that each stage gets the calls that its parent's own fleet makes."""
+        plans, counts = [], list(guesses)
 
-    def fits(index: int, replicas: int) -> bool:
-        # The stage alone first, as those below it take longer to tell.
-        alone_s = latencies_s(counts)
-        alone_s[index] = stages.latency_s(index, counts, replicas)
-        return longest_below(pipeline.parents, alone_s)[0] <= slo_s and (
-            longest_below(pipeline.parents, latencies_s([*counts[:index], replicas, *counts[index + 1 :]]))[0] <= slo_s
+        def latency_s(index: int, count: int) -> float:
+            fleet = _changed(counts, index, count)
+            is_settled = self.run.is_settled(index, count)
+            return self.run.stage_latency_s(index, fleet, self.stage_percentile) if is_settled else math.inf
+
+        def fits(index: int, budget_s: float, count: int) -> bool:
+            return latency_s(index, count) <= budget_s * (1 + ROUNDING)
+
+        for index, budget_s in enumerate(even_split(self._question.pipeline.parents, self._question.slo.latency_s)):
+            most = self.idle[index] if budget_s >= self._stages[index].least_s else 0
+            count = least_count(partial(fits, index, budget_s), counts[index], most, step_share=0.2, resolution=0.01)
+            counts[index] = count or counts[index]
+            plans.append(StagePlan(budget_s, count, latency_s(index, count) if count else None))
+        return plans
+
+    def _may_hold(self, counts: Counts, margin: float = 1.0) -> bool:
+        is_settled = all(self.run.is_settled(index, count) for index, count in enumerate(counts) if count != UNLIMITED)
+        return is_settled and self._short_run.misses(counts) <= margin * self._short_run.allowed_misses + 50 * (
+            margin - 1
         )
 
-    counts = list(counts)
-    for index in sorted(indexes, key=lambda index: -pipeline.stages[index].server.gpus):
-        counts[index] = least_count(partial(fits, index), counts[index], counts[index]) or counts[index]
-    needed_s = latencies_s(counts)
-    on_grid = _by_curves(stages, [[point] for point in zip(counts, needed_s, strict=True)], grid_s)
-    return on_grid or sized(stages, in_proportion(pipeline.parents, needed_s, slo_s), counts)
+    def _holds(self, counts: Counts) -> bool:
+        # The short run only rules out fleets that miss by far more than chance explains.
+        return self._may_hold(counts, margin=3) and self.run.misses(counts) <= self.run.allowed_misses
+
+    def _gpus(self, counts: Counts) -> float:
+        return self._question.pipeline.gpus(counts)
+
+    def _least_alone(self, index: int) -> int:
+        """What the stage needs even if no call waits at any other. 0 if no count will do."""
+        with_count = partial(_changed, (UNLIMITED,) * len(self._stages), index)
+        busy = replicas_for(self._question.busy_replicas(index), 1)
+        found = least_confirmed(
+            lambda count: self._may_hold(with_count(count), margin=1.1),
+            lambda count: self.holds(with_count(count)),
+            busy,
+            max(self.idle[index], 1000 * busy),
+            resolution=0.005,
+        )
+        return found or 0
+
+    def _enlarged(self, lowest: Counts) -> Counts | None:
+        """A fleet that holds, from growing all stages alike, or else only those whose batcher has no delay."""
+
+        def at(grows: Sequence[bool], percent: int) -> Counts:
+            return tuple(math.ceil(count * percent / 100) if grows[at] else count for at, count in enumerate(lowest))
+
+        without_delay = tuple(not stage.server.max_queue_delay_s for stage in self._stages)
+        for grows in dict.fromkeys([(True,) * len(lowest), without_delay]):
+            fleet = partial(at, grows)
+            if percent := least_count(lambda each: self.holds(fleet(each)), 100, 10**8, fewest=100, resolution=0.05):  # noqa: B023
+                return fleet(percent)
+        return None
+
+    def _trimmed(self, counts: Counts, lowest: Counts) -> Counts:
+        """Takes from each stage what it can spare, the one with the most GPUs first."""
+
+        def holds_with(index: int, count: int) -> bool:
+            return self.holds(_changed(counts, index, count))
+
+        for index in sorted(self._indexes, key=lambda index: -counts[index] * self._stages[index].server.gpus):
+            count = least_count(
+                partial(holds_with, index), counts[index], counts[index], fewest=lowest[index], step_share=0.01
+            )
+            counts = _changed(counts, index, count or counts[index])
+        return counts
+
+    def _cheaper(self, counts: Counts, spare_gpus: float, index: int = 0) -> Iterator[Counts]:
+        """The fleets that add less than `spare_gpus` to the stages from `index` on, with all that fits in the last."""
+        gpus = self._stages[index].server.gpus
+        most = math.ceil(round(spare_gpus / gpus, 6)) - 1
+        if index == len(counts) - 1:
+            yield from [_changed(counts, index, counts[index] + most)] * (most >= 0)
+            return
+        for more in range(most + 1):
+            yield from self._cheaper(_changed(counts, index, counts[index] + more), spare_gpus - more * gpus, index + 1)
+
+    def _exchanges(self, best: Counts, lowest: Counts) -> Iterator[Counts]:
+        """Fleets where one stage gains replicas, and another loses more GPUs than those have."""
+        for share in _EXCHANGES:
+            for gains, loses in permutations(self._indexes, 2):
+                more = math.ceil(share * best[gains])
+                added_gpus = 1.1 * more * self._stages[gains].server.gpus
+                left = best[loses] - math.ceil(added_gpus / self._stages[loses].server.gpus)
+                if left >= lowest[loses]:
+                    yield _changed(_changed(best, gains, best[gains] + more), loses, left)
 
 
-def _curves(stages: Stages, safe: Split) -> list[Curve]:
-    """Over the counts that a split cheaper than `safe` could have."""
-    pipeline, counts = stages.pipeline, safe.counts
-    longest_s = longest_below(pipeline.parents, stages.least_s)
-    fewest = []
-    for index, count in enumerate(counts):
-        others_s = sum(stages.least_s[each] for each in pipeline.path_to(index)[:-1])
-        most_s = stages.slo.latency_s - others_s - (longest_s[index] - stages.least_s[index])
-        outcome = stages.fewest(index, counts, most_s, count, rough=True)
-        fewest.append(min(count, round(outcome.replicas)) if outcome else count)
-    spare = safe.gpus - sum(count * stage.server.gpus for count, stage in zip(fewest, pipeline.stages, strict=True))
-    return [
-        stages.curve(index, counts, count, count + math.floor(spare / stage.server.gpus + 1e-6) + 1)
-        for index, (count, stage) in enumerate(zip(fewest, pipeline.stages, strict=True))
-    ]
-
-
-def _counts_by_budget(curve: Curve, grid_s: Floats, least_s: float) -> Floats:
-    """The fewest replicas for each budget. Between two simulated counts it is read off a straight line."""
-    counts, latencies_s = np.array([point for point in curve if point[1] < math.inf] or [(1, math.inf)]).T
-    is_quicker = latencies_s < np.minimum.accumulate(np.concatenate(([math.inf], latencies_s[:-1])))
-    if not is_quicker.any():
-        return np.full(len(grid_s), math.inf)
-    found = np.interp(grid_s * (1 + 1e-6), latencies_s[is_quicker][::-1], counts[is_quicker][::-1], left=math.inf)
-    return np.where(grid_s >= least_s * (1 - 1e-9), np.ceil(found), math.inf)
-
-
-def _least_floor_gpus(stages: Stages, grid_s: Floats) -> float | None:
-    costs = [np.full(len(grid_s), math.inf) for _ in stages.pipeline.stages]
-    for index, stage in enumerate(stages.pipeline.stages):
-        for step in reversed(range(len(grid_s))):
-            if (floor := floor_at(stages, index, stage, float(grid_s[step]))) is None:
-                break
-            costs[index][step] = floor.replicas * stage.server.gpus
-            # A shorter budget has no use for a larger batch, so the next search starts here.
-            stage = replace(stage, server=replace(stage.server, max_batch=floor.batch_size))
-    costs = [np.minimum.accumulate(each) for each in costs]
-    steps = cheapest_split(stages.pipeline.parents, costs)
-    return round(float(sum(each[step] for each, step in zip(costs, steps, strict=True))), 6) if steps else None
+def _changed(counts: Sequence[int], index: int, count: int) -> Counts:
+    return (*counts[:index], count, *counts[index + 1 :])

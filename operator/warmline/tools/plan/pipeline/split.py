@@ -1,57 +1,52 @@
-"""Splits a latency budget among a tree of stages at the least cost, by dynamic programming, as Nexus does."""
+"""Two simple ways to split an SLO among the stages, which a plan is compared with."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from warmline.sim.trace import Floats
+from warmline.tools.plan.floor import nexus_floor
+from warmline.tools.plan.pipeline.simulation import Question
 
 
-def cheapest_split(parents: Sequence[int | None], costs: Sequence[Floats]) -> list[int] | None:
-    """The steps of time for each stage, such that no path from the first stage has more than there are.
-
-    `costs[stage][steps]` never rises with the steps, and is infinite where they are too few. A parent comes before its
-    children. None if every split is infinite.
-    """
-    steps = np.arange(len(costs[0]))
-    # By the steps that are left at a stage: the least that all of the stages below it cost.
-    below = [np.zeros(len(steps)) for _ in costs]
-    rest = steps[:, None] - steps
-    for stage in reversed(range(1, len(costs))):
-        parent = parents[stage]
-        assert parent is not None
-        below[parent] += np.where(rest >= 0, costs[stage] + below[stage][rest], np.inf).min(axis=1)
-
-    taken: list[int] = []
-    left: list[int] = []
-    for stage, parent in enumerate(parents):
-        have = len(steps) - 1 if parent is None else left[parent]
-        totals = costs[stage][: have + 1] + below[stage][have::-1]
-        if totals.min() == np.inf:
-            return None
-        # The middle of equally cheap splits leaves slack on both sides. A last stage has nobody to leave it to.
-        cheapest = np.flatnonzero(totals <= totals.min() * (1 + 1e-12))
-        taken.append(int(cheapest[len(cheapest) // 2]) if stage in parents else have)
-        left.append(have - taken[-1])
-    return taken
-
-
-def longest_below(parents: Sequence[int | None], weights: Sequence[float]) -> list[float]:
-    """For each stage, the heaviest path that starts with it."""
-    longest = list(weights)
+def even_split(parents: Sequence[int | None], total_s: float) -> list[float]:
+    """Each stage shares what is left equally with the stages on the longest path below it."""
+    depths = [1] * len(parents)
     for stage, parent in reversed(list(enumerate(parents))):
         if parent is not None:
-            longest[parent] = max(longest[parent], weights[parent] + longest[stage])
-    return longest
-
-
-def in_proportion(parents: Sequence[int | None], weights: Sequence[float], total: float) -> list[float]:
-    """Each stage takes its weight's share of what is left, along the heaviest path from it."""
-    longest = longest_below(parents, weights)
-    taken: list[float] = []
-    left: list[float] = []
+            depths[parent] = max(depths[parent], 1 + depths[stage])
+    taken_s: list[float] = []
     for stage, parent in enumerate(parents):
-        have = total if parent is None else left[parent]
-        taken.append(have * weights[stage] / longest[stage])
-        left.append(have - taken[-1])
-    return taken
+        taken_s.append((total_s if parent is None else taken_s[parent] * (depths[parent] - 1)) / depths[stage])
+    return taken_s
+
+
+def least_floor_gpus(question: Question) -> float | None:
+    """By the Nexus rule, at the split that suits it best. None if it has no answer at any."""
+    # From 100 to 1,000 round steps.
+    step_s = 10.0 ** math.floor(math.log10(question.slo.latency_s / 100) + 1e-9)
+    steps, costs = math.floor(question.slo.latency_s / step_s + 1e-6) + 1, []
+    for index, stage in enumerate(question.pipeline.stages):
+        gpus, server = np.full(steps, math.inf), stage.server
+        for step in reversed(range(steps)):
+            if (floor := nexus_floor(server, step * step_s - stage.host.least_s, question.calls_per_s(index))) is None:
+                break
+            # A shorter budget has no use for a larger batch, so the next search starts at this one.
+            gpus[step], server = floor.replicas * server.gpus, replace(server, max_batch=floor.batch_size)
+        costs.append(np.minimum.accumulate(gpus))
+    least = least_cost(question.pipeline.parents, costs)
+    return round(least, 6) if least < math.inf else None
+
+
+def least_cost(parents: Sequence[int | None], costs: Sequence[Floats]) -> float:
+    """`costs[stage][steps]` is its cost with so many steps of time. No path may take more steps than there are."""
+    steps = np.arange(len(costs[0]))
+    left = steps[:, None] - steps
+    # By the steps that are left at a stage: the least that the stages below it cost. The last row is for the whole.
+    below = np.zeros((len(costs) + 1, len(steps)))
+    for stage, parent in reversed(list(enumerate(parents))):
+        totals = np.where(left >= 0, costs[stage] + below[stage][left], np.inf)
+        below[-1 if parent is None else parent] += totals.min(axis=1)
+    return float(below[-1, -1])

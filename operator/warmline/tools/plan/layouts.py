@@ -1,4 +1,4 @@
-"""The layouts that a language model's plan compares, each with its cache and its price, from the flags."""
+"""The layouts that a language model's plan compares, each with its cache and its price, and which is best."""
 
 import math
 import re
@@ -9,9 +9,10 @@ from fnmatch import fnmatchcase
 from warmline.errors import InputError, quote
 from warmline.sim.llm.model import EngineModel
 from warmline.tools.plan.flags import PlanFlags
-from warmline.tools.plan.tokens_steady import UNLIMITED_CACHE
+from warmline.tools.plan.tokens import UNLIMITED_CACHE, TokenPlan
 from warmline.tools.profile.engine import EngineProfile, choose_layout
 from warmline.tools.profile.format import Layout, Profile, TokenProfile
+from warmline.tools.replay.cost import HOURS_A_MONTH
 from warmline.tools.replay.replica import LINEAR_TIMINGS, engine, engine_with, profile_in
 from warmline.wording import listed
 
@@ -115,3 +116,46 @@ def _by_layout(
             raise InputError(f"{flag}: no layout in this plan is called {quote(pattern)}; there are {known}")
         values |= dict.fromkeys(found, value)
     return values
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Row:
+    candidate: Candidate
+    plan: TokenPlan
+
+    @property
+    def cost_per_month(self) -> float | None:
+        price, gpus = self.candidate.price, self.plan.gpus
+        return None if price is None or gpus is None else price * gpus * HOURS_A_MONTH
+
+    @property
+    def enough_kv_tokens(self) -> int | None:
+        """The most that a replica cached, rounded up to two digits."""
+        if self.plan.outcome is None:
+            return None
+        unit: int = 10 ** max(0, len(str(self.plan.outcome.most_kv_tokens)) - 2)
+        return -(-self.plan.outcome.most_kv_tokens // unit) * unit
+
+
+def in_order(rows: Sequence[Row]) -> list[Row]:
+    """Each model's best first.
+
+    One whose cache is not known may have no room for its requests, so it comes after all that are known to hold,
+    however cheap it looks. Of equals, the one with most to spare is first.
+    """
+
+    def rank(row: Row) -> tuple[str, bool, bool, float, float, float]:
+        spare = min(row.plan.outcome.attainments) if row.plan.outcome else 0.0
+        is_unsure, gpus = row.candidate.kv_cache_tokens is None, row.plan.gpus
+        return row.candidate.model or "", gpus is None, is_unsure, row.cost_per_month or 0.0, gpus or 0.0, -spare
+
+    return sorted(rows, key=rank)
+
+
+def best_rows(rows: Sequence[Row]) -> list[Row]:
+    """One for each model that any layout holds the SLO for."""
+    best: dict[str | None, Row] = {}
+    for row in in_order(rows):
+        if row.plan.outcome:
+            best.setdefault(row.candidate.model, row)
+    return list(best.values())

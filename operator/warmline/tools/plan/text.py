@@ -1,10 +1,32 @@
-"""A simulated fleet's figures, as text and as JSON."""
+"""The words and JSON that every kind of plan shares."""
 
 import math
+from dataclasses import replace
 
 from warmline.api.duration import format_duration
 from warmline.tools.plan.steady import Outcome, Slo
-from warmline.wording import format_number, format_share, significant
+from warmline.tools.replay.cost import HOURS_A_MONTH, cost_of_fixed
+from warmline.tools.report.answer import Answer
+from warmline.wording import format_count, format_number, format_share, significant
+
+
+def fleet_holds(count: float, noun: str, goal: str, load: str, kind: str = "") -> str:
+    """A plan's headline."""
+    return f"{format_count(count, noun)}{f' of {kind}' * bool(kind)} hold{'s' * (count == 1)} {goal} {load}."
+
+
+def with_fixed_cost(answer: Answer, gpus: float, price: float | None) -> Answer:
+    gpu_hours = gpus * HOURS_A_MONTH
+    figures = {
+        "gpus": gpus,
+        "gpu_hours_per_month": gpu_hours,
+        "cost_per_month": None if price is None else gpu_hours * price,
+    }
+    return replace(answer, cost=cost_of_fixed(gpus, price), figures={**answer.figures, **figures})
+
+
+def least_text(least_s: float) -> str:
+    return f"The least that can be met is {rounded_up_text(least_s)}."
 
 
 def time_text(seconds: float) -> str:
