@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from e2e.demo import scenario, wording
 from e2e.demo.watch import LATENCY_WINDOW_S, Moment
-from warmline.tools.report.drawing import BLUE, GREY, STYLE, WARM, to_svg
+from warmline.tools.report.charts import BLUE, GREY, STYLE, WARM, to_svg
 
 
 def picture(moments: Sequence[Moment]) -> Figure:

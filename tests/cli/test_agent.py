@@ -7,7 +7,6 @@ import pytest
 from typer.testing import CliRunner
 
 from warmline.agent import main
-from warmline.agent.settings import Settings
 from warmline.cli.main import app
 from warmline.controller import logs
 
@@ -23,7 +22,13 @@ def started(monkeypatch):
 def test_settings_come_from_flags_and_variables(started):
     variables = {"WARMLINE_ACTIVITY_WINDOW": "1m", "WARMLINE_KUBELET_SOCKET": "/k.sock"}
     assert CliRunner().invoke(app, ["agent", "--listen=[::]:9400"], env=variables).exit_code == 0
-    assert started == [Settings("::", 9400, Path("/k.sock"), interval_s=1, activity_window_s=60)]
+    [own] = started
+    assert (own.listen, own.kubelet_socket, own.interval_s, own.activity_window_s) == (
+        "[::]:9400",
+        Path("/k.sock"),
+        1,
+        60,
+    )
 
 
 @pytest.mark.parametrize(

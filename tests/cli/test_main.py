@@ -17,6 +17,7 @@ COMMANDS = sorted(get_command(app).commands)
 HEAVY = {
     "aiohttp",
     "grpc",
+    "jinja2",
     "kopf",
     "kubernetes",
     "matplotlib",
@@ -67,6 +68,13 @@ def test_the_page_lists_every_command():
 @pytest.mark.parametrize("group", [[], ["validate"]])
 def test_no_summary_is_cut_short(group):
     assert "..." not in CliRunner().invoke(app, [*group, "--help"]).stdout.partition("Commands:")[2]
+
+
+def test_help_lists_a_commands_own_flags_first_and_then_each_group():
+    text = CliRunner().invoke(app, ["doctor", "--help"]).stdout
+    places = [text.index(each) for each in ("Options:", "--json", "The cluster:", "--context", "\nPrometheus:")]
+    assert places == sorted(places)
+    assert text.count("\nPrometheus:") == 1
 
 
 def test_a_flag_takes_the_same_kind_of_value_in_every_command():

@@ -1,6 +1,6 @@
 import pytest
 
-from warmline.cli.text import printable, printable_block
+from warmline.wording import printable, printable_block
 
 
 @pytest.mark.parametrize(

@@ -60,8 +60,7 @@ def _commands(command, words):
     yield f"command {words}"
     for parameter in command.params:
         yield from (f"flag {words} {flag}" for flag in (*parameter.opts, *parameter.secondary_opts) if flag[0] == "-")
-        if parameter.envvar:
-            yield f"variable {parameter.envvar}"
+        yield from (f"variable {name}" for name in re.findall(r"WARMLINE_\w+", parameter.help or ""))
     for name, inner in getattr(command, "commands", {}).items():
         yield from _commands(inner, f"{words} {name}")
 

@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 
 from tests.docs.transcripts import run_page
 from warmline.cli.main import app
-from warmline.tools.report.drawing import keep_extremes
+from warmline.tools.report.charts import keep_extremes
 
 ROOT = Path(__file__).parents[2]
 POLICY = (ROOT / "examples/policy.yaml").read_text()

@@ -4,10 +4,7 @@ import asyncio
 import logging
 import resource
 import signal
-from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
 
 from aiohttp import web
 
@@ -15,6 +12,7 @@ from warmline.activator.placement import Order, Placement, Replica, read_order
 from warmline.activator.removal import tell_of_zero
 from warmline.activator.route import Ports, Share
 from warmline.activator.services import Namespace
+from warmline.activator.settings import Settings
 from warmline.api.activator import LONGEST_POLL_S, REPORT_PATH, Report
 from warmline.api.base import GROUP, PLURAL, VERSION
 from warmline.kube.connection import load_configuration
@@ -27,23 +25,10 @@ _log = logging.getLogger(__name__)
 _SPARE_FILES = 2048
 
 
-@dataclass(frozen=True, slots=True)
-class Settings:
-    # NAMESPACE/NAME, as in the operator's settings.
-    activator: str
-    pod_name: str
-    pod_address: str
-    port: int
-    max_connections: int
-    # Empty for all.
-    namespaces: Sequence[str]
-    kubeconfig: Path | None
-
-
 class Activator:
     def __init__(self, settings: Settings, watcher: Watcher, slices: SliceClient, max_connections: int) -> None:
         self._watcher, self._max_connections = watcher, max_connections
-        self._replica = Replica(settings.pod_name, Ports(settings.pod_address), slices, self._tell_operator)
+        self._replica = Replica(settings.pod_name, Ports(str(settings.pod_address)), slices, self._tell_operator)
         self._namespaces: dict[str, tuple[Namespace, Share]] = {}
         # By the policy's UID.
         self._placements: dict[str, Placement] = {}
@@ -145,7 +130,7 @@ async def run_activator(settings: Settings) -> None:
     server = web.AppRunner(_build_app(activator), access_log=None, shutdown_timeout=0.1)
     await server.setup()
     try:
-        await web.TCPSite(server, settings.pod_address, settings.port).start()
+        await web.TCPSite(server, str(settings.pod_address), settings.port).start()
         await stop.wait()
         await activator.leave()
     finally:

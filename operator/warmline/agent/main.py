@@ -15,6 +15,7 @@ from warmline.agent.pod_resources import Kubelet
 from warmline.agent.sampler import Sampler
 from warmline.agent.server import Server
 from warmline.agent.settings import Settings
+from warmline.api.process import host_and_port
 
 log = logging.getLogger(__name__)
 
@@ -33,9 +34,9 @@ def run_agent(settings: Settings) -> None:
     ProcessCollector(registry=registry)
     registry.register(AgentMetrics(samplers, kubelet, driver_version))
     try:
-        server = Server(settings.host, settings.port, registry, partial(_healthy, samplers))
+        server = Server(*host_and_port(settings.listen), registry, partial(_healthy, samplers))
     except OSError as error:
-        raise StartError(f"cannot listen on {settings.host}:{settings.port}: {error}. Change --listen") from error
+        raise StartError(f"cannot listen on {settings.listen}: {error}. Change --listen") from error
     log.info("Reading %d GPUs with driver %s, and serving on port %d", count, driver_version, server.server_address[1])
 
     stop = threading.Event()

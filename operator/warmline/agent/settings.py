@@ -1,16 +1,33 @@
 """The agent's settings."""
 
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+
+from warmline.api.duration import parse_duration_s
+from warmline.api.process import Listen, LogFormat, LogLevel
 
 
-@dataclass(frozen=True)
-class Settings:
-    host: str
-    port: int
-    kubelet_socket: Path
-    interval_s: float
-    activity_window_s: float
+def _up_to(most: str) -> BeforeValidator:
+    def parse(text: object) -> float:
+        # GPM needs more than 100 ms between two samples.
+        if not 0.15 <= (seconds := parse_duration_s(text)) <= parse_duration_s(most):
+            raise ValueError(f"must be from 150ms to {most}")
+        return seconds
+
+    return BeforeValidator(parse)
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, validate_default=True)
+
+    kubelet_socket: Path = Path("/var/lib/kubelet/pod-resources/kubelet.sock")
+    interval_s: Annotated[float, _up_to("30s")] = "1s"  # type: ignore[assignment]
+    activity_window_s: Annotated[float, _up_to("5m")] = "15s"  # type: ignore[assignment]
+    listen: Listen = "0.0.0.0:8080"
+    log_format: LogFormat = "text"
+    log_level: LogLevel = "info"
 
     @property
     def kubelet_interval_s(self) -> float:

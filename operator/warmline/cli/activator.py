@@ -1,63 +1,53 @@
-"""`warmline activator`: its flags."""
+"""`warmline activator`."""
 
-import ipaddress
-from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
-from warmline.cli.errors import refuse
-from warmline.cli.settings import name_of, option
+from warmline.cli.settings import KubeconfigFlag, LogFormatFlag, NamespacesFlag, option, to_settings
+from warmline.errors import InputError
 
 
 def activator(
-    activator: Annotated[str, option("activator", "NAMESPACE/NAME", "Its Deployment, as the operator is given it.")],
-    pod_name: Annotated[str, option("pod_name", "NAME", "This pod's name.")] = "",
-    pod_address: Annotated[str, option("pod_address", "IP", "This pod's address, which it listens on.")] = "",
-    port: Annotated[int, option("port", "PORT", "For the operator, /healthz and /readyz.")] = 8080,
+    activator: Annotated[
+        str | None, option("activator", "NAMESPACE/NAME", "Its Deployment, as the operator is given it. Required.")
+    ] = None,
+    pod_name: Annotated[str | None, option("pod_name", "NAME", "This pod's name.")] = None,
+    pod_address: Annotated[str | None, option("pod_address", "IP", "This pod's address, which it listens on.")] = None,
+    port: Annotated[
+        int | None, option("port", "PORT", "For the operator, /healthz and /readyz. By default 8080.")
+    ] = None,
     max_connections: Annotated[
-        int, option("max_connections", "COUNT", "For all namespaces together, which get even shares.")
-    ] = 10_000,
-    namespaces: Annotated[
-        list[str] | None, option("namespaces", "NAME", "Handle only this namespace. Repeatable; by default all.")
+        int | None, option("max_connections", "COUNT", "Shared evenly by all namespaces. By default 10000.")
     ] = None,
-    kubeconfig: Annotated[
-        Path | None, option("kubeconfig", "FILE", "By default KUBECONFIG, the pod's own cluster, or ~/.kube/config.")
-    ] = None,
+    namespaces: NamespacesFlag = None,
+    kubeconfig: KubeconfigFlag = None,
     remove: Annotated[
         bool, typer.Option("--remove", help="Take a stopped activator out of every Service, and list those at zero.")
     ] = False,
-    log_format: Annotated[
-        Literal["text", "json"], option("log_format", "text|json", "The form of log lines.")
-    ] = "text",
+    log_format: LogFormatFlag = None,
 ) -> None:
     """Hold the connections for targets that are at zero. The chart runs this."""
+    flags = dict(locals())
+
     import asyncio
 
-    from warmline.activator.main import Settings, run_activator
+    from warmline.activator.main import run_activator
     from warmline.activator.removal import remove_all
+    from warmline.activator.settings import ClusterSettings, Settings
     from warmline.controller.logs import configure_logging
     from warmline.kube.connection import NoClusterError, load_configuration
     from warmline.kube.slices import SliceClient
     from warmline.kube.transport import KubeError, Transport
 
-    configure_logging(log_format, "info")
+    settings = to_settings(ClusterSettings if remove else Settings, flags)
+    configure_logging(settings.log_format, "info")
     try:
-        if remove:
-            slices = SliceClient(Transport(load_configuration(kubeconfig, None)), activator, namespaces or ())
-            typer.echo("\n".join([*remove_all(slices), "No Service points at the activator now."]))
-            return
-        _check_pod(pod_name, pod_address)
-        settings = Settings(activator, pod_name, pod_address, port, max_connections, namespaces or (), kubeconfig)
-        asyncio.run(run_activator(settings))
+        if isinstance(settings, Settings):
+            asyncio.run(run_activator(settings))
+        else:
+            transport = Transport(load_configuration(settings.kubeconfig, None))
+            lines = remove_all(SliceClient(transport, settings.activator, settings.namespaces))
+            typer.echo("\n".join([*lines, "No Service points at the activator now."]))
     except (NoClusterError, KubeError, OSError) as error:
-        refuse(str(error))
-
-
-def _check_pod(name: str, address: str) -> None:
-    if not name:
-        refuse(f"{name_of('pod_name')}: must be set")
-    try:
-        ipaddress.ip_address(address)
-    except ValueError:
-        refuse(f"{name_of('pod_address')}: give the pod's IP address")
+        raise InputError(str(error)) from None

@@ -47,7 +47,7 @@ def _named_source(flags: PrometheusFlags, cluster: ClusterFlags, namespace: str)
     from warmline.prometheus.client import PrometheusError
     from warmline.tools.doctor.source import Source
 
-    if not (flags.prometheus_url or flags.prometheus_service):
+    if not flags.with_variables().keys() & {"prometheus_url", "prometheus_service"}:
         if given := flags.given():
             raise InputError(
                 f"{given[0]} needs --prometheus-url or --prometheus-service; "

@@ -70,8 +70,9 @@ def check_outputs(outputs: dict[str, Path | None], taken: dict[str, Path]) -> No
 
 
 def files_of(*flag_groups: object) -> dict[str, Path]:
-    """The files that these flags name, such as keys and tokens, for `taken`."""
-    paths = (value for group in flag_groups for value in vars(group).values() if isinstance(value, Path))
+    """The files that these flags name, such as keys and tokens, for `taken`. Variables can name them too."""
+    given = (group.with_variables() if hasattr(group, "with_variables") else vars(group) for group in flag_groups)
+    paths = (value for each in given for value in each.values() if isinstance(value, Path))
     return {f"the input {path}": path for path in paths}
 
 

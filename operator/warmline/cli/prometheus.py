@@ -1,16 +1,13 @@
 """The flags that say where Prometheus is, and how a command reaches it."""
 
-import os
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from typing import TYPE_CHECKING, Annotated, Any
 
 from warmline.cli.cluster import ClusterFlags, open_cluster
-from warmline.cli.errors import refuse
-from warmline.cli.settings import flag_of, name_of, option, to_settings, variable_of
-from warmline.cli.text import printable
+from warmline.cli.output import say
+from warmline.cli.settings import flag_of, name_of, option, to_settings
+from warmline.errors import InputError
 from warmline.prometheus.source import Source
 
 if TYPE_CHECKING:
@@ -35,7 +32,9 @@ class SignalFlags:
     """Prometheus."""
 
     prometheus_url: Annotated[str | None, option("prometheus_url", "URL", "Prometheus's address. Required.")] = None
-    prometheus_timeout_s: Annotated[str, option("prometheus_timeout_s", "DURATION", "Limit for a query.")] = "10s"
+    prometheus_timeout_s: Annotated[
+        str | None, option("prometheus_timeout_s", "DURATION", "The longest that a query may take. By default 10s.")
+    ] = None
     prometheus_bearer_token_file: Annotated[
         Path | None, option("prometheus_bearer_token_file", "FILE", "A bearer token, read anew for each query.")
     ] = None
@@ -45,27 +44,23 @@ class SignalFlags:
     ] = None
     prometheus_cloud: Annotated[
         str | None,
-        option("prometheus_cloud", "google|aws", "Use this cloud's credentials. Its address implies it."),
+        option("prometheus_cloud", "google|aws", "Use this cloud's credentials. By default the address decides."),
     ] = None
     prometheus_ca_file: Annotated[Path | None, option("prometheus_ca_file", "FILE", "A PEM bundle to trust.")] = None
     prometheus_cert_file: Annotated[Path | None, option("prometheus_cert_file", "FILE", "A client certificate.")] = None
     prometheus_key_file: Annotated[Path | None, option("prometheus_key_file", "FILE", "Its key.")] = None
     prometheus_headers: Annotated[
         list[str] | None,
-        option(
-            "prometheus_headers", "NAME=VALUE", "An extra header. Repeatable; or WARMLINE_PROMETHEUS_HEADERS as JSON."
-        ),
+        option("prometheus_headers", "NAME=VALUE", "An extra header. Repeatable."),
     ] = None
     prometheus_matchers: Annotated[
         list[str] | None,
-        option(
-            "prometheus_matchers",
-            "LABEL=VALUE",
-            "Read only series with this label. Repeatable; or WARMLINE_PROMETHEUS_MATCHERS as JSON.",
-        ),
+        option("prometheus_matchers", "LABEL=VALUE", "Read only series with this label. Repeatable."),
     ] = None
-    namespace_label: Annotated[str, option("namespace_label", "LABEL", "On the server's series.")] = "namespace"
-    pod_label: Annotated[str, option("pod_label", "LABEL", "On the server's series.")] = "pod"
+    namespace_label: Annotated[
+        str | None, option("namespace_label", "LABEL", "On the server's series, if not namespace.")
+    ] = None
+    pod_label: Annotated[str | None, option("pod_label", "LABEL", "On the server's series, if not pod.")] = None
     gpu_namespace_label: Annotated[
         str | None, option("gpu_namespace_label", "LABEL", "On DCGM's series, if not exported_namespace or namespace.")
     ] = None
@@ -91,18 +86,21 @@ class PrometheusFlags(SignalFlags):
 
     def given(self) -> list[str]:
         """The flags that were set, other than by a variable, for a command to refuse where they would do nothing."""
-        return [
-            flag_of(field.name)
-            for field in fields(self)
-            if (value := getattr(self, field.name)) not in (field.default, [])
-            and str(value) != os.environ.get(variable_of(field.name))
-        ]
+        return [flag_of(setting) for setting, value in vars(self).items() if value not in (None, [])]
+
+    def with_variables(self) -> dict[str, Any]:
+        """The addresses and credentials that a flag or a variable sets, not yet checked."""
+        from pydantic import create_model
+
+        names = ("prometheus_url", "prometheus_service", *_NEED_AN_ADDRESS)
+        types: dict[str, Any] = {name: (Path | None if name.endswith("_file") else str | None, None) for name in names}
+        return dict(to_settings(create_model("Given", **types), vars(self)).model_dump(exclude_none=True))
 
 
 def open_prometheus(flags: PrometheusFlags, cluster: ClusterFlags, namespace: str) -> Source:
     """With no address, it takes the first one in the cluster that has inference servers' series in `namespace`."""
     if isinstance(source := try_prometheus(flags, cluster, namespace), str):
-        refuse(source)
+        raise InputError(source)
     return source
 
 
@@ -111,32 +109,30 @@ def try_prometheus(flags: PrometheusFlags, cluster: ClusterFlags, namespace: str
     from warmline.kube.services import ServiceAddress
     from warmline.prometheus.client import Prometheus
 
+    known = flags.with_variables()
+    url, service = known.get("prometheus_url"), known.get("prometheus_service")
     # A flag wins over the other's variable.
-    given = flags.given()
-    are_equals = ("--prometheus-url" in given) == ("--prometheus-service" in given)
-    if flags.prometheus_url and flags.prometheus_service and are_equals:
-        refuse(f"give {name_of('prometheus_url')} or {name_of('prometheus_service')}, not both")
-    if flags.prometheus_url and "--prometheus-service" not in given:
-        settings = _settings(flags, flags.prometheus_url)
+    if url and service and bool(flags.prometheus_url) == bool(flags.prometheus_service):
+        raise InputError(f"give {name_of('prometheus_url')} or {name_of('prometheus_service')}, not both")
+    if url and not flags.prometheus_service:
+        settings = _settings(flags, url)
         return Source(Prometheus(settings), settings, settings.prometheus_url)
-    for setting in _NEED_AN_ADDRESS:
-        if getattr(flags, setting):
-            refuse(f"{name_of(setting)} needs --prometheus-url: the API server's proxy passes on no credentials")
+    if setting := next((each for each in _NEED_AN_ADDRESS if each in known), None):
+        raise InputError(f"{name_of(setting)} needs --prometheus-url: the API server's proxy passes on no credentials")
     connected = open_cluster(cluster, or_else="give --prometheus-url")
-    if not flags.prometheus_service:
+    if not service:
         return _discover(flags, connected, namespace)
     try:
-        return _through_proxy(flags, connected, ServiceAddress.parse(flags.prometheus_service))
+        address = ServiceAddress.parse(service)
     except ValueError as error:
-        refuse(f"{name_of('prometheus_service')}: {error}")
+        raise InputError(f"{name_of('prometheus_service')}: {error}") from None
+    return _through_proxy(flags, connected, address)
 
 
 def _settings(flags: PrometheusFlags, url: str) -> "SignalSettings":
     from warmline.prometheus.settings import SignalSettings
 
-    given = asdict(flags) | {"prometheus_url": url}
-    del given["prometheus_service"]
-    return to_settings(SignalSettings, given)
+    return to_settings(SignalSettings, vars(flags) | {"prometheus_url": url})
 
 
 def _through_proxy(flags: PrometheusFlags, cluster: "Cluster", service: "ServiceAddress") -> Source:
@@ -146,7 +142,7 @@ def _through_proxy(flags: PrometheusFlags, cluster: "Cluster", service: "Service
     adapter = ProxyAdapter(cluster.configuration, service, PrometheusError)
     settings = _settings(flags, adapter.url)
     if "authorization" in map(str.lower, settings.prometheus_headers):
-        refuse("an Authorization header needs --prometheus-url: the API server would take it for its own")
+        raise InputError("an Authorization header needs --prometheus-url: the API server would take it for its own")
     return Source(Prometheus(settings, adapter=adapter), settings, f"the Service {service}")
 
 
@@ -166,7 +162,7 @@ def _discover(flags: PrometheusFlags, cluster: "Cluster", namespace: str) -> Sou
     sources, faults = [_through_proxy(flags, cluster, service) for service in services], []
     # A header may be a credential, and anyone can give a Service a likely name.
     if sources[0].settings.prometheus_headers:
-        refuse(f"headers go only to a Prometheus that you name; {fix}, perhaps {services[0]}")
+        raise InputError(f"headers go only to a Prometheus that you name; {fix}, perhaps {services[0]}")
     answering = []
     for source in sources:
         try:
@@ -178,5 +174,5 @@ def _discover(flags: PrometheusFlags, cluster: "Cluster", namespace: str) -> Sou
             faults.append(error)
     if not answering:
         return f"{sources[0].place} looks like Prometheus, but: {faults[0]}"
-    typer.echo(printable(f"Using Prometheus at {answering[0].place}"), err=True)
+    say(f"Using Prometheus at {answering[0].place}")
     return answering[0]

@@ -1,37 +1,19 @@
 """`warmline run`."""
 
-import json
-from dataclasses import asdict
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
-from warmline.cli.errors import refuse
 from warmline.cli.flag_groups import flag_groups
 from warmline.cli.prometheus import SignalFlags
-from warmline.cli.settings import name_of, option, to_settings
-
-if TYPE_CHECKING:
-    from warmline.controller.settings import Settings
-
-_JSON_EXAMPLES = {
-    "wake_sources": {"ingress": {"metric": "requests_total", "namespaceLabel": "namespace", "serviceLabel": "service"}},
-    "spares": {"namespace": "warmline-spares", "priorityClass": "warmline-spares", "image": "example.com/warmline:1"},
-}
+from warmline.cli.settings import KubeconfigFlag, LogFormatFlag, LogLevelFlag, NamespacesFlag, option, to_settings
+from warmline.errors import InputError
 
 
 @flag_groups
 def run(
     signals: SignalFlags,
-    wake_sources: Annotated[
-        str | None, option("wake_sources", "JSON", "Gateways' request counters, by name, that can wake a target.")
-    ] = None,
-    tick_s: Annotated[str, option("tick_s", "DURATION", "How often to decide.")] = "15s",
-    namespaces: Annotated[
-        list[str] | None, option("namespaces", "NAME", "Handle only this namespace. Repeatable; by default all.")
-    ] = None,
-    kubeconfig: Annotated[
-        Path | None, option("kubeconfig", "FILE", "By default KUBECONFIG, the pod's own cluster, or ~/.kube/config.")
-    ] = None,
+    tick_s: Annotated[str | None, option("tick_s", "DURATION", "How often to decide. By default 15s.")] = None,
+    namespaces: NamespacesFlag = None,
+    kubeconfig: KubeconfigFlag = None,
     context: Annotated[str | None, option("context", "NAME", "The kubeconfig context to use.")] = None,
     lease: Annotated[
         str | None,
@@ -46,28 +28,25 @@ def run(
     steer_scale_down: Annotated[
         bool, option("steer_scale_down", "", "Mark the least useful pods to go first. Needs the right to patch pods.")
     ] = False,
-    listen: Annotated[str, option("listen", "HOST:PORT", "For /metrics, /healthz and /readyz.")] = "0.0.0.0:8080",
-    log_format: Annotated[str, option("log_format", "text|json", "The form of log lines.")] = "text",
-    log_level: Annotated[str, option("log_level", "LEVEL", "debug (every decision), info, warning or error.")] = "info",
+    wake_sources: Annotated[
+        str | None, option("wake_sources", "JSON", "Gateways' request counters, by name, that can wake a target.")
+    ] = None,
+    listen: Annotated[
+        str | None, option("listen", "HOST:PORT", "For /metrics, /healthz and /readyz. By default 0.0.0.0:8080.")
+    ] = None,
+    log_format: LogFormatFlag = None,
+    log_level: LogLevelFlag = None,
 ) -> None:
     """Start the operator, in a pod or from a kubeconfig."""
-    settings = _to_settings(dict(locals()))
+    flags = dict(locals()) | vars(signals)
+
+    from warmline.controller.settings import Settings
+
+    settings = to_settings(Settings, flags)
 
     from warmline.controller.main import StartError, run_operator
 
     try:
         run_operator(settings)
     except StartError as error:
-        refuse(str(error))
-
-
-def _to_settings(given: dict[str, Any]) -> "Settings":
-    from warmline.controller.settings import Settings
-
-    given |= asdict(given.pop("signals"))
-    for setting, example in _JSON_EXAMPLES.items():
-        try:
-            given[setting] = json.loads(given[setting]) if given[setting] else None
-        except ValueError:
-            refuse(f"{name_of(setting)}: give a JSON object, such as {json.dumps(example)}")
-    return to_settings(Settings, given)
+        raise InputError(str(error)) from None

@@ -2,11 +2,12 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import Field, StringConstraints, field_validator
 
 from warmline.api.duration import Duration
+from warmline.api.process import Listen, LogFormat, LogLevel, host_and_port
 from warmline.kube.spares import SpareSettings
 from warmline.prometheus.settings import SignalSettings
 
@@ -27,17 +28,9 @@ class Settings(SignalSettings):
     activator: str | None = None
     spares: SpareSettings | None = None
     steer_scale_down: bool = False
-    listen: str = "0.0.0.0:8080"
-    log_format: Literal["text", "json"] = "text"
-    log_level: Literal["debug", "info", "warning", "error"] = "info"
-
-    @field_validator("listen")
-    @classmethod
-    def _check_listen(cls, listen: str) -> str:
-        _, colon, port = listen.rpartition(":")
-        if not (colon and port.isdecimal() and int(port) < 65_536):
-            raise ValueError("give HOST:PORT, such as 0.0.0.0:8080")
-        return listen
+    listen: Listen = "0.0.0.0:8080"
+    log_format: LogFormat = "text"
+    log_level: LogLevel = "info"
 
     @field_validator("lease", "activator")
     @classmethod
@@ -53,5 +46,5 @@ class Settings(SignalSettings):
 
     @property
     def listen_address(self) -> tuple[str | None, int]:
-        host, _, port = self.listen.rpartition(":")
-        return host.strip("[]") or None, int(port)
+        host, port = host_and_port(self.listen)
+        return host or None, port

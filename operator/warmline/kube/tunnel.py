@@ -1,10 +1,8 @@
 """A port on loopback that leads to a pod's port through the API server, as `kubectl port-forward` gives."""
 
 import json
-import select
 import socket
 import socketserver
-import ssl
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -12,23 +10,34 @@ from urllib.parse import quote
 
 import websocket
 from kubernetes import client
-from kubernetes.stream.ws_client import create_websocket, get_websocket_url
+from kubernetes.stream.ws_client import PortForward, create_websocket, get_websocket_url
 
 from warmline.kube.transport import KubeError
 
 _TIMEOUT_S = 30
 _CHUNK_BYTES = 2**18
-# A frame starts with its channel: 0 for the port's data, and 1 for what went wrong on the node.
-_DATA = b"\0"
+
+
+class _Forward(PortForward):  # type: ignore[misc]
+    def _proxy(self) -> None:
+        """On a reset connection, the library's thread would print a traceback and leave the client waiting."""
+        with suppress(OSError, websocket.WebSocketException):
+            super()._proxy()
+        for port in self.local_ports.values():
+            port.python.close()
+        self.websocket.shutdown()
 
 
 class Tunnel(socketserver.ThreadingTCPServer):
-    daemon_threads = True
+    """The Kubernetes client forwards one connection and opens no port, and Triton's clients need a port."""
 
-    def __init__(self, configuration: client.Configuration, path: str) -> None:
+    daemon_threads = True
+    # A load test opens hundreds of connections at once.
+    request_queue_size = 1024
+
+    def __init__(self, configuration: client.Configuration, path: str, pod_port: int) -> None:
         super().__init__(("127.0.0.1", 0), socketserver.BaseRequestHandler)
-        self._configuration = configuration
-        self._path = path
+        self._configuration, self._path, self._pod_port = configuration, path, pod_port
         self.port = self.server_address[1]
         # Why the latest connection broke, which its client sees only as a closed socket.
         self.failure: KubeError | None = None
@@ -36,12 +45,16 @@ class Tunnel(socketserver.ThreadingTCPServer):
     def finish_request(self, request: object, client_address: object) -> None:
         assert isinstance(request, socket.socket)
         request.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        request.settimeout(_TIMEOUT_S)
         try:
-            with closing(self._connect()) as remote, suppress(OSError, websocket.WebSocketException):
-                _relay(request, remote)
+            forward = _Forward(self._connect(), [self._pod_port])
         except KubeError as error:
             self.failure = error
+            return
+        with closing(forward.socket(self._pod_port)) as remote:
+            threading.Thread(target=_send, args=(request, remote), daemon=True).start()
+            _copy(remote, request)
+        if message := forward.error(self._pod_port):
+            self.failure = KubeError(502, message.strip())
 
     def _connect(self) -> websocket.WebSocket:
         headers = {"sec-websocket-protocol": "v4.channel.k8s.io"}
@@ -63,7 +76,7 @@ class Tunnel(socketserver.ThreadingTCPServer):
 def open_tunnel(configuration: client.Configuration, namespace: str, pod: str, port: int) -> Iterator[Tunnel]:
     """Nothing is asked of the API server until a client connects."""
     path = f"/api/v1/namespaces/{quote(namespace, safe='')}/pods/{quote(pod, safe='')}/portforward?ports={port}"
-    with Tunnel(configuration, path) as tunnel:
+    with Tunnel(configuration, path, port) as tunnel:
         threading.Thread(target=tunnel.serve_forever, args=(0.05,), daemon=True).start()
         try:
             yield tunnel
@@ -71,30 +84,16 @@ def open_tunnel(configuration: client.Configuration, namespace: str, pod: str, p
             tunnel.shutdown()
 
 
-def _relay(local: socket.socket, remote: websocket.WebSocket) -> None:
-    """Until either side closes. One thread does both ways, since a TLS socket cannot be shared."""
-    opened: set[bytes] = set()
-    while stream := remote.sock:
-        is_buffered = isinstance(stream, ssl.SSLSocket) and stream.pending()
-        readable = [stream] if is_buffered else select.select([stream, local], [], [])[0]
-        if stream in readable:
-            opcode, frame = remote.recv_data(control_frame=True)
-            channel, content = frame[:1], frame[1:]
-            if opcode == websocket.ABNF.OPCODE_CLOSE:
-                return
-            if opcode != websocket.ABNF.OPCODE_BINARY:
-                continue
-            # A channel's first frame only repeats the port's number.
-            if channel not in opened:
-                opened.add(channel)
-            elif channel == _DATA:
-                local.sendall(content)
-            elif content:
-                raise KubeError(502, content.decode(errors="replace").strip())
-        if local in readable:
-            if not (content := local.recv(_CHUNK_BYTES)):
-                return
-            remote.send_binary(_DATA + content)
+def _send(local: socket.socket, remote: socket.socket) -> None:
+    _copy(local, remote)
+    with suppress(OSError):
+        remote.shutdown(socket.SHUT_WR)
+
+
+def _copy(source: socket.socket, sink: socket.socket) -> None:
+    with suppress(OSError):
+        while content := source.recv(_CHUNK_BYTES):
+            sink.sendall(content)
 
 
 def _message_of(error: websocket.WebSocketBadStatusException) -> str:

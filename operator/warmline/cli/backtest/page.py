@@ -1,6 +1,5 @@
 """A backtest's page: the answer first, and then its charts."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -79,6 +78,4 @@ def as_page(answer: Answer, backtest: Backtest, trust: Trust, basis: Basis) -> s
         "own decision, replayed on the traffic that Prometheus recorded."
     )
     title = f"Warmline backtest: {spell(basis.subject.target)} in {basis.subject.namespace}"
-    page = as_html(replace(answer, sections=sections), title, aside, _STYLE)
-    # A browser would break a flag at its hyphens.
-    return re.sub(r"(?<= )--[a-z][a-z-]*", r"<code>\g<0></code>", page)
+    return as_html(replace(answer, sections=sections, title=title, aside=aside))
