@@ -91,6 +91,11 @@ class Column:
     def label(self) -> str:
         return f"column {quote(self.name) if self.name else self.number}"
 
+    @property
+    def sample(self) -> list[str]:
+        """The first cells that have a value."""
+        return list(islice((cell for cell in self.cells if cell.lower() not in MISSING), 100))
+
     def only(self, rows: Sequence[int]) -> "Column":
         return replace(self, cells=[self.cells[row] for row in rows], lines=[self.lines[row] for row in rows])
 
@@ -248,8 +253,7 @@ def is_number(cell: str) -> bool:
 
 def is_numeric(column: Column) -> bool:
     """By most of its first cells, so that a stray one is reported when the column is read."""
-    cells = [cell for cell in column.cells[:100] if cell.lower() not in MISSING]
-    return 2 * sum(map(is_number, cells)) > len(cells)
+    return 2 * sum(map(is_number, column.sample)) > len(column.sample)
 
 
 def _tidy(cell: str) -> str:

@@ -40,7 +40,7 @@ TOKENS = "model,tensor_parallel,prompt_size,batch_size,prompt_time,token_time\n"
         ("batch,throughput (batches/sec)\n5,50\n20,20", ""),
         ("batch,throughput (images/min)\n5,15000\n20,24000", ""),
         ("batch,images_sec\n5,250\n20,400", ""),
-        ("batch,inference_sec\n1,0.012\n8,0.026", ""),
+        ("batch,inference_sec\n1,0.012\n8,0.026", "--latency-column inference_sec"),
         ("batch,fps,duration_s\n5,250,60\n20,400,60", ""),
         ("batch,total_time_s,items/s\n5,2,250\n20,5,400", ""),
         ("batch,total_latency_ms\n1,12\n8,26", ""),
@@ -78,13 +78,17 @@ def test_every_spelling_gives_the_same_line(profile, text, flags):
         ("batch,latency_ms\n1,12\n2,slow", "", "line 3: 'slow' in column 'latency_ms' is not a number"),
         ("batch,latency_ms\n1,NaN", "", "has no measurements"),
         ("batch,p99_ms\n1,12", "", "lacks a batch's mean latency"),
-        ("batch,it/s\n1,12", "", "'it/s' may count neither items nor batches"),
-        ("batch,tokens_sec\n1,12", "", "'tokens_sec' may count neither items nor batches"),
-        ("batch,total_token_throughput\n1,12", "", "'total_token_throughput' may count neither items nor batches"),
-        ("batch,total_time_s\n1,12", "", "'total_time_s' may be the time of a whole run"),
-        ("batch,gpu_ms,total_ms\n1,12,13", "", "several columns may be the latency"),
+        ("batch,it/s\n1,12", "", "call it items/s or batches/s"),
+        ("batch,it/s\n1,12", "--latency-column 2", "may count neither items nor batches"),
+        ("batch,tokens_sec\n1,12", "", "call it items/s or batches/s"),
+        ("batch,tokens_sec\n1,12", "--latency-column 2", "may count neither items nor batches"),
+        ("batch,total_token_throughput\n1,12", "", "call it items/s or batches/s"),
+        ("batch,total_token_throughput\n1,12", "--latency-column 2", "may count neither items nor batches"),
+        ("batch,total_time_s\n1,12", "", "--latency-column"),
+        ("batch,gpu_ms,total_ms\n1,12,13", "", "--latency-column"),
+        ("batch,latency_ms,time_ms\n1,12,3", "", "several columns may be the latency"),
         ("load,latency_ms\n1,12", "", "lacks the batch size"),
-        ("batch,cpu_ms,gpu_ms\n1,12,3", "", "several columns may be the latency"),
+        ("batch,cpu_ms,gpu_ms\n1,12,3", "", "--latency-column"),
         ("gpu,batch,ms\nT4,1,9\nA100 80GB,2,3", "", "--where gpu=T4, --where 'gpu=A100 80GB'"),
         ("seq_len,batch,ms\n128,1,12\n128,8,26\n512,1,40\n512,8,99", "", "--where seq_len=128, --where seq_len=512"),
         ("seq_len,batch,ms\n128,1,12\n128,8,26\n512,1,40\n512,8,OOM", "", "--where seq_len=128, --where seq_len=512"),
@@ -116,10 +120,7 @@ def test_a_row_that_is_left_out_is_named(profile):
     assert "left out: line 3." in profile.text("t.csv", t_csv="batch,ms\n1,12\n64,OOM\n8,26")
 
 
-@pytest.mark.parametrize(
-    ("name", "is_guess"),
-    [("elapsed_s", True), ("copy_ms", True), ("avg_epoch_s", True), ("latency_s", False), ("avg_s", False)],
-)
+@pytest.mark.parametrize(("name", "is_guess"), [("time_s", True), ("latency_s", False), ("avg_s", False)])
 def test_a_time_that_may_not_be_a_batchs_is_said_to_be_taken_as_one(profile, name, is_guess):
     notes = profile.json("t.csv", t_csv=f"batch,{name}\n1,12\n2,14\n8,26")["notes"]
     assert [f"{name!r} is taken as one batch's" in note for note in notes] == [True] * is_guess

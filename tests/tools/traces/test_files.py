@@ -106,3 +106,19 @@ def test_a_public_trace_loads(name, options, duration_s, requests):
     trace = read_trace(SHARED / name, TraceOptions(**options))
     assert round(trace.duration_s) == duration_s
     assert trace.requests_before(trace.duration_s) == pytest.approx(requests, rel=1e-6)
+
+
+def test_the_operator_needs_none_of_the_libraries_that_its_image_lacks():
+    pins = Path(__file__).parents[3] / "requirements"
+    lacking = [line for line in (pins / "tools-only.txt").read_text().splitlines() if not line.startswith("#")]
+    assert lacking
+    assert not set(lacking) & {line.partition("==")[0] for line in (pins / "operator.txt").read_text().splitlines()}
+    program = f"""
+import sys
+sys.modules.update(dict.fromkeys({lacking}))
+import warmline.activator.main, warmline.agent.main, warmline.controller.main
+from warmline.cli.main import app
+for words in [], ["run"], ["agent"], ["activator"]:
+    app([*words, "--help"], standalone_mode=False)"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

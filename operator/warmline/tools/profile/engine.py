@@ -11,8 +11,7 @@ from warmline.errors import InputError, quote
 from warmline.sim.llm.model import Curve, Timings
 from warmline.tools.profile.fit import Floats, fit_line
 from warmline.tools.profile.format import Layout, Step, TokenProfile
-from warmline.tools.profile.options import ReadOptions
-from warmline.tools.profile.read import read_profile
+from warmline.tools.profile.read import ReadOptions, read_profile
 from warmline.tools.table import DecimalMark
 from warmline.wording import listed
 

@@ -7,17 +7,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from warmline.errors import InputError
-from warmline.tools.files import Document, read_documents
-from warmline.tools.profile import batch_table, perf_rows
+from warmline.tools.files import Document, is_data_file, read_documents
 from warmline.tools.profile.format import BatchProfile, Profile, TokenProfile
-from warmline.tools.profile.nexus import is_nexus, read_nexus
-from warmline.tools.profile.options import ReadOptions
-from warmline.tools.profile.perf_analyzer import read_perf_analyzer
-from warmline.tools.profile.reading import Reading, fit_readings
-from warmline.tools.profile.runs import choose_rows
+from warmline.tools.profile.readers import plain, splitwise
+from warmline.tools.profile.readers.common import Reading, ReadOptions, choose_rows, fit_readings
+from warmline.tools.profile.readers.llm_benchmarks import read_benchmark_runs
+from warmline.tools.profile.readers.model_analyzer import is_model_analyzer_table, read_model_analyzer
+from warmline.tools.profile.readers.nexus import is_nexus, read_nexus
+from warmline.tools.profile.readers.perf_analyzer import is_perf_table, read_perf_analyzer
+from warmline.tools.profile.readers.token_runs import token_profile
 from warmline.tools.profile.stored import is_stored, read_stored
-from warmline.tools.profile.token_table import MEASURES, is_token_table, read_token_table
-from warmline.tools.table import Table, read_table, words_of
+from warmline.tools.table import Table, read_table
 from warmline.wording import listed
 
 __all__ = ["ReadOptions", "read_profile", "read_profiles"]
@@ -31,7 +31,9 @@ _MODEL_CONFIG = re.compile(
 )
 # perf_analyzer writes an ensemble's step to MODEL_vVERSION.FILE.
 _STEP = re.compile(r"(.+?)_v-?\d+\.(.+)")
-_TABLES = ("plain table", "perf_analyzer CSV", "table of token times")
+# What AIPerf, genai-perf and Model Analyzer call their results, among the other files of their folders.
+_RESULTS = ("*_aiperf.csv", "*_genai_perf.csv", "metrics-model-inference.csv")
+_TABLES = ("plain table", "perf_analyzer CSV", "Model Analyzer CSV", "table of token times")
 # With the option that each sets, and the forms that it has an effect on.
 _FLAGS = {
     "--decimal": ("owns_decimal", _TABLES),
@@ -49,15 +51,25 @@ def read_profile(path: Path, options: ReadOptions | None = None) -> Profile:
 
 
 def read_profiles(paths: Sequence[Path], options: ReadOptions) -> Profile:
-    """Several files, or an archive's, are runs of one model, such as perf_analyzer's at each batch size."""
-    documents = _read_all(list(dict.fromkeys(paths)))
+    """Several files, or those of a folder or an archive, are runs of one model at different loads or batch sizes."""
+    source = listed((path.name or str(path) for path in paths), 4)
+    paths = list(dict.fromkeys(file for path in paths for file in _files_of(path)))
+    documents = _read_all(paths)
+    benchmarks = [read_benchmark_runs(document) for document in documents]
+    if any(benchmarks):
+        for document, found in zip(documents, benchmarks, strict=True):
+            _refuse_unused(options, document, "benchmark's result")
+            if not found:
+                raise InputError(f"{document.name}: unlike the others, this is no benchmark's result; leave it out")
+        profile = token_profile([run for found in benchmarks for run in found], source, options.model)
+        return _of_kind(profile, source, options)
+
     names = {_file_name(document) for document in documents}
     steps = [each for each in documents if (step := _STEP.fullmatch(_file_name(each))) and step[2] in names]
     steps += _read_all([step for path in paths for step in _steps_beside(path) if step.name not in names])
     # A file may only have a step's kind of name, as resnet_v2.results.csv has.
     steps = list(filter(_is_step, steps))
     runs = [document for document in documents if document not in steps]
-    source = listed((path.name for path in paths), 4)
 
     readings = []
     for document in runs:
@@ -84,12 +96,15 @@ def _read(document: Document, steps: Sequence[Document], source: str, options: R
         _check_length(document)
         return read_nexus(document, options)
     table = choose_rows(_table(document), options)
-    if is_token_table(table) or (options.kind == "tokens" and not perf_rows.is_perf_table(table)):
+    if is_model_analyzer_table(table):
+        _refuse_unused(options, document, "Model Analyzer CSV")
+        return read_model_analyzer(table, options)
+    if splitwise.is_token_table(table) or (options.kind == "tokens" and not is_perf_table(table)):
         _refuse_unused(options, document, "table of token times")
-        return read_token_table(table, source, options.decimal)
-    if not perf_rows.is_perf_table(table):
+        return splitwise.read_token_table(table, source, options.decimal)
+    if not is_perf_table(table):
         _refuse_unused(options, document, "plain table")
-        return batch_table.read_batch_table(table, options)
+        return plain.read_batch_table(table, options)
     _refuse_unused(options, document, "perf_analyzer CSV")
     named = [(match, step) for step in steps if (match := _STEP.fullmatch(_file_name(step)))]
     own = {match[1]: _table(step) for match, step in named if match[2] == _file_name(document)}
@@ -100,16 +115,27 @@ def _read(document: Document, steps: Sequence[Document], source: str, options: R
 
 
 def _table(document: Document) -> Table:
-    def is_known_name(name: str) -> bool:
-        return "_".join(words_of(name)) in MEASURES or perf_rows.is_known_name(name) or batch_table.is_known_name(name)
-
     _check_length(document)
-    return read_table(document, is_known_name)
+    return read_table(document, plain.is_known_name)
 
 
 def _check_length(document: Document) -> None:
     if document.text.count("\n") > MAX_ROWS:
         raise InputError(f"{document.name}: over the limit of {MAX_ROWS:,} lines for a profile's table")
+
+
+def _files_of(path: Path) -> list[Path]:
+    try:
+        if not path.is_dir():
+            return [path]
+        # A result lies in the folder, or up to two folders down.
+        results = [each for name in _RESULTS for depth in range(3) for each in path.glob("*/" * depth + name)]
+        files = results or [each for each in path.iterdir() if each.is_file() and is_data_file(each.name)]
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    if not files:
+        raise InputError(f"{path}: the folder has no file that ends in .csv, .tsv, .txt or .json")
+    return sorted(files)
 
 
 def _read_all(paths: Sequence[Path]) -> list[Document]:

@@ -2,7 +2,6 @@
 
 from warmline.errors import InputError
 from warmline.tools.traces.options import TraceOptions
-from warmline.tools.traces.read import read_trace
-from warmline.tools.traces.tokens import read_token_trace
+from warmline.tools.traces.read import read_token_trace, read_trace
 
 __all__ = ["InputError", "TraceOptions", "read_token_trace", "read_trace"]

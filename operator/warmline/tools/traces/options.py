@@ -30,3 +30,9 @@ class TraceOptions:
     zero_is_gap: bool = False
     # Add up an archive's files, a query's series, and rows that have the same time.
     sum_series: bool = False
+
+
+VALUES_HINT = (
+    "say with --values: rate (requests a second), per-minute, count (requests in the row's interval), "
+    "counter (requests so far) or none (each row is one request)"
+)

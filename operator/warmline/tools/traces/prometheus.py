@@ -6,12 +6,17 @@ from typing import Any
 import numpy as np
 
 from warmline.errors import InputError, quote
-from warmline.tools.traces.columns import VALUES_HINT
-from warmline.tools.traces.options import TraceOptions, Values
+from warmline.tools.traces.options import VALUES_HINT, TraceOptions, Values
 from warmline.tools.traces.steps import Samples
 
-_COUNTER_NAME = re.compile(r"(_total|_count|^nv_inference_request_success)$")
-_RATE_NAME = re.compile(r"[:_](i?rate\w*|rps|qps|per_second)$")
+_COUNTER = re.compile(r"(sum ?\()?(\w+_(total|count)|nv_inference_request_success)(\{.*\})?\)?")
+# A query with arithmetic in it may be anything.
+_RATE = re.compile(r"[\w:]+[:_](i?rate\w*|rps|qps|per_second)(\{.*\})?|[\w (),]*\bi?rate\(.*\]\)[\w (),]*")
+
+
+def values_of_series(name: str) -> Values | None:
+    """What a series holds, by its metric's name or by its query."""
+    return "rate" if _RATE.fullmatch(name) else "counter" if _COUNTER.fullmatch(name) else None
 
 
 def is_query_answer(value: dict[str, Any]) -> bool:
@@ -49,16 +54,11 @@ def _read_series(name: str, series: Any, options: TraceOptions) -> Samples:
     # Prometheus writes seconds, but tools that pass its answers on may write milliseconds.
     times_s = samples[:, 0] / (1000 if samples[0, 0] > 1e11 else 1)
     labels = series.get("metric")
-    meaning = options.values or _meaning(name, labels.get("__name__") if isinstance(labels, dict) else None)
+    metric = labels.get("__name__") if isinstance(labels, dict) else None
+    # rate() drops the metric's name.
+    meaning = options.values or ("rate" if metric is None else values_of_series(str(metric)))
+    if meaning is None:
+        raise InputError(f"{name}: cannot tell what the numbers of {quote(metric)} are; {VALUES_HINT}")
     if meaning == "none":
         raise InputError(f"{name}: a query's samples are not single requests; leave out --values none")
     return Samples(times_s, samples[:, 1], meaning, lambda index: f"{name}, sample {index + 1}")
-
-
-def _meaning(name: str, metric: object) -> Values:
-    # rate() drops the metric's name.
-    if metric is None or _RATE_NAME.search(str(metric)):
-        return "rate"
-    if _COUNTER_NAME.search(str(metric)):
-        return "counter"
-    raise InputError(f"{name}: cannot tell what the numbers of {quote(metric)} are; {VALUES_HINT}")

@@ -1,28 +1,81 @@
 """Batch times from perf_analyzer's CSV, which has neither the client's batch size nor the server's."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from statistics import median
 
 from warmline.errors import InputError
-from warmline.tools.profile.format import MAX_BATCH, MAX_SECONDS, Breakdown, Point
-from warmline.tools.profile.options import ReadOptions
-from warmline.tools.profile.perf_rows import Row, read_rows
-from warmline.tools.profile.reading import Reading
-from warmline.tools.profile.runs import HARDWARE_NAMES, MODEL_NAMES, only_value
-from warmline.tools.table import Table
+from warmline.tools.profile.format import MAX_BATCH, MAX_SECONDS, Breakdown, Point, Stages
+from warmline.tools.profile.readers.common import (
+    BATCH,
+    HARDWARE,
+    MODEL,
+    Reading,
+    ReadOptions,
+    bare_name,
+    only_value,
+    read_times_s,
+    read_within,
+    refuse_mixed_runs,
+)
+from warmline.tools.table import Column, DecimalMark, Table, words_of
 from warmline.wording import listed
 
 # Figures from one run's windows that are within this ratio count as the same.
 _NOISE = 1.15
+_LOAD = "concurrency|request rate"
+_STAGES = {
+    "queue_s": "Server Queue",
+    "input_s": "Server Compute Input",
+    "compute_s": "Server Compute Infer",
+    "output_s": "Server Compute Output",
+}
+_OTHER_TIMES = ("Server Compute", "Avg latency", "p50 latency")
+_REST = ("Client Send", "Network+Server Send/Recv", "Server Cache Hit", "Server Cache Miss", "Client Recv")
+_ITS_OWN = re.compile(
+    r"(client|server|network|response|request per|inferences) |p\d+ latency|(avg|max|total) (gpu|lat)"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    # Requests in flight, or else requests a second.
+    is_concurrency: bool
+    load: float
+    items_per_s: float
+    # Only where the user added a column for it.
+    client_batch: float | None
+    stages: Stages
+    # At the client, and the part of that outside its own sending and receiving.
+    latency_s: float | None
+    wait_s: float | None
+    has_cache_hits: bool
+    # False for a step of an ensemble.
+    is_seen_by_client: bool
+
+    @property
+    def server_s(self) -> float:
+        """Each request is charged its whole batch's time. 0 without the server's statistics."""
+        return sum(time_s or 0.0 for time_s in (self.stages.input_s, self.stages.compute_s, self.stages.output_s))
+
+    @property
+    def load_in_words(self) -> str:
+        return f"concurrency {self.load:g}" if self.is_concurrency else f"{self.load:g} requests/s"
+
+
+def is_perf_table(table: Table) -> bool:
+    own = table.named("client send|server queue|server compute infer")
+    return bool(own or (table.named("inferences per second") and table.named(_LOAD)))
 
 
 def read_perf_analyzer(table: Table, steps: Mapping[str, Table], options: ReadOptions) -> Reading:
     """`steps` are an ensemble's, by their models."""
-    every_row = read_rows(table, options.decimal)
+    every_row = _read_rows(table, options.decimal)
     if not (rows := [row for row in every_row if row.items_per_s > 0]):
         raise InputError(f"{table.source}: no request was answered, as Inferences/Second is 0; measure for longer")
-    reading = Reading([], model=only_value(table, MODEL_NAMES), hardware=only_value(table, HARDWARE_NAMES))
+    reading = Reading([], model=only_value(table, MODEL), hardware=only_value(table, HARDWARE))
     if len(rows) < len(every_row):
         reading.notes.append("Rows in which no request was answered are left out.")
     sized = list(zip(rows, _client_batches(rows, table.source, options, reading.notes), strict=True))
@@ -31,7 +84,7 @@ def read_perf_analyzer(table: Table, steps: Mapping[str, Table], options: ReadOp
     else:
         _add_client_times(sized, table.source, reading)
 
-    step_rows = {name: {row.load: row for row in read_rows(step, options.decimal)} for name, step in steps.items()}
+    step_rows = {name: {row.load: row for row in _read_rows(step, options.decimal)} for name, step in steps.items()}
     for row, size in timed:
         own = {name: by_load[row.load].stages for name, by_load in step_rows.items() if row.load in by_load}
         load = row.load_in_words + (f", batch {size:g}" if size > 1 else "")
@@ -40,7 +93,7 @@ def read_perf_analyzer(table: Table, steps: Mapping[str, Table], options: ReadOp
         reading.notes.append(
             "This is an ensemble, whose steps batch and overlap on their own. To plan a step, profile its file."
         )
-    if any(column.words == ("response", "throughput") for column in table.columns):
+    if table.named("response throughput"):
         reading.notes.append("The model is decoupled, so the server's times may not cover a request's responses.")
     return reading
 
@@ -127,3 +180,58 @@ def _add_client_times(rows: Sequence[tuple[Row, float]], source: str, reading: R
         "The file lacks the server's times. The client's latency at concurrency 1 stands in for them, and includes "
         "the network and any queue delay."
     )
+
+
+def _read_rows(table: Table, decimal: DecimalMark | None) -> list[Row]:
+    """In the order of their loads, where the file has them by throughput."""
+    throughput = _find(table, "Inferences/Second")
+    # A user's own `concurrency` may stand beside the tool's, which has a capital.
+    loads = sorted(table.named(_LOAD), key=lambda each: each.name.istitle())
+    if throughput is None or not loads:
+        lacks = "Inferences/Second" if loads else "Concurrency or Request Rate"
+        raise table.fault(f"perf_analyzer's CSV needs the column {lacks}")
+    load, batch = loads[-1], next(iter(table.named(BATCH)), None)
+    count, is_concurrency = len(load.cells), load.plain_name == "concurrency"
+    amounts = read_within(load, 1 if is_concurrency else 1e-3, 1e9, decimal)
+    rates = read_within(throughput, 0, 1e9, decimal)
+    batches = read_within(batch, 1, MAX_BATCH, decimal) if batch else [None] * count
+    others = [each for each in table.columns if each not in (*loads, batch) and not _ITS_OWN.match(each.plain_name)]
+    refuse_mixed_runs(table, others, list(zip(amounts, batches, strict=True)))
+    columns = {name: _find(table, name) for name in (*_STAGES.values(), *_REST, *_OTHER_TIMES)}
+    times_s = {name: read_times_s(each, 1e-6, decimal, least_s=0) for name, each in columns.items() if each}
+    rows = (
+        _row(is_concurrency, amounts[at], rates[at], batches[at], {name: each[at] for name, each in times_s.items()})
+        for at in range(count)
+    )
+    return sorted(rows, key=lambda row: (row.client_batch or 0, row.load))
+
+
+def _row(is_concurrency: bool, load: float, items_per_s: float, batch: float | None, times_s: dict[str, float]) -> Row:
+    """`times_s` go by the columns that the table has."""
+    # Releases before 2020 have the three compute times as one.
+    if "Server Compute" in times_s:
+        times_s.setdefault("Server Compute Infer", times_s["Server Compute"])
+    stages = {stage: times_s[name] for stage, name in _STAGES.items() if name in times_s}
+    stages["rest_s"] = min(sum(times_s.get(name, 0.0) for name in _REST), MAX_SECONDS)
+    mean_s, median_s = times_s.get("Avg latency"), times_s.get("p50 latency")
+    is_whole = "compute_s" in stages and "Network+Server Send/Recv" in times_s
+    latency_s = mean_s or (sum(stages.values()) if is_whole else median_s)
+    client_s = times_s.get("Client Send", 0.0) + times_s.get("Client Recv", 0.0)
+    return Row(
+        is_concurrency,
+        load,
+        items_per_s,
+        batch,
+        Stages(**{stage: round(time_s, 9) for stage, time_s in stages.items()}),
+        latency_s,
+        wait_s=latency_s - client_s if latency_s and latency_s > client_s else None,
+        has_cache_hits=bool(times_s.get("Server Cache Hit")),
+        is_seen_by_client=bool(latency_s and (client_s or median_s or mean_s)),
+    )
+
+
+def _find(table: Table, name: str) -> Column | None:
+    found = [each for each in table.columns if tuple(bare_name(each).split()) == words_of(name)]
+    if len(found) > 1:
+        raise table.fault(f"several columns are called {name}; keep one")
+    return found[0] if found else None

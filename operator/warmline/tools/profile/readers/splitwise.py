@@ -4,9 +4,8 @@ from collections import defaultdict
 from statistics import median
 
 from warmline.errors import InputError, quote
-from warmline.tools.profile.cells import bare_words, read_times_s, read_within
 from warmline.tools.profile.format import Layout, Step, TokenProfile
-from warmline.tools.profile.runs import refuse_mixed_runs
+from warmline.tools.profile.readers.common import bare_name, read_times_s, read_within, refuse_mixed_runs
 from warmline.tools.table import Column, DecimalMark, Table
 from warmline.wording import listed
 
@@ -17,7 +16,7 @@ _NAMES = ("model", "hardware")
 
 
 def is_token_table(table: Table) -> bool:
-    return any(bare_words(column) in (("prompt", "time"), ("token", "time")) for column in table.columns)
+    return any(bare_name(column) in ("prompt time", "token time") for column in table.columns)
 
 
 def read_token_table(table: Table, source: str, decimal: DecimalMark | None) -> TokenProfile:
@@ -64,7 +63,7 @@ def read_token_table(table: Table, source: str, decimal: DecimalMark | None) -> 
 
 
 def _columns_by_name(table: Table) -> dict[str, Column]:
-    names = ["_".join(bare_words(column)) for column in table.columns]
+    names = [bare_name(column).replace(" ", "_") for column in table.columns]
     for name in MEASURES:
         if name not in names:
             raise table.fault(f"a profile needs the column {name}; see docs/profile-files.md")

@@ -5,12 +5,8 @@ from dataclasses import replace
 
 from warmline.errors import InputError
 from warmline.tools.files import Document
-from warmline.tools.profile.batch_table import is_known_name, read_batch_table
-from warmline.tools.profile.cells import read_times_s
-from warmline.tools.profile.measure_column import find_measure
-from warmline.tools.profile.options import ReadOptions
-from warmline.tools.profile.reading import Reading
-from warmline.tools.profile.runs import choose_rows
+from warmline.tools.profile.readers.common import Reading, ReadOptions, choose_rows, read_times_s
+from warmline.tools.profile.readers.plain import find_latency, is_known_name, read_batch_table
 from warmline.tools.table import read_table
 
 _HEADING = re.compile(r"(?im)^[^\w\n]{0,20}(forward|preprocess|postprocess) latency[^\w\n]{0,200}$")
@@ -48,5 +44,5 @@ def read_nexus(document: Document, options: ReadOptions) -> Reading:
 def _mean_s(section: Document | None, options: ReadOptions) -> float | None:
     if section is None:
         return None
-    column = find_measure(read_table(section, is_known_name), ReadOptions())
+    column = find_latency(read_table(section, is_known_name), ReadOptions())
     return round(read_times_s(column, None, options.decimal, least_s=0)[0], 12)
