@@ -40,14 +40,14 @@ ANSWERS = "validate answers ADDRESS --reference ADDRESS"
         ("profile ADDRESS --batch-sizes 0,4", "not a list of up to 64 sizes"),
         ("profile ADDRESS --shape X=0", "not an input and its lengths"),
         ("profile ADDRESS --model-version ../1", "is not a version"),
-        ("profile times.csv --repeats 3", "this is for measuring a running Triton"),
+        ("profile times.csv --repeats 3", "this is for measuring a live server"),
         ("profile deployment/a --since 1h --shape X=1", "without --since"),
     ],
 )
 def test_it_says_what_to_change(command, cause, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "none"))
-    monkeypatch.setattr("warmline.cli.triton_servers.Server.connect", lambda _: pytest.fail("a server was asked"))
+    monkeypatch.setattr("warmline.tools.serving.server.Server.reach", lambda _: pytest.fail("a server was asked"))
     result = CliRunner().invoke(app, shlex.split(command.replace("ADDRESS", "http://triton.invalid:8000")))
     assert (result.exit_code, result.stdout) == (2, "")
     assert cause in result.stderr

@@ -18,7 +18,7 @@ from warmline.cli.flag_groups import GroupedHelp
 from warmline.cli.init.command import init
 from warmline.cli.output import BAD_INPUT, say
 from warmline.cli.plan import plan
-from warmline.cli.profile.command import profile
+from warmline.cli.profile import profile
 from warmline.cli.replay import replay
 from warmline.cli.run import run
 from warmline.cli.validate import answers, fleet, nccl, scaling

@@ -12,7 +12,7 @@ from warmline.cli.flag_groups import flag_groups
 from warmline.cli.options import JsonFlag, StepFlag, UntilFlag, option
 from warmline.cli.output import BAD_INPUT, check_outputs, conclude, files_of, progress_line, say, write_output
 from warmline.cli.prometheus import PrometheusFlags, open_prometheus
-from warmline.cli.triton import TritonFlags, shapes_of, version_of
+from warmline.cli.servers import TritonFlags, find_servers, shapes_of, version_of
 from warmline.errors import InputError
 from warmline.tools.values import duration_s, parse_share, require_extra
 
@@ -150,7 +150,6 @@ def answers(
     max_duration_s = duration_s("--max-duration", flags.max_duration, "1s", "1h")
     require_extra("triton", "warmline validate answers")
 
-    from warmline.cli.triton_servers import find_servers
     from warmline.tools.validate.answers.run import Run, recording
 
     shapes, version, targets = shapes_of(triton), version_of(triton), replicas or []

@@ -5,10 +5,12 @@ import pytest
 from typer import Typer
 from typer.testing import CliRunner
 
-from warmline.cli.profile.command import profile as command
+from warmline.cli.main import _Group
+from warmline.cli.profile import profile as command
 
 # Each call builds its app's commands anew, which for all of Warmline's takes longer than the test.
-app = Typer(rich_markup_mode=None, add_completion=False)
+app = Typer(cls=_Group, rich_markup_mode=None, add_completion=False)
+app.callback()(lambda: None)
 app.command()(command)
 
 
@@ -18,7 +20,7 @@ class Command:
     def run(self, *words, **files):
         for name, text in files.items():
             Path(".".join(name.rsplit("_", 1))).write_text(text, encoding="utf-8")
-        return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+        return CliRunner().invoke(app, ["profile", *map(str, words)], catch_exceptions=False)
 
     def text(self, *words, **files):
         result = self.run(*words, **files)

@@ -8,9 +8,11 @@ from tritonclient.grpc import service_pb2
 
 from tests.tools.serving.served import served
 from warmline.tools.profile.live import sweep as live_sweep
-from warmline.tools.profile.live.measure import SweepOptions, measure_profile
+from warmline.tools.profile.live.batches import measure_batches
+from warmline.tools.profile.live.ramp import LiveOptions
 from warmline.tools.serving.client import Reply
-from warmline.tools.serving.endpoint import ServingError
+from warmline.tools.serving.endpoint import Access, Endpoint, ServingError
+from warmline.tools.serving.server import Server, Target
 
 MODEL = served("""
     max_batch_size: 12 dynamic_batching { preferred_batch_size: 6 }
@@ -51,11 +53,12 @@ class StandIn:
 
 @pytest.fixture(autouse=True)
 def _one_server(monkeypatch):
-    monkeypatch.setattr("warmline.tools.profile.live.measure.leads_to_several", lambda *_: False)
+    monkeypatch.setattr("warmline.tools.profile.live.batches.leads_to_several", lambda *_: False)
 
 
 def measure(server, **options):
-    return measure_profile(server, MODEL, SweepOptions(**options), name="stand-in")
+    target = Target(Server("stand-in", Endpoint("http", "stand-in.invalid:80"), Access()))
+    return measure_batches(server, MODEL, target, LiveOptions(**{"is_idle": True} | options))
 
 
 def notes_with(profile, words):
@@ -71,8 +74,10 @@ def test_neither_the_queue_nor_the_network_is_taken_for_the_model(monkeypatch):
     assert not notes_with(profile, "Other") + notes_with(profile, "later rounds")
 
 
-def test_the_profile_says_that_load_can_be_slower(monkeypatch):
-    assert notes_with(measure(StandIn(monkeypatch)), "Each batch was sent as one request")
+def test_with_too_little_time_no_load_is_sent_and_the_profile_stays_an_idle_one(monkeypatch):
+    profile = measure(StandIn(monkeypatch), is_idle=False, max_duration_s=8)
+    assert (profile.under_load, profile.sustained) == (False, None)
+    assert notes_with(profile, "No load was sent, because there was too little time")
 
 
 def test_slow_first_batches_are_left_out(monkeypatch):

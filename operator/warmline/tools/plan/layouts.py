@@ -13,7 +13,7 @@ from warmline.tools.plan.tokens import UNLIMITED_CACHE, TokenPlan
 from warmline.tools.profile.engine import EngineProfile, choose_layout
 from warmline.tools.profile.format import Layout, Profile, TokenProfile
 from warmline.tools.replay.cost import HOURS_A_MONTH
-from warmline.tools.replay.replica import LINEAR_TIMINGS, engine, engine_with, profile_in
+from warmline.tools.replay.replica import LINEAR_TIMINGS, engine, engine_of, profile_in
 from warmline.wording import listed
 
 MAX_LAYOUTS = 64
@@ -58,15 +58,14 @@ def candidates_in(flags: PlanFlags, profile: Profile | None) -> tuple[list[Candi
     if prices and flags.price is None and (unpriced := [name for name in names if name not in prices]):
         raise InputError(f"--layout-price: {quote(unpriced[0])} has no price; give it one, or --price for the rest")
 
-    candidates = []
+    candidates, notes = [], list(profile.notes)
     for layout in layouts:
         measured = EngineProfile.of(layout)
-        timings = measured.interpolated() if flags.profile_timings == "table" else measured.fitted()
         cache = caches.get(layout.name, flags.kv_cache_tokens)
-        model = engine_with(_with_cache(flags, cache), timings, layout.gpus_per_replica)
+        model, limits = engine_of(_with_cache(flags, cache), profile, layout)
+        notes += [note for note in limits if note not in notes]
         price = prices.get(layout.name, flags.price)
         candidates.append(Candidate(layout.name, layout.model or profile.model, model, price, measured))
-    notes = list(profile.notes)
     if flags.kv_cache_tokens and len(names) - len(caches) > 1:
         notes.append(
             "--kv-cache-tokens is taken for several layouts, though more GPUs leave more room for the cache. "

@@ -9,7 +9,7 @@ from warmline.errors import InputError
 from warmline.sim.inputs import Inputs
 from warmline.sim.llm.model import Curve, EngineModel, Timings
 from warmline.sim.server import ServerModel
-from warmline.tools.profile.fit import batch_times_s
+from warmline.tools.profile.fit import Floats, batch_times_s
 from warmline.tools.profile.format import Batching, BatchProfile, SustainedTokens
 from warmline.tools.profile.policy import as_line
 from warmline.wording import format_rate
@@ -93,7 +93,7 @@ def engine_within(
     ]
 
 
-def _steady_rates(engine: EngineModel, sizes: SustainedTokens) -> np.ndarray[Any, Any]:
+def _steady_rates(engine: EngineModel, sizes: SustainedTokens) -> Floats:
     """The requests a second that are served with 1, 2 and so on running at once, as far as a step has room."""
     running = np.arange(1.0, engine.max_running + 1)
     prefill, decode = engine.timings
@@ -102,7 +102,8 @@ def _steady_rates(engine: EngineModel, sizes: SustainedTokens) -> np.ndarray[Any
     prompt_tokens = np.maximum(started, 1) * sizes.prompt_tokens
     prefill_s = np.minimum(started, 1) * (prefill.at(prompt_tokens) - prefill.at(np.zeros(1)))
     has_room = (running == 1) | (running + started * sizes.prompt_tokens <= engine.step_tokens)
-    return np.asarray(started / (decode.at(running) + prefill_s))[has_room]
+    rates: Floats = (started / (decode.at(running) + prefill_s))[has_room]
+    return rates
 
 
 def _slower(curve: Curve, factor: float, fixed_s: float) -> Curve:

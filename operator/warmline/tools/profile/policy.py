@@ -39,7 +39,10 @@ def policy_profile(profile: BatchProfile | Batching) -> dict[str, str | int]:
     batching = profile if isinstance(profile, Batching) else profile.batching
     fields: dict[str, str | int] = {}
     if isinstance(profile, BatchProfile):
-        fields |= {"alpha": exact_duration(profile.alpha_s), "beta": exact_duration(profile.beta_s)}
+        # A policy has no time between batches, so that goes into the line.
+        stretch = 1 + (profile.gap_share or 0)
+        beta_s = profile.beta_s * stretch + (profile.gap_s or 0)
+        fields |= {"alpha": exact_duration(profile.alpha_s * stretch), "beta": exact_duration(beta_s)}
     if batching.max_batch_size is not None:
         fields["maxBatchSize"] = batching.max_batch_size
     if batching.instances is not None:

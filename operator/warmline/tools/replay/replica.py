@@ -4,12 +4,12 @@ from typing import Any, Literal, NamedTuple
 
 from warmline.sim.llm.model import EngineModel, Timings
 from warmline.sim.server import ServerModel
-from warmline.tools.plan.replica import server_of
+from warmline.tools.plan.replica import engine_within, server_of, throughput_notes
 from warmline.tools.profile.configured import configured
-from warmline.tools.profile.engine import EngineProfile, choose_layout
+from warmline.tools.profile.engine import EngineProfile, Measured, choose_layout
 from warmline.tools.profile.fit import extrapolation_note
-from warmline.tools.profile.format import Batching, BatchProfile, Profile, TokenProfile
-from warmline.tools.profile.read import ReadOptions, read_profile
+from warmline.tools.profile.format import Batching, BatchProfile, Layout, Profile, TokenProfile
+from warmline.tools.profile.read import ReadOptions, read_profiles
 from warmline.tools.replay.flags import ENGINE_FLAGS, RATE_TRACE_FLAGS, TOKEN_TRACE_FLAGS, TRITON_FLAGS, SharedFlags
 from warmline.tools.traces import InputError
 
@@ -29,10 +29,8 @@ def profile_in(flags: SharedFlags, kind: Literal["batch", "tokens"] | None = Non
         return None
     batching = configured(flags.model_config_file)[0]
     instances = flags.instances or (batching.instances if batching else None)
-    if len(flags.profile) > 1:
-        raise InputError("--profile: give one file")
-    return read_profile(
-        flags.profile[0], ReadOptions(decimal=flags.trace_options.decimal, kind=kind, instances=instances)
+    return read_profiles(
+        flags.profile, ReadOptions(decimal=flags.trace_options.decimal, kind=kind, instances=instances)
     )
 
 
@@ -59,6 +57,7 @@ def triton_replica(flags: SharedFlags, why: str, profile: Profile | None = None)
         raise InputError(f"--preferred-batch-size: must be from 1 to the largest batch, which is {server.max_batch}")
     if flags.alpha_s is None or flags.beta_s is None:
         notes = [*described.notes, *notes, *filter(None, [extrapolation_note(described, server.max_batch)])]
+    notes += throughput_notes(profile, server) if profile else []
     return Replica(server, profile, list(dict.fromkeys(notes)))
 
 
@@ -92,8 +91,35 @@ def _overrides(flags: SharedFlags) -> dict[str, Any]:
 def engine(flags: SharedFlags, why: str) -> tuple[EngineModel, list[str]]:
     """With what the user should be told of it. `why` is as for `triton_replica`."""
     refuse_tritons_flags(flags, why)
-    timings, gpus, notes = _timings(flags)
-    return engine_with(flags, timings, gpus), notes
+    if not flags.profile:
+        flags.refuse("for use with --profile", "--profile-layout", "--profile-timings")
+        if flags.step_time_s is None or flags.prefill_token_time_s is None or flags.decode_token_time_s is None:
+            raise InputError(f"give a language model's speed: --profile, or all of {', '.join(LINEAR_TIMINGS)}")
+        timings = Timings.linear(flags.step_time_s, flags.prefill_token_time_s, flags.decode_token_time_s)
+        return _engine_with(flags, timings, None), []
+    flags.refuse("for use without --profile", *LINEAR_TIMINGS)
+    if not isinstance(profile := profile_in(flags, "tokens"), TokenProfile):
+        raise InputError(
+            f"{flags.profile_name}: this profile is of batches, and a language model needs one of its steps"
+        )
+    layout = choose_layout(profile, flags.profile_layout, flags.profile_name)
+    model, notes = engine_of(flags, profile, layout)
+    if flags.profile_timings != "table":
+        prefill, decode = (
+            each.errors(each.line()).mean() for each in map(Measured.of, (layout.prefill, layout.decode))
+        )
+        notes.append(
+            f"The fitted lines are off the profile by {prefill:.1%} for prefill and {decode:.1%} for decode, "
+            "on average. --profile-timings table follows it exactly."
+        )
+    return model, [*profile.notes, *notes]
+
+
+def engine_of(flags: SharedFlags, profile: TokenProfile, layout: Layout) -> tuple[EngineModel, list[str]]:
+    """With what the user should be told of its throughput. The profile's own notes are left to the caller."""
+    measured = EngineProfile.of(layout)
+    timings = measured.interpolated() if flags.profile_timings == "table" else measured.fitted()
+    return engine_within(_engine_with(flags, timings, measured.gpus), layout.sustained, under_load=profile.under_load)
 
 
 def refuse_tritons_flags(flags: SharedFlags, why: str) -> None:
@@ -101,7 +127,7 @@ def refuse_tritons_flags(flags: SharedFlags, why: str) -> None:
     flags.refuse(f"for server.type triton, and {why}", *TRITON_FLAGS, *RATE_TRACE_FLAGS, "--summaries", *values)
 
 
-def engine_with(flags: SharedFlags, timings: Timings, gpus: float | None) -> EngineModel:
+def _engine_with(flags: SharedFlags, timings: Timings, gpus: float | None) -> EngineModel:
     if flags.kv_cache_tokens is None:
         raise InputError("give --kv-cache-tokens: vLLM logs it as it starts, as its GPU KV cache size")
     return EngineModel(
@@ -112,26 +138,3 @@ def engine_with(flags: SharedFlags, timings: Timings, gpus: float | None) -> Eng
         timeout_s=flags.timeout_s or 300.0,
         gpus=flags.gpus_per_replica or gpus or 1.0,
     )
-
-
-def _timings(flags: SharedFlags) -> tuple[Timings, float | None, list[str]]:
-    if not flags.profile:
-        flags.refuse("for use with --profile", "--profile-layout", "--profile-timings")
-        if flags.step_time_s is None or flags.prefill_token_time_s is None or flags.decode_token_time_s is None:
-            raise InputError(f"give a language model's speed: --profile, or all of {', '.join(LINEAR_TIMINGS)}")
-        return Timings.linear(flags.step_time_s, flags.prefill_token_time_s, flags.decode_token_time_s), None, []
-    flags.refuse("for use without --profile", *LINEAR_TIMINGS)
-    if not isinstance(whole := profile_in(flags, "tokens"), TokenProfile):
-        raise InputError(
-            f"{flags.profile_name}: this profile is of batches, and a language model needs one of its steps"
-        )
-    profile = EngineProfile.of(choose_layout(whole, flags.profile_layout, flags.profile_name))
-    if flags.profile_timings == "table":
-        return profile.interpolated(), profile.gpus, list(whole.notes)
-    timings = profile.fitted()
-    note = (
-        f"The fitted lines are off the profile by {profile.prefill.errors(timings.prefill).mean():.1%} for prefill "
-        f"and {profile.decode.errors(timings.decode).mean():.1%} for decode, on average. "
-        "--profile-timings table follows it exactly."
-    )
-    return timings, profile.gpus, [*whole.notes, note]

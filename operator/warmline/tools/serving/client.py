@@ -1,8 +1,9 @@
 """One connection to Triton, the same over HTTP and gRPC. Each call has a time limit, and fails with a ServingError."""
 
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import gevent  # type: ignore[import-untyped]
@@ -11,10 +12,13 @@ import numpy as np
 from google.protobuf import json_format
 from numpy.typing import NDArray
 from tritonclient import grpc, http
-from tritonclient.utils import np_to_triton_dtype
+from tritonclient.grpc import aio as grpc_aio
+from tritonclient.http import aio as http_aio
+from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
-from warmline.tools.serving.endpoint import Access, Endpoint, ServingError
-from warmline.tools.serving.failures import explain
+from warmline.tools.serving.endpoint import Access, Endpoint, ServingError, tls_context
+from warmline.tools.serving.failures import explain_connection, explain_status, not_triton
+from warmline.tools.serving.load import Send, Sender
 
 Tensors = Mapping[str, NDArray[Any]]
 
@@ -63,12 +67,7 @@ class Triton:
 
     def infer(self, model: str, version: str, inputs: Tensors) -> Reply:
         with self._limited():
-            tensors = [
-                self._library.InferInput(name, list(data.shape), np_to_triton_dtype(data.dtype))
-                for name, data in inputs.items()
-            ]
-            for tensor, data in zip(tensors, inputs.values(), strict=True):
-                tensor.set_data_from_numpy(np.ascontiguousarray(data))
+            tensors = self._tensors(inputs)
             started_s = time.perf_counter()
             result = self._client.infer(model, tensors, model_version=version, **self._options())
             latency_s = time.perf_counter() - started_s
@@ -78,6 +77,38 @@ class Triton:
             else:
                 names = [output["name"] for output in response.get("outputs", ())]
             return Reply({name: result.as_numpy(name) for name in sorted(names)}, latency_s)
+
+    def sender(self, model: str, version: str, next_inputs: Callable[[], Tensors]) -> Sender:
+        """For a load, which has connections of its own."""
+        endpoint, access = self.endpoint, self.access
+
+        async def send(client: Any, *_: object) -> None:
+            with self._explained():
+                await client.infer(model, self._tensors(next_inputs()), model_version=version, **self._options())
+
+        @asynccontextmanager
+        async def connect() -> AsyncIterator[Send]:
+            if endpoint.is_grpc:
+                client = _connect_grpc(endpoint, access, grpc_aio)
+            else:
+                client = http_aio.InferenceServerClient(
+                    endpoint.address + endpoint.prefix,
+                    conn_limit=0,
+                    conn_timeout=access.timeout_s,
+                    ssl=endpoint.is_tls,
+                    ssl_context=tls_context(access) if endpoint.is_tls else True,
+                )
+            async with client:
+                yield partial(send, client)
+
+        return connect
+
+    def _tensors(self, inputs: Tensors) -> list[Any]:
+        tensors = []
+        for name, data in inputs.items():
+            tensors.append(self._library.InferInput(name, list(data.shape), np_to_triton_dtype(data.dtype)))
+            tensors[-1].set_data_from_numpy(np.ascontiguousarray(data))
+        return tensors
 
     def _ask(self, call: str, kind: Any, *arguments: str) -> Any:
         with self._limited():
@@ -93,15 +124,21 @@ class Triton:
 
     @contextmanager
     def _limited(self) -> Iterator[None]:
+        # The HTTP client's own limit is for each read, which a server that trickles never reaches.
+        with self._explained(), gevent.Timeout(self.access.timeout_s, TimeoutError):
+            yield
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
         try:
-            # The HTTP client's own limit is for each read, which a server that trickles never reaches.
-            with gevent.Timeout(self.access.timeout_s, TimeoutError):
-                yield
+            yield
         except ServingError:
             raise
+        except InferenceServerException as error:
+            raise explain_status(error.status(), str(error.message()), self.endpoint, self.access) from error
         # The client lets through whatever its parsers raise on an answer that is not Triton's.
         except Exception as error:
-            raise explain(error, self.endpoint, self.access) from error
+            raise explain_connection(error, self.endpoint, self.access) or not_triton(self.endpoint) from error
 
     def __enter__(self) -> Self:
         return self
@@ -114,7 +151,7 @@ def _connect_http(endpoint: Endpoint, access: Access) -> Any:
     # Or gevent would log Ctrl-C as a failure of its own.
     hub = gevent.get_hub()
     hub.NOT_ERROR = tuple({*hub.NOT_ERROR, KeyboardInterrupt})
-    context = _tls_context(access) if endpoint.is_tls else None
+    context = tls_context(access, gevent.ssl.SSLContext) if endpoint.is_tls else None
     return http.InferenceServerClient(
         endpoint.address + endpoint.prefix,
         connection_timeout=access.timeout_s,
@@ -124,11 +161,11 @@ def _connect_http(endpoint: Endpoint, access: Access) -> Any:
     )
 
 
-def _connect_grpc(endpoint: Endpoint, access: Access) -> Any:
+def _connect_grpc(endpoint: Endpoint, access: Access, library: Any = grpc) -> Any:
     if endpoint.is_tls:
         # gRPC would only log that a file is no certificate.
-        _tls_context(access)
-    return grpc.InferenceServerClient(
+        tls_context(access)
+    return library.InferenceServerClient(
         # Without its scheme, a host named "unix" would be taken for one.
         f"dns:///{endpoint.address}",
         ssl=endpoint.is_tls,
@@ -137,20 +174,3 @@ def _connect_grpc(endpoint: Endpoint, access: Access) -> Any:
         certificate_chain=access.cert_file,
         channel_args=_CHANNEL_OPTIONS,
     )
-
-
-def _tls_context(access: Access) -> Any:
-    context = gevent.ssl.SSLContext(gevent.ssl.PROTOCOL_TLS_CLIENT)
-    files = "--triton-ca-file"
-    try:
-        if access.ca_file:
-            context.load_verify_locations(access.ca_file)
-        else:
-            context.load_default_certs()
-        files = "--triton-cert-file or its key"
-        if access.cert_file:
-            context.load_cert_chain(access.cert_file, access.key_file, password="")
-    except OSError as error:
-        cause = "it must be PEM, without a password" if isinstance(error, gevent.ssl.SSLError) else error.strerror
-        raise ServingError(f"cannot read {files}: {cause}") from error
-    return context

@@ -1,13 +1,15 @@
-"""Where a Triton is, and how to be let in."""
+"""Where a server is, and how to be let in."""
 
 import re
+import ssl
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
 _DEFAULT_PORTS = {"http": 80, "https": 443, "grpc": 8001, "grpcs": 443}
 _HOST = re.compile(r"(?:[\w:-]{1,63}(?:\.|$))+", re.ASCII)
+_OPENAI_PATH = re.compile(r"/v1(/(models|completions|chat/completions))?$")
 
 
 class ServingError(Exception):
@@ -16,6 +18,10 @@ class ServingError(Exception):
 
 class RefusedError(ServingError):
     """The server is there, and said no."""
+
+
+class NotTritonError(ServingError):
+    """Something else answers there."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +39,14 @@ class Endpoint:
     @property
     def is_tls(self) -> bool:
         return self.scheme.endswith("s")
+
+    @property
+    def is_openai(self) -> bool:
+        return _OPENAI_PATH.search(self.prefix) is not None
+
+    def without_api(self) -> "Endpoint":
+        """Without OpenAI's /v1 and what follows it."""
+        return replace(self, prefix=_OPENAI_PATH.sub("", self.prefix))
 
     def __str__(self) -> str:
         return f"{self.scheme}://{self.address}{self.prefix}"
@@ -67,3 +81,20 @@ def parse_endpoint(text: str) -> Endpoint:
         raise wrong
     host = f"[{host}]" if ":" in host else host
     return Endpoint(parts.scheme, f"{host}:{port or _DEFAULT_PORTS[parts.scheme]}", prefix)
+
+
+def tls_context(access: Access, kind: type[ssl.SSLContext] = ssl.SSLContext) -> ssl.SSLContext:
+    context = kind(ssl.PROTOCOL_TLS_CLIENT)
+    files = "--triton-ca-file"
+    try:
+        if access.ca_file:
+            context.load_verify_locations(access.ca_file)
+        else:
+            context.load_default_certs()
+        files = "--triton-cert-file or its key"
+        if access.cert_file:
+            context.load_cert_chain(access.cert_file, access.key_file, password="")
+    except OSError as error:
+        cause = "it must be PEM, without a password" if isinstance(error, ssl.SSLError) else error.strerror
+        raise ServingError(f"cannot read {files}: {cause}") from error
+    return context

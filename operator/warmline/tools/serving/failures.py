@@ -1,28 +1,25 @@
-"""One line for whatever went wrong in a call to Triton."""
+"""One line for whatever went wrong in a call to a server."""
 
 import re
 import socket
 import ssl
 
-from tritonclient.utils import InferenceServerException
-
 from warmline.api.duration import format_duration
-from warmline.tools.serving.endpoint import Access, Endpoint, RefusedError, ServingError
+from warmline.tools.serving.endpoint import Access, Endpoint, NotTritonError, RefusedError, ServingError
 
+DENIED = "access is denied; check --triton-header and --triton-bearer-token-file"
 _NO_ENTRY = ("401", "403", "StatusCode.UNAUTHENTICATED", "StatusCode.PERMISSION_DENIED")
-_NO_CONNECTION = "nothing listens there; check the address, and that Triton has finished loading its models"
+_NO_CONNECTION = "nothing listens there; check the address, and that the server has finished loading its models"
 _NO_HOST = "the host's name is not known; check the address"
 _UNTRUSTED = "check the host's name, or give its authority in --triton-ca-file"
 
 
-def explain(error: BaseException, endpoint: Endpoint, access: Access) -> ServingError:
-    status = error.status() if isinstance(error, InferenceServerException) else None
-    if isinstance(error, TimeoutError) or status == "StatusCode.DEADLINE_EXCEEDED":
-        return ServingError(
-            f"no answer within {format_duration(access.timeout_s)}; check the address, or raise --triton-timeout"
-        )
-    if isinstance(error, InferenceServerException):
-        return _explain_answer(status, str(error.message()), endpoint)
+def explain_connection(error: BaseException, endpoint: Endpoint, access: Access) -> ServingError | None:
+    """None if the connection is not at fault."""
+    # aiohttp wraps the cause.
+    error = getattr(error, "certificate_error", None) or getattr(error, "os_error", error)
+    if isinstance(error, TimeoutError):
+        return timed_out(access)
     if isinstance(error, ssl.SSLCertVerificationError):
         return ServingError(f"its certificate is not trusted ({error.verify_message.rstrip('.')}); {_UNTRUSTED}")
     if isinstance(error, ssl.SSLError):
@@ -31,20 +28,28 @@ def explain(error: BaseException, endpoint: Endpoint, access: Access) -> Serving
         return ServingError(_NO_HOST)
     if isinstance(error, ConnectionRefusedError):
         return ServingError(_NO_CONNECTION)
-    if isinstance(error, ConnectionError) or "closed" in str(error):
+    if isinstance(error, ConnectionError) or re.search("closed|disconnected|not completed", str(error)):
         return _closed(endpoint)
     if isinstance(error, OSError):
         return ServingError(f"cannot connect ({error.strerror or error}); check the address")
-    return not_triton(endpoint)
+    return None
+
+
+def timed_out(access: Access) -> ServingError:
+    limit = format_duration(access.timeout_s)
+    return ServingError(f"no answer within {limit}; check the address, or raise --triton-timeout")
 
 
 def not_triton(endpoint: Endpoint) -> ServingError:
-    return ServingError(f"what answers there is not Triton; check the address, and {_ports(endpoint)}")
+    return NotTritonError(f"what answers there is not Triton; check the address, and {_ports(endpoint)}")
 
 
-def _explain_answer(status: str | None, message: str, endpoint: Endpoint) -> ServingError:
+def explain_status(status: str | None, message: str, endpoint: Endpoint, access: Access) -> ServingError:
+    """For an error of Triton's client."""
+    if status == "StatusCode.DEADLINE_EXCEEDED":
+        return timed_out(access)
     if status in _NO_ENTRY or "API is restricted" in message or "protocol is restricted" in message:
-        return ServingError("access is denied; check --triton-header and --triton-bearer-token-file")
+        return ServingError(DENIED)
     if status == "StatusCode.UNAVAILABLE" and re.search("failed to connect|DNS|resolving", message):
         if "refused" in message:
             return ServingError(_NO_CONNECTION)
@@ -64,7 +69,7 @@ def _explain_answer(status: str | None, message: str, endpoint: Endpoint) -> Ser
 
 
 def _closed(endpoint: Endpoint) -> ServingError:
-    return ServingError(f"the connection was closed; check that Triton is running, and {_ports(endpoint)}")
+    return ServingError(f"the connection was closed; check that the server is running, and {_ports(endpoint)}")
 
 
 def _tls_failed(reason: str, endpoint: Endpoint) -> ServingError:

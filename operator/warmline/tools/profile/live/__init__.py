@@ -1,1 +1,1 @@
-"""Measures a running Triton's batch times."""
+"""Measures a running server: Triton's batches, or the steps of an OpenAI-compatible one."""

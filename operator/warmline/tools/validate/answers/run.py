@@ -10,7 +10,6 @@ from statistics import median
 
 import numpy as np
 
-from warmline.cli.triton_servers import Server
 from warmline.errors import InputError
 from warmline.tools.files import MAX_BYTES
 from warmline.tools.report.answer import Answer
@@ -20,6 +19,7 @@ from warmline.tools.serving.cases_json import open_cases, recording_of
 from warmline.tools.serving.client import Tensors, Triton
 from warmline.tools.serving.endpoint import ServingError
 from warmline.tools.serving.model import ServedModel, find_model
+from warmline.tools.serving.server import Server
 from warmline.tools.serving.statistics import leads_to_several
 from warmline.tools.validate.answers.answer import Known, answer_of
 from warmline.tools.validate.answers.asking import Asked, ask, reference_sizes, replica_sizes

@@ -1,4 +1,4 @@
-"""The requests of a sweep, from made-up items or the user's."""
+"""The requests to send to a Triton model, from made-up items or the user's."""
 
 import random
 from collections import Counter
@@ -20,7 +20,7 @@ class Feed:
         self._values, self._choices = np.random.default_rng(seed), random.Random(seed)
         self._shapes = None if file else inputs.item_shapes(model, shapes)
         if file:
-            items = [case.inputs for case in open_cases(file).cases(model, shapes)]
+            self._given = items = [case.inputs for case in open_cases(file).cases(model, shapes)]
             [(usual, _)] = Counter(map(inputs.form, items)).most_common(1)
             self._items = [item for item in items if inputs.form(item) == usual]
             self._left_out = len(items) - len(self._items)
@@ -38,12 +38,16 @@ class Feed:
             self._items.append(inputs.make_up_item(self._model, self._shapes, self._values))
         return inputs.join(self._model, self._items[-size:])
 
+    def single_request(self) -> Tensors:
+        """One item, as a client sends it. The user's items are drawn from all of their shapes."""
+        if self._shapes is None:
+            return inputs.join(self._model, [self._choices.choice(self._given)])
+        return self.request_of(1)
+
     def notes(self) -> list[str]:
         shapes = ", ".join(f"{name} {inputs.spell_shape(shape)}" for name, shape in inputs.form(self._items[0]))
         if self._shapes is not None:
             return [f"Inputs were made up ({shapes}). If the model's time depends on their content, give --inputs."]
         if self._left_out:
-            return [
-                f"A batch has one shape, so the most common was used ({shapes}). {self._left_out} items have others."
-            ]
+            return [f"Whole batches were sent in the most common shape ({shapes}). {self._left_out} items have others."]
         return []

@@ -1,12 +1,10 @@
 """A profile, for people to read."""
 
-import textwrap
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 import numpy as np
 
-from warmline.cli.text import columns, printable
+from warmline.api.duration import format_duration
 from warmline.tools.profile.engine import EngineProfile
 from warmline.tools.profile.fit import extrapolation_note
 from warmline.tools.profile.format import (
@@ -17,18 +15,28 @@ from warmline.tools.profile.format import (
     Point,
     Profile,
     Stages,
+    Sustained,
+    SustainedTokens,
     TokenProfile,
 )
 from warmline.tools.profile.policy import exact_duration
+from warmline.tools.profile.sources import Settings
+from warmline.tools.report.answer import Answer, Section
+from warmline.wording import format_number, format_rate
 
+LACKS_TIMINGS = "a config.pbtxt has batching settings, and lacks timings; give a file of them or Triton's address too"
 _MAX_ROWS = 12
-_WIDTH = 110
 
 
-def profile_text(profile: Profile) -> str:
+def describe(profile: Profile) -> Answer:
     if isinstance(profile, TokenProfile):
-        head = _facts({"Model": profile.model, "Source": profile.source})
-        return _joined(head, _layouts(profile), _notes(profile.notes))
+        sustained = profile.layouts[0].sustained if len(profile.layouts) == 1 else None
+        sections = [
+            _facts({"Model": profile.model, "Source": profile.source}),
+            _layouts(profile),
+            _loads(sustained, "Running"),
+        ]
+        return Answer(_headline(sustained), sections, notes=_notes(profile.notes))
     slowdown = profile.concurrent_slowdown
     on_cpu = {"to preprocess": profile.preprocess_s, "to postprocess": profile.postprocess_s}
     facts = {
@@ -39,17 +47,49 @@ def profile_text(profile: Profile) -> str:
         "Beta": f"{_time(profile.beta_s)} for each batch",
         "Fit": _fit(profile),
         "Spread": None if profile.service_spread is None else f"{profile.service_spread:.1%} of a batch's time",
-        "Gap": None if profile.gap_s is None else f"{_time(profile.gap_s)} between batches",
+        "Gap": _gap(profile),
         "Slowdown": None if slowdown is None else f"{slowdown:.0%} for each other running batch",
         "Inputs": _inputs(profile.inputs) if profile.inputs else None,
         "On the CPU": ", ".join(f"{_time(time_s)} {what}" for what, time_s in on_cpu.items() if time_s is not None),
         "Batching": _batching(profile.batching),
     }
-    return _joined(_facts(facts), _table(profile), _stages(profile.breakdowns), _notes(notes_of(profile)))
+    sections = [_facts(facts), _table(profile), _loads(profile.sustained, "Batch"), _stages(profile.breakdowns)]
+    return Answer(_headline(profile.sustained), sections, notes=_notes(notes_of(profile)))
 
 
-def settings_text(model: str | None, source: Path, batching: Batching, notes: Sequence[str]) -> str:
-    return _joined(_facts({"Model": model, "Source": source.name, "Batching": _batching(batching)}), _notes(notes))
+def describe_settings(settings: Settings) -> Answer:
+    model, source = settings.model or settings.configured_model, settings.config.name if settings.config else None
+    facts = _facts({"Model": model, "Source": source, "Batching": _batching(settings.batching)})
+    return Answer("", [facts], notes=_notes([*settings.notes, f"A{LACKS_TIMINGS[1:]}."]))
+
+
+def _headline(sustained: Sustained | None) -> str:
+    if sustained is None:
+        return ""
+    rate = format_rate(sustained.requests_per_s)
+    if isinstance(sustained, SustainedTokens):
+        rate += f" of {sustained.prompt_tokens:,.0f} prompt and {sustained.output_tokens:,.0f} output tokens"
+    return f"One replica sustained {rate}, {'and no more' if sustained.is_limit else 'and may sustain more'}."
+
+
+def _loads(sustained: Sustained | None, batch: str) -> Section:
+    rows = [["Offered req/s", "Served req/s", "Median", "p99", batch]]
+    rows += [
+        [
+            format_number(step.offered_rps),
+            format_number(step.served_rps),
+            *("-" if each is None else format_duration(each) for each in (step.median_latency_s, step.p99_latency_s)),
+            "-" if step.batch_size is None else f"{step.batch_size:.1f}",
+        ]
+        for step in (sustained.steps if sustained else ())
+    ]
+    return _columns(rows)
+
+
+def _gap(profile: BatchProfile) -> str | None:
+    parts = [] if profile.gap_s is None else [_time(profile.gap_s)]
+    parts += [f"{profile.gap_share:.1%} of a batch's time"] if profile.gap_share else []
+    return f"{' + '.join(parts)} between batches" if parts else None
 
 
 def notes_of(profile: BatchProfile) -> list[str]:
@@ -83,12 +123,12 @@ def _batching(batching: Batching) -> str:
     return ", ".join(str(part) for part in parts if part)
 
 
-def _table(profile: BatchProfile) -> str:
+def _table(profile: BatchProfile) -> Section:
     def line_s(point: Point) -> float:
         return profile.alpha_s * point.batch_size + profile.beta_s
 
     if not (table := profile.table):
-        return ""
+        return Section("")
     shown = set(table)
     if len(table) > _MAX_ROWS:
         # Small batches differ most, and the worst point shows why a line was given up.
@@ -105,25 +145,25 @@ def _table(profile: BatchProfile) -> str:
         if point in shown
     ]
     header = ["Batch", "Latency ms", "Spread ms", "Line ms", "Line off", "Items/s"]
-    return _columns([header, *rows]) + _more(len(rows), len(table), "sizes")
+    return _columns([header, *rows], _more(len(rows), len(table), "sizes"))
 
 
-def _stages(breakdowns: Sequence[Breakdown]) -> str:
+def _stages(breakdowns: Sequence[Breakdown]) -> Section:
     def row(name: str, stages: Stages) -> list[str]:
         times_s = [stages.queue_s, stages.input_s, stages.compute_s, stages.output_s, stages.rest_s]
         return [name, *map(_ms, times_s), _ms(sum(filter(None, times_s)))]
 
     if not breakdowns:
-        return ""
+        return Section("")
     shown = np.linspace(0, len(breakdowns) - 1, min(len(breakdowns), _MAX_ROWS))
     rows = [["A request's ms at", "Queue", "Input", "Compute", "Output", "Rest", "Total"]]
     for breakdown in (breakdowns[round(at)] for at in shown):
         rows.append(row(breakdown.load, breakdown.stages))
         rows += [row(f"  {model}", stages) for model, stages in breakdown.steps.items()]
-    return columns(rows) + _more(len(shown), len(breakdowns), "loads")
+    return Section("", _more(len(shown), len(breakdowns), "loads"), table=rows)
 
 
-def _layouts(profile: TokenProfile) -> str:
+def _layouts(profile: TokenProfile) -> Section:
     rows = [["Layout", "GPUs", "Prefill ms", "+ a token", "Line off", "Decode ms", "+ a request", "Line off"]]
     for layout in profile.layouts:
         engine = EngineProfile.of(layout)
@@ -134,28 +174,22 @@ def _layouts(profile: TokenProfile) -> str:
     return _columns(rows)
 
 
-def _columns(rows: list[list[str]]) -> str:
+def _columns(rows: list[list[str]], text: Sequence[str] = ()) -> Section:
     """Without those that have nothing to say."""
-    kept = [cells for cells in zip(*rows, strict=True) if set(cells[1:]) != {"-"}]
-    return columns(list(zip(*kept, strict=True)))
+    kept = [cells for cells in zip(*rows, strict=True) if set(cells[1:]) - {"-"}]
+    return Section("", text, table=list(zip(*kept, strict=True)))
 
 
-def _more(shown: int, count: int, what: str) -> str:
-    return f"\n({shown} of {count} {what}; --json has them all)" if shown < count else ""
+def _more(shown: int, count: int, what: str) -> list[str]:
+    return [f"({shown} of {count} {what}; --json has them all)"] if shown < count else []
 
 
-def _facts(facts: dict[str, str | None]) -> str:
-    return "\n".join(f"{name:<12}{printable(words)}" for name, words in facts.items() if words)
+def _facts(facts: dict[str, str | None]) -> Section:
+    return Section("", facts=[(name.ljust(10), words) for name, words in facts.items() if words])
 
 
-def _notes(notes: Iterable[str]) -> str:
-    return "\n".join(
-        textwrap.fill(f"Note: {note}", _WIDTH, subsequent_indent=" " * 6, break_on_hyphens=False) for note in notes
-    )
-
-
-def _joined(*parts: str) -> str:
-    return "\n\n".join(filter(None, parts))
+def _notes(notes: Iterable[str]) -> list[str]:
+    return [f"Note: {note}" for note in notes]
 
 
 def _time(seconds: float) -> str:
