@@ -45,6 +45,7 @@ def test_a_slowed_pod_is_named(scene):
     faulty = validate()
     scene.record(f"sound pods ran at {sorted(speeds.values())} of the profile's speed")
     replace(page, output=VARYING.sub("...", page.output)).check(faulty.stderr + faulty.stdout, faulty.returncode)
-    blamed = [line.split(":")[0].split(None, 1)[1] for line in faulty.stdout.splitlines() if line.startswith("FAULT")]
-    assert {f"throughput, {slowed}", f"siblings, {slowed}"} <= set(blamed)
-    assert not [each for each in blamed for pod in workload.pod_names() - {slowed} if pod in each]
+    sections = (section.partition("\n") for section in faulty.stdout.split("\n\n"))
+    blamed = {subject: re.findall(r"^  FAULT +(\w+)", rows, re.M) for subject, _, rows in sections}
+    assert {"throughput", "siblings"} <= set(blamed[slowed])
+    assert not [pod for pod in workload.pod_names() - {slowed} if blamed.get(pod)]

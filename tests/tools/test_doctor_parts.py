@@ -9,7 +9,7 @@ from warmline.cli.main import app
 from warmline.kube.installation import VERSION_LABEL
 from warmline.kube.services import WrongAddressError, service_behind
 from warmline.kube.transport import KubeError
-from warmline.tools.doctor.crds import judge_crd
+from warmline.tools.doctor.installation import judge_crd
 
 
 class Services:

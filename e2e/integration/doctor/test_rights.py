@@ -7,7 +7,7 @@ from e2e.testbed.cluster import CHECKOUT
 from e2e.testbed.process import run
 from e2e.testbed.tools import tool
 from warmline.kube.installation import Right, read_operator
-from warmline.tools.doctor.rights import needed_rights
+from warmline.tools.doctor.installation import needed_rights
 
 CHART = CHECKOUT / "charts/warmline"
 KINDS = [

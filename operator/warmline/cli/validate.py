@@ -56,7 +56,7 @@ def fleet(
     from warmline.tools import window
     from warmline.tools.profile.stored import profile_json
     from warmline.tools.validate.fleet.answer import answer_of
-    from warmline.tools.validate.fleet.run import Request, judge_fleet, measured_profile, read_batch_profile
+    from warmline.tools.validate.fleet.judge import Request, judge_fleet, measured_profile, read_batch_profile
 
     target, length_s = target_of(workload), window.length_of("--since", flags.since, _LONGEST_WINDOW_S)
     until_s = None if flags.until is None else window.time_of("--until", flags.until)

@@ -36,7 +36,7 @@ def reasons(told, later_s=0):
 def test_a_policy_that_has_seen_too_little_says_so():
     told = told_of(1, 1, 0.2, profile=None)
     assert told.text().splitlines()[0] == "deployment/detector stays at 1 replica: Learning"
-    assert "kept until enough has been seen" in told.steps()["decided"][1]
+    assert "until enough traffic has been measured" in told.steps()["decided"][1]
 
 
 def test_the_manuals_example_is_what_a_morning_ramp_comes_to():
@@ -80,7 +80,7 @@ SCHEDULE = {"cron": "0 0 * * *", "duration": "2h", "minWarmReplicas": 5, "timeZo
         (2, 1, {"told": {"gpus_per_replica": 8}}, "went from 2 to 4 replicas (32 GPUs): Demand", "no limit"),
         (12, 30, {"mode": "Shadow"}, "has 12, and would go to 4 replicas: ExcessCapacity", "no limit"),
         (4, 3, {"mode": "Shadow"}, "would stay at 4 replicas: Steady", "no limit"),
-        (12, 3, {}, "stays at 12 replicas: ScaleDownDelayed", "kept until fewer have been enough"),
+        (12, 3, {}, "stays at 12 replicas: ScaleDownDelayed", "no scale-down until fewer replicas have been enough"),
         (6, 3, {"mode": "Paused"}, "stays at 6 replicas: Paused", "held: the policy is paused"),
         (4, 3, {"schedules": [SCHEDULE]}, "stays at 5 replicas: Schedule", "wants 5 Ready from Thu 00:00"),
     ],
@@ -113,13 +113,13 @@ def test_at_zero_all_is_well():
     story.serve(20, 5)
     story.rest(40)
     assert told.text().startswith("deployment/detector stays at 0 replicas: Idle\n")
-    assert (reasons(told), "15.4 req/s a replica" in told.text()) == ([], True)
+    assert (reasons(told), "15.4 req/s per replica" in told.text()) == ([], True)
 
 
 def test_a_language_model_is_told_in_tokens():
     told = Told(TokenStory(4))
     told.story.run(40, 10)
-    assert re.search(r"demand .* tokens/s / \d+ a replica", told.text())
+    assert re.search(r"demand .* tokens/s / \d+ per replica", told.text())
     assert "set by timeToFirstToken" in told.text()
     assert told.figures()["slo"]["objectives"][0]["target_s"] == 2.5
 

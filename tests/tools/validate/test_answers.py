@@ -31,7 +31,7 @@ def check(reference, *outputs):
 def test_the_tolerance_is_four_times_the_reference_s_own_spread():
     # The median is 10, so an error counts against 10 + 10, and the furthest run is 0.2 / 20 away.
     reference = reference_of(floats(9.9), floats(10), floats(10.2))
-    assert reference.yardsticks["OUT"].tolerance == pytest.approx(0.04, rel=1e-4)
+    assert reference.baselines["OUT"].tolerance == pytest.approx(0.04, rel=1e-4)
     assert not judge(reference, floats(10.79)).findings
     assert judge(reference, floats(10.81)).is_wrong
 
@@ -127,7 +127,7 @@ def test_causes_follow_the_evidence():
     assert "version 2" in cause(floats(2), version="2")
     assert "rounding" in cause(floats(1.001))
     assert "wrong in a batch" in cause(floats(1), floats(1), floats(2))
-    assert "reference may be the odd one" in cause(
+    assert "reference may be the wrong one" in cause(
         floats(2), beside=Outcome("also", judgement=judge(reference, floats(2)))
     )
 
@@ -139,7 +139,7 @@ def test_failed_requests_are_a_fault_even_if_the_rest_is_right():
     assert (only.verdict, only.measured, only.cause) == (
         Verdict.FAULT,
         "1 of 4 requests failed",
-        "It said: CUDA error.",
+        "The server said: CUDA error.",
     )
 
 

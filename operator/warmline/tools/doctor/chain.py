@@ -1,4 +1,4 @@
-"""Runs the checks in the order of the chain, so that a fault is named once and its consequences are not."""
+"""Runs the checks from the CRDs down to the pods. A fault is named once, and the checks that depend on it wait."""
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,16 +21,20 @@ from warmline.kube.transport import KubeError
 from warmline.prometheus.client import PrometheusError
 from warmline.prometheus.collector import Collector, Signals
 from warmline.prometheus.gateway import Routed
-from warmline.tools.doctor.crds import check_crds
 from warmline.tools.doctor.findings import Subject, first_fault, waits_for
 from warmline.tools.doctor.follower import check_following
-from warmline.tools.doctor.health import check_absence, check_health, find_overlap
-from warmline.tools.doctor.owner import check_owner
+from warmline.tools.doctor.installation import check_absence, check_crds, check_health, check_rights, find_overlap
 from warmline.tools.doctor.reports import Report, check_condition, check_status, check_wake
-from warmline.tools.doctor.rights import check_rights
 from warmline.tools.doctor.series import SERIES_CHECKS, SeriesChecks, check_gateway, series_by_report
 from warmline.tools.doctor.source import Source, check_prometheus, with_labels_of
-from warmline.tools.doctor.workload import Target, check_autoscalers, check_probes, check_target, read_target
+from warmline.tools.doctor.workload import (
+    Target,
+    check_autoscalers,
+    check_owner,
+    check_probes,
+    check_target,
+    read_target,
+)
 from warmline.tools.validate.check import Check, Verdict
 from warmline.wording import listed
 
@@ -100,7 +104,7 @@ class Doctor:
         self, operator: Operator, policies: list[Policy], crds: Check, others: list[Operator]
     ) -> Iterator[Check]:
         subject, targets = Subject(f"operator {operator}"), self._read_targets(policies)
-        # Before the first policy, the usual kind stands for what will come.
+        # Before the first policy, check the rights for a Deployment, the usual target.
         usual = [Right("get", "apps", "deployments", namespace) for namespace in operator.watched or ("",)]
         wanted = [target.right for target in targets if target and target.right] or usual
         rights = check_rights(self._cluster.transport, subject, operator, wanted)
@@ -135,10 +139,10 @@ class Doctor:
             lambda: read_incumbents(self._cluster.transport, policy.ref.namespace, spec.scale_target_ref)
         )
         yield from (owner := self._examine_owner(subject, policy.ref.namespace, spec))
-        misowned, target_check = first_fault(*owner), check_target(subject, target, report)
+        owner_fault, target_check = first_fault(*owner), check_target(subject, target, report)
         # An owner has no /scale, and its adapter is absent until the setting is made.
-        if misowned and target.pods is None:
-            yield subject.unknown("target", waits_for(target_check := misowned))
+        if owner_fault and target.pods is None:
+            yield subject.unknown("target", waits_for(target_check := owner_fault))
         else:
             yield target_check
         if earlier := first_fault(target_check, *([found.prometheus] if found.source is None else [])):
@@ -157,7 +161,7 @@ class Doctor:
         hpas = self._hpas(policy.ref.namespace)
         rivals = check_autoscalers(subject, spec, report, hpas, self._policies, lambda: incumbents()[0])
         # The owner would only make its autoscaler again.
-        yield subject.unknown("autoscalers", waits_for(misowned)) if misowned and first_fault(rivals) else rivals
+        yield subject.unknown("autoscalers", waits_for(owner_fault)) if owner_fault and first_fault(rivals) else rivals
 
     def _examine_owner(self, subject: Subject, namespace: str, spec: Spec) -> list[Check]:
         try:

@@ -1,4 +1,4 @@
-"""What the operator says of a policy, if that is still to be believed."""
+"""What the operator reports in a policy's status, while that is recent."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -10,7 +10,7 @@ from warmline.api.status import Condition
 from warmline.controller.policy import Policy
 from warmline.controller.report.conditions import is_warning
 from warmline.tools.doctor.findings import Subject, waits_for
-from warmline.tools.held import held_in_words
+from warmline.tools.explain.learned import held_in_words
 from warmline.tools.validate.check import Check
 from warmline.wording import listed
 
@@ -29,9 +29,9 @@ _NAMED_ELSEWHERE = (
     Reason.NO_WAKE_SIGNAL,
     "UnknownSource",
 )
-_FOR_WANT_OF_RIGHTS = (Reason.FAILED_GET_SCALE, "FailedUpdateScale", "CannotListAutoscalers")
-# These are about how the workload fares, and no fault of the chain.
-_AILMENTS = (
+_MISSING_RIGHTS = (Reason.FAILED_GET_SCALE, "FailedUpdateScale", "CannotListAutoscalers")
+# These are about the workload's health, and are no fault of the set-up.
+_WORKLOAD_CONDITIONS = (
     ConditionType.REPLICA_SHORTAGE,
     ConditionType.PODS_SERVE_EVENLY,
     ConditionType.GPUS_HEALTHY,
@@ -82,29 +82,29 @@ def check_status(subject: Subject, report: Report, earlier: Check | None, *, is_
     policy, decision = report.policy, report.policy.status.last_decision
     if decision is None or not report.is_current:
         return _silent(subject, report, earlier)
-    refusal, ready = report.says(*_FOR_WANT_OF_RIGHTS), report.condition(ConditionType.READY)
+    refusal, ready = report.says(*_MISSING_RIGHTS), report.condition(ConditionType.READY)
     if refusal and earlier:
         return subject.unknown("status", f"the operator reports {refusal.reason}; {waits_for(earlier)}")
     if refusal:
         return subject.told("status", refusal.message)
     # In Shadow the count is another's, and KEDA sets it to zero by design.
     if report.says(Reason.SCALING_DISABLED) and isinstance(policy.spec, Spec) and policy.spec.mode is Mode.SHADOW:
-        return subject.ok("status", "the target is at zero, so the shadow has nothing to decide")
+        return subject.ok("status", "the target is at zero, so there is nothing to decide in Shadow mode")
     if ready and ready.status == "False":
         if is_explained and ready.reason in _NAMED_ELSEWHERE:
-            return subject.unknown("status", f"the operator holds the count, with {ready.reason}")
+            return subject.unknown("status", f"the operator is not changing the replica count: {ready.reason}")
         return subject.told("status", ready.message)
-    seen = f"the operator decided on {policy.status.desired_replicas} ({decision.reason})"
-    conditions = filter(None, map(report.condition, _AILMENTS))
-    if ailments := [each.reason for each in conditions if is_warning(each.type, each.status, each.reason)]:
-        seen += f", and warns of {listed(ailments, 3)}: see `warmline explain`"
+    seen = f"the operator chose a replica count of {policy.status.desired_replicas} ({decision.reason})"
+    conditions = filter(None, map(report.condition, _WORKLOAD_CONDITIONS))
+    if warnings := [each.reason for each in conditions if is_warning(each.type, each.status, each.reason)]:
+        seen += f", and warns of {listed(warnings, 3)}: see `warmline explain`"
     return subject.ok("status", seen)
 
 
 def check_condition(subject: Subject, name: str, said: Condition | None, earlier: Check | None = None) -> Check:
     """For what only the operator can know. `earlier` is a fault that would cause this one."""
     if said is None:
-        return subject.unknown(name, "the operator has no current report on it")
+        return subject.unknown(name, "the policy's status has no recent report on this")
     if said.status == "False":
         return subject.unknown(name, waits_for(earlier)) if earlier else subject.told(name, said.message)
     return (subject.ok if said.status == "True" else subject.unknown)(name, said.message)
@@ -127,8 +127,12 @@ def _silent(subject: Subject, report: Report, earlier: Check | None) -> Check:
         return subject.unknown("status", waits_for(earlier))
     fix = "check that an operator serves this namespace (watchNamespaces), and see its log"
     if report.age_s is not None and report.age_s >= _OLDEST_REPORT_S:
-        return subject.fault("status", f"the last report is {format_duration(report.age_s // 60 * 60)} old", fix)
+        return subject.fault("status", f"the policy's status is {format_duration(report.age_s // 60 * 60)} old", fix)
     created_s = datetime.fromisoformat(report.policy.created_at).timestamp()
     if report.age_s is None and (report.now_s or 0.0) - created_s > _FIRST_REPORT_S:
-        return subject.fault("status", "no operator has ever reported on it", fix)
-    return subject.unknown("status", "the operator has not reported on this spec yet", "try again after a tick")
+        return subject.fault("status", "no operator has ever written the policy's status", fix)
+    return subject.unknown(
+        "status",
+        "the operator has not reported on this spec yet",
+        "try again after the operator's next tick, 15s by default",
+    )

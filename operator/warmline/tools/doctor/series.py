@@ -70,7 +70,7 @@ class SeriesChecks:
             named = f"the pods report {listed([self.server.model, *self.server.steps], 3)}"
             yield self.subject.ok("model", named if self.server.kind.model_label else "its series name no model")
             notes = self.server.kind.notes(self.server, list(scrapes.values()))
-            yield self.subject.ok("series", "; ".join(["all that are needed", *notes]))
+            yield self.subject.ok("series", "; ".join(["all that are needed are there", *notes]))
         yield self._interval(series, self._heartbeat(series))
         yield self._gpus(series)
 
@@ -130,19 +130,23 @@ class SeriesChecks:
             return self.subject.unknown("interval", "no pod has been scraped twice yet")
         seen = f"a scrape every {format_duration(round(interval_s) or round(interval_s, 3))}"
         if round(interval_s) > _LONGEST_INTERVAL_S:
-            return self.subject.fault("interval", seen, "scrape the pods every 15s, or every 60s at the least")
+            return self.subject.fault(
+                "interval", seen, "scrape the pods every 15s, and never less often than every 60s"
+            )
         return self.subject.ok("interval", seen)
 
     def _gpus(self, series: PodSeries) -> Check:
         readings = [self.signals.gpus.of_replica(self.namespace, pod) for pod in self.ready]
         if joined := sum(activity is not None for activity, _ in readings):
-            return self.subject.ok("gpus", f"activity joins to {joined} of {len(self.ready)} Ready pods")
+            return self.subject.ok("gpus", f"GPU activity was found for {joined} of {len(self.ready)} Ready pods")
         if any(gpu.is_shared for _, gpus in readings for gpu in gpus):
-            return self.subject.unknown("gpus", "the pods share their GPUs, so no activity is theirs alone")
+            return self.subject.unknown("gpus", "the pods share their GPUs, so their own GPU activity is not known")
         is_read = any((self.namespace, pod.name) in self.signals.gpus.series for pod in self.ready)
         sighting = None if is_read else next(filter(None, map(series.sight, ENGINE_ACTIVE)), None)
         if sighting and (fix := self._relabel(sighting, "gpuNamespace", "gpuPod")):
-            return self.subject.fault("gpus", "DCGM reads the pods' GPUs, but its series do not join to them", fix)
+            return self.subject.fault(
+                "gpus", "DCGM reads the pods' GPUs, but the operator's labels do not match its series", fix
+            )
         present = series.present_anywhere(*ENGINE_ACTIVE, AGENT_ACTIVITY, *SM_CLOCK)
         if not present:
             return self.subject.unknown("gpus", "no series from DCGM or the agent, which are optional")
@@ -151,7 +155,7 @@ class SeriesChecks:
             fix = f"add {new_name if new_clock in present else old_name} to its counters"
             return self.subject.unknown("gpus", "DCGM gives no engine activity", fix)
         fix = "run dcgm-exporter with DCGM_EXPORTER_KUBERNETES=true, or the agent, on their nodes"
-        return self.subject.unknown("gpus", "Prometheus has GPUs' activity, but none for these pods", fix)
+        return self.subject.unknown("gpus", "Prometheus has GPU activity, but none for these pods", fix)
 
 
 def check_gateway(subject: Subject, front: Front, slo: Slo, report: Report) -> Check:
@@ -166,7 +170,7 @@ def check_gateway(subject: Subject, front: Front, slo: Slo, report: Report) -> C
     if slo.latency_s and bounds_s and not any(math.isclose(slo.latency_s, each) for each in bounds_s):
         nearest = sorted(sorted(bounds_s, key=lambda each: abs(math.log(each / (slo.latency_s or 1))))[:2])
         seen += (
-            f"; slo.latency is no bound of its histogram, so attainment is a range: add {slo.latency_s:g} s to the "
+            f"; slo.latency is not a bucket bound, so attainment is a range: add {slo.latency_s:g} s to the "
             f"gateway's buckets, or use {' or '.join(map(format_duration, nearest))}"
         )
     return subject.ok("gateway", seen)

@@ -68,7 +68,7 @@ def with_labels_of(operator: Operator, named: Source) -> Source:
 def check_prometheus(
     cluster: Cluster, subject: Subject, operator: Operator | None, reports: Sequence[Report]
 ) -> tuple[Check, Source | None]:
-    """Only the operator knows what its pod reaches, so its word decides. A look from here can add the cause."""
+    """Only the operator knows what its pod can reach, so its status decides. A query from here can add the cause."""
     settings = operator and settings_of(operator)
     url = settings.prometheus_url if settings else "its Prometheus"
     way: Source | str = ""
@@ -76,7 +76,9 @@ def check_prometheus(
         try:
             way = _reach(cluster, operator, settings)
         except WrongAddressError as error:
-            return subject.fault("prometheus", f"{url} leads nowhere: {error}", _other_address(cluster, operator)), None
+            return subject.fault(
+                "prometheus", f"{url} cannot be reached: {error}", _other_address(cluster, operator)
+            ), None
     source = way if isinstance(way, Source) else None
     if failure := next(filter(None, (report.says(Reason.PROMETHEUS_UNAVAILABLE) for report in reports)), None):
         fix = f"{_other_address(cluster, operator)}, and check its credentials and any NetworkPolicy"
@@ -103,7 +105,7 @@ def _reach(cluster: Cluster, operator: Operator, settings: SignalSettings) -> So
     except KubeError as error:
         return "you may not read its Service" if error.status == 403 else str(error)
     if service is None:
-        return "it is no Service of this cluster"
+        return "it is not a Service of this cluster"
     has_own_headers = any(name.lower() != _TENANT_HEADER for name in settings.prometheus_headers)
     if has_own_headers or any(name in operator.settings for name in _CREDENTIALS):
         return "the API server's proxy cannot carry its credentials or headers"

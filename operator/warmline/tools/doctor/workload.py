@@ -1,4 +1,4 @@
-"""Whether a policy's target is there, stops cleanly, and has no other writer."""
+"""Whether a policy's target is there, is the right one, stops cleanly, and has no other writer."""
 
 import shlex
 from collections.abc import Callable, Mapping, Sequence
@@ -12,6 +12,7 @@ from warmline.kube.client import KubeClient, Workload
 from warmline.kube.cluster import spell
 from warmline.kube.incumbents import Incumbent
 from warmline.kube.installation import Right
+from warmline.kube.managed import Ownership
 from warmline.kube.owners import Owners
 from warmline.kube.pods import PodRecord
 from warmline.kube.transport import KubeError
@@ -54,7 +55,9 @@ def read_target(kube: KubeClient, subject: Subject, namespace: str, spec: Spec) 
 def check_target(subject: Subject, target: Target, report: Report) -> Check:
     # The operator reports PodsNotReady once a start from zero has taken too long.
     if target.check.verdict is Verdict.FAULT and target.pods is not None and report.says(Reason.WOKEN):
-        return subject.unknown("target", f"{target.check.measured}, as it wakes", "try again after a cold start")
+        return subject.unknown(
+            "target", f"{target.check.measured}, as it is starting from zero", "try again after a cold start"
+        )
     said = report.says(Reason.TARGET_NOT_FOUND, Reason.EMPTY_SELECTOR, Reason.PODS_NOT_READY)
     return subject.told("target", said.message) if said and target.check.verdict is Verdict.UNKNOWN else target.check
 
@@ -99,7 +102,7 @@ def check_autoscalers(
         other = "policy" if spec.mode is Mode.PUBLISH else "autoscaler"
         return subject.ok("autoscalers", f"no other {other} scales the target")
     if spec.mode.sets_count:
-        return subject.fault("autoscalers", f"{rival}, so Warmline stands down", fix or "stop the other writer")
+        return subject.fault("autoscalers", f"{rival}, so Warmline does not scale it", fix or "stop the other writer")
     return subject.ok("autoscalers", f"{rival}, as expected in {spec.mode.value}; remove it before Active")
 
 
@@ -112,3 +115,22 @@ def _removal(namespace: str, hpa: str, incumbents: Sequence[Incumbent]) -> str:
     if owner.restores_count is False:
         return deletion
     return f"see that its ScaledObject has restoreToOriginalReplicaCount off, or KEDA resets the count; then {deletion}"
+
+
+def check_owner(subject: Subject, spec: Spec, found: Ownership) -> Check:
+    owner, part = found.owner, found.part
+    if part is None:
+        return subject.unknown("owner", f"{owner} owns the target, and {found.doubt}")
+    change = f"in {owner}, {part.setting}"
+    if Workload.of(target := part.target) != Workload.of(spec.scale_target_ref):
+        fix = f"set scaleTargetRef to {{apiVersion: {target.api_version}, kind: {target.kind}, name: {target.name}}}"
+        seen = f"{owner} is scaled through the {target.kind} {target.name}"
+        return subject.fault("owner", seen, fix if part.conduct == "leaves" else f"{fix}; and {change}")
+    if part.conduct == "leaves":
+        return subject.ok("owner", f"{owner} is set to leave the count alone")
+    if part.conduct == "autoscales" and spec.mode is Mode.PUBLISH:
+        return subject.ok("owner", f"{owner} runs the follower, so change the follower there")
+    seen = f"{owner} {'runs its own autoscaler' if part.conduct == 'autoscales' else 'resets the count'}"
+    if spec.mode.sets_count:
+        return subject.fault("owner", seen, change)
+    return subject.ok("owner", f"{seen}, as expected in {spec.mode.value}; before Active, {part.setting}")

@@ -24,11 +24,15 @@ def answer_of(told: Explanation) -> Answer:
         Section("", lines),
         Section("Needs attention", facts=[row for each in told.problems for row in _problem_rows(each, told.now_s)]),
         Section(
-            "The count", table=[(each.name, _replicas(each), each.detail) for each in told.steps], word_columns=(0, 2)
+            "Replica count",
+            table=[(each.name, _replicas(each), each.detail) for each in told.steps],
+            word_columns=(0, 2),
         ),
         Section("Learned", facts=learned_rows(told)),
         Section("Cold start", facts=cold_start_rows(told, start) if start else []),
-        Section("Recently", facts=[(_ago(each.time, told.now_s), each.message) for each in reversed(told.recent)]),
+        Section(
+            "Recent changes", facts=[(_ago(each.time, told.now_s), each.message) for each in reversed(told.recent)]
+        ),
     ]
     return Answer(headline, sections, _figures(told))
 

@@ -1,11 +1,10 @@
-"""What a policy has learned, and how surely, in words."""
+"""What a policy has learned, and how certain it is, in words."""
 
 from warmline.api.duration import format_duration
-from warmline.api.status import CapacityStatus, ColdStartStatus, ObjectiveStatus
+from warmline.api.status import ActivatorStatus, CapacityStatus, ColdStartStatus, ObjectiveStatus
 from warmline.core.explain import figure
 from warmline.tools.explain.explanation import Explanation
 from warmline.tools.explain.problems import seconds_of
-from warmline.tools.held import held_in_words
 from warmline.wording import format_count
 
 Row = tuple[str, str]
@@ -19,7 +18,7 @@ _START_SOURCES = {
     "Measured": "measured from {starts}",
     "MeasuredWithNewNode": "measured from {starts} that waited for a new node",
     "WithSpareNode": "with no wait for a node, since the budget has a spare one",
-    "LowerBound": "at least: a pod was deleted at that age, before it was Ready",
+    "LowerBound": "or longer: a pod was deleted at that age, before it was Ready",
     "Fixed": "set by spec.coldStart.fixed",
     "Guess": "guessed by spec.coldStart.initial, until a start is measured",
     "Default": "assumed, until a start is measured",
@@ -37,7 +36,7 @@ def learned_rows(told: Explanation) -> list[Row]:
         shape = f"{last.prompt_tokens_per_request:.0f} tokens in and {last.output_tokens_per_request:.0f} out"
         rows.append(("requests", f"{shape}, on average"))
     if last.kv_cache_share is not None:
-        preempted = f"; {last.preemptions_per_second:g} preemptions a second" if last.preemptions_per_second else ""
+        preempted = f"; {last.preemptions_per_second:g} preemptions per second" if last.preemptions_per_second else ""
         rows.append(("KV cache", f"{last.kv_cache_share:.0%} in use{preempted}"))
     if last.engine_activity is not None:
         busy = "" if last.busy_share is None else f"; requests keep the replicas {last.busy_share:.0%} busy"
@@ -46,22 +45,22 @@ def learned_rows(told: Explanation) -> list[Row]:
 
 
 def _capacity_rows(told: Explanation, capacity: CapacityStatus) -> list[Row]:
-    text = f"{figure(capacity.items_per_second)} {told.unit} a replica, {_CAPACITY_SOURCES[capacity.source]}"
+    text = f"{figure(capacity.items_per_second)} {told.unit} per replica, {_CAPACITY_SOURCES[capacity.source]}"
     if told.status.slo and told.status.slo.binding:
         text += f"; set by {told.status.slo.binding}"
     rows = [("capacity", text)]
     low, high = capacity.low_items_per_second, capacity.high_items_per_second
     if low is not None and high is not None and figure(low) != figure(high):
-        text = f"between {figure(low)} and {figure(high)}"
+        text = f"between {figure(low)} and {figure(high)} {told.unit}"
         if high > _WIDE_RANGE * low:
             text += ", which is wide"
             if capacity.max_batch_size is None:
                 text += ": spec.profile.maxBatchSize and instances would narrow it"
-        rows.append(("how surely", text))
+        rows.append(("range", text))
     if capacity.alpha and capacity.beta:
-        limit = f"at most {capacity.max_batch_size} a batch" if capacity.max_batch_size else "batch limit not yet seen"
+        limit = f"batch limit {capacity.max_batch_size}" if capacity.max_batch_size else "batch limit not yet seen"
         instances = format_count(capacity.instances or 1, "instance")
-        rows.append(("speed", f"a batch takes {capacity.beta} + {capacity.alpha} an item; {limit}; {instances}"))
+        rows.append(("speed", f"a batch takes {capacity.beta} plus {capacity.alpha} per item; {limit}; {instances}"))
     if capacity.prefill_tokens_per_second and capacity.decode_tokens_per_second:
         read, written = figure(capacity.prefill_tokens_per_second), figure(capacity.decode_tokens_per_second)
         rows.append(("speed", f"a replica can read {read} tokens/s, or write {written}"))
@@ -73,7 +72,7 @@ def _slo_rows(told: Explanation) -> list[Row]:
     if slo is None or told.spec is None:
         return []
     aim = told.spec.slo
-    wanted = f"the aim is {aim.percentile:g}% over {format_duration(aim.window_s)}"
+    wanted = f"the target is {aim.percentile:g}% over {format_duration(aim.window_s)}"
     if slo.objectives:
         return [("SLO", wanted), *(("", _objective(each)) for each in slo.objectives)]
     if slo.attainment_percent is None:
@@ -94,7 +93,7 @@ def _objective(each: ObjectiveStatus) -> str:
 
 def cold_start_rows(told: Explanation, start: ColdStartStatus) -> list[Row]:
     source = _START_SOURCES[start.source].format(starts=format_count(start.samples, "start"))
-    rows = [("in all", f"{start.duration}, {source}")]
+    rows = [("total", f"{start.duration}, {source}")]
     if start.follower_delay:
         rows.append(("follower", f"{start.follower_delay} more, until the HPA or KEDA follows a new count"))
     if start.stages is None:
@@ -119,3 +118,11 @@ def _saving(told: Explanation, start: ColdStartStatus, stage: str) -> str:
     size = "less than one replica" if replicas < 1 else f"about {format_count(round(replicas), 'replica')}"
     each = f" (one costs {24 * gpus.per_replica:g} GPU-hours a day)" if gpus and gpus.per_replica else ""
     return f"{halving} might save {size}{each}; {basis}"
+
+
+def held_in_words(held: ActivatorStatus) -> str:
+    parts = [f"{format_count(held.held_connections, 'connection')} held now", f"{held.passed_on:,} passed on"]
+    if held.mean_wait and held.longest_wait:
+        parts[-1] += f" after a mean wait of {held.mean_wait} (longest {held.longest_wait})"
+    parts += [f"{held.refused:,} refused", f"{held.abandoned:,} closed by the client"]
+    return f"{', '.join(parts)}; attainment leaves out these waits"

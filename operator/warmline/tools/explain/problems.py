@@ -81,8 +81,10 @@ def judge_freshness(policy: Policy, now_s: float, target: str) -> tuple[Freshnes
         )
         return "stale", Problem(None, "StaleStatus", message, time, f"{doctor}; meanwhile, scale {target} by hand")
     if status.observed_generation != policy.generation:
-        message = "the operator has not yet seen the latest change of the spec, so this is about the one before"
-        return "earlier_spec", Problem(None, "SpecNotSeen", message, None, f"it takes a tick; if it lasts, {doctor}")
+        message = "the operator has not yet seen the latest change of the spec, so this is about the earlier spec"
+        return "earlier_spec", Problem(
+            None, "SpecNotSeen", message, None, f"wait for the next tick; if this lasts, {doctor}"
+        )
     if age < -_SLACK_S:
         message = f"the status is dated {format_duration(-age)} ahead, so a stopped operator would be noticed late"
         return "current", Problem(None, "ClocksDiffer", message, None, "set this machine's clock, or the node's")
@@ -134,7 +136,7 @@ def _missed_slo(policy: Policy) -> list[Problem]:
         f"{'an estimated ' if slo.estimated else ''}{slo.attainment_percent:g}% of requests met the SLO within the "
         f"last {format_duration(spec.slo.window_s)}, short of {spec.slo.percentile:g}%; the cause may have passed"
     )
-    fix = "if demand leaps faster than replicas start, set spec.spike or raise spec.minWarmReplicas"
+    fix = "if demand rises faster than replicas start, set spec.spike or raise spec.minWarmReplicas"
     if not spec.mode.sets_count:
         fix = f"Warmline sets no count in {spec.mode.value} mode, so compare the count that runs with the one needed"
     return [Problem(None, "SLOMissed", message, None, fix)]

@@ -9,26 +9,26 @@ from warmline.api.status import LastDecision, Status
 from warmline.core.explain import figure
 
 _HEADROOM = {
-    "Level": "how far demand has lately risen",
+    "Level": "recent rises in demand",
     "Trend": "demand's trend",
-    "DailyShape": "what demand added at this time on earlier days",
-    "RecentPeak": "a return of the recent peak",
+    "DailyShape": "how demand rose at this time on earlier days",
+    "RecentPeak": "the recent peak, which may return",
     "DeclaredSpike": "spec.spike",
     "ShortHistory": "a cautious guess, as history is short",
 }
 # What stands between the count that is needed and the one that is set, where no condition says it.
 _HELD_BY: dict[str, str] = {
     Reason.DEMAND: "limited until the next scrape confirms it",
-    Reason.QUEUE_PRESSURE: "no replica goes while requests queue",
-    Reason.EXCESS_CAPACITY: "the count falls in steps, to the most that was lately needed",
-    Reason.STEADY: "kept: one fewer would be too close to the need",
-    Reason.SCALE_DOWN_DELAYED: "kept until fewer have been enough for a while",
-    Reason.LEARNING: "kept until enough has been seen",
-    Reason.LOADING_HISTORY: "kept until the history has been read",
-    Reason.REPLICA_SHORTAGE: "the cluster does not supply more pods",
-    Reason.UNEVEN_LOAD: "more would not help while clients pass over idle pods",
-    Reason.FALLBACK: "fallbackReplicas, as signals are gone",
-    Reason.IDLE: "no request has come for long enough",
+    Reason.QUEUE_PRESSURE: "no scale-down while requests queue",
+    Reason.EXCESS_CAPACITY: "scaling down in steps, to the highest recent need",
+    Reason.STEADY: "no scale-down: one replica fewer would be too close to the need",
+    Reason.SCALE_DOWN_DELAYED: "no scale-down until fewer replicas have been enough for a while",
+    Reason.LEARNING: "unchanged until enough traffic has been measured",
+    Reason.LOADING_HISTORY: "unchanged until the history has been read from Prometheus",
+    Reason.REPLICA_SHORTAGE: "the cluster is not starting more pods",
+    Reason.UNEVEN_LOAD: "more replicas would not help while clients send nothing to idle pods",
+    Reason.FALLBACK: "fallbackReplicas, as the metrics are missing",
+    Reason.IDLE: "idle for long enough to scale to zero",
     Reason.AWAITING_ACTIVATOR: "idle; the last replica goes once the activator is in the Service",
     Reason.WOKEN: "a request came while the target was at zero",
 }
@@ -55,10 +55,10 @@ def steps_of(status: Status, unit: str) -> list[Step]:
         return []
     steps = _load_steps(status, last, last.demand_items_per_second, unit)
     if last.queue_replicas is not None:
-        pending = "" if last.pending_requests is None else f", with {last.pending_requests:.0f} pending"
-        steps.append(Step("queue", last.queue_replicas, f"by itself: it threatens the SLO{pending}"))
+        pending = "" if last.pending_requests is None else f", with {last.pending_requests:.0f} requests waiting"
+        steps.append(Step("queue", last.queue_replicas, f"for the queue alone, which puts the SLO at risk{pending}"))
     if last.sick_pods:
-        steps.append(Step("sick pods", last.sick_pods, "one for each pod that is wedged or slow"))
+        steps.append(Step("sick pods", last.sick_pods, "one for each pod that is stalled or slow"))
     if last.needed_replicas is not None and (last.demand_replicas is not None or last.queue_replicas is not None):
         steps.append(Step("needed", last.needed_replicas, _how_added(last, status.ready_replicas or 0)))
     steps.append(Step("decided", desired, _held_by(status, last, desired)))
@@ -73,16 +73,16 @@ def _load_steps(status: Status, last: LastDecision, demand: float, unit: str) ->
         return [Step("demand", None, f"{figure(demand)} {unit}; what a replica can serve is not known yet")]
     sized, others = last.sized_items_per_second, last.other_model_replicas or 0.0
     detail = (
-        f"{figure(demand if sized is None else sized)} {unit} / {figure(status.capacity.items_per_second)} a replica"
+        f"{figure(demand if sized is None else sized)} {unit} / {figure(status.capacity.items_per_second)} per replica"
     )
     if sized is not None:
-        detail += f"; the error budget covers a passing {figure(demand)}"
+        detail += f"; the error budget covers a brief {figure(demand)} {unit}"
     steps = [Step("demand", round(last.demand_replicas - others, 2), detail)]
     if others:
         steps.append(Step("other models", others, "their time on the same pods; in a scale-up, half the fleet at most"))
     source = _HEADROOM.get(last.headroom_source or "", last.headroom_source)
     lead = f"the {status.cold_start.lead_time}" if status.cold_start else "the time"
-    return [*steps, Step("headroom", last.headroom_replicas, f"for {lead} that a new replica takes; from {source}")]
+    return [*steps, Step("headroom", last.headroom_replicas, f"for {lead} that a new replica takes; based on {source}")]
 
 
 def _how_added(last: LastDecision, ready: int) -> str:

@@ -36,7 +36,7 @@ def answer_of(known: Known, reference: Reference, outcomes: Sequence[Outcome]) -
         checks.insert(0, _check_reference(known, reference))
     outputs = [
         {"name": name, "is_float": each.is_float, "spread": each.spread, "tolerance": each.tolerance}
-        for name, each in reference.yardsticks.items()
+        for name, each in reference.baselines.items()
     ]
     figures = {
         "model": known.model.name,
@@ -82,7 +82,7 @@ def _figures(outcome: Outcome) -> dict[str, object]:
 
 def _tables(reference: Reference, outcomes: Sequence[Outcome]) -> list[Section]:
     rows = [["Output", "Compared by", "Reference's spread", "Tolerance"]]
-    for name, each in reference.yardsticks.items():
+    for name, each in reference.baselines.items():
         measure = "greatest error" if each.is_float else "values that differ"
         rows.append([name, measure, percent(each.spread), percent(each.tolerance)])
     replicas = [["Replica", "Version", "Greatest difference", "Latency"]] + [

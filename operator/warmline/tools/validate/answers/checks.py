@@ -77,16 +77,16 @@ def _check(outcome: Outcome, fleet: _Fleet, reference: Reference) -> Check:
         return check(*_differences(judgement, judgement.worst), Verdict.FAULT, cause)
     if outcome.failures:
         measured = f"{len(outcome.failures)} of {outcome.requests} requests failed"
-        return check(measured, "none", Verdict.FAULT, f"It said: {outcome.failures[0]}.")
+        return check(measured, "none", Verdict.FAULT, f"The server said: {outcome.failures[0]}.")
     if judgement.is_doubtful and judgement.worst:
-        cause = "So few may be noise that the reference did not happen to show. Run again with more --repeats."
+        cause = "So few differences may be random variation. Run again with more --repeats."
         return check(*_differences(judgement, judgement.worst), Verdict.CONDITIONAL, cause)
 
     judged = judgement.answers - judgement.unjudged
     measured = f"{judged - len(judgement.findings)} of {judgement.answers} match"
-    expected = f"all but {int(judgement.excused)}, as the reference strays too" if judgement.excused >= 1 else "all"
+    expected = f"all but {int(judgement.excused)}, as the reference varies too" if judgement.excused >= 1 else "all"
     if reference.too_noisy:
-        verdict = Verdict.UNKNOWN if len(reference.too_noisy) == len(reference.yardsticks) else Verdict.CONDITIONAL
+        verdict = Verdict.UNKNOWN if len(reference.too_noisy) == len(reference.baselines) else Verdict.CONDITIONAL
         cause = (
             f"The tolerance for {', '.join(reference.too_noisy)} would pass anything. Turn sampling off, or seed it."
         )
@@ -123,13 +123,13 @@ def _cause(outcome: Outcome, judgement: Judgement, worst: Finding, fleet: _Fleet
         cause = "It is right for one item and wrong in a batch, so items affect each other, or are mixed up."
     elif worst.flaw is Flaw.VALUES and worst.distance and worst.distance.error < _ROUNDING:
         cause = (
-            "So little may be rounding: another type of GPU, precision or engine build, or expected outputs with few "
-            "digits. If it is harmless, give --tolerance."
+            "So small a difference may be rounding: another type of GPU, precision or engine build, or expected "
+            "outputs with few digits. If it is harmless, give --tolerance."
         )
     else:
         cause = _CAUSES[worst.flaw]
     if fleet.is_all_wrong:
-        cause = f"The others differ too, so the reference may be the odd one. {cause}"
+        cause = f"The others differ too, so the reference may be the wrong one. {cause}"
     if fleet.latency_s and outcome.latency_s and outcome.latency_s < _FAST * fleet.latency_s:
         cause += f" It is fast but wrong: it takes {outcome.latency_s / fleet.latency_s:.0%} of the others' time."
     return cause + (f" Its node is {outcome.node}." if outcome.node else "")

@@ -11,7 +11,7 @@ from warmline.tools.serving.cases import Case
 from warmline.tools.serving.client import Tensors
 from warmline.tools.serving.inputs import spell_shape
 from warmline.tools.validate.answers.asking import Answer
-from warmline.tools.validate.answers.tolerance import MARGIN, Array, Distance, Yardstick, is_float
+from warmline.tools.validate.answers.tolerance import MARGIN, Array, Baseline, Distance, is_float
 
 # One stray answer may be the tail of the noise. One that is this many tolerances away is not.
 _GROSS = 10
@@ -91,40 +91,40 @@ class Judgement:
 class Reference:
     def __init__(self, cases: Sequence[Case], least_tolerance: float = 0.0) -> None:
         names = dict.fromkeys(name for case in cases for run in case.runs for name in run)
-        self.yardsticks = {
-            name: Yardstick([[run[name] for run in case.runs if name in run] for case in cases], least_tolerance)
+        self.baselines = {
+            name: Baseline([[run[name] for run in case.runs if name in run] for case in cases], least_tolerance)
             for name in names
         }
 
     @property
     def too_noisy(self) -> list[str]:
         """The outputs that vary too much for a wrong one to show."""
-        return [name for name, each in self.yardsticks.items() if each.tolerance >= _USELESS_TOLERANCE]
+        return [name for name, each in self.baselines.items() if each.tolerance >= _USELESS_TOLERANCE]
 
     def judge(self, answers: Sequence[Answer]) -> Judgement:
         findings, unjudged = [], 0
-        worst = dict.fromkeys(self.yardsticks, 0.0)
+        worst = dict.fromkeys(self.baselines, 0.0)
         for answer in answers:
             found = [
                 Finding(Flaw.NAN, name, answer.case, answer.batch_size) for name in outputs_with_nan(answer.outputs)
             ]
             is_judged = True
-            for name, yardstick in self.yardsticks.items():
-                if yardstick.shape_of(answer.case) is None:
+            for name, baseline in self.baselines.items():
+                if baseline.shape_of(answer.case) is None:
                     continue
                 data = answer.outputs.get(name)
-                is_comparable = data is not None and data.dtype == yardstick.dtype
-                distance = yardstick.distance(answer.case, data) if data is not None and is_comparable else None
+                is_comparable = data is not None and data.dtype == baseline.dtype
+                distance = baseline.distance(answer.case, data) if data is not None and is_comparable else None
                 if distance and np.isfinite(distance.error):
                     worst[name] = max(worst[name], distance.error)
-                if is_comparable and distance is None and yardstick.shape_varies:
+                if is_comparable and distance is None and baseline.shape_varies:
                     is_judged = False
                 elif distance is None or not distance.is_within:
-                    flaw, detail = _flaw(yardstick, answer.case, data, distance)
+                    flaw, detail = _flaw(baseline, answer.case, data, distance)
                     found.append(Finding(flaw, name, answer.case, answer.batch_size, detail, distance))
             findings += sorted(found, key=_rank)[:1]
             unjudged += not is_judged
-        excused = MARGIN * len(answers) * sum(each.stray_share for each in self.yardsticks.values())
+        excused = MARGIN * len(answers) * sum(each.stray_share for each in self.baselines.values())
         times = max([2, *Counter(answer.case for answer in answers).values()])
         return Judgement(len(answers), findings, unjudged, worst, min(excused, _MAX_EXCUSED * len(answers)), times)
 
@@ -133,16 +133,16 @@ def outputs_with_nan(outputs: Tensors) -> list[str]:
     return [name for name, data in outputs.items() if is_float(data) and np.isnan(data).any()]
 
 
-def _flaw(yardstick: Yardstick, case: int, data: Array | None, distance: Distance | None) -> tuple[Flaw, str]:
+def _flaw(baseline: Baseline, case: int, data: Array | None, distance: Distance | None) -> tuple[Flaw, str]:
     if data is None:
         return Flaw.MISSING, ""
-    if data.dtype != yardstick.dtype:
-        return Flaw.DATATYPE, f"{data.dtype.name}, not {yardstick.dtype.name}"
+    if data.dtype != baseline.dtype:
+        return Flaw.DATATYPE, f"{data.dtype.name}, not {baseline.dtype.name}"
     if distance is None:
-        return Flaw.SHAPE, f"{spell_shape(data.shape)}, not {spell_shape(yardstick.shape_of(case) or ())}"
+        return Flaw.SHAPE, f"{spell_shape(data.shape)}, not {spell_shape(baseline.shape_of(case) or ())}"
     if not np.isfinite(distance.error) and np.isinf(data).any():
         return Flaw.INFINITY, ""
-    return Flaw.VALUES if yardstick.is_float else Flaw.LABELS, ""
+    return Flaw.VALUES if baseline.is_float else Flaw.LABELS, ""
 
 
 def _rank(finding: Finding) -> tuple[int, float]:

@@ -106,7 +106,7 @@ class Run:
 
     def check(self, servers: Sequence[Server], known: Known, tolerance: float) -> Answer:
         reference = Reference(known.cases, tolerance)
-        if tolerance and not any(each.is_float for each in reference.yardsticks.values()):
+        if tolerance and not any(each.is_float for each in reference.baselines.values()):
             raise InputError("--tolerance has no effect, since the model has no output of floats")
         outcomes = [] if known.nan_in else self._ask_all(servers, known, reference)
         # With no server reached, it is the address or the rights that are wrong, and not the fleet.

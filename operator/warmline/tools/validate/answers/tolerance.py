@@ -39,7 +39,7 @@ class Distance:
         return self.error <= self.tolerance
 
 
-class Yardstick:
+class Baseline:
     """For one output. `runs` has, for each input, what the reference gave each time."""
 
     def __init__(self, runs: Sequence[Sequence[Array]], least_tolerance: float = 0.0) -> None:

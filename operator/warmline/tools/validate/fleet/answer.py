@@ -35,17 +35,17 @@ def answer_of(judgement: Judgement, namespace: str, notes: list[str]) -> Answer:
     }
     ready = sum(member.pod.is_ready for member in evidence.members)
     count = f"{ready} scraped" if evidence.wanted_replicas is None else f"{ready} of {evidence.wanted_replicas} Ready"
-    headline = (
-        f"{evidence.name} in {namespace}, model {window.server.model}: {count}, "
-        f"over {format_duration(window.end_s - window.start_s)} to {format_time(window.end_s)}"
-    )
+    period = f"{format_duration(window.end_s - window.start_s)} to {format_time(window.end_s)}"
+    sections = [Section("", [f"Model {window.server.model}, over the {period}."])]
     if len(replicas) > _MOST_ROWS:
         notes = [f"The table has the slowest {_MOST_ROWS} of {len(replicas)} replicas. --json has all.", *notes]
         replicas = sorted(replicas, key=lambda each: each["speed_vs_siblings"] or 0.0)[:_MOST_ROWS]
-    sections = [_table("replica", [(_label(each), each) for each in replicas], window.server.generates_tokens)]
+    sections.append(_table("replica", [(_label(each), each) for each in replicas], window.server.generates_tokens))
     if steps := [(f"{each['name']} {step}", own) for each in replicas for step, own in each["steps"].items()]:
         sections.append(_table("step", steps, False))
-    return conclusion(judgement.checks, figures, [*sections, Section("", notes)], headline)
+    return conclusion(
+        judgement.checks, figures, [*sections, Section("", notes)], f"{evidence.name} in {namespace}: {count}"
+    )
 
 
 def _replica(judgement: Judgement, member: Member) -> dict[str, Any]:

@@ -1,9 +1,10 @@
-"""What is known of each replica, before anything is judged."""
+"""What is known of each replica before anything is judged, and how the replicas' findings are summed up."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from warmline.core.observation import Pod, PodLoad, PodStart
 from warmline.kube.cluster import RunningWorkload
@@ -14,12 +15,15 @@ from warmline.tools.profile.history.build import busiest_model
 from warmline.tools.profile.history.pace import FEWEST_SAMPLES, Pace, measure_pace
 from warmline.tools.profile.history.shape import Shape, read_shape
 from warmline.tools.profile.history.stages import ensemble_stages, mean_stages
+from warmline.tools.validate.check import Check, Verdict
+from warmline.wording import listed
 
 State = Literal["measured", "stalled", "idle", "new", "unscraped", "not_ready"]
 # Samples reach a remote store some time after their scrape.
 _INGESTION_S = 30.0
 # One batch of a slow model can span several samples.
 _SHORTEST_STALL_S = 60.0
+_MOST_NAMES = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,3 +150,28 @@ def _state(pod: Pod, past: PodPast | None, has_pace: bool, window: Window) -> St
     came_late = max(pod.start.ready_s, past.first_scrape_s) > max(lately_s, window.start_s + 2 * window.sample_s)
     is_one_scrape = past.first_scrape_s == past.last_scrape_s
     return "new" if came_late else "idle" if past.models[window.server.model].work or is_one_scrape else "unscraped"
+
+
+class Finding(NamedTuple):
+    check: Check
+    # Of those with one verdict, the greatest speaks for all.
+    weight: float = 0.0
+
+
+def summarise(findings: Sequence[Finding]) -> list[Check]:
+    """Each fault by itself, and one check for all the replicas that have the same other verdict."""
+    checks = [check for check, _ in findings if check.verdict is Verdict.FAULT]
+    groups: defaultdict[tuple[Verdict, str | None], list[Finding]] = defaultdict(list)
+    for finding in findings:
+        if finding.check.verdict is not Verdict.FAULT:
+            groups[finding.check.verdict, finding.check.cause].append(finding)
+    for (verdict, _), group in groups.items():
+        check = max(group, key=lambda finding: finding.weight).check
+        if len(group) > 1:
+            is_alike = len({each.check.measured for each in group}) == 1
+            subject = listed((each.check.subject for each in group), _MOST_NAMES)
+            if verdict is Verdict.OK or len(group) == len(findings):
+                subject = f"{len(group)} replicas"
+            check = replace(check, subject=subject, measured=("" if is_alike else "at worst ") + check.measured)
+        checks.append(check)
+    return checks

@@ -11,8 +11,7 @@ from warmline.core.pods.gpu_fault import LOADED_ACTIVITY, GpuFault, own_fault, x
 from warmline.core.pods.gpu_health import GpuHealth, check_gpus
 from warmline.prometheus.window.gpus import GpuWindow
 from warmline.tools.validate.check import Check, Verdict
-from warmline.tools.validate.fleet.evidence import Evidence, Member
-from warmline.tools.validate.fleet.findings import Finding, summarise
+from warmline.tools.validate.fleet.evidence import Evidence, Finding, Member, summarise
 
 # An exporter repeats a reading for 30 s, so less than two may be of one moment.
 _READING_S, _SHORTEST_THROTTLING_S = 30.0, 60.0
@@ -149,6 +148,6 @@ def _slowest_gpu(member: Member, record: GpuRecord) -> Finding | None:
     means = sorted(map(fmean, record.by_gpu.values()))
     measured = f"its {len(means)} GPUs are {means[0]:.0%} to {means[-1]:.0%} active"
     if record.loaded_s < _SHORTEST_IMBALANCE_S or not record.has_measure:
-        cause = "It takes 5 minutes of load, and a sibling to show whether unlike GPUs are the model's design."
+        cause = "This needs 5 minutes of load, and another replica to show if uneven GPUs are normal for this model."
         return Finding(check(measured, Verdict.UNKNOWN, cause), means[-1] - means[0])
     return Finding(check(measured, Verdict.OK), means[-1] - means[0])

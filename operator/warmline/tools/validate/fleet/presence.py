@@ -3,8 +3,7 @@
 from warmline.api.duration import format_duration
 from warmline.tools.profile.history.pace import FEWEST_BATCHES, FEWEST_SAMPLES
 from warmline.tools.validate.check import Check, Verdict
-from warmline.tools.validate.fleet.evidence import Evidence, Member, stall_s
-from warmline.tools.validate.fleet.findings import Finding, summarise
+from warmline.tools.validate.fleet.evidence import Evidence, Finding, Member, stall_s, summarise
 
 _LONGEST_START_S = 1800.0
 _MOST_FAILED_SHARE, _FEWEST_FAILURES = 0.01, 5
@@ -13,7 +12,7 @@ _UNKNOWNS = {
     "new": ("only just started", "Its first requests are slow, and are left out. Try again in a few minutes."),
     "idle": (
         f"under {FEWEST_BATCHES} batches, or work in under {FEWEST_SAMPLES} samples",
-        "That is too little to time. Send it some load, or give a longer --since.",
+        "That is too little work to measure its speed. Send it some load, or give a longer --since.",
     ),
     "unscraped": (
         "Ready, but without recent series for the model",
@@ -27,7 +26,7 @@ def check_replicas(evidence: Evidence) -> list[Check]:
     checks = summarise([Finding(_presence(evidence, member)) for member in evidence.members])
     wanted, found = evidence.wanted_replicas, len(evidence.members)
     if wanted is not None and found < wanted:
-        cause = "The rest have not been made. Unless it was scaled just now, its events say why: often a quota."
+        cause = "The others have not been created. Unless it was just scaled, its events say why, such as a quota."
         checks.append(Check("replicas", evidence.name, f"only {found} pods", str(wanted), Verdict.CONDITIONAL, cause))
     return checks
 
@@ -51,7 +50,7 @@ def _presence(evidence: Evidence, member: Member) -> Check:
     if member.past and (restarts := member.past.models[evidence.window.server.model].restarts):
         cause = "Fine if the model was reloaded or the pod replaced. Otherwise read `kubectl logs --previous`."
         verdict = Verdict.CONDITIONAL if member.state == "measured" else Verdict.UNKNOWN
-        return check("its counters began again " + ("once" if restarts == 1 else f"{restarts} times"), verdict, cause)
+        return check("its counters were reset " + ("once" if restarts == 1 else f"{restarts} times"), verdict, cause)
     if member.state in _UNKNOWNS:
         measured, cause = _UNKNOWNS[member.state]
         return check(measured, Verdict.UNKNOWN, cause)
@@ -80,7 +79,7 @@ def check_failures(evidence: Evidence) -> list[Check]:
             continue
         verdict, why = Verdict.OK, None
         if share > _MOST_FAILED_SHARE and failures >= _FEWEST_FAILURES:
-            verdict, why = Verdict.FAULT, "No replica is free of them, so look at the clients' inputs, and at the log."
+            verdict, why = Verdict.FAULT, "All replicas have failures, so look at the clients' inputs, and at the log."
             if any(load.is_backlogged and load.failures for load in member.loads(evidence.model)):
                 why = "They failed while its queue was long, so they likely timed out there."
             elif has_sound_pod:

@@ -1,4 +1,4 @@
-"""Each replica's speed against the profile and against its siblings, at its own batch size."""
+"""Each replica's speed against the profile and its siblings, at its own batch size; and the fleet's in all."""
 
 import math
 from collections.abc import Mapping
@@ -7,14 +7,23 @@ from statistics import fmean, median
 
 import numpy as np
 
+from warmline.api.duration import format_duration
 from warmline.tools.profile.fit import batch_times_s
 from warmline.tools.profile.format import MAX_BATCH, BatchProfile
 from warmline.tools.profile.history.pace import Slowdown, against_siblings, compare
 from warmline.tools.profile.history.shape import Shape, has_served
-from warmline.tools.validate.fleet.evidence import Evidence, Member
+from warmline.tools.validate.check import Check, Verdict
+from warmline.tools.validate.fleet.evidence import Evidence, Finding, Member, summarise
+from warmline.wording import format_count, format_number
 
 # Beyond the sizes that were measured by more than this factor, a profile's times are a guess.
 _FURTHEST_EXTRAPOLATION = 1.25
+# A replica passes only if even its worst case is within this factor of the limit.
+_SLACK = 1.2
+_DOUBTS = {
+    Verdict.CONDITIONAL: "It looks slow, but chance or different batch sizes could explain it. Give a longer --since.",
+    Verdict.UNKNOWN: "Times vary too much, or batch sizes differ too much, to be sure. Give a longer --since.",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,14 +51,14 @@ def measure_speeds(evidence: Evidence) -> Speeds:
         of_step = {name: member.paces[step] for name, member in measured.items() if step in member.paces}
         for name, slowdown in against_siblings(of_step).items():
             is_worse = slowdown.least > max(by_siblings[name][0].least, evidence.max_slowdown)
-            if is_worse and _is_felt(evidence, measured[name], step, slowdown):
+            if is_worse and _matters(evidence, measured[name], step, slowdown):
                 by_siblings[name] = slowdown, step
     profile = evidence.profile
     by_profile = {name: _against_profile(evidence, member, profile) for name, member in measured.items() if profile}
     return Speeds(by_profile, by_siblings, fastest, by_fastest)
 
 
-def _is_felt(evidence: Evidence, member: Member, step: str, slowdown: Slowdown) -> bool:
+def _matters(evidence: Evidence, member: Member, step: str, slowdown: Slowdown) -> bool:
     """A step that takes next to no time can be many times slower, and hold nothing up."""
     lost_s = member.total(step).total_compute_s * (1 - 1 / slowdown.likely)
     return lost_s > 0.05 * member.total(evidence.window.server.model).total_compute_s
@@ -96,3 +105,115 @@ def likely_cause(evidence: Evidence, member: Member, model: str, gpu_faults: Map
     if other_share > 0.25 and not evidence.window.server.steps:
         return "Other models on the pod compete with it for the GPU."
     return None
+
+
+@dataclass(frozen=True, slots=True)
+class Delivery:
+    # The replicas that could be judged, and how many sound ones would do their work.
+    replicas: int
+    worth: float
+    slowdown: Slowdown
+    # At full batches. Known only from a profile and a batch limit.
+    items_per_s: float | None = None
+    expected_items_per_s: float | None = None
+
+
+def _verdict(slowdown: Slowdown, limit: float) -> Verdict:
+    if slowdown.least > limit:
+        return Verdict.FAULT
+    if slowdown.likely > limit:
+        return Verdict.CONDITIONAL
+    return Verdict.OK if slowdown.most <= _SLACK * limit else Verdict.UNKNOWN
+
+
+def _finding(evidence: Evidence, name: str, member: Member, model: str, slowdown: Slowdown, cause: str) -> Finding:
+    line, whose = member.paces[model].line, "the profile's" if name == "throughput" else "its siblings'"
+    if evidence.window.server.generates_tokens:
+        work = f"{format_duration(line.compute_s)} per token with {line.batch:.1f} requests running"
+    else:
+        work = f"{format_duration(line.compute_s)} for a batch of {line.batch:.1f}{evidence.of_step(model)}"
+    measured = f"{1 / slowdown.likely:.0%} of {whose} speed ({work})"
+    expected = f"100% ({format_duration(line.compute_s / slowdown.likely)}), at least {1 / evidence.max_slowdown:.0%}"
+    verdict = _verdict(slowdown, evidence.max_slowdown)
+    why = cause if verdict is Verdict.FAULT else _DOUBTS.get(verdict)
+    return Finding(Check(name, member.name, measured, expected, verdict, why), slowdown.likely)
+
+
+def _own_trouble(member: Member) -> str:
+    node = f"node {member.node}" if member.node else "its node"
+    return f"Look at {node}: the GPU's type, clocks and power limit, other work on it, and the pod's CPU limit."
+
+
+def check_throughput(evidence: Evidence, speeds: Speeds, gpu_faults: Mapping[str, str]) -> list[Check]:
+    if evidence.profile is None:
+        cause = "Without --profile, a fleet that is slow throughout passes."
+        if evidence.window.server.generates_tokens:
+            cause = "A language model's replicas are compared only with each other, so all could be slow."
+        return [Check("throughput", evidence.name, "no profile", "a profile's", Verdict.UNKNOWN, cause)]
+    are_all_slow = all(slowdown.likely > evidence.max_slowdown for slowdown in speeds.by_profile.values())
+    findings = []
+    for member in evidence.measured:
+        cause, total = _own_trouble(member), member.total(evidence.model)
+        is_odd = member.name in speeds.by_siblings and speeds.by_siblings[member.name][0].least > evidence.max_slowdown
+        if are_all_slow and not is_odd:
+            cause = "No replica reaches it, so the profile may be for another GPU, precision, input size or release."
+            if total.batches * total.mean_compute_s > 1.25 * total.duration_s:
+                cause = "Its instances slow each other, which a profile of one batch at a time does not show."
+        if speeds.by_profile[member.name].least > evidence.max_slowdown:
+            cause = likely_cause(evidence, member, evidence.model, gpu_faults) or cause
+        findings.append(_finding(evidence, "throughput", member, evidence.model, speeds.by_profile[member.name], cause))
+    return summarise(findings)
+
+
+def check_siblings(evidence: Evidence, speeds: Speeds, gpu_faults: Mapping[str, str]) -> list[Check]:
+    if not speeds.by_siblings:
+        cause = "This needs two replicas that have both done some work."
+        return [Check("siblings", evidence.name, "nothing to compare", "similar speeds", Verdict.UNKNOWN, cause)]
+    findings = []
+    for member in evidence.measured:
+        slowdown, model = speeds.by_siblings[member.name]
+        shown = likely_cause(evidence, member, model, gpu_faults) if slowdown.least > evidence.max_slowdown else None
+        findings.append(_finding(evidence, "siblings", member, model, slowdown, shown or _own_trouble(member)))
+    return summarise(findings)
+
+
+def measure_delivery(evidence: Evidence, speeds: Speeds) -> Delivery | None:
+    if not (slowdowns := speeds.by_profile or speeds.by_fastest):
+        return None
+    count = len(slowdowns) + sum(member.state == "stalled" for member in evidence.members)
+    slowdown = Slowdown(*(count / sum(1 / each for each in bound) for bound in zip(*slowdowns.values(), strict=True)))
+    worth, shape = count / slowdown.likely, evidence.shapes[evidence.model]
+    if evidence.profile is None or shape.max_batch is None:
+        return Delivery(count, worth, slowdown)
+    each_per_s = shape.instances * shape.max_batch / max(1e-9, batch_times_s(evidence.profile, shape.max_batch)[-1])
+    return Delivery(count, worth, slowdown, worth * each_per_s, count * each_per_s)
+
+
+def check_delivery(evidence: Evidence, speeds: Speeds, delivery: Delivery | None) -> list[Check]:
+    if delivery is None:
+        need = "This needs a profile, or two replicas that have both done some work."
+        return [
+            Check(
+                "delivery", evidence.name, "nothing to compare", "the work of all its replicas", Verdict.UNKNOWN, need
+            )
+        ]
+    count, like = delivery.replicas, "the profile's" if speeds.by_profile else "its fastest"
+    measured = f"the work of {delivery.worth:.1f} replicas like {like}"
+    expected = str(count)
+    if delivery.items_per_s and delivery.expected_items_per_s:
+        measured += f" ({format_number(delivery.items_per_s)} items/s at full batches)"
+        expected += f" ({format_number(delivery.expected_items_per_s)} items/s)"
+    expected += f", at least {count / evidence.max_slowdown:.1f}"
+    verdict = _verdict(delivery.slowdown, evidence.max_slowdown)
+    cause = _DOUBTS.get(verdict)
+    if verdict is Verdict.FAULT:
+        cause = "The slow or stalled replicas in this report are the cause."
+        is_explained = any(slowdown.least > evidence.max_slowdown for slowdown, _ in speeds.by_siblings.values())
+        if not (speeds.by_profile or is_explained or count > len(speeds.by_fastest)):
+            cause = f"Most are slower than {speeds.fastest}: it has a faster GPU or skips work, or they are faulty."
+    elif verdict is Verdict.OK and (unjudged := sum(each.pod.is_ready for each in evidence.members) - count) > 0:
+        verdict, cause = (
+            Verdict.CONDITIONAL,
+            f"This leaves out {format_count(unjudged, 'replica')} that could not be timed.",
+        )
+    return [Check("delivery", evidence.name, measured, expected, verdict, cause)]

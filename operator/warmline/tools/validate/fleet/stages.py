@@ -5,8 +5,7 @@ from statistics import fmean, median
 
 from warmline.api.duration import format_duration
 from warmline.tools.validate.check import Check, Verdict
-from warmline.tools.validate.fleet.evidence import Evidence, Member
-from warmline.tools.validate.fleet.findings import Finding, summarise
+from warmline.tools.validate.fleet.evidence import Evidence, Finding, Member, summarise
 
 # A batching server that keeps up waits for half a batch. One that does not batch waits for three at 86% of its limit.
 _MOST_BATCHES_WAITED = 3.0
@@ -56,7 +55,7 @@ def _queueing(evidence: Evidence, member: Member, model: str, slow: set[str]) ->
             verdict, cause = Verdict.FAULT, _why_overloaded(evidence, member, model, slow)
         else:
             verdict = Verdict.CONDITIONAL
-            cause = "It has time to spare, so this is bursts, or max_queue_delay_microseconds. Fine if that is meant."
+            cause = "It is not busy, so the wait comes from bursts or max_queue_delay_microseconds, which may be fine."
     expected = f"at most {format_duration(most_s)} waiting"
     check = Check("queueing", member.name, measured + evidence.of_step(model), expected, verdict, cause)
     return Finding(check, total.mean_queue_s / most_s)
@@ -92,7 +91,7 @@ def _batch(evidence: Evidence, member: Member, largest: float) -> Finding:
     model = evidence.model
     total, given = member.total(model), evidence.profile.batching.max_batch_size if evidence.profile else None
     waiting, limit = total.total_queue_s / total.duration_s * total.items_per_request, given or largest
-    measured = f"a mean of {total.items_per_batch:.1f} with {waiting:.1f} waiting{evidence.of_step(model)}"
+    measured = f"a mean batch of {total.items_per_batch:.1f} with {waiting:.1f} waiting{evidence.of_step(model)}"
     # With this much waiting, a batcher would have put two requests together now and then.
     never_batches = total.requests_per_batch < 1.005 and waiting > 0.5 * total.items_per_request
     if never_batches and limit >= 2 * total.items_per_request:
