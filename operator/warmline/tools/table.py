@@ -38,6 +38,7 @@ _UNIT_WORDS: dict[TimeUnit, str] = {
 UNIT_OF_WORD = {word: unit for unit, words in _UNIT_WORDS.items() for word in words.split()}
 SECONDS_OF_WORD = {word: UNIT_S[unit] for word, unit in UNIT_OF_WORD.items()}
 
+_SEPARATORS = ",;\t|"
 _MAX_COLUMNS = 1000
 _MAX_KEYS = 200
 # The separator and the header are looked for in this many rows.
@@ -178,7 +179,10 @@ def read_rows(document: Document) -> tuple[str, Iterator[Row]]:
     from clevercsv import Detector
 
     head = document.text[: 2**16].strip().split("\n")[:_SAMPLE_ROWS]
-    dialect = Detector().detect("\n".join(head), delimiters=[",", ";", "\t", "|"])
+    # A mark that the header lacks is inside the cells.
+    text_lines = "".join(line for line in head if not _VALUE.match(line.lstrip('"')))
+    marks = [mark for mark in _SEPARATORS if mark in text_lines] or list(_SEPARATORS)
+    dialect = Detector().detect("\n".join(head), delimiters=marks)
     # A space is inside most dates, so it separates only plain numbers.
     separator = (dialect and dialect.delimiter) or (" " if re.fullmatch(r" *\S+( +[\d.]+)+", head[-1]) else "\t")
 
@@ -209,10 +213,11 @@ def _find_header(sample: list[Row], is_known_name: Callable[[str], object]) -> t
     """The table's first line, its columns' names, and the row at which its data starts. Rows above are titles."""
     filled = [[cell for cell in cells if cell] for _, cells in sample]
     has_value = [any(map(_VALUE.match, cells)) for cells in filled]
+    is_units = [at > 0 and len(cells) > 1 and all(map(_UNIT.fullmatch, cells)) for at, (_, cells) in enumerate(sample)]
     width = mode([len(cells) for cells, has in zip(filled, has_value, strict=True) if has][::-1] or [1])
     wide = [at for at, cells in enumerate(filled) if len(cells) >= min(width, 2)]
     data_at = next((at for at in wide if _VALUE.match(filled[at][0])), len(sample))
-    above = [at for at in wide if at < data_at and len(filled[at]) >= width - 1]
+    above = [at for at in wide if at < data_at and len(filled[at]) >= width - 1 and not is_units[at]]
     known = [at for at in above if any(map(is_known_name, filled[at]))]
     # The header is wholly text, unless it has a name that the reader knows, and no more text follows it.
     headers = known or [at for at in above if not has_value[at]]
@@ -221,8 +226,7 @@ def _find_header(sample: list[Row], is_known_name: Callable[[str], object]) -> t
         at = has_value.index(True) if any(has_value) else len(sample)
         return sample[at][0] if sample[at:] else 1, [""] * max((len(row[1]) for row in sample[at:]), default=0), at
     line, names = sample[at]
-    units = sample[at + 1][1] if sample[at + 1 :] else []
-    if len(units) == len(names) and all(map(_UNIT.fullmatch, units)):
+    if any(is_units[at + 1 : at + 2]) and len(units := sample[at + 1][1]) == len(names):
         return line, [f"{name} {unit}".strip() for name, unit in zip(names, units, strict=True)], at + 2
     return line, names, at + 1
 

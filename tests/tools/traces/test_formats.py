@@ -122,6 +122,10 @@ def test_no_text_in_a_cell_drops_its_row(read, cell):
     assert len(read("client,time_s\nweb,0\n" + f"{cell},1\n{cell},3\n").arrivals_s) == 3
 
 
+def test_a_semicolon_inside_every_row_is_no_separator(read):
+    assert len(read("timestamp,agent\n" + "2026-03-04 10:00:00Z,app/3.2 (phone; build 41)\n" * 60).arrivals_s) == 60
+
+
 @pytest.mark.skipif(not SHARED.is_dir(), reason="the samples are not in ../shared/files")
 @pytest.mark.parametrize(
     ("name", "requests"),

@@ -32,6 +32,7 @@ def dated(*times):
         "rate,note,time_s\n12.5,a,600\n1250.25,,660\n0,c,720\n",
         ",time_ms,rate\n0,0,12.5\n1,60000,1250.25\n2,120000,0\n",
         "time,rate\nmin,req/min\n0,750\n1,75015\n2,0\n",
+        CLEAN.replace("rate\n", "rate\ns,-\n"),
         "minute,requests\n0,750\n1,75015\n2,0\n",
         "Date,Time,rpm\n2025-01-31,23:59:00,750\n2025-02-01,00:00:00,75015\n2025-02-01,00:01:00,0\n",
         '{"time_s": 0, "rate": 12.5}\n\n{"rate": "1250.25", "time_s": 60}\n{"time_s": 120, "rate": 0}',

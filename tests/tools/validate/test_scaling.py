@@ -257,7 +257,7 @@ def test_fields_left_out_are_named(read):
         ("| world_size | Tokens/sec |\n|--|--|\n| 1 | 1,000.0 | \n| 4 | 3,200.0 |", ""),
         ("GPU,GPU count,duration_s,gpu_hours,error_rate,QPS\nL4,1,60,1,0,100\nL4,4,60,4,0,320", ""),
         ("nodes,gpus_per_node,tokens/s/GPU\n1,1,100\n2,2,80", ""),
-        ("n,value,unit\n1,0.32,s\n4,100,ms", ""),
+        ("n,value,unit\n1,0.32,s\n4,100,ms", "--gpus-column n"),
         ("gpus,latency\n1,1.6s\n4,500 ms", ""),
         ("gpus,p99_ms\n1,1600\n4,0.5s", ""),
         ("gpus,runtime\n1,64s\n4,20s", ""),

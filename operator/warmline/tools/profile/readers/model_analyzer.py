@@ -76,7 +76,7 @@ def _read_rows(table: Table, instances: int, max_batch: int, options: ReadOption
     rates = read_within(rate, 1e-3, 1e9, options.decimal)
     loads = read_within(_column(table, "Concurrency"), 1, 1e9, options.decimal)
     sizes = read_within(_column(table, "Batch"), 1, max_batch, options.decimal)
-    tails = [read_times_s(each, 1e-3, options.decimal) for each in table.named(r"(p9\d|avg) latency ms")]
+    tails = [read_times_s(each, 1e-3, options.decimal) for each in table.named(r"(p9\d|avg) latency.*")]
     rows = []
     for at, line in enumerate(rate.lines):
         busy = min(loads[at], instances)

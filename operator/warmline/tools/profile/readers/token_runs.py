@@ -79,7 +79,7 @@ def token_profile(runs: Sequence[TokenRun], source: str, model: str | None = Non
         notes.append("No run had one request at a time, so the prefill time is rough. Add a run at concurrency 1.")
     elif (outside_s := longest.first_token_s - prefill_s) > 0.1 * longest.first_token_s:
         notes.append(
-            f"About {format_duration(outside_s)} of a first token's time is outside the engine, and plans leave it out. "
+            f"About {format_duration(outside_s)} of a first token's time is outside the engine, and in no plan. "
             "Take that off the SLO's time to first token."
         )
     if failed := sum(run.failed for run in runs):

@@ -50,8 +50,6 @@ def _any(words: str) -> str:
 _ROLES = {
     "gpus per node": r"(?:gpus?|devices) per (?:node|host)",
     "gpus": _COUNT.format("gpus?|devices?|accelerators?|cards|ranks|world"),
-    # These count the GPUs only in a table where nothing else does.
-    "count": _COUNT.format("instances|workers|servers") + "|n|count",
     "replicas": _COUNT.format("replicas?|pods|copies|dp|data parallel(?:ism)?"),
     "shards": _COUNT.format("shards?|gpus per (?:replica|pod)"),
     "tensor": _COUNT.format("tp|(?:tensor|model) (?:model )?parallel(?:ism)?"),

@@ -1,23 +1,21 @@
 """Reads a table of benchmark runs: a row a run, with its GPUs, what it measured, and how it was set up."""
 
 import math
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from warmline.errors import InputError, quote
-from warmline.tools.files import Document, read_document
-from warmline.tools.table import MISSING, Column, DecimalMark, read_numbers, read_table, split_units
+from warmline.tools.files import read_document
+from warmline.tools.table import MISSING, Column, DecimalMark, Table, is_numeric, read_numbers, read_table, split_units
 from warmline.tools.validate.scaling import names
-from warmline.tools.validate.scaling.columns import MEASURE_ROLES, find_roles
 from warmline.tools.validate.scaling.layouts import COUNT_ROLES, Layout, read_layouts
 from warmline.tools.validate.scaling.names import FIELDS, HARDWARE, Kind, Mode
 
 MAX_BYTES = 8 * 2**20
 MAX_VALUES = 50_000
-# A header that starts with `# GPUs` is no comment.
-_NUMBER_SIGN = re.compile(r"^# (?=(?:of )?(?:gpus?|replicas|shards|nodes) *[,;\t|])", re.IGNORECASE | re.MULTILINE)
+# Named for what it holds; named by the metric column; one of several that hold repeats.
+_MEASURE_ROLES = ("measure", "value", "repeat")
 _BLANK = MISSING - {"none"} | {"?", "unknown"}
 
 
@@ -70,11 +68,9 @@ class Runs:
 
 
 def read_runs(path: Path, options: TableOptions) -> Runs:
-    document = read_document(path, MAX_BYTES)
-    document = Document(document.name, _NUMBER_SIGN.sub("#", document.text))
-    table = read_table(document, lambda name: names.role_of(name) in (*COUNT_ROLES, "count", *MEASURE_ROLES))
-    by_role = find_roles(table, options.gpus_column, options.value_columns)
-    measures = [column for role in MEASURE_ROLES for column in by_role.get(role, ())]
+    table = read_table(read_document(path, MAX_BYTES), lambda name: names.role_of(name) in COUNT_ROLES)
+    by_role = _find_roles(table, options)
+    measures = [column for role in _MEASURE_ROLES for column in by_role.get(role, ())]
     if len(table.columns[0].lines) * len(measures) > MAX_VALUES:
         raise InputError(f"{table.source}: over the limit of {MAX_VALUES:,} measurements")
     layouts = read_layouts(table, by_role, options.mode, options.decimal)
@@ -108,6 +104,33 @@ def read_runs(path: Path, options: TableOptions) -> Runs:
     }
     unused = [each for role in (None, "unused") for each in by_role.get(role, ()) if each not in groups]
     return Runs(runs, [column.name or str(column.number) for column in unused], blank_lines)
+
+
+def _find_roles(table: Table, options: TableOptions) -> dict[str | None, list[Column]]:
+    """The columns that the user named come before those that their own names would choose."""
+    roles = {column.number: _own_role(column) for column in table.columns}
+    chosen = [table.column(name, "--value-column") for name in options.value_columns]
+    measures = [each for each in table.columns if roles[each.number] in _MEASURE_ROLES]
+    numeric = [each for each in measures if is_numeric(split_units(each)[0])] or measures
+    # Beside a rate or a latency, a duration is mostly how long the benchmark was left to run.
+    used = chosen or [each for each in numeric if names.kind_of(each.name) is not Kind.TIME] or numeric
+    roles |= {each.number: None for each in measures if each not in used}
+    roles |= {each.number: "measure" for each in chosen if each not in measures}
+    if options.gpus_column is not None:
+        roles = {number: None if role == "gpus" else role for number, role in roles.items()}
+        roles[table.column(options.gpus_column, "--gpus-column").number] = "gpus"
+    by_role: dict[str | None, list[Column]] = {}
+    for column in table.columns:
+        by_role.setdefault(roles[column.number], []).append(column)
+    return by_role
+
+
+def _own_role(column: Column) -> str | None:
+    name = column.plain_name
+    if name in ("gpu", "device", "accelerator", "runtime") and not is_numeric(split_units(column)[0]):
+        return "software" if name == "runtime" else HARDWARE
+    role = names.role_of(column.name)
+    return None if role == "mode" and not any(map(names.modes_of, set(column.cells))) else role
 
 
 def _runs_of_row(
