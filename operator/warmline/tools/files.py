@@ -75,9 +75,9 @@ def read_documents(path: Path, max_bytes: int = MAX_BYTES) -> list[Document]:
     from xopen import xopen
 
     def unpack(file: IO[bytes], most: int) -> bytes:
-        if len(data := xopen(file, "rb", threads=0).read(most + 1)) > most:  # type: ignore[call-overload]
+        if len(data := xopen(file, "rb", threads=0).read(most + 1)) > most:
             raise too_large(path, max_bytes)
-        return bytes(data)
+        return data
 
     contents, bytes_left = [], max_bytes
     try:

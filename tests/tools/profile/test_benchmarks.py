@@ -63,6 +63,7 @@ def test_runs_at_several_loads_give_the_engines_own_times(profile, write):
     found = profile.json(*(f"{n}.txt" for n in LOADS), **{f"{n}_txt": write(n) for n in LOADS})
     assert times_ms(found) == pytest.approx((10, 0.2, 0.05), rel=0.04)
     assert found["under_load"]
+    assert found["layouts"][0]["sustained"]["requests_per_s"] == pytest.approx(means(32)[0], rel=0.01)
 
 
 def test_results_may_be_appended_to_one_file_or_lie_in_a_folder(profile):

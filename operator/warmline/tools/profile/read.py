@@ -57,11 +57,11 @@ def read_profiles(paths: Sequence[Path], options: ReadOptions) -> Profile:
     documents = _read_all(paths)
     benchmarks = [read_benchmark_runs(document) for document in documents]
     if any(benchmarks):
-        for document, found in zip(documents, benchmarks, strict=True):
+        for document, own in zip(documents, benchmarks, strict=True):
             _refuse_unused(options, document, "benchmark's result")
-            if not found:
+            if not own:
                 raise InputError(f"{document.name}: unlike the others, this is no benchmark's result; leave it out")
-        profile = token_profile([run for found in benchmarks for run in found], source, options.model)
+        profile = token_profile([run for own in benchmarks for run in own], source, options.model)
         return _of_kind(profile, source, options)
 
     names = {_file_name(document) for document in documents}

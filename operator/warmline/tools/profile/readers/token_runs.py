@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from warmline.api.duration import format_duration
 from warmline.errors import InputError, quote
-from warmline.tools.profile.format import MAX_SECONDS, Layout, Step, TokenProfile
+from warmline.tools.profile.format import MAX_SECONDS, Layout, Step, SustainedTokens, TokenProfile
 from warmline.wording import listed
 
 # Up to this many requests in flight, a first token has hardly waited for other requests.
@@ -71,9 +71,8 @@ def token_profile(runs: Sequence[TokenRun], source: str, model: str | None = Non
     decode_s = [max(step_s, run.per_token_s * (1 - token_s * run.others_tokens_per_s)) for run in runs]
     decode = tuple(Step(size=round(run.decoding, 2), latency_s=each) for run, each in zip(runs, decode_s, strict=True))
     notes = [
-        f"Step times are worked out from the client's means in {len(runs)} runs, taken to be on one replica. "
-        f"They reach {busiest.decoding:.0f} requests in flight and {busiest.requests_per_s:.3g} req/s, "
-        f"with prompts of {longest.prompt_tokens:,.0f} tokens. Beyond that they are extrapolated."
+        f"Step times are worked out from the client's means in {len(runs)} runs, taken to be on one replica, "
+        f"with up to {busiest.decoding:.0f} requests in flight and prompts of {longest.prompt_tokens:,.0f} tokens."
     ]
     if lightest.decoding > _LIGHT:
         notes.append("No run had one request at a time, so the prefill time is rough. Add a run at concurrency 1.")
@@ -85,5 +84,11 @@ def token_profile(runs: Sequence[TokenRun], source: str, model: str | None = Non
     if failed := sum(run.failed for run in runs):
         notes.append(f"{failed:,} of the runs' requests failed. The times are those of the others.")
     model = runs[0].model or model
-    layout = Layout(name=model or "", model=model, prefill=prefill, decode=decode)
+    fastest = max(runs, key=lambda run: run.requests_per_s * (run.prompt_tokens + run.output_tokens))
+    prompt, output = (min(max(tokens, 1), 1e8) for tokens in (fastest.prompt_tokens, fastest.output_tokens))
+    # The files do not tell whether the server could have served more.
+    sustained = SustainedTokens(
+        requests_per_s=fastest.requests_per_s, is_limit=False, prompt_tokens=prompt, output_tokens=output
+    )
+    layout = Layout(name=model or "", model=model, prefill=prefill, decode=decode, sustained=sustained)
     return TokenProfile(model=model, source=source, notes=tuple(notes), layouts=(layout,), under_load=True)
