@@ -1,16 +1,27 @@
-"""The speed and memory of the simulator, and the cost of one decision. Run it on an otherwise idle machine."""
+"""The speed of the simulator, of one decision and of the manual's plans. Run it on an otherwise idle machine.
+
+With the argument `commands`, it times only the commands.
+"""
 
 import math
 import pickle
+import resource
+import shutil
 import statistics
+import subprocess
+import sys
+import tempfile
 import time
 import tracemalloc
+from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
 from benchmarks import simpy_fleet
 from benchmarks.contest.cases import DAY_S, SERVER, policy
 from benchmarks.pages import DOCS, markdown_table, write_tables
+from tests.docs.transcripts import ROOT, transcripts
 from warmline.core.decide import decide
 from warmline.sim.fleet import Fleet
 from warmline.sim.peers.planners import Static
@@ -93,10 +104,47 @@ def decisions() -> list[Row]:
     ]
 
 
+def cpu_s(arguments: Sequence[str], folder: str, exit_code: int = 0) -> float:
+    """Of one run of the command, in a process of its own."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    command = [Path(sys.executable).with_name("warmline"), *arguments]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    if done.returncode != exit_code:
+        raise RuntimeError(f"warmline {' '.join(arguments)} exited {done.returncode}: {done.stderr}")
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def commands() -> list[Row]:
+    """Every plan that the manual shows, after a first run that compiles the simulator."""
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+
+        def time_it(name: str, arguments: Sequence[str], target_s: float, exit_code: int = 0) -> None:
+            _, *later_s = (cpu_s(arguments, folder, exit_code) for _ in range(4))
+            took_s = statistics.median(later_s)
+            rows.append([name, f"{took_s:.2f} s" + ", **missed**" * (took_s > target_s), f"{target_s:g} s"])
+
+        shutil.copytree(ROOT / "examples", Path(folder) / "examples")
+        time_it("`warmline plan --help`", ["plan", "--help"], 0.3)
+        for page in sorted(DOCS.glob("planning*.md")):
+            for each in transcripts(page):
+                if each.needs is None and each.words[:2] == ["warmline", "plan"]:
+                    slo = next(at for at, word in enumerate(each.words) if word in ("--slo", "--ttft"))
+                    name = f"[{page.stem}]({page.name}): `{' '.join(each.words[slo : slo + 6])}`"
+                    time_it(name, each.words[1:], 5, each.exit_code)
+                elif each.needs is None and each.words[0] == "warmline":
+                    cpu_s(each.words[1:], folder)
+    return rows
+
+
 def main() -> None:
-    table = markdown_table(["", "measured", "target"], [*inner_loop(), *memory(), *replays(), *decisions()])
-    print(table)
-    write_tables(DOCS / "measurements.md", {"speed": table})
+    tables = {"commands": markdown_table(["command", "CPU time", "target"], commands())}
+    if sys.argv[1:] != ["commands"]:
+        rows = [*inner_loop(), *memory(), *replays(), *decisions()]
+        tables["speed"] = markdown_table(["", "measured", "target"], rows)
+    print(*tables.values(), sep="\n\n")
+    write_tables(DOCS / "measurements.md", tables)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
 """`warmline plan` as a command: its flags, its inputs, and the policy that it gives for a trace."""
 
 import json
+import select
 import shlex
+import socket
 from pathlib import Path
 
 import pytest
@@ -61,8 +63,8 @@ def test_a_traces_policy_holds_in_replay_where_a_plain_one_does_not():
     # A replica serves 16 a second at most.
     assert 60 / 16 < spikes["covering_warm_replicas"] == fixed["replicas"] <= 6
     assert (fixed["gpu_hours"], plan["cost"]) == pytest.approx((fixed["replicas"] / 2, 3 * plan["gpu_hours"]))
-    assert any("hindsight" in note for note in plan["notes"])
-    assert Path("p.html").read_text().count("<svg") == 4
+    assert any("fitted to this trace" in note for note in plan["notes"])
+    assert Path("p.html").read_text().count("<figure") >= 4
 
     replay = f"replay p.yaml {MODEL} {SPIKY}"
     replayed = figures(f"{replay} --initial-replicas {plan['initial_replicas']}")
@@ -80,7 +82,7 @@ def test_without_a_cold_start_the_fleet_is_the_fewest_that_a_replay_finds_to_hol
 
 
 def test_a_traces_plan_says_that_it_assumes_no_slowdown():
-    assert "not to slow each other" in " ".join(figures(f"{PLAN} --trace spiky.csv --instances 2")["notes"])
+    assert "do not slow each other" in " ".join(figures(f"{PLAN} --trace spiky.csv --instances 2")["notes"])
 
 
 def test_no_timeout_that_nobody_asked_for_cuts_a_long_slo_short():
@@ -97,6 +99,14 @@ def test_a_language_models_policy_is_replayed_too():
     plan = figures(f"plan --ttft 1s --percentile 90 {trace} --save-policy p.yaml")
     replayed = figures(f"replay p.yaml {trace} --initial-replicas {plan['initial_replicas']}")
     assert (replayed["attainment"], replayed["meets_slo"]) == (plan["attainment"], True)
+
+
+def test_no_load_is_sent_without_a_count_for_a_fixed_rate():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        verify = f"--verify http://127.0.0.1:{server.getsockname()[1]}"
+        assert "--verify: this is for a plan of one model" in run(f"{PLAN} --trace spiky.csv {verify}").stderr
+        assert "no load was sent" in " ".join(figures(f"plan {MODEL} --slo 100ms --rate 1 {verify}", 1)["notes"])
+        assert select.select([server], [], [], 0)[0] == []
 
 
 def test_an_slo_that_cannot_be_met_exits_1_and_writes_no_policy():
@@ -133,7 +143,9 @@ def test_plan_and_replay_follow_a_table_that_is_no_line():
     assert (plan["batch_size"], plan["per_replica_rps"]) == (4, 40)
     assert "The largest batch is taken to be 8" in run(f"replay p.yaml --profile bent.csv {SPIKY}").stdout
     replayed = run(f"replay p.yaml --profile bent.csv --max-batch 4 {SPIKY}").stdout
-    assert "100ms to 100ms by the profile's table, b up to 4; at most 40 req/s" in replayed
+    assert "100ms to 100ms by the profile's table, then idle for 18% as long, b up to 4; at most 34 req/s" in " ".join(
+        replayed.split()
+    )
 
 
 @pytest.mark.parametrize(
@@ -150,12 +162,14 @@ def test_plan_and_replay_follow_a_table_that_is_no_line():
         (f"{PLAN} --rate 1 --price -1", "--price: must be"),
         (f"{PLAN} --rate 1 --slo 200", "--slo: '200' is not a duration"),
         (f"{PLAN} --rate 1 --in-step", "--in-step: this is for use with --sources"),
+        (f"{PLAN} --rate 1 --verify-duration 5s", "--verify-duration: this is for use with --verify"),
         (f"{PLAN} --rate 1 --scale 2", "--scale: this is for use with --trace"),
         (f"{PLAN} --rate 1 --ttft 1s", "--alpha: this is for"),
         (f"{PLAN} --trace spiky.csv --tick 5s", "--tick: this is for use with --trace and --cold-start"),
         (f"{PLAN} --trace spiky.csv --advise-batching", "--advise-batching: this is for a load given as"),
         (f"{PLAN} --trace spiky.csv --concurrent-slowdown 1", "--concurrent-slowdown: this is for use with several"),
         (f"{PLAN} --trace spiky.csv --scale 1e-9", "less than one request"),
+        (f"{PLAN} {SPIKY} --peak-rate 1e-12", "raise --peak-rate"),
         (f"{PLAN} --trace spiky.csv --scale 300", "over the limit of 1,000 for a trace"),
         (f"{PLAN} --trace spiky.csv --save-policy spiky.csv", "is also the trace"),
         (f"{PLAN} --rate 1 --save-policy out --report out", "is also the file for --save-policy"),

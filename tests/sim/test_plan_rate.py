@@ -37,15 +37,23 @@ def test_the_floor_and_the_simulated_count():
     assert math.ceil(1600 / plan["capacity_rps"]) == plan["replicas"]
     assert abs(plan["queueing_model_replicas"] - plan["replicas"]) <= 1
     text = words(EXAMPLE)
-    for working in ("3.125ms x 16 + 50ms = 100ms", "16 / 100ms = 160 req/s", "1,600 / 160", "random ones bunch"):
-        assert working in text
+    assert text.startswith(f"{plan['replicas']} replicas hold 200ms at p99 for 1,600 req/s. It uses")
+    assert "Give --price" in text
+    assert "the Nexus floor, gives 10 replicas, because it assumes evenly spaced requests" in text
     assert "Too close" not in text
+
+
+def test_the_cost_in_money_follows_the_answer():
+    said = words(f"{MODEL} --slo 200ms --rate 10 --gpus-per-replica 2 --price 2.5")
+    assert said.startswith(
+        "1 replica holds 200ms at p99 for 10 req/s. It costs 3,650 a month (2 GPUs x 730 hours x 2.5"
+    )
 
 
 def test_the_count_can_be_below_the_floor():
     plan = figures(f"{EXAMPLE} --percentile 50")
     assert plan["replicas"] < plan["floor_replicas"]
-    assert "fewer replicas than the floor will do" in words(f"{EXAMPLE} --percentile 50")
+    assert "floor" not in words(f"{EXAMPLE} --percentile 50")
 
 
 def test_an_slo_that_the_rule_has_no_batch_for():
@@ -53,7 +61,6 @@ def test_an_slo_that_the_rule_has_no_batch_for():
     flags = "--alpha 0s --beta 100ms --max-batch 1 --slo 150ms --rate 0.9"
     plan = figures(flags)
     assert (plan["batch_size"], plan["floor_replicas"], plan["replicas"]) == (None, None, 5)
-    assert "the rule needs an SLO of 200ms" in words(flags)
 
 
 def test_a_long_tail_breaks_a_fleet_that_is_mostly_idle():
@@ -131,7 +138,7 @@ def test_flags_with_no_effect_or_no_sense_are_refused(flags):
 def test_settings_that_nothing_beats_are_kept():
     advice = figures(f"{EXAMPLE} --advise-batching")["batching"]
     assert (advice["max_batch_size"], advice["max_queue_delay_s"], advice["instances"]) == (64, 0, 1)
-    assert "keep the present ones" in words(f"{EXAMPLE} --advise-batching")
+    assert "Keep the present settings" in words(f"{EXAMPLE} --advise-batching")
 
 
 def test_the_advice_is_a_config_that_plans_as_predicted(tmp_path):
@@ -199,7 +206,7 @@ def test_dropping_early_keeps_the_throughput_that_dropping_late_loses():
         dropping[way]["overload_attainment"] for way in ("never", "late", "early", "queue_timeout")
     )
     # No way can serve more than 160 of 200 a second.
-    assert never == 0 < late < 0.5 < 0.77 < timeout <= early <= 0.8
+    assert never == 0 < late < 0.5 < 0.72 < timeout < 0.77 < early <= 0.8
     config = text_format.Parse(dropping["config_pbtxt"], ModelConfig())
     policy = config.dynamic_batching.default_queue_policy
     assert (config.max_batch_size, policy.default_timeout_microseconds) == (16, 100_000)

@@ -144,7 +144,7 @@ def test_with_a_cold_start_the_best_layout_gets_a_replayed_policy(tmp_path):
     (tmp_path / "t.csv").write_text("time_s,prompt_tokens,output_tokens\n" + "".join(f"{t},1000,50\n" for t in times_s))
     result = run(f"{LAYOUTS} --trace {tmp_path}/t.csv --ttft 2500ms --cold-start 30s --profile-layout 'chat/newer/*'")
     assert result.exit_code == 0
-    assert result.stdout.startswith("The layout is chat/newer/2. Each replica must cache")
+    assert "The layout is chat/newer/2. Each replica must cache" in " ".join(result.stdout.split())
     assert "coldStart: {initial: 30s}" in result.stdout
 
 

@@ -91,7 +91,7 @@ def test_the_page_and_the_timeline_have_each_objective():
         "",
     )
     page = Path("out.html").read_text()
-    assert "Time to first token of the requests" in page
+    assert re.search("<figcaption[^>]*>Time to first token", page)
     assert "<th>Time per output token</th>" in page
 
 

@@ -22,8 +22,9 @@ from warmline.cli.options import (
     option,
     values_and_given,
 )
-from warmline.cli.output import FAULT, check_outputs, say, show, write_output
+from warmline.cli.output import FAULT, check_outputs, files_of, say, show, write_output
 from warmline.cli.replay import simulating
+from warmline.cli.servers import VerifyFlags, verify_target
 from warmline.tools.values import require_extra
 
 
@@ -110,6 +111,7 @@ def plan(
     common: CommonOptions,
     tokens: TokenOptions,
     question: QuestionOptions,
+    verifying: VerifyFlags,
     fixed_rate: RateOptions,
     replica: ReplicaOptions,
     triton: TritonOptions,
@@ -132,19 +134,20 @@ def plan(
 
     from warmline.tools.plan.flags import PlanFlags
 
-    groups = (common, tokens, question, fixed_rate, replica, triton, engine, cluster, trace_file)
+    groups = (common, tokens, question, verifying, fixed_rate, replica, triton, engine, cluster, trace_file)
     flags = PlanFlags.check(*values_and_given(*groups))
-    check_outputs({"--save-policy": common.save_policy, "--report": common.report}, flags.inputs)
+    check_outputs({"--save-policy": common.save_policy, "--report": common.report}, flags.inputs | files_of(verifying))
+    verification = verify_target(verifying, question.model)
 
     from warmline.tools.plan.policy import as_yaml
     from warmline.tools.plan.run import run_plan
 
     with simulating() as on_progress:
-        answer = run_plan(flags, on_progress)
+        answer = run_plan(flags, on_progress, verification)
     show(answer, common.as_json, common.report)
     if common.save_policy and answer.policies:
         write_output(common.save_policy, as_yaml(answer.policies))
     elif common.save_policy:
-        say(f"{common.save_policy} was not written, as there is no policy")
+        say(f"{common.save_policy} was not written, as no policy holds the SLO")
     if not answer.holds:
         raise typer.Exit(FAULT)

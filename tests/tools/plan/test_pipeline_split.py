@@ -5,8 +5,7 @@ import pytest
 
 from warmline.sim.server import ServerModel
 from warmline.tools.plan.pipeline.model import Pipeline, Stage
-from warmline.tools.plan.pipeline.split import cheapest_split, in_proportion
-from warmline.tools.plan.search import least_count
+from warmline.tools.plan.pipeline.split import even_split, least_cost
 
 SERVER = ServerModel(0.001, 0.01, 8)
 
@@ -31,31 +30,24 @@ def test_no_split_of_a_random_tree_is_cheaper(seed):
 
     splits = itertools.product(range(7), repeat=len(parents))
     least = min(cost(taken) for taken in splits if longest_path(parents, taken) <= 6)
-    found = cheapest_split(parents, costs)
-    if least == np.inf:
-        assert found is None
-    else:
-        assert (cost(found), longest_path(parents, found)) == (least, 6)
-
-
-def test_slack_is_shared_between_stages():
-    costs = np.array([np.inf, np.inf, *[1.0] * 9])
-    assert cheapest_split([None, 0], [costs, costs]) == [5, 5]
+    assert least_cost(parents, costs) == least
 
 
 def test_an_even_split_gives_a_short_branch_all_that_is_left():
-    assert in_proportion([None, 0, 1, 0], [1] * 4, 300) == [100, 100, 100, 200]
+    assert even_split([None, 0, 1, 0], 300) == [100, 100, 100, 200]
 
 
 @pytest.mark.parametrize(
     ("fan_outs", "percentile", "expected"),
-    [((), 99.15, 99.15), ((1,), 99, 99.5), ((9,), 99, 99.9), ((2, 3), 99, 99.89), ((0.1,), 50, 55)],
+    [
+        ((), 99.15, 99.15),
+        ((1,), 99, 99.5),
+        ((9,), 99, 99.9),
+        ((2, 3), 99, 99.89),
+        ((0.1,), 50, 55),
+        ((999,), 99, 99.99),
+    ],
 )
 def test_the_stages_percentiles_compose(fan_outs, percentile, expected):
     below = (Stage(f"s{index}", SERVER, index, fan_out) for index, fan_out in enumerate(fan_outs))
-    assert Pipeline((Stage("first", SERVER), *below)).call_percentile(percentile) == expected
-
-
-def test_the_least_count_is_found_from_any_guess():
-    for least, guess in itertools.product(range(1, 70, 3), (1, 2, 9, 64, 500)):
-        assert least_count(lambda count, least=least: count >= least, guess, 60) == (least if least <= 60 else None)
+    assert Pipeline((Stage("first", SERVER), *below)).stage_percentile(percentile) == expected

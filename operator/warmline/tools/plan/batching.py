@@ -215,6 +215,7 @@ def compare_dropping(service: Service, load: Load, replicas: int = 1) -> Droppin
         preferred_batches=(),
         max_queue_size=0,
         timeout_s=math.inf,
+        has_queue_policy=False,
     )
     wait_us = math.floor(1e6 * (service.gpu_budget_s - server.batch_s(server.max_batch) * server.busy_stretch) + 1e-3)
     if wait_us < 1:
@@ -223,7 +224,7 @@ def compare_dropping(service: Service, load: Load, replicas: int = 1) -> Droppin
         "never": server,
         "late": replace(server, drops="late"),
         "early": replace(server, drops="early"),
-        "queue_timeout": replace(server, timeout_s=wait_us / 1e6),
+        "queue_timeout": replace(server, timeout_s=wait_us / 1e6, has_queue_policy=True),
     }
     overload_rps = OVERLOAD * server.max_requests_per_s
     overload = load.at_rate(overload_rps * replicas)

@@ -118,7 +118,7 @@ def _dropping_section(dropping: Dropping) -> Section:
     text = (
         "A dropped request is a miss, so dropping pays most in an overload. Triton cannot drop early. It comes nearest "
         f"with a queue timeout of {time_text(nearest.timeout_s)}, which leaves time for a whole batch of "
-        f"{nearest.max_batch}. Try it at your usual load too: with a timeout, Triton can miss more than this."
+        f"{nearest.max_batch}. With a timeout, Triton starts the next batch only when another request arrives."
     )
     title = f"Dropping late requests, on one replica with batches of up to {nearest.max_batch}"
     return Section(title, [text], table=table, code=_config_lines(nearest), charts=[chart])
@@ -148,7 +148,7 @@ def _config_lines(server: ServerModel) -> str:
     if server.preferred_batches:
         batcher.append(f"preferred_batch_size: [ {', '.join(map(str, server.preferred_batches))} ]")
     policy = [f"max_queue_size: {server.max_queue_size}"] if server.max_queue_size else []
-    if server.timeout_s < math.inf:
+    if server.has_queue_policy and server.timeout_s < math.inf:
         policy += ["timeout_action: REJECT", f"default_timeout_microseconds: {round(server.timeout_s * 1e6)}"]
     if policy:
         batcher.append(f"default_queue_policy {{ {' '.join(policy)} }}")

@@ -77,7 +77,8 @@ def answer(flags: PlanFlags, replica: Replica, plan: RatePlan) -> Answer:
         )
     headline = fleet_holds(plan.replicas, "replica", goal, load)
     found = Answer(headline, [section, *host], _figures(plan), notes, policies=[policy])
-    return with_fixed_cost(found, round(plan.replicas * replica.server.gpus, 6), flags.price)
+    subject = "With the present settings it" if flags.advise_batching else "It"
+    return with_fixed_cost(found, round(plan.replicas * replica.server.gpus, 6), flags.price, subject)
 
 
 def _cause(plan: RatePlan, unmet: Unmet) -> str:

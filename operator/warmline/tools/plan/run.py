@@ -1,15 +1,17 @@
 """Chooses the kind of plan that the flags ask for, and gives every answer the same ending."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 from warmline.errors import InputError
+from warmline.sim.llm.model import Objectives
 from warmline.sim.trace import rates_by_minute
 from warmline.tools.plan import batching_answer, rate_answer
 from warmline.tools.plan.batching import DEFAULT_SLOWDOWN
 from warmline.tools.plan.flags import RATE_FLAGS, TOKEN_FLAGS, PlanFlags
 from warmline.tools.plan.policy import MOST_REPLICAS, UNNAMED, as_yaml, manifest_of
 from warmline.tools.plan.replica import line_for_policy
-from warmline.tools.plan.steady import Service, Slo, rate_held
+from warmline.tools.plan.steady import Load, Service, Slo, rate_held
 from warmline.tools.profile.format import BatchProfile, Profile, TokenProfile
 from warmline.tools.replay.flags import (
     CLUSTER_FLAGS,
@@ -21,7 +23,13 @@ from warmline.tools.replay.flags import (
 )
 from warmline.tools.replay.replica import Replica, profile_in, triton_replica
 from warmline.tools.replay.traffic import read_traffic
-from warmline.tools.report.answer import SIMULATED, Answer, Section
+from warmline.tools.report.answer import Answer, Section
+
+if TYPE_CHECKING:
+    from warmline.tools.plan.verify import Verification
+
+# A plan, and what `verify` needs to try it on a real replica. That is empty unless it has a count for a fixed rate.
+_Planned = tuple[Answer, dict[str, Any]]
 
 _NO_SLOWDOWN = (
     "The plan assumes that instances do not slow each other. If they share a GPU, give --concurrent-slowdown, "
@@ -29,9 +37,19 @@ _NO_SLOWDOWN = (
 )
 
 
-def run_plan(flags: PlanFlags, on_progress: OnProgress) -> Answer:
-    answer = _answer(flags, on_progress)
-    notes = list(dict.fromkeys([*answer.notes, SIMULATED]))
+def run_plan(flags: PlanFlags, on_progress: OnProgress, verification: "Verification | None" = None) -> Answer:
+    if flags.pipeline or flags.rate_rps is None:
+        flags.refuse("for a plan of one model at a fixed rate", "--verify")
+    answer, claim = _answer(flags, on_progress)
+    if verification and claim:
+        from warmline.tools.plan.verify import verify
+
+        on_progress("Loading the replica", None)
+        answer = verify(answer, verification, percentile=flags.percentile, **claim)
+        answer = answer if answer.holds else replace(answer, policies=[])
+    elif verification:
+        answer = replace(answer, notes=[*answer.notes, "There is no plan to verify, so no load was sent."])
+    notes = list(dict.fromkeys([*answer.notes, answer.aside]))
     ending = {"policies": list(map(manifest_of, answer.policies)), "simulated": True, "notes": notes}
     sections = [*answer.sections, _policy_section(answer)] if answer.policies else answer.sections
     return replace(
@@ -39,7 +57,7 @@ def run_plan(flags: PlanFlags, on_progress: OnProgress) -> Answer:
     )
 
 
-def _answer(flags: PlanFlags, on_progress: OnProgress) -> Answer:
+def _answer(flags: PlanFlags, on_progress: OnProgress) -> _Planned:
     """Each kind of plan is imported when it is needed, so that one at a rate starts quickly."""
     if flags.trace is None:
         flags.refuse("for use with --trace", *TRACE_FLAGS, *RATE_TRACE_FLAGS, *TOKEN_TRACE_FLAGS)
@@ -50,17 +68,21 @@ def _answer(flags: PlanFlags, on_progress: OnProgress) -> Answer:
     if flags.pipeline:
         from warmline.tools.plan.pipeline import answer as pipeline
 
-        return pipeline.answer(flags)
+        return pipeline.answer(flags), {}
     profile = profile_in(flags)
     if isinstance(profile, TokenProfile) or set(flags.given) & {*TOKEN_FLAGS, *ENGINE_FLAGS}:
         flags.refuse("for a Triton model, and the other flags are a language model's", *RATE_FLAGS)
         from warmline.tools.plan import tokens_answer
 
-        return tokens_answer.answer(flags, profile, on_progress)[0]
+        answer, best = tokens_answer.answer(flags, profile, on_progress)
+        if not (best and flags.rate_rps and best.outcome):
+            return answer, {}
+        claim = {"load": Load(flags.rate_rps), "replicas": best.replicas, "predicted": min(best.outcome.attainments)}
+        return answer, claim | {"objectives": best.service.objectives, "sizes": best.service.sizes}
     return _for_triton(flags, profile, on_progress)
 
 
-def _for_triton(flags: PlanFlags, profile: Profile | None, on_progress: OnProgress) -> Answer:
+def _for_triton(flags: PlanFlags, profile: Profile | None, on_progress: OnProgress) -> _Planned:
     if flags.slo_s is None:
         raise InputError("give --slo, as in --slo 200ms; for a language model, --ttft or --tpot")
     if (flags.rate_rps is None) == (flags.trace is None):
@@ -75,10 +97,10 @@ def _for_triton(flags: PlanFlags, profile: Profile | None, on_progress: OnProgre
     assumed = [_NO_SLOWDOWN] * (
         flags.concurrent_slowdown is None and not is_in_profile and replica.server.instances > 1
     )
-    answer = _over_trace(flags, replica, on_progress) if flags.trace else _at_rate(flags, replica)
+    answer, claim = (_over_trace(flags, replica, on_progress), {}) if flags.trace else _at_rate(flags, replica)
     if answer.policies and replica.profile and replica.server.batch_times_s:
         assumed += line_for_policy(replica.profile, replica.server.max_batch).notes
-    return replace(answer, notes=[*replica.notes, *answer.notes, *assumed])
+    return replace(answer, notes=[*replica.notes, *answer.notes, *assumed]), claim
 
 
 def _over_trace(flags: PlanFlags, replica: Replica, on_progress: OnProgress) -> Answer:
@@ -91,23 +113,24 @@ def _over_trace(flags: PlanFlags, replica: Replica, on_progress: OnProgress) -> 
     if not (replica_rps := rate_held(Service(replica.server, Slo(flags.slo_s, flags.percentile), seed=flags.seed))):
         # A plan for the busiest minute says why no fleet holds the SLO.
         peak_rps = max(1e-6, float(rates_by_minute(traffic.trace).max()))
-        return _at_rate(flags.model_copy(update={"rate": peak_rps}), replica)
+        return _at_rate(flags.model_copy(update={"rate": peak_rps}), replica)[0]
     answer = trace_answer.answer(flags, replica, traffic, replica_rps, on_progress)
     has_cpu_time = bool(replica.profile and (replica.profile.preprocess_s or replica.profile.postprocess_s))
     left_out = ["The profile's time outside the GPU is left out here. A plan at a rate includes it."] * has_cpu_time
     return replace(answer, notes=[*traffic.notes, *left_out, *answer.notes])
 
 
-def _at_rate(flags: PlanFlags, replica: Replica) -> Answer:
+def _at_rate(flags: PlanFlags, replica: Replica) -> _Planned:
     plan = rate_answer.rate_plan(flags, replica)
     answer = rate_answer.answer(flags, replica, plan)
     if flags.advise_batching:
         is_overridden = flags.alpha_s is not None and flags.beta_s is not None
         advice = batching_answer.answer(plan.service, plan.load, None if is_overridden else replica.profile)
         answer = replace(answer.followed_by(advice), headline=f"{answer.headline} {advice.headline}")
-        if answer.cost:
-            answer = replace(answer, cost=answer.cost.replace("It ", "With the present settings it ", 1))
-    return answer
+    if plan.count is None:
+        return answer, {}
+    claim = {"load": plan.load, "replicas": plan.replicas, "predicted": plan.count.answer.attainment}
+    return answer, claim | {"objectives": Objectives(latency_s=plan.service.slo.latency_s)}
 
 
 def _policy_section(answer: Answer) -> Section:

@@ -15,14 +15,14 @@ def fleet_holds(count: float, noun: str, goal: str, load: str, kind: str = "") -
     return f"{format_count(count, noun)}{f' of {kind}' * bool(kind)} hold{'s' * (count == 1)} {goal} {load}."
 
 
-def with_fixed_cost(answer: Answer, gpus: float, price: float | None) -> Answer:
+def with_fixed_cost(answer: Answer, gpus: float, price: float | None, subject: str = "It") -> Answer:
     gpu_hours = gpus * HOURS_A_MONTH
     figures = {
         "gpus": gpus,
         "gpu_hours_per_month": gpu_hours,
         "cost_per_month": None if price is None else gpu_hours * price,
     }
-    return replace(answer, cost=cost_of_fixed(gpus, price), figures={**answer.figures, **figures})
+    return replace(answer, cost=cost_of_fixed(gpus, price, subject), figures={**answer.figures, **figures})
 
 
 def least_text(least_s: float) -> str:

@@ -14,7 +14,7 @@ from warmline.tools.plan.flags import PlanFlags
 from warmline.tools.plan.layouts import WHY, Row, best_rows, candidates_in, in_order
 from warmline.tools.plan.policy import policy_of
 from warmline.tools.plan.text import figure, fleet_holds, rounded_up_text, time_text, with_fixed_cost
-from warmline.tools.plan.tokens import TokenService, plan_at_rate, plan_on_trace, replica_rps
+from warmline.tools.plan.tokens import TokenPlan, TokenService, plan_at_rate, plan_on_trace, replica_rps
 from warmline.tools.profile.format import Profile
 from warmline.tools.replay.cost import cost_of_fixed, money
 from warmline.tools.replay.flags import OnProgress
@@ -42,8 +42,8 @@ _UNKNOWN_CACHES = (
 )
 
 
-def answer(flags: PlanFlags, profile: Profile | None, on_progress: OnProgress) -> tuple[Answer, list[Row]]:
-    """With the best layout of each model."""
+def answer(flags: PlanFlags, profile: Profile | None, on_progress: OnProgress) -> tuple[Answer, TokenPlan | None]:
+    """With the best layout's plan, or the first model's if there are several."""
     refuse_tritons_flags(flags, WHY)
     times_s = (flags.ttft_s, flags.tpot_s, flags.slo_s)
     if not any(times_s):
@@ -71,7 +71,7 @@ def answer(flags: PlanFlags, profile: Profile | None, on_progress: OnProgress) -
     else:
         found = _fixed(flags, rows, best, compared)
     notes += traffic.notes if traffic else []
-    return replace(found, notes=[*notes, *found.notes]), best
+    return replace(found, notes=[*notes, *found.notes]), best[0].plan if best else None
 
 
 def _load(flags: PlanFlags) -> tuple[Sizes, Traffic | None]:

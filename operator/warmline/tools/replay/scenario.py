@@ -67,6 +67,7 @@ def describe_server(scenario: Scenario | LlmScenario) -> list[tuple[str, str]]:
         batch += f", give or take {server.service_spread:.0%}" if server.service_spread >= 0.005 else ""
         batch += f", times its {'largest' if server.inputs.padded else 'mean'} input's size" * server.inputs.vary
         batch += f", then a gap of {server.gap_s * 1000:g}ms" if server.gap_s else ""
+        batch += f", then idle for {server.whole_gap_share:.0%} as long" if server.whole_gap_share >= 0.005 else ""
         front = [f"{scenario.balancer.method} balancing"] * (scenario.balancer.method != "random")
         if scenario.clients.timeout_s < math.inf:
             front.append(f"give up after {format_duration(scenario.clients.timeout_s)}")

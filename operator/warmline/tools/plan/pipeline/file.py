@@ -11,7 +11,7 @@ from warmline.errors import InputError, quote
 from warmline.tools.plan.host import Host
 from warmline.tools.plan.pipeline.model import Pipeline, Stage
 from warmline.tools.plan.policy import object_name
-from warmline.tools.plan.replica import server_of
+from warmline.tools.plan.replica import server_of, throughput_notes
 from warmline.tools.profile.fit import extrapolation_note
 from warmline.tools.profile.format import BatchProfile
 from warmline.tools.profile.read import ReadOptions, read_profile
@@ -116,6 +116,7 @@ def _read_stage(
     host = Host(cpu_s=(profile.preprocess_s or 0.0) + (profile.postprocess_s or 0.0))
     parent = earlier.index(fields.parent) if fields.parent else None
     notes = [*profile.notes, *filter(None, [extrapolation_note(profile, server.max_batch)])]
+    notes += throughput_notes(profile, server)
     if server.instances > 1 and fields.concurrent_slowdown is None and profile.concurrent_slowdown is None:
         notes.append("Its instances are taken not to slow each other. If they share a GPU, set concurrentSlowdown.")
     stage = Stage(fields.name, server, parent, fields.fan_out or 1.0, host, fields.model or profile.model)

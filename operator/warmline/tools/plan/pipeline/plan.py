@@ -19,6 +19,8 @@ _IDLE = 1e-6
 _MOST_RIVALS = 200
 # Otherwise these shares of a stage's GPUs are moved to another stage, for as long as that saves some.
 _EXCHANGES = (0.08, 0.02, 0.005)
+# As a share of the requests that may be late.
+_MOST_ERROR = 0.4
 
 
 class StagePlan(NamedTuple):
@@ -44,13 +46,22 @@ class PipelinePlan:
 
 
 def plan_pipeline(question: Question) -> PipelinePlan:
-    search = FleetSearch(question)
+    plan = _plan(question, question.run_requests)
+    attainment, error, _ = plan.predicted or (1, 0, 0)
+    # Rare long queues make a run noisy, and the search would then choose a fleet that was lucky.
+    if attainment - error < question.slo.share and error > _MOST_ERROR * (1 - question.slo.share):
+        return _plan(question, 4 * question.run_requests)
+    return plan
+
+
+def _plan(question: Question, requests: int) -> PipelinePlan:
+    search = _FleetSearch(question, requests)
     least_s = significant(search.run.end_to_end(search.idle).latency_s, 6)
     if (found := search.cheapest()) is None:
         return PipelinePlan(question, least_s)
     counts, is_proven = found
     predicted = search.run.end_to_end(counts)
-    # Each policy keeps its stage as quick as it is in the plan, less a share of any time that the plan has to spare.
+    # Each policy keeps its stage as quick as it is in the plan, plus a share of any time that the plan has to spare.
     spare = max(1.0, question.slo.latency_s / predicted.latency_s)
     best = []
     for index, stage in enumerate(question.pipeline.stages):
@@ -71,15 +82,15 @@ def _rounded_up(budget_s: float) -> float:
     return min(3600.0, max(1e-3, significant(math.ceil(budget_s / unit_s - 1e-4) * unit_s, 3)))
 
 
-class FleetSearch:
+class _FleetSearch:
     """It takes for given that a replica more does no harm, except that it never starts from an idle fleet."""
 
-    def __init__(self, question: Question) -> None:
+    def __init__(self, question: Question, requests: int) -> None:
         self._question, self._stages = question, question.pipeline.stages
         self._indexes = range(len(self._stages))
         self.stage_percentile = question.pipeline.stage_percentile(question.slo.percentile)
-        self.run = Simulation(question, question.run_requests)
-        self._short_run = Simulation(question, question.run_requests // 8 + 1)
+        self.run = Simulation(question, requests)
+        self._short_run = Simulation(question, requests // 8 + 1)
         self.idle = tuple(replicas_for(question.busy_replicas(index), _IDLE) for index in self._indexes)
         self.holds = cache(self._holds)
 

@@ -85,7 +85,7 @@ class Simulation:
             above = np.arange(requests) if stage.parent is None else self._calls[stage.parent].requests
             parents = np.arange(len(above)).repeat((stage.fan_out + random.random(len(above))).astype(np.intp))
             self._calls.append(_Calls(parents, above[parents], random.random(len(parents))))
-        self._elapsed_on_path = lru_cache(maxsize=max(32, 4 * len(self._stages)))(self._play)
+        self._elapsed_on_path = lru_cache(maxsize=max(24, 4 * len(self._stages)))(self._play)
 
     @property
     def allowed_misses(self) -> float:
