@@ -24,7 +24,7 @@ from warmline.wording import format_number, format_share, time_unit
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 WARM, BLUE, GREY = "#d55e00", "#0072b2", "#555555"
-COLOURS = (BLUE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", GREY)
+COLOURS = (BLUE, "#e69f00", "#009e73", "#cc79a7", "#56b4e9", GREY)
 STYLE: Any = {
     "font.size": 10,
     "axes.spines.top": False,
@@ -36,7 +36,7 @@ STYLE: Any = {
     "axes.titleweight": "bold",
     "grid.color": "#e8e8e8",
     "legend.frameon": False,
-    "lines.linewidth": 1.1,
+    "lines.linewidth": 1.2,
     "svg.fonttype": "none",
     # A name with dollar signs in it is no formula.
     "text.parse_math": False,
@@ -46,7 +46,7 @@ STYLE: Any = {
 _MARKERS = dict(zip("osD^v<>PX", "\u25cf\u25a0\u25c6\u25b2\u25bc\u25c4\u25ba\u271a\u2715", strict=True))
 _DASHES = ("dashed", "dotted")
 # In inches. The margins are fixed, so that charts over the same time line up.
-_WIDE, _NARROW, _HEIGHT, _LEFT, _RIGHT, _BOTTOM, _TOP = 9.0, 4.0, 2.3, 0.7, 0.2, 0.3, 0.1
+_WIDE, _NARROW, _HEIGHT, _LEFT, _RIGHT, _BOTTOM, _TOP = 9.0, 4.0, 2.3, 0.78, 0.15, 0.3, 0.1
 _BUCKETS = 600
 # A line with more points than this is drawn without marking them.
 _MOST_MARKED = 40
