@@ -68,8 +68,8 @@ bench: $(ENV) ## Warmline against its peers, in simulation; rewrites docs/benchm
 bench-live: $(ENV) ## Warmline against the real HPA on real Triton and vLLM pods; rewrites docs/benchmark-live.md. CASE=ramp, waves or vllm runs one
 	$(BIN)/python -m benchmarks.live $(if $(CASE),--case=$(CASE))
 
-bench-plans: $(ENV) ## Try plans and batching advice on real Triton servers; rewrites docs/benchmark-plans.md
-	$(BIN)/python -m benchmarks.plans
+bench-plans: $(ENV) ## Try plans on real Triton and vLLM servers; rewrites docs/benchmark-plans.md. CASE=triton, batching or vllm runs one
+	$(BIN)/python -m benchmarks.plans $(if $(CASE),--case=$(CASE))
 
 bench-speed: $(ENV) ## Measure the simulator's speed and the cost of one decision; rewrites docs/measurements.md
 	$(BIN)/python -m benchmarks.speed

@@ -1,1 +1,1 @@
-"""Tries what `warmline profile` and `warmline plan` say on a real Triton."""
+"""Tries what `warmline profile` and `warmline plan` say on real Triton and vLLM servers."""

@@ -1,71 +1,71 @@
-"""Seeded Poisson load on loopback, each request to a server picked at random, timed from when it was due."""
+"""The client that judges the plans. It shares no code with Warmline's own load generator.
+
+Seeded Poisson load on loopback, each request to a server picked at random, and timed from when it was due.
+"""
 
 import asyncio
 import gc
-import json
 import math
 import random
 import time
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import aiohttp
 import numpy as np
 
-_BODY = json.dumps({"inputs": [{"name": "INPUT", "shape": [1, 1], "datatype": "FP32", "data": [1]}]}).encode()
 _MOST_REQUESTS = 200_000
 _TIMEOUT_S = 30
 
+Body = Callable[[random.Random], dict[str, Any]]
+
+
+class Times(NamedTuple):
+    """Of one request, in the order of Warmline's Objectives. One that failed took for ever."""
+
+    first_token_s: float = math.inf
+    per_output_token_s: float = math.inf
+    latency_s: float = math.inf
+
 
 class Measured(NamedTuple):
-    # A request that failed took for ever.
-    latencies_s: Sequence[float]
-    mean_batch: float
+    times: Sequence[Times]
 
-    def attainment(self, slo_s: float) -> float:
-        return float(np.mean(np.array(self.latencies_s) <= slo_s))
-
-    def latency_s(self, percentile: float) -> float:
-        return float(np.percentile(self.latencies_s, percentile, method="inverted_cdf"))
+    def attainment(self, slo: Sequence[float]) -> float:
+        """Of the objective that is missed most. One that the SLO does not name is infinite."""
+        return float(np.mean(np.array(self.times) <= slo, axis=0).min())
 
 
-def measure(model_urls: Sequence[str], requests_per_s: float, warm_up_s: float, duration_s: float) -> Measured:
+def measure(urls: Sequence[str], body: Body, requests_per_s: float, duration_s: float) -> Measured:
+    """A warm-up of a tenth of `duration_s` comes first."""
     # A collection in the client would pass for the server's latency.
-    gc.disable()
+    gc.freeze()
+    return asyncio.run(_measure(urls, body, requests_per_s, duration_s / 10, duration_s))
+
+
+async def _measure(urls: Sequence[str], body: Body, rate_rps: float, warm_up_s: float, duration_s: float) -> Measured:
+    draws, end_s = random.Random(1), warm_up_s + duration_s
+    # Given their count, Poisson arrivals are uniform. A fixed count gives even a short run the exact rate.
+    arrivals_s = sorted(draws.uniform(0, end_s) for _ in range(min(round(rate_rps * end_s), _MOST_REQUESTS)))
+    connector, timeout = aiohttp.TCPConnector(limit=0, keepalive_timeout=2), aiohttp.ClientTimeout(total=_TIMEOUT_S)
+    async with aiohttp.ClientSession(connector=connector, timeout=timeout) as session:
+        start_s, sent = time.monotonic(), []
+        for at_s in arrivals_s:
+            if (early_s := start_s + at_s - time.monotonic()) > 0:
+                await asyncio.sleep(early_s)
+            sent.append(asyncio.create_task(_send(session, draws.choice(urls), body(draws), start_s + at_s)))
+        times = await asyncio.gather(*sent)
+    return Measured([each for at_s, each in zip(arrivals_s, times, strict=True) if at_s >= warm_up_s])
+
+
+async def _send(session: aiohttp.ClientSession, url: str, body: dict[str, Any], due_s: float) -> Times:
     try:
-        return asyncio.run(_measure(model_urls, requests_per_s, warm_up_s, duration_s))
-    finally:
-        gc.enable()
-
-
-async def _measure(model_urls: Sequence[str], requests_per_s: float, warm_up_s: float, duration_s: float) -> Measured:
-    draws, timeout = random.Random(1), aiohttp.ClientTimeout(total=_TIMEOUT_S)
-    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), timeout=timeout) as session:
-        before = await _items_and_batches(session, model_urls)
-        start_s, at_s, sent = time.monotonic(), 0.0, []
-        while (at_s := at_s + draws.expovariate(requests_per_s)) < warm_up_s + duration_s:
-            if len(sent) == _MOST_REQUESTS:
-                break
-            await asyncio.sleep(start_s + at_s - time.monotonic())
-            sent.append((at_s, asyncio.create_task(_send(session, draws.choice(model_urls), start_s + at_s))))
-        await asyncio.gather(*(task for _, task in sent))
-        items, batches = await _items_and_batches(session, model_urls) - before
-    return Measured([task.result() for due_s, task in sent if due_s >= warm_up_s], float(items / batches))
-
-
-async def _send(session: aiohttp.ClientSession, model_url: str, due_s: float) -> float:
-    try:
-        async with session.post(f"{model_url}/infer", data=_BODY) as response:
-            await response.read()
-            return time.monotonic() - due_s if response.ok else math.inf
+        async with session.post(url, json=body) as response:
+            tokens_s = [time.monotonic() async for line in response.content if b'"text"' in line]
     except (aiohttp.ClientError, TimeoutError):
-        return math.inf
-
-
-async def _items_and_batches(session: aiohttp.ClientSession, model_urls: Sequence[str]) -> np.ndarray:
-    totals = np.zeros(2)
-    for url in model_urls:
-        async with session.get(f"{url}/stats") as response:
-            [statistics] = (await response.json())["model_stats"]
-        totals += statistics["inference_count"], statistics["execution_count"]
-    return totals
+        return Times()
+    if not response.ok:
+        return Times()
+    if not tokens_s:
+        return Times(latency_s=time.monotonic() - due_s)
+    return Times(tokens_s[0] - due_s, (tokens_s[-1] - tokens_s[0]) / (body["max_tokens"] - 1), tokens_s[-1] - due_s)

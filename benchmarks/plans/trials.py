@@ -2,78 +2,139 @@
 
 import json
 import sys
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks.plans.cases import MODEL, POOR_MAX_BATCH, SOUND_SETTINGS, Case
-from benchmarks.plans.client import Measured, measure
+import numpy as np
+
+from benchmarks.plans.cases import TritonCase, VllmCase
+from benchmarks.plans.client import measure
 from e2e.testbed.process import run
+from warmline.sim.llm.model import EngineModel
+from warmline.sim.trace import Sizes
+from warmline.tools.plan.replica import engine_within, server_of
+from warmline.tools.plan.steady import Load, Service, Slo, simulate
+from warmline.tools.plan.tokens import TokenService
+from warmline.tools.profile.engine import EngineProfile
+from warmline.tools.profile.format import BatchProfile
+from warmline.tools.profile.read import read_profile
 
 Json = dict[str, Any]
+
+TARGET = 0.99
+FEWEST_REPLICAS = 6
+# How far off a prediction may be: for two fewer than the plan, and for one replica with a queue policy.
+_MOST_ERROR, _MOST_POLICY_ERROR = 0.05, 0.025
+_POOR_MAX_BATCH = 4
 
 
 class Trial(NamedTuple):
     title: str
     replicas: int
-    requests_per_s: float
-    # As the plan's JSON has it: attainment, and where it tells them, latency_s and mean_batch.
-    predicted: Json
-    measured: Measured
-    # Whether the plan says that it holds the SLO, where the benchmark judges that.
+    replica_rps: float
+    requests: int
+    predicted: float
+    measured: float
+    # What the benchmark asks of it. None asks nothing.
     must_hold: bool | None = None
+    most_error: float | None = None
+
+    @property
+    def faults(self) -> list[str]:
+        faults = {
+            f"fewer than {FEWEST_REPLICAS} replicas": self.must_hold and self.replicas < FEWEST_REPLICAS,
+            "does not hold": self.must_hold is True and self.measured < TARGET,
+            "holds": self.must_hold is False and self.measured >= TARGET,
+            "too far off": self.most_error is not None and abs(self.predicted - self.measured) > self.most_error,
+        }
+        return [fault for fault, is_so in faults.items() if is_so]
 
 
-def take_profile(case: Case, *flags: str) -> Json:
-    with case.servers(SOUND_SETTINGS, 1) as [url]:
-        return _warmline("profile", url, f"--model={MODEL}", *flags)
+class Bench:
+    def __init__(self, case: TritonCase | VllmCase, directory: Path) -> None:
+        self.case, self._path = case, directory / "profile.json"
+        self._request_flags = case.request_flags(directory)
+        self.profile: Json = {}
 
+    def trials(self) -> Iterator[Trial]:
+        with self.case.servers() as urls:
+            flags = (f"--max-duration={self.case.profile_s}s", f"--save-profile={self._path}")
+            self.profile = _warmline("profile", urls[0], *self._request_flags, *flags)
+            if self.case.tries_counts:
+                yield from self._counts(urls)
+        if self.case.tries_settings:
+            yield from self._settings()
 
-def try_plans(case: Case, profile: Json) -> Iterator[Trial]:
-    def tried(title: str, settings: str, predicted: Json, must_hold: bool | None = None) -> Trial:
-        replicas = predicted["replicas"]
-        measured = serve(case, settings, replicas, case.requests_per_s)
-        return Trial(title, replicas, case.requests_per_s, predicted, measured, must_hold)
+    def plan(self, *flags: str) -> Json:
+        rate = f"--rate={self.case.requests_per_s}"
+        return _warmline("plan", f"--profile={self._path}", rate, *self.case.plan_flags(), *flags)
 
-    plan = make_plan(case, profile, "--advise-batching")
-    yield tried("the plan", SOUND_SETTINGS, plan["predicted"], must_hold=True)
-    yield tried("one fewer", SOUND_SETTINGS, plan["at_fewer"])
-    yield tried("the Nexus floor", SOUND_SETTINGS, plan["at_floor"], must_hold=False)
+    def _counts(self, urls: Sequence[str]) -> Iterator[Trial]:
+        plan = self.plan(f"--verify={urls[0]}", f"--verify-duration={self.case.verify_s}s", *self._request_flags)
+        replicas, verified = plan["replicas"], plan["verified"]
+        rate_rps, predicted = self.case.requests_per_s / replicas, verified["predicted_attainment"]
+        yield Trial(
+            "`plan --verify`", replicas, rate_rps, verified["requests"], predicted, verified["attainment"], True
+        )
+        yield self._serve("the plan", urls, replicas, rate_rps, predicted)._replace(must_hold=True)
+        rate_rps = self.case.requests_per_s / (fewer := max(1, replicas - 2))
+        trial = self._serve("two fewer", urls, fewer, rate_rps, self._predict(rate_rps))
+        yield trial._replace(must_hold=False, most_error=_MOST_ERROR)
 
-    advice = make_plan(case, profile, "--advise-batching", f"--max-batch={POOR_MAX_BATCH}")["batching"]
-    poor_settings = f"max_batch_size: {POOR_MAX_BATCH} dynamic_batching {{}}"
-    yield tried(f"batches of {POOR_MAX_BATCH} at most: its plan", poor_settings, advice["present"]["predicted"])
-    title = f"the advice for it: batches of {advice['max_batch_size']}, {advice['instances']} at once"
-    yield tried(title, advice["config_pbtxt"], advice["predicted"], must_hold=True)
+    def _settings(self) -> Iterator[Trial]:
+        case = self.case
+        assert isinstance(case, TritonCase)
+        advice = self.plan("--advise-batching", f"--max-batch={_POOR_MAX_BATCH}")["batching"]
+        dropping = self.plan("--advise-batching")["dropping"]
+        size, overload_rps, timed_out = dropping["max_batch_size"], dropping["overload_rps"], dropping["queue_timeout"]
+        limited = f"max_batch_size: {size} dynamic_batching {{ default_queue_policy {{ max_queue_size: {size} }} }}"
 
-    dropping = plan["dropping"]
-    timed_out = dropping["queue_timeout"]
-    for title, rate, predicted in (
-        ("at its capacity", timed_out["capacity_rps"], {"attainment": plan["percentile"] / 100}),
-        (
-            "overloaded",
-            dropping["overload_rps"],
-            {"attainment": timed_out["overload_attainment"], "mean_batch": timed_out["overload_mean_batch"]},
-        ),
-    ):
-        measured = serve(case, dropping["config_pbtxt"], 1, rate)
-        yield Trial(f"the advised queue timeout, {title}", 1, rate, predicted, measured)
+        def tried(title: str, settings: str, replicas: int, rate_rps: float, predicted: float) -> Trial:
+            # An overload needs few requests to measure.
+            with case.servers(settings, 1 if rate_rps == overload_rps else None) as urls:
+                trial = self._serve(title, urls, replicas, rate_rps, predicted)
+            return trial._replace(must_hold=True) if replicas > 1 else trial._replace(most_error=_MOST_POLICY_ERROR)
 
+        replicas, predicted = advice["predicted"]["replicas"], advice["predicted"]["attainment"]
+        title, timeout = (
+            f"the advice for batches of {_POOR_MAX_BATCH}: {advice['max_batch_size']}",
+            dropping["config_pbtxt"],
+        )
+        loads = [
+            (title, advice["config_pbtxt"], replicas, case.requests_per_s / replicas, predicted),
+            ("the advised queue timeout, at its capacity", timeout, 1, timed_out["capacity_rps"], TARGET),
+            ("the advised queue timeout, overloaded", timeout, 1, overload_rps, timed_out["overload_attainment"]),
+        ]
+        predicted = self._predict(overload_rps, max_batch=size, max_queue_size=size)
+        loads.append((f"a queue of {size} at most, overloaded", limited, 1, overload_rps, predicted))
+        # One GPU serves one replica at a time.
+        with ThreadPoolExecutor(1 if case.running == 1 else len(loads)) as pool:
+            yield from pool.map(lambda load: tried(*load), loads)
 
-def serve(case: Case, settings: str, replicas: int, requests_per_s: float) -> Measured:
-    running = replicas if case.runs_whole_fleet else 1
-    with case.servers(settings, running) as urls:
-        model_urls = [f"{url}/v2/models/{MODEL}" for url in urls]
-        return measure(model_urls, requests_per_s * running / replicas, case.duration_s / 10, case.duration_s)
+    def _serve(self, title: str, urls: Sequence[str], replicas: int, rate_rps: float, predicted: float) -> Trial:
+        case = self.case
+        measured = measure([url + case.path for url in urls], case.body, rate_rps * len(urls), case.trial_s)
+        return Trial(title, replicas, rate_rps, len(measured.times), predicted, measured.attainment(case.slo))
 
-
-def make_plan(case: Case, profile: Json, *flags: str) -> Json:
-    with tempfile.TemporaryDirectory() as directory:
-        path = Path(directory) / "profile.json"
-        path.write_text(json.dumps(profile))
-        return _warmline("plan", f"--profile={path}", f"--slo={case.slo_s}s", f"--rate={case.requests_per_s}", *flags)
+    def _predict(self, replica_rps: float, **settings: int) -> float:
+        """By the plan's own simulation, for what the plan does not print."""
+        case, profile = self.case, read_profile(self._path)
+        if isinstance(profile, BatchProfile):
+            service = Service(server_of(profile, **settings), Slo(case.slo.latency_s))
+            return simulate(service, Load(replica_rps), 1).attainment
+        assert isinstance(case, VllmCase)
+        [layout] = profile.layouts
+        engine = EngineModel(EngineProfile.of(layout).fitted(), case.model.kv_cache_tokens, case.model.step_tokens)
+        engine, _ = engine_within(engine, layout.sustained, under_load=profile.under_load)
+        sizes = Sizes(np.array([case.prompt_tokens]), np.array([case.output_tokens]))
+        return min(TokenService(engine, sizes, case.slo).at_rate(replica_rps).attainments)
 
 
 def _warmline(*words: str) -> Json:
-    return json.loads(run([Path(sys.executable).with_name("warmline"), *words, "--json"], timeout_s=600).stdout)
+    """A plan that does not hold exits 1, and is reported by its row."""
+    ran = run([Path(sys.executable).with_name("warmline"), *words, "--json"], timeout_s=600, check=False)
+    if not ran.stdout:
+        raise SystemExit(f"warmline {words[0]} exits {ran.returncode}: {ran.stderr}")
+    return json.loads(ran.stdout)

@@ -24,6 +24,8 @@ class Model:
     """Each item of a batch beyond the first `knee_items` adds this too, as on a GPU that is full."""
     gap_s: float = 0
     """Idle time after each batch. No compute counter shows it: see image/gap_model.py."""
+    padded: bool = False
+    """Whether each INPUT is a length, as a factor on the time. A batch then takes the time of its longest."""
 
     def __post_init__(self) -> None:
         if self.gap_s and self.instances > 1:
@@ -49,7 +51,7 @@ class Model:
 
     def config(self) -> str:
         """Its config.pbtxt. It takes INPUT, one FP32 an item, and gives OUTPUT."""
-        names = ("alpha_s", "beta_s", "load_delay_s", "knee_items", "past_knee_s", "gap_s", "gap_model_name")
+        names = ("alpha_s", "beta_s", "load_delay_s", "knee_items", "past_knee_s", "gap_s", "gap_model_name", "padded")
         lines = [
             'backend: "python"',
             f"max_batch_size: {self.max_batch_size}",

@@ -29,6 +29,7 @@ class TritonPythonModel:
             for name in ("alpha_s", "beta_s", "knee_items", "past_knee_s", "gap_s", "load_delay_s")
         )
         self._gap_model_name = settings.get("gap_model_name")
+        self._is_padded = settings.get("padded") == "True"
         self._gap_caller = ThreadPoolExecutor(1)
         # A file, because each instance is a process of its own.
         self._health = Path(arguments["model_repository"]) / "health"
@@ -46,6 +47,8 @@ class TritonPythonModel:
         inputs = [backend.get_input_tensor_by_name(request, "INPUT").as_numpy() for request in requests]
         size = sum(len(items) for items in inputs)
         batch_s = slowdown * (self._alpha_s * size + self._beta_s + self._past_knee_s * max(0, size - self._knee_items))
+        if self._is_padded:
+            batch_s *= max(float(items.max()) for items in inputs)
         if self._gap_s:
             # From another thread, since the gap can start only when this batch has ended.
             self._gap_caller.submit(self._run_gap)

@@ -1,5 +1,6 @@
 """A profile as the replica that is simulated. No replica serves more than its profile's server sustained."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -16,9 +17,15 @@ from warmline.wording import format_rate
 
 # The share of an idle table's throughput that is counted on. An H100 whose table gave 990 req/s sustained 850.
 IDLE_TABLE_SHARE = 0.85
+# The share of a measured speed that is counted on. Two minutes of load measure it to within a few percent.
+MEASURED_SHARE = 0.97
 _UPPER_BOUND = (
     "This profile was not taken under load, so its throughput is an upper bound, and only {} is counted on. "
     "To measure the real throughput, run warmline profile on a live server."
+)
+_SUSTAINED = (
+    "The profile's server sustained {}. No replica is taken to serve more, and "
+    f"{MEASURED_SHARE:.0%} of the measured speed is counted on."
 )
 
 
@@ -36,7 +43,9 @@ def server_of(profile: BatchProfile, **overrides: Any) -> ServerModel:
     # Other timings describe another model, to which the profile's limits do not apply.
     has_own_times = not given.keys() & {"alpha_s", "beta_s"}
     if has_own_times and profile.sustained:
-        settings["sustained_rps"] = profile.sustained.requests_per_s
+        settings["sustained_rps"] = MEASURED_SHARE * profile.sustained.requests_per_s
+        settings["gap_share"] = (1 + (profile.gap_share or 0)) / MEASURED_SHARE - 1
+        settings["gap_s"] = (profile.gap_s or 0) / MEASURED_SHARE
     elif has_own_times and _is_idle_table(profile):
         settings["gap_share"] = 1 / IDLE_TABLE_SHARE - 1
     server = ServerModel(**settings)
@@ -61,9 +70,9 @@ def throughput_notes(profile: BatchProfile, server: ServerModel) -> list[str]:
     """What to tell the user of the limits that `server_of` has set."""
     if server.gap_share and _is_idle_table(profile):
         return [_UPPER_BOUND.format(f"{IDLE_TABLE_SHARE:.0%} of it")]
-    if not profile.sustained or server.sustained_rps != profile.sustained.requests_per_s:
+    if not profile.sustained or server.sustained_rps == math.inf:
         return []
-    note = f"No replica is taken to serve more than {format_rate(server.sustained_rps)}, the most that was sustained."
+    note = _SUSTAINED.format(format_rate(profile.sustained.requests_per_s))
     measured = profile.batching
     if server.max_batch > (measured.max_batch_size or 1) or server.instances > (measured.instances or 1):
         note += " Larger batches or more instances may serve more: profile the server again with those settings."
@@ -84,13 +93,11 @@ def engine_within(
     rates = _steady_rates(engine, sustained)
     if (too_fast := np.flatnonzero(rates > sustained.requests_per_s)).size:
         engine = replace(engine, max_running=max(1, int(too_fast[0])))
-    if (factor := rates[0] / sustained.requests_per_s) > 1:
-        engine = replace(engine, timings=Timings(*(_slower(curve, factor, 0.0) for curve in engine.timings)))
-    return engine, [
-        f"No replica is taken to serve more than {format_rate(sustained.requests_per_s)} of "
-        f"{sustained.prompt_tokens:,.0f} prompt and {sustained.output_tokens:,.0f} output tokens, the most that was "
-        f"sustained. It runs up to {engine.max_running} requests at once."
-    ]
+    factor = max(1.0, float(rates[0]) / sustained.requests_per_s) / MEASURED_SHARE
+    sizes = f"{sustained.prompt_tokens:,.0f} prompt and {sustained.output_tokens:,.0f} output tokens"
+    note = _SUSTAINED.format(f"{format_rate(sustained.requests_per_s)} of {sizes}")
+    timings = Timings(*(_slower(curve, factor, 0.0) for curve in engine.timings))
+    return replace(engine, timings=timings), [f"{note} A replica runs up to {engine.max_running} requests at once."]
 
 
 def _steady_rates(engine: EngineModel, sizes: SustainedTokens) -> Floats:
