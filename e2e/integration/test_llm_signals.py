@@ -9,6 +9,7 @@ import requests
 
 from e2e.integration.exporter import Exporter, triton_lines
 from e2e.integration.llm_series import placed, tensorrt_llm_lines, vllm_lines
+from e2e.integration.triton.commands import json_of
 from e2e.testbed.llm import names
 from e2e.testbed.llm.server import LanguageModel, local_vllm
 from e2e.testbed.prometheus import Prometheus as PrometheusServer
@@ -208,3 +209,17 @@ def test_the_tokens_sent_to_real_vllm_come_back_as_its_load(url, vllm):
     loads = loads_of_eight_requests(url, "vllm", complete)
     assert (sum(each.requests for each in loads), sum(each.items for each in loads)) == (8, 8 * 125)
     assert sum(each.tokens.first_token.requests for each in loads) == 8
+
+
+def test_a_profile_of_real_vllm_has_its_step_times_and_its_plan_is_verified(vllm, tmp_path):
+    vllm.wait_until_ready()
+    model, sizes = LanguageModel(), ["--prompt-tokens=200", "--output-tokens=8"]
+    [layout] = json_of("profile", vllm.url, *sizes, "--max-duration=20s", f"--save-profile={tmp_path / 'p'}")["layouts"]
+    first, *_, last = layout["prefill"]
+    prompt_token_s = (last["latency_s"] - first["latency_s"]) / (last["size"] - first["size"])
+    assert prompt_token_s == pytest.approx(model.prefill_token_s, rel=0.25)
+    assert layout["decode"][0]["latency_s"] == pytest.approx(model.step_s + model.decode_token_s, rel=0.25)
+    # Prefill alone allows 10 req/s.
+    assert 6 < layout["sustained"]["requests_per_s"] < 11
+    flags = ["--ttft=5s", "--rate=4", f"--verify={vllm.url}/v1", "--verify-duration=2s"]
+    assert json_of("plan", f"--profile={tmp_path / 'p'}", *sizes, *flags)["verified"]["holds"]

@@ -1,27 +1,44 @@
-"""From a real Triton's profile to a plan, and from the plan to real Tritons under load."""
+"""From a real Triton's profile to a plan, and from the plan back to that Triton under load."""
 
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+import json
 
 import pytest
 
-from benchmarks.plans.cases import SOUND_SETTINGS, stand_in
-from benchmarks.plans.trials import make_plan, serve, take_profile
+from e2e.integration.triton.commands import invoke, json_of
+from e2e.testbed.local_triton import LocalTriton, add_sleeping_model
+from e2e.testbed.model import Model
+
+# A full batch takes 120 ms, so an idle table gives 67 req/s. With its gap, the server can serve 40.
+MODEL = Model(alpha_s=0, beta_s=0.04, max_batch_size=8, knee_items=4, past_knee_s=0.02, gap_s=0.08)
 
 
-def test_the_planned_count_holds_the_slo_at_the_client_and_the_floor_does_not():
-    # Batches of 8 take 480 ms, so the floor gives a replica 16.7 req/s. Two have too little to spare, and three plenty.
-    timings = {"alpha_s": 0.04, "beta_s": 0.16, "load_delay_s": 0}
-    case = replace(stand_in(), parameters=timings, slo_s=1.0, requests_per_s=32, duration_s=25)
+@pytest.fixture(scope="module")
+def url(tmp_path_factory, can_run_triton):
+    add_sleeping_model(repository := tmp_path_factory.mktemp("plan"), MODEL)
+    with LocalTriton(repository, MODEL.triton_flags) as triton:
+        yield triton.url
 
-    profile = take_profile(case, "--batch-sizes=1,4,8,16", "--repeats=3")
-    assert profile["alpha_s"] == pytest.approx(0.04, rel=0.1)
-    assert profile["beta_s"] == pytest.approx(0.16, rel=0.15)
 
-    plan = make_plan(case, profile)
-    assert (plan["floor_replicas"], plan["replicas"]) == (2, 3)
-    with ThreadPoolExecutor() as pool:
-        planned, floor = pool.map(lambda count: serve(case, SOUND_SETTINGS, count, case.requests_per_s), (3, 2))
-    print(f"p99 {planned.latency_s(99):.3f} s as planned, and {floor.latency_s(99):.3f} s on the floor")
-    assert planned.attainment(case.slo_s) >= 0.99 > floor.attainment(case.slo_s)
-    assert planned.mean_batch == pytest.approx(plan["predicted"]["mean_batch"], rel=0.2)
+def verified(url, profile, exit_code):
+    flags = ["--slo=1.5s", "--rate=110", f"--model={MODEL.name}", f"--verify={url}", "--verify-duration=8s"]
+    return json_of("plan", f"--profile={profile}", *flags, exit_code=exit_code)
+
+
+def test_a_profile_under_load_finds_the_gap_and_its_plan_holds(url, tmp_path):
+    flags = [f"--model={MODEL.name}", "--max-duration=20s", "--repeats=1", f"--save-profile={tmp_path / 'p.json'}"]
+    result = invoke("profile", url, *flags)
+    assert result.stdout.startswith("One replica sustained"), result.output
+    profile = json.loads((tmp_path / "p.json").read_text())
+    assert profile["sustained"]["is_limit"]
+    assert 34 < profile["sustained"]["requests_per_s"] < 42
+    assert profile["gap_s"] + profile["gap_share"] * MODEL.batch_s(8) == pytest.approx(MODEL.gap_s, rel=0.3)
+
+    plan = verified(url, tmp_path / "p.json", exit_code=0)
+    assert (plan["replicas"], plan["verified"]["holds"]) == (4, True)
+
+
+def test_a_plan_from_the_idle_table_is_an_upper_bound_and_is_found_not_to_hold(url, tmp_path):
+    json_of("profile", url, f"--model={MODEL.name}", "--idle", "--repeats=2", f"--save-profile={tmp_path / 'p.json'}")
+    plan = verified(url, tmp_path / "p.json", exit_code=1)
+    assert any("upper bound" in note for note in plan["notes"])
+    assert (plan["replicas"], plan["verified"]["holds"]) == (2, False)

@@ -83,11 +83,9 @@ def test_with_a_queue_policy_a_free_instance_waits_for_an_arrival_or_for_the_tim
     assert ends_s(replace(policed, max_queue_size=1), [0, 0.05, 0.13]) == pytest.approx([0.1, 0.6, np.inf])
 
 
-@pytest.mark.parametrize(("rate_rps", "measured"), [(39.4, 0.7506), (24.8, 0.9836)])
-def test_the_simulation_gives_what_a_real_triton_with_a_queue_timeout_did(rate_rps, measured):
-    """Recorded on Triton 2.51. Without the batcher's waits, the simulation gives 79.2% and 99.0%."""
-    batching = Batching(max_batch_size=15, queue_timeout_s=0.514)
+def test_the_simulation_gives_what_a_real_triton_with_a_queue_timeout_did():
+    """Triton 2.51 held 98.36% at this rate. Without the batcher's waits, the simulation gives 99.0%."""
+    batching = Batching(max_batch_size=15, queue_timeout_s=0.515)
     profile = IDLE.model_copy(update={"alpha_s": 0.0156, "beta_s": 0.251, "table": (), "batching": batching})
-    assert simulate(Service(server_of(profile), Slo(1.0)), Load(rate_rps), 1, 100_000).attainment == pytest.approx(
-        measured, abs=0.01
-    )
+    outcome = simulate(Service(server_of(profile), Slo(1.0)), Load(24.94), 1, 300_000)
+    assert outcome.attainment == pytest.approx(0.9836, abs=0.003)

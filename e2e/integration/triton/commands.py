@@ -18,8 +18,8 @@ def json_of(*words, exit_code=0):
 
 
 def refusal_of(*words):
-    """The one line that the command ends with."""
+    """The one line that the command ends with, after those that state its load."""
     result = invoke(*words)
     assert (result.exit_code, result.stdout) == (2, ""), result.output
-    [line] = result.stderr.splitlines()
+    [line] = [each for each in result.stderr.splitlines() if not each.startswith("Sending ")]
     return line

@@ -6,14 +6,21 @@ import socket
 
 import pytest
 
-from e2e.integration.triton.commands import json_of, refusal_of
+from e2e.integration.triton.commands import invoke, json_of, refusal_of
 from e2e.integration.triton.front import front
 from e2e.integration.triton.models import DELAYED, DETECTOR
 from e2e.testbed.process import free_port
 
 
 def profile(address, model, *flags):
-    return json_of("profile", address, "--model", model, "--repeats=2", *flags)
+    return json_of("profile", address, "--model", model, "--repeats=2", "--idle", *flags)
+
+
+def under_load(address, model, *flags):
+    """The rate is one that any machine can send. `test_plan_holds.py` finds a server's limit."""
+    result = invoke("profile", address, "--model", model, "--repeats=1", "--max-duration=9s", "--json", *flags)
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout), result.stderr
 
 
 def says(result, words):
@@ -31,6 +38,29 @@ def test_each_batch_is_timed_and_the_settings_are_the_server_s(triton, protocol)
         assert point["latency_s"] == pytest.approx(work_s, rel=1e-4)
     assert (result["batching"]["max_batch_size"], result["batching"]["instances"]) == (4, 1)
     assert not any(says(result, words) for words in ("Other", "several servers", "cache"))
+
+
+def test_the_load_is_stated_and_keeps_to_its_rate_over_grpc_with_tls(replica, certificates):
+    files = {"ca": "ca.pem", "cert": "client.pem", "key": "client.key"}
+    flags = [f"--triton-{flag}-file={certificates / name}" for flag, name in files.items()]
+    flags += ["--triton-header=triton-grpc-protocol-key=open", "--max-rate=40"]
+    result, said = under_load(replica.grpc_url.replace("grpc", "grpcs"), "detector", *flags)
+    assert "at most 40 req/s" in said
+    assert result["sustained"]["requests_per_s"] == pytest.approx(40, rel=0.4)
+    assert (result["under_load"], result["sustained"]["is_limit"], "gap_s" in result) == (True, False, False)
+    assert says(result, "may sustain more")
+
+
+def test_an_ensemble_under_load_keeps_the_times_of_its_steps(triton):
+    result, _ = under_load(triton.url, "pipeline", "--max-rate=40")
+    assert [point["batch_size"] for point in result["table"]] == [1, 2]
+    assert result["sustained"]["requests_per_s"] == pytest.approx(40, rel=0.4)
+
+
+def test_a_plan_is_not_verified_through_a_load_balancer(triton, replica):
+    plan = ["plan", "--alpha=2ms", "--beta=4ms", "--max-batch=4", "--slo=1s", "--rate=10", "--model=detector"]
+    with front([triton.http_port, replica.http_port], by_connection=True) as address:
+        assert "leads to several servers" in refusal_of(*plan, f"--verify={address}")
 
 
 def test_an_ensemble_is_broken_down_by_step_and_a_step_s_delay_is_queueing(triton):
@@ -64,7 +94,8 @@ def test_a_cache_is_avoided_or_else_named(triton, tmp_path):
 
 
 def test_sizes_that_the_server_fails_are_left_out(triton):
-    result = profile(triton.url, "small_memory")
+    result, _ = under_load(triton.url, "small_memory")
+    assert says(result, "No load was sent, because the server fails")
     assert [point["batch_size"] for point in result["table"]] == [1, 2]
     assert says(result, "Batches of 4 and more are left out, since the server failed one: out of memory")
     assert "give real ones in --inputs" in refusal_of("profile", triton.url, "--model=small_memory", "--batch-sizes=4")
@@ -91,7 +122,7 @@ def test_https_with_a_token(replica, certificates, tmp_path):
     (tmp_path / "token").write_text("sesame\r\n")
     trust, token = f"--triton-ca-file={certificates / 'ca.pem'}", f"--triton-bearer-token-file={tmp_path / 'token'}"
     with front([replica.http_port], certificates=certificates, token="sesame") as address:
-        assert json_of("profile", address, "--repeats=1", trust, token)["model"] == "detector"
+        assert json_of("profile", address, "--repeats=1", "--idle", trust, token)["model"] == "detector"
         assert "access is denied" in refusal_of("profile", address, trust)
         assert "not trusted" in refusal_of("profile", address, token)
         assert "not trusted" in refusal_of("profile", address.replace("127.0.0.1", "localhost"), trust, token)

@@ -16,14 +16,14 @@ from warmline.tools.serving.load import LoadRun
 from warmline.tools.serving.server import Server, Target
 
 
-def verified(objectives, load=Load(400), *, client_kept_up=True, **server):
+def verified(objectives, rate_rps=400, *, client_kept_up=True, **server):
     said = []
     with stand_in_engine(**server) as (address, answered), pytest.MonkeyPatch.context() as patch:
         patch.setattr(LoadRun, "client_kept_up", lambda *_: client_kept_up)
         target = Target(Server(address, parse_endpoint(address), Access()))
         asked = Verification(target, 0.5, lambda line: said.append((line, len(answered))))
         sizes = Sizes(np.array([20, 30]), np.array([3, 4]))
-        plan = Answer("10 replicas hold.", figures={"replicas": 10})
+        plan, load = Answer("10 replicas hold.", figures={"replicas": 10}), Load(rate_rps)
         answer = verify(
             plan, asked, load=load, replicas=10, percentile=99, predicted=0.995, objectives=objectives, sizes=sizes
         )
@@ -63,4 +63,4 @@ def test_the_server_is_not_blamed_for_a_slow_client():
 @pytest.mark.parametrize(("rate_rps", "cause"), [(1e6, "this client sends at most"), (0.1, "no request is due")])
 def test_a_load_that_cannot_be_sent_is_refused(rate_rps, cause):
     with pytest.raises(InputError, match=cause):
-        verified(Objectives(latency_s=1), Load(rate_rps))
+        verified(Objectives(latency_s=1), rate_rps)
