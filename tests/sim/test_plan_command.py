@@ -101,6 +101,15 @@ def test_a_language_models_policy_is_replayed_too():
     assert (replayed["attainment"], replayed["meets_slo"]) == (plan["attainment"], True)
 
 
+@pytest.mark.parametrize("flags", [f"{PLAN} --scale 0.002", f"plan {ENGINE} --ttft 1s --scale 0.002"])
+def test_a_trace_from_which_no_request_happens_to_be_drawn_is_refused(flags):
+    # 1.2 requests are expected, so about a third of the seeds draw none.
+    Path("chat.csv").write_text(
+        "time_s,prompt_tokens,output_tokens\n" + "".join(f"{at / 9},50,5\n" for at in range(600))
+    )
+    assert any("no request arrived" in run(f"{flags} --trace chat.csv --seed {seed}").stderr for seed in range(12))
+
+
 def test_no_load_is_sent_without_a_count_for_a_fixed_rate():
     with socket.create_server(("127.0.0.1", 0)) as server:
         verify = f"--verify http://127.0.0.1:{server.getsockname()[1]}"

@@ -209,5 +209,5 @@ def test_dropping_early_keeps_the_throughput_that_dropping_late_loses():
     assert never == 0 < late < 0.5 < 0.72 < timeout < 0.77 < early <= 0.8
     config = text_format.Parse(dropping["config_pbtxt"], ModelConfig())
     policy = config.dynamic_batching.default_queue_policy
-    assert (config.max_batch_size, policy.default_timeout_microseconds) == (16, 100_000)
+    assert (config.max_batch_size, policy.default_timeout_microseconds) == (16, 96_000)
     assert policy.timeout_action == ModelQueuePolicy.REJECT

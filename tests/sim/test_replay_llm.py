@@ -92,13 +92,15 @@ def test_the_page_and_the_timeline_have_each_objective():
     )
     page = Path("out.html").read_text()
     assert re.search("<figcaption[^>]*>Time to first token", page)
-    assert "<th>Time per output token</th>" in page
+    assert re.search("<th[^>]*>Time per output token</th>", page)
 
 
 def test_a_profile_gives_the_timings_and_the_gpus():
-    from_flags = figures(ENGINE)
-    from_profile = figures("--profile profile.csv --profile-layout m/h/4 --kv-cache-tokens 100000")
-    assert from_profile["gpu_hours"] == pytest.approx(4 * from_flags["gpu_hours"], rel=0.01)
+    profile = "--profile profile.csv --profile-layout m/h/4 --kv-cache-tokens 100000"
+    from_profile = figures(profile)
+    assert from_profile["gpu_hours"] == pytest.approx(4 * figures(f"{profile} --gpus-per-replica 1")["gpu_hours"])
+    # The table has the flags' timings, but was not taken under load, so 85% of its speed is counted on.
+    assert 1 < from_profile["gpu_hours"] / (4 * figures(ENGINE)["gpu_hours"]) < 1 / 0.85
     assert from_profile["gpus_per_replica"] == 4
 
 

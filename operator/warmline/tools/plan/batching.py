@@ -38,6 +38,8 @@ _BATCH_FACTORS = (1, 1.25, 0.75, 1.5, 0.5, 2, 0.25, 4)
 _CLEAR_GAIN = 1.03
 # As a multiple of what a replica can serve.
 OVERLOAD = 1.25
+# The share of the SLO that a queue timeout leaves for the network.
+NETWORK_SHARE = 0.02
 # A queue that is cut short forgets quickly, so a short run will do.
 _OVERLOAD_REQUESTS = 100_000
 
@@ -217,7 +219,8 @@ def compare_dropping(service: Service, load: Load, replicas: int = 1) -> Droppin
         timeout_s=math.inf,
         has_queue_policy=False,
     )
-    wait_us = math.floor(1e6 * (service.gpu_budget_s - server.batch_s(server.max_batch) * server.busy_stretch) + 1e-3)
+    batch_s = server.batch_s(server.max_batch) * server.busy_stretch
+    wait_us = math.floor(1e6 * (service.gpu_budget_s - NETWORK_SHARE * service.slo.latency_s - batch_s) + 1e-3)
     if wait_us < 1:
         return None
     servers: dict[Way, ServerModel] = {

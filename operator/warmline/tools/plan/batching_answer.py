@@ -3,7 +3,15 @@
 import math
 
 from warmline.sim.server import ServerModel
-from warmline.tools.plan.batching import Advice, Dropping, Setting, Way, advise_batching, compare_dropping
+from warmline.tools.plan.batching import (
+    NETWORK_SHARE,
+    Advice,
+    Dropping,
+    Setting,
+    Way,
+    advise_batching,
+    compare_dropping,
+)
 from warmline.tools.plan.steady import Load, Service, Slo
 from warmline.tools.plan.text import figure, number_text, outcome_cells, outcome_header, outcome_json, time_text
 from warmline.tools.profile.format import BatchProfile
@@ -13,8 +21,8 @@ from warmline.wording import format_count, format_rate, significant
 _HOW_TO_APPLY = "Change only these settings in config.pbtxt, and keep the rest. The count of instances is for each GPU:"
 _WAYS: dict[Way, str] = {
     "never": "never",
-    "late": "late: once it cannot be in time",
-    "early": "early: to keep batches whole",
+    "late": "late: when it is too late",
+    "early": "early: to keep batches full",
     "queue_timeout": "Triton's queue timeout",
 }
 
@@ -42,13 +50,13 @@ def _advice_section(advice: Advice, advised: Setting, slo: Slo) -> Section:
         table.append([name, *settings, *(outcome_cells(outcome) if outcome else ["none", *"-----"])])
     sized = {name: setting.replicas for name, setting in rows.items() if setting.outcome}
     chart = Chart("Replicas by setting", "", "replicas", [Series("replicas", [*sized], [*sized.values()], "bars")])
+    if is_kept:
+        return Section("Batching", ["Keep the present settings.", *_cautions(advice, advised)], table=table)
     text = [_verdict(advice, advised), *_cautions(advice, advised), _HOW_TO_APPLY]
     return Section("Batching", text, table=table, code=_config_lines(advised.server), charts=[chart])
 
 
 def _verdict(advice: Advice, advised: Setting) -> str:
-    if advised.server == advice.current.server:
-        return "Keep the present settings."
     if advised.replicas == advice.current.replicas:
         is_unmeasured = advice.current.server.max_batch > (advice.measured_batch or math.inf)
         merit = "keep to what the profile measured" if is_unmeasured and not advice.is_past_profile else "are simpler"
@@ -106,7 +114,7 @@ def _setting_json(setting: Setting) -> dict[str, object]:
 
 def _dropping_section(dropping: Dropping) -> Section:
     nearest, overload = dropping.nearest, f"{number_text(dropping.overload_rps)} req/s"
-    table = [["Dropping", "Holds the SLO to", f"In SLO at {overload}", "Batch there"]]
+    table = [["Dropping", "Capacity", f"In SLO at {overload}", "Mean batch"]]
     for way, (capacity_rps, overloaded) in dropping.ways.items():
         held = format_rate(significant(capacity_rps, 3)) if capacity_rps else "-"
         table.append([_WAYS[way], held, f"{overloaded.attainment:.0%}", outcome_cells(overloaded)[-1]])
@@ -116,9 +124,9 @@ def _dropping_section(dropping: Dropping) -> Section:
         f"One replica at {overload}", "dropping", "% within the SLO", [Series("in SLO", names, in_time, "bars")]
     )
     text = (
-        "A dropped request is a miss, so dropping pays most in an overload. Triton cannot drop early. It comes nearest "
-        f"with a queue timeout of {time_text(nearest.timeout_s)}, which leaves time for a whole batch of "
-        f"{nearest.max_batch}. With a timeout, Triton starts the next batch only when another request arrives."
+        "Capacity is the highest rate that holds the SLO. A dropped request is a miss, so dropping helps most in an "
+        f"overload. Triton cannot drop early. It comes nearest with a queue timeout of {time_text(nearest.timeout_s)}, "
+        f"which leaves time for a batch of {nearest.max_batch}, and {NETWORK_SHARE:.0%} of the SLO for the network."
     )
     title = f"Dropping late requests, on one replica with batches of up to {nearest.max_batch}"
     return Section(title, [text], table=table, code=_config_lines(nearest), charts=[chart])

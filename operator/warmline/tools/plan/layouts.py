@@ -31,6 +31,8 @@ class Candidate:
     price: float | None
     # None where flags give the timings.
     measured: EngineProfile | None = None
+    # Whether lines were fitted to the measurements, or else the table is followed exactly.
+    is_fitted: bool = False
 
     @property
     def kv_cache_tokens(self) -> int | None:
@@ -65,7 +67,11 @@ def candidates_in(flags: PlanFlags, profile: Profile | None) -> tuple[list[Candi
         model, limits = engine_of(_with_cache(flags, cache), profile, layout)
         notes += [note for note in limits if note not in notes]
         price = prices.get(layout.name, flags.price)
-        candidates.append(Candidate(layout.name, layout.model or profile.model, model, price, measured))
+        candidates.append(
+            Candidate(
+                layout.name, layout.model or profile.model, model, price, measured, flags.profile_timings != "table"
+            )
+        )
     if flags.kv_cache_tokens and len(names) - len(caches) > 1:
         notes.append(
             "--kv-cache-tokens is taken for several layouts, though more GPUs leave more room for the cache. "

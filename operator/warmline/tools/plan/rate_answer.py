@@ -114,7 +114,7 @@ def _simulation_section(plan: RatePlan, count: Count) -> Section:
             f"A textbook estimate, the Nexus floor, gives {format_count(floor.replicas, 'replica')}, because it "
             f"assumes evenly spaced requests that fill every batch of {floor.batch_size}."
         )
-        rows.setdefault(plan.at_floor, "floor")
+        rows.setdefault(plan.at_floor, "Nexus floor")
     if average and not average.holds:
         text.append(
             f"If every batch took its mean time, {format_count(average.replicas, 'replica')} would do. Batch times "

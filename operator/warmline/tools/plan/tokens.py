@@ -42,6 +42,7 @@ class TokenOutcome:
     attainments: tuple[float, ...]
     times_s: tuple[float, ...]
     holds: bool
+    requests: int
     # On any one replica. With a cache of this size, no request would have waited for it.
     most_kv_tokens: int
     most_running: int
@@ -139,6 +140,7 @@ class TokenService:
             tuple(1 - count / max(1, requests) for count in misses),
             fleet.take_times_s(share),
             holds=max(misses) <= (1 - share) * requests + 1e-6,
+            requests=requests,
             # A request's last token needs no room, but vLLM refuses a request that has none for it.
             most_kv_tokens=int(fleet.totals["most_kv_tokens"]) + 1,
             most_running=int(fleet.totals["most_running"]),

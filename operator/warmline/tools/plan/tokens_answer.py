@@ -19,7 +19,7 @@ from warmline.tools.profile.format import Profile
 from warmline.tools.replay.cost import cost_of_fixed, money
 from warmline.tools.replay.flags import OnProgress
 from warmline.tools.replay.replica import refuse_tritons_flags
-from warmline.tools.replay.traffic import Traffic, read_traffic
+from warmline.tools.replay.traffic import Traffic, read_traffic, refuse_empty
 from warmline.tools.report.answer import Answer, Chart, Section, Series
 from warmline.tools.report.objectives import ABOUT_ENGINE
 from warmline.tools.traces import read_token_trace
@@ -61,6 +61,8 @@ def answer(flags: PlanFlags, profile: Profile | None, on_progress: OnProgress) -
         service = TokenService(each.engine, sizes, objectives, flags.percentile, flags.seed)
         plan = plan_on_trace(service, traffic.trace) if traffic else plan_at_rate(service, rate_rps, rough=True)
         rows.append(Row(each, plan))
+    if any(row.plan.outcome and not row.plan.outcome.requests for row in rows):
+        refuse_empty(flags)
     if not traffic:
         chosen = best_rows(rows)
         rows = [Row(row.candidate, plan_at_rate(row.plan.service, rate_rps)) if row in chosen else row for row in rows]
@@ -185,12 +187,18 @@ def _notes(rows: Sequence[Row], best: Sequence[Row]) -> list[str]:
     for row in best:
         if not (measured := row.candidate.measured) or not row.plan.outcome:
             continue
-        timings, lead = row.candidate.engine.timings, f"{row.candidate.name}: " * bool(row.candidate.name)
-        errors = measured.prefill.errors(timings.prefill).mean(), measured.decode.errors(timings.decode).mean()
-        note = f"{lead}the timings are off the profile by {errors[0]:.1%} for prefill and {errors[1]:.1%} for decode"
-        if row.plan.outcome.most_running > (largest := measured.decode.sizes.max()):
-            note += f", and are extrapolated from {largest:,.0f} running requests to {row.plan.outcome.most_running:,}"
-        notes.append(f"{note if lead else note.capitalize()}.")
+        of_layout = f" of {row.candidate.name}" * bool(row.candidate.name)
+        if row.candidate.is_fitted:
+            lines = measured.fitted()
+            notes.append(
+                f"The fitted timings{of_layout} are off the profile by "
+                f"{measured.prefill.errors(lines.prefill).mean():.1%} for prefill and "
+                f"{measured.decode.errors(lines.decode).mean():.1%} for decode."
+            )
+        if (running := row.plan.outcome.most_running) > (largest := measured.decode.sizes.max()):
+            notes.append(
+                f"The timings{of_layout} are extrapolated from {largest:,.0f} running requests to {running:,}."
+            )
     return [*notes, ABOUT_ENGINE]
 
 
@@ -206,6 +214,7 @@ def _holding(rows: Sequence[Row], best: Sequence[Row]) -> Section:
         "KV cache",
     ]
     table = [header]
+    rows = sorted(rows, key=lambda row: (row.candidate.model or "", row.cost_per_month or 0, row.plan.gpus or 0))
     for row in rows:
         assert row.plan.outcome
         cache = f"{row.candidate.kv_cache_tokens:,}" if row.candidate.kv_cache_tokens else f"{row.enough_kv_tokens:,}?"
@@ -221,15 +230,15 @@ def _holding(rows: Sequence[Row], best: Sequence[Row]) -> Section:
             ]
         )
     names = [row.candidate.name for row in rows]
-    gpus = Series("GPUs", names, [row.plan.gpus or 0 for row in rows], "bars")
-    charts = [Chart("GPUs by layout", "Layout", "GPUs", [gpus])]
+    measure, amounts = "GPUs", [row.plan.gpus or 0 for row in rows]
     if is_priced:
-        costs = Series("Cost a month", names, [row.cost_per_month or 0 for row in rows], "bars")
-        charts.append(Chart("Cost by layout", "Layout", "Cost a month", [costs]))
+        measure, amounts = "Cost a month", [row.cost_per_month or 0 for row in rows]
+    charts = [Chart(f"{measure} by layout", "Layout", measure, [Series(measure, names, amounts, "bars")])]
     text = f"* has {'the least cost' if is_priced else 'the fewest GPUs'} for its model"
     is_mixed = len({row.candidate.kv_cache_tokens is None for row in rows}) > 1
     text += ", among those whose KV cache size is known" * is_mixed
-    text += ". The shares are of requests within each objective."
+    text += ". The shares are of requests within each objective. TTFT is the time to the first token, "
+    text += "and TPOT the time per output token."
     return Section("Layouts, each as a fixed fleet", [text], table=table, charts=charts)
 
 

@@ -60,7 +60,7 @@ def answer(
     policy = changed(policy, maxReplicas=math.ceil(_MAX_OVER_PEAK * fleets.for_peak.replicas))
     if flags.cold_start_s is None or not fleets.fewest.holds:
         found = _of_fixed_fleet(flags, fleets, scenario, changed(policy, minWarmReplicas=fleets.fewest.replicas))
-        return found.followed_by(_of_traffic(shape, scenario, replica_rps, None))
+        return found.followed_by(_of_traffic(shape, scenario, replica_rps, is_fixed=True))
 
     timing = Timing(flags.cold_start_s, max(flags.scrape_interval_s, flags.tick_s), flags.tick_s)
     spikes = spikes_in(traffic.trace, timing)
@@ -75,7 +75,7 @@ def answer(
         replays_for(shape.duration_s / flags.tick_s, shape.requests * (1 if triton else TOKEN_COST)),
     )
     found = _of_policy(flags, fleets, trials, replays.scenario_for(best_of(trials).policy))
-    return found.followed_by(_of_traffic(shape, scenario, replica_rps, spikes)).followed_by(
+    return found.followed_by(_of_traffic(shape, scenario, replica_rps, is_fixed=False)).followed_by(
         _of_spikes(spikes, timing, replica_rps)
     )
 
@@ -127,24 +127,23 @@ def _of_policy(
         "fixed": _figures(flags, fewest, duration_s),
         "fixed_for_peak": _figures(flags, fleets.for_peak, duration_s),
     }
-    terms = f"a warm minimum of {spec.min_warm_replicas:,}"
-    terms += f" and a declared spike of {format_rate(best.spike_rps)}" if best.spike_rps else ""
+    counts = [tick.desired_replicas for tick in result.timeline]
+    span = f"{min(counts):,} to {max(counts):,}" if min(counts) < max(counts) else f"{max(counts):,}"
+    terms = f"{span} replica{'s' * (max(counts) != 1)}"
     outcome = f"{format_share(result.attainment)} of the requests are within it."
     fixed = f"a fixed fleet of {fewest.replicas:,} holds it on {fewest.gpu_hours:,.2f} GPU-hours."
-    headline = f"A policy with {terms} holds the SLO over this trace: {outcome}"
+    headline = f"A policy that runs {terms} holds the SLO over this trace: {outcome}"
     if not best.holds:
         headline = f"No policy was found that holds the SLO over this trace. With {terms}, {outcome} But {fixed}"
     elif fewest.gpu_hours <= 1.005 * result.gpu_hours:
         headline += f" Scaling saves nothing here: {fixed}"
-    counts = [tick.desired_replicas for tick in result.timeline]
-    span = f"{min(counts):,} to {max(counts):,}" if min(counts) < max(counts) else f"{max(counts):,}"
     sections = [_costs(flags, [("Policy", span, result), *_fixed_rows(fleets)]), _trials(trials, best, scenario)]
     cost = cost_over_trace(result.gpu_hours, duration_s, flags.price)
     return Answer(headline, sections, figures, [_HINDSIGHT], best.holds, policies=[best.policy], cost=cost)
 
 
 def _trials(trials: Sequence[Trial], best: Trial, scenario: Scenario | LlmScenario) -> Section:
-    rows = [["SLO", "Warm minimum", "Declared spike", "Maximum", "Attainment", "GPU-hours"]]
+    rows = [["Result", "Warm minimum", "Declared spike", "Maximum", "Attainment", "GPU-hours"]]
     for trial in sorted(trials, key=lambda trial: (trial.policy.spec.min_warm_replicas, trial.spike_rps)):
         spec, result = trial.policy.spec, trial.result
         verdict = "chosen" if trial is best and trial.holds else "met" if trial.holds else MISSED
@@ -195,14 +194,14 @@ def _figures(flags: PlanFlags, run: Result | Fixed, duration_s: float) -> dict[s
     }
 
 
-def _of_traffic(shape: Shape, scenario: Scenario | LlmScenario, replica_rps: float, spikes: Spikes | None) -> Answer:
+def _of_traffic(shape: Shape, scenario: Scenario | LlmScenario, replica_rps: float, *, is_fixed: bool) -> Answer:
     trace, slo = scenario.trace, " and ".join(map(str, objectives_of(scenario)))
     facts = [
         ("Length", f"{format_duration(shape.duration_s)}, {shape.requests:,.0f} requests"),
         (
             "Load",
-            f"{format_rate(shape.mean_rps)} on average and {format_rate(shape.peak_rps)} in the busiest minute: "
-            f"{shape.peak_to_mean:,.1f} to 1",
+            f"{format_rate(shape.mean_rps)} on average and {format_rate(shape.peak_rps)} in the busiest minute, "
+            f"which is {shape.peak_to_mean:,.1f} times as much",
         ),
         ("Burstiness", _dispersion(shape.dispersions)),
         ("Resolution", _resolution(shape, trace)),
@@ -218,7 +217,9 @@ def _of_traffic(shape: Shape, scenario: Scenario | LlmScenario, replica_rps: flo
         "resolution_s": shape.resolution_s,
         "dispersion": [each._asdict() for each in shape.dispersions],
     }
-    section = Section("Traffic and replica", facts=facts, charts=[_load_chart(shape, trace, spikes)])
+    # A policy's timeline has the load already.
+    charts = [_load_chart(shape, trace)] if is_fixed else []
+    section = Section("Traffic and replica", facts=facts, charts=charts)
     return Answer("", [section], {"traffic": figures, "capacity_rps": replica_rps})
 
 
@@ -233,7 +234,7 @@ def _of_spikes(spikes: Spikes, timing: Timing, replica_rps: float) -> Answer:
                 "Spikes",
                 f"{len(durations_s):,}, of {SPIKE_SHARE:.0%} or more above the usual load; {_lengths(durations_s)}",
             ),
-            ("Too short", f"{len(spikes.short):,} of them end before a new replica could arrive"),
+            ("Short spikes", f"{len(spikes.short):,} of them end before a new replica could arrive"),
             (
                 "To cover all",
                 f"a warm minimum of {warm_replicas:,} for {format_rate(spikes.highest_rps)}, or headroom of "
@@ -276,8 +277,8 @@ def _dispersion(dispersions: Sequence[Dispersion]) -> str:
         f"{each.ratio:,.{1 if each.ratio < 100 else 0}f} over {format_duration(each.window_s)}" for each in dispersions
     )
     most = max(each.ratio for each in dispersions)
-    verdict = "burstier than" if most > _BURSTY else "smoother than" if most < _SMOOTH else "much like"
-    return f"{ratios}: {verdict} Poisson arrivals, which give 1"
+    verdict = "more than" if most > _BURSTY else "less than" if most < _SMOOTH else "much as"
+    return f"the load varies {verdict} random arrivals would (index of dispersion {ratios}, against 1)"
 
 
 def _resolution(shape: Shape, trace: Trace) -> str:
@@ -287,22 +288,17 @@ def _resolution(shape: Shape, trace: Trace) -> str:
     return f"times are rounded to about {step}, which bunches requests" if shape.resolution_s else "each request"
 
 
-def _load_chart(shape: Shape, trace: Trace, spikes: Spikes | None) -> Chart:
-    unit, unit_s = time_unit(shape.duration_s)
-    rates, window_s = (spikes.rates, spikes.window_s) if spikes else (rates_by_minute(trace), 60.0)
-    times = (np.arange(len(rates) + 1) * window_s / unit_s).tolist()
-    series = [Series("Load", times, [*rates.tolist(), rates[-1]], "steps")]
-    if spikes:
-        series += [Series("Usual load", times, [*spikes.usual_rates.tolist(), spikes.usual_rates[-1]], "steps")]
-    title = f"Load over each {format_duration(window_s)}"
-    return Chart(title, f"{unit} from the start", "Requests a second", series, levels=[("Mean", shape.mean_rps)])
+def _load_chart(shape: Shape, trace: Trace) -> Chart:
+    (unit, unit_s), rates = time_unit(shape.duration_s), rates_by_minute(trace)
+    load = Series("Load", (np.arange(len(rates) + 1) * 60 / unit_s).tolist(), [*rates.tolist(), rates[-1]], "steps")
+    return Chart("Load", f"{unit} from the start", "Requests a second", [load], levels=[("Mean", shape.mean_rps)])
 
 
 def _spike_charts(spikes: Spikes) -> list[Chart]:
     short, long = spikes.short, [spike for spike in spikes.each if spike.duration_s > spikes.lead_s]
     series = [
         Series(label, [spike.duration_s / 60 for spike in some], [spike.rise_rps for spike in some], "points")
-        for label, some in (("Shorter", short), ("Longer", long))
+        for label, some in (("Short spikes", short), ("Longer spikes", long))
         if some
     ]
     marks = [(f"Lead time, {format_duration(spikes.lead_s)}", spikes.lead_s / 60)]

@@ -109,7 +109,6 @@ class Spikes:
     lead_s: float
     window_s: float
     # By window.
-    rates: Floats
     usual_rates: Floats
     # The most that the load gained within one lead time, in a spike or for good.
     steepest_rise_rps: float
@@ -145,7 +144,7 @@ def spikes_in(trace: Trace, timing: Timing) -> Spikes:
         for first, last in edges.reshape(-1, 2).tolist()
         if is_unlikely[first:last].any()
     )
-    return Spikes(spikes, timing.lead_s, window_s, rates, usual, _steepest_rise(rates, timing.lead_s / window_s))
+    return Spikes(spikes, timing.lead_s, window_s, usual, _steepest_rise(rates, timing.lead_s / window_s))
 
 
 def _running_median(values: Floats, reach: int) -> Floats:

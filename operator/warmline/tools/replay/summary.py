@@ -21,7 +21,7 @@ _ABOUT_PEERS = (
     "The peers are models of published rules, not the programs themselves. Each has the cheapest target that a search "
     "found to meet the SLO on this very run, or else its most generous one."
 )
-_ABOUT_CLAIRVOYANT = " Clairvoyant is told the future: it is a yardstick, not a proven optimum."
+_ABOUT_CLAIRVOYANT = " Clairvoyant is told the future: it shows what is possible, but is not proven to be the best."
 _COLUMNS = ("time_s", "desired_replicas", "ready_replicas", "reason", "rate_rps", "latency_s", "misses")
 # A language model's further columns, with the tick's field for each.
 _TOKEN_TIMES = {"time_to_first_token_s": "first_token_s", "time_per_output_token_s": "per_output_token_s"}
@@ -139,7 +139,7 @@ class Summary:
             if self.price is not None:
                 row["Cost"] = money(round(result.gpu_hours, 2) * self.price)
             if self.peers:
-                row["x Warmline"] = f"{result.gpu_hours / own_gpu_hours:.2f}" if own_gpu_hours else ""
+                row["Cost vs Warmline"] = f"{result.gpu_hours / own_gpu_hours:.2f}" if own_gpu_hours else ""
             row["Changes"] = f"{result.replica_changes:,}"
             if self.peers:
                 row["Target"] = "none" if entry.target is None else f"{entry.target:g} {entry.target_unit}"

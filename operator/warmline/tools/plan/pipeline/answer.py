@@ -109,8 +109,9 @@ def _section(plan: PipelinePlan, percentile: float) -> Section:
         + ("No fleet with fewer GPUs holds the SLO." if plan.is_proven else "It is the smallest fleet that was found."),
         "Giving each stage an equal part of the SLO "
         + (f"would take {even_gpus:,.10g} GPUs." if even_gpus < math.inf else "cannot hold it."),
-        "Each policy keeps its stage as quick as in this plan. Their SLOs can add up to more than yours, because a "
-        "request that is slow in one stage is seldom slow in the next.",
+        f"Each policy keeps its stage as quick as in this plan, at p{percentile:g} because a request waits for all its "
+        "calls. Their SLOs can add up to more than yours: a request that is slow in one stage is seldom slow "
+        "in the next.",
     ]
     chart = Chart("GPUs by stage", "Stage", "GPUs", [Series("GPUs", [stage.name for stage in stages], gpus, "bars")])
     return Section("Stages", text[: 3 if len(stages) > 1 else 1], table=table, charts=[chart])
