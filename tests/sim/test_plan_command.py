@@ -101,7 +101,7 @@ def test_a_language_models_policy_is_replayed_too():
     assert (replayed["attainment"], replayed["meets_slo"]) == (plan["attainment"], True)
 
 
-@pytest.mark.parametrize("flags", [f"{PLAN} --scale 0.002", f"plan {ENGINE} --ttft 1s --scale 0.002"])
+@pytest.mark.parametrize("flags", [f"{PLAN} --values none --scale 0.002", f"plan {ENGINE} --ttft 1s --scale 0.002"])
 def test_a_trace_from_which_no_request_happens_to_be_drawn_is_refused(flags):
     # 1.2 requests are expected, so about a third of the seeds draw none.
     Path("chat.csv").write_text(
