@@ -88,7 +88,7 @@ class Bench:
         assert isinstance(case, TritonCase)
         advice = self.plan("--advise-batching", f"--max-batch={_POOR_MAX_BATCH}")["batching"]
         dropping = self.plan("--advise-batching")["dropping"]
-        size, overload_rps, timed_out = dropping["max_batch_size"], dropping["overload_rps"], dropping["queue_timeout"]
+        size, overload_rps = dropping["max_batch_size"], dropping["overload_rps"]
         limited = f"max_batch_size: {size} dynamic_batching {{ default_queue_policy {{ max_queue_size: {size} }} }}"
 
         def tried(title: str, settings: str, replicas: int, rate_rps: float, predicted: float) -> Trial:
@@ -98,17 +98,15 @@ class Bench:
             return trial._replace(must_hold=True) if replicas > 1 else trial._replace(most_error=_MOST_POLICY_ERROR)
 
         replicas, predicted = advice["predicted"]["replicas"], advice["predicted"]["attainment"]
-        title, timeout = (
-            f"the advice for batches of {_POOR_MAX_BATCH}: {advice['max_batch_size']}",
-            dropping["config_pbtxt"],
-        )
-        loads = [
-            (title, advice["config_pbtxt"], replicas, case.requests_per_s / replicas, predicted),
-            ("the advised queue timeout, at its capacity", timeout, 1, timed_out["capacity_rps"], TARGET),
-            ("the advised queue timeout, overloaded", timeout, 1, overload_rps, timed_out["overload_attainment"]),
-        ]
-        predicted = self._predict(overload_rps, max_batch=size, max_queue_size=size)
-        loads.append((f"a queue of {size} at most, overloaded", limited, 1, overload_rps, predicted))
+        title = f"the advice in place of batches of {_POOR_MAX_BATCH}"
+        loads = [(title, advice["config_pbtxt"], replicas, case.requests_per_s / replicas, predicted)]
+        timeout = {"timeout_s": dropping["queue_timeout_s"], "has_queue_policy": True}
+        for title, settings, rate_rps, policy in (
+            ("the advised queue timeout", dropping["config_pbtxt"], dropping["never"]["capacity_rps"], timeout),
+            ("the advised queue timeout, overloaded", dropping["config_pbtxt"], overload_rps, timeout),
+            (f"a queue of {size} at most, overloaded", limited, overload_rps, {"max_queue_size": size}),
+        ):
+            loads.append((title, settings, 1, rate_rps, self._predict(rate_rps, max_batch=size, **policy)))
         # One GPU serves one replica at a time.
         with ThreadPoolExecutor(1 if case.running == 1 else len(loads)) as pool:
             yield from pool.map(lambda load: tried(*load), loads)
@@ -118,7 +116,7 @@ class Bench:
         measured = measure([url + case.path for url in urls], case.body, rate_rps * len(urls), case.trial_s)
         return Trial(title, replicas, rate_rps, len(measured.times), predicted, measured.attainment(case.slo))
 
-    def _predict(self, replica_rps: float, **settings: int) -> float:
+    def _predict(self, replica_rps: float, **settings: float) -> float:
         """By the plan's own simulation, for what the plan does not print."""
         case, profile = self.case, read_profile(self._path)
         if isinstance(profile, BatchProfile):

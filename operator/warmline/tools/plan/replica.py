@@ -39,7 +39,7 @@ def server_of(profile: BatchProfile, **overrides: Any) -> ServerModel:
     settings |= settings_of(profile.batching) | given
     if "max_batch" not in settings:
         raise InputError("the profile does not tell the largest batch; give --max-batch or --model-config")
-    settings["has_queue_policy"] = bool(profile.batching.queue_timeout_s or settings.get("max_queue_size"))
+    settings.setdefault("has_queue_policy", bool(profile.batching.queue_timeout_s or settings.get("max_queue_size")))
     # Other timings describe another model, to which the profile's limits do not apply.
     has_own_times = not given.keys() & {"alpha_s", "beta_s"}
     if has_own_times and profile.sustained:
