@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 from warmline.cli.main import app
 
 ROOT = Path(__file__).parents[2]
+PLAN = "plan --alpha 1ms --beta 1ms --max-batch 4 --slo 1s --rate 10"
 ANSWERS = "validate answers ADDRESS --reference ADDRESS"
 
 
@@ -38,6 +39,12 @@ ANSWERS = "validate answers ADDRESS --reference ADDRESS"
         ("profile ADDRESS --triton-header 'a=secret\nb: c'", "write NAME=VALUE"),
         ("profile ADDRESS --triton-timeout 5", "is not a duration"),
         ("profile ADDRESS --batch-sizes 0,4", "not a list of up to 64 sizes"),
+        ("profile ADDRESS --max-rate nan", "--max-rate: must be from"),
+        ("profile ADDRESS --idle --max-rate 5", "which --idle leaves out"),
+        ("profile ADDRESS --output-tokens 1", "--output-tokens: must be from 2"),
+        (f"{PLAN} --verify triton:8000", "give one replica's address"),
+        (f"{PLAN} --verify ADDRESS --verify-duration 2h", "from 1s to 1h"),
+        (f"{PLAN} --verify-duration 1m", "for use with --verify"),
         ("profile ADDRESS --shape X=0", "not an input and its lengths"),
         ("profile ADDRESS --model-version ../1", "is not a version"),
         ("profile times.csv --repeats 3", "this is for measuring a live server"),

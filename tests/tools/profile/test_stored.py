@@ -69,3 +69,14 @@ def test_a_caller_that_needs_one_kind_is_not_given_the_other():
         read_engine_profile(BATCH)
     with pytest.raises(InputError, match="lacks the time of a batch"):
         read_profile(TOKENS, ReadOptions(kind="batch"))
+
+
+def test_what_a_load_measured_is_stored_and_shown_and_a_patch_includes_the_gaps(profile):
+    sustained = {"requests_per_s": 80.0, "is_limit": False, "steps": [{"offered_rps": 80.0, "served_rps": 79.5}]}
+    fields = {"format_version": 1, "source": "made up", "alpha_s": 0.002, "beta_s": 0.01, "gap_s": 0.004}
+    stored = json.dumps(fields | {"gap_share": 0.5, "under_load": True, "sustained": sustained})
+    text = profile.text("p.json", "--save-profile", "again.json", p_json=stored)
+    assert text.startswith("One replica sustained 80 req/s, and may sustain more.")
+    assert "4ms + 50.0% of a batch's time between batches Offered req/s Served req/s 80 79.5" in text
+    assert profile.text("again.json") == text
+    assert json.loads(profile.text("p.json", "--patch"))["spec"]["profile"] == {"alpha": "3ms", "beta": "19ms"}
