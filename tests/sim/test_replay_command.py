@@ -128,9 +128,7 @@ def test_a_price_gives_the_cost_right_after_the_verdict():
     assert (found["cost"], found["cost_per_month"]) == pytest.approx(
         (3 * found["gpu_hours"], 3 * found["gpu_hours"] * 6 * 730)
     )
-    assert (
-        run("--price", "3").stdout.splitlines()[1].startswith(f"It costs {3 * round(found['gpu_hours'], 2):.2f} in 10m")
-    )
+    assert run("--price", "3").stdout.splitlines()[1].startswith(f"It costs {3 * found['gpu_hours']:.2f} in 10m")
     assert "Give --price" in run().stdout.splitlines()[1]
 
 

@@ -15,7 +15,7 @@ from warmline.tools.plan.batching import (
 from warmline.tools.plan.steady import Load, Service, Slo
 from warmline.tools.plan.text import figure, number_text, outcome_cells, outcome_header, outcome_json, time_text
 from warmline.tools.profile.format import BatchProfile
-from warmline.tools.report.answer import Answer, Chart, Section, Series
+from warmline.tools.report.answer import Answer, Section
 from warmline.wording import format_count, format_rate, significant
 
 _HOW_TO_APPLY = "Change only these settings in config.pbtxt, and keep the rest. The count of instances is for each GPU:"
@@ -48,12 +48,10 @@ def _advice_section(advice: Advice, advised: Setting, slo: Slo) -> Section:
     for name, (server, outcome) in rows.items():
         settings = [str(server.max_batch), time_text(server.max_queue_delay_s), str(server.instances)]
         table.append([name, *settings, *(outcome_cells(outcome) if outcome else ["none", *"-----"])])
-    sized = {name: setting.replicas for name, setting in rows.items() if setting.outcome}
-    chart = Chart("Replicas by setting", "", "replicas", [Series("replicas", [*sized], [*sized.values()], "bars")])
     if is_kept:
         return Section("Batching", ["Keep the present settings.", *_cautions(advice, advised)], table=table)
     text = [_verdict(advice, advised), *_cautions(advice, advised), _HOW_TO_APPLY]
-    return Section("Batching", text, table=table, code=_config_lines(advised.server), charts=[chart])
+    return Section("Batching", text, table=table, code=_config_lines(advised.server))
 
 
 def _verdict(advice: Advice, advised: Setting) -> str:
@@ -118,18 +116,13 @@ def _dropping_section(dropping: Dropping) -> Section:
     for way, (capacity_rps, overloaded) in dropping.ways.items():
         held = format_rate(significant(capacity_rps, 3)) if capacity_rps else "-"
         table.append([_WAYS[way], held, f"{overloaded.attainment:.0%}", outcome_cells(overloaded)[-1]])
-    in_time = [100 * outcome.overloaded.attainment for outcome in dropping.ways.values()]
-    names = [way.replace("_", " ") for way in dropping.ways]
-    chart = Chart(
-        f"One replica at {overload}", "dropping", "% within the SLO", [Series("in SLO", names, in_time, "bars")]
-    )
     text = (
         "Capacity is the highest rate that holds the SLO. A dropped request is a miss, so dropping helps most in an "
         f"overload. Triton cannot drop early. It comes nearest with a queue timeout of {time_text(nearest.timeout_s)}, "
         f"which leaves time for a batch of {nearest.max_batch}, and {NETWORK_SHARE:.0%} of the SLO for the network."
     )
     title = f"Dropping late requests, on one replica with batches of up to {nearest.max_batch}"
-    return Section(title, [text], table=table, code=_config_lines(nearest), charts=[chart])
+    return Section(title, [text], table=table, code=_config_lines(nearest))
 
 
 def _dropping_json(dropping: Dropping) -> dict[str, object]:

@@ -152,7 +152,13 @@ def _host_plan(service: Service, load: Load, replicas: int | None, capacity_rps:
     if host.most_replicas is not None:
         limit_rps = min(limit_rps, host.most_replicas * service.max_requests_per_s)
         useful = min(useful or host.most_replicas, host.most_replicas)
-    return HostPlan(load.requests_per_s * host.cpu_s, cores, ample, limit_rps if limit_rps < math.inf else None, useful)
+    return HostPlan(
+        load.requests_per_s * host.cpu_s,
+        cores,
+        ample,
+        significant(limit_rps, 8) if limit_rps < math.inf else None,
+        useful,
+    )
 
 
 def _fewest_cores(service: Service, load: Load, replicas: int) -> int | None:

@@ -1,7 +1,7 @@
 """`warmline plan` for a Triton model at a fixed rate: from its flags to its answer."""
 
 import math
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 from warmline.api.duration import format_duration
 from warmline.errors import InputError
@@ -160,6 +160,7 @@ def _host_section(plan: RatePlan, found: HostPlan) -> Section:
 
 def _figures(plan: RatePlan) -> dict[str, object]:
     floor, count, unmet, host = plan.floor, plan.count, plan.unmet, plan.host
+    cores = (host and host.cores_per_replica) or plan.service.host.cores_per_replica
     return {
         "rate_rps": plan.load.requests_per_s,
         "slo_s": figure(plan.service.slo.latency_s),
@@ -177,14 +178,7 @@ def _figures(plan: RatePlan) -> dict[str, object]:
         "at_average": outcome_json(plan.at_average),
         "unmet_cause": unmet and unmet.cause,
         "least_latency_s": unmet and figure(unmet.least_latency_s),
-        "host": host
-        and {
-            "busy_cores": figure(host.busy_cores),
-            "cores_per_replica": host.cores_per_replica or plan.service.host.cores_per_replica,
-            "replicas_with_ample_cores": host.replicas_with_ample_cores,
-            "limit_rps": figure(host.limit_rps),
-            "most_useful_replicas": host.most_useful_replicas,
-        },
+        "host": host and asdict(host) | {"busy_cores": figure(host.busy_cores), "cores_per_replica": cores},
     }
 
 

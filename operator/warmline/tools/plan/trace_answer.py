@@ -11,7 +11,7 @@ from warmline.errors import InputError
 from warmline.sim.llm.fleet import LlmScenario
 from warmline.sim.llm.model import EngineModel
 from warmline.sim.replay import Result, Scenario
-from warmline.sim.trace import RateTrace, Trace, rates_by_minute
+from warmline.sim.trace import rates_by_minute
 from warmline.tools.plan.flags import PlanFlags
 from warmline.tools.plan.policy import changed, policy_of
 from warmline.tools.plan.text import fleet_holds
@@ -27,22 +27,20 @@ from warmline.tools.plan.trace import (
     replays_for,
     search,
 )
-from warmline.tools.plan.traffic import SPIKE_SHARE, Dispersion, Shape, Spikes, shape_of, spikes_in
+from warmline.tools.plan.traffic import SPIKE_SHARE, Shape, Spikes, shape_of, spikes_in
 from warmline.tools.policy_file import Policy
-from warmline.tools.replay.cost import cost_figures, cost_over_trace, money
+from warmline.tools.replay.cost import cost_columns, cost_figures, cost_over_trace
 from warmline.tools.replay.flags import OnProgress
 from warmline.tools.replay.replica import Replica
 from warmline.tools.replay.scenario import build_scenario, describe_server
 from warmline.tools.replay.traffic import TOKEN_COST, Traffic, refuse_empty
 from warmline.tools.report.answer import MISSED, Answer, Chart, Section, Series, Timeline
 from warmline.tools.report.objectives import objectives_of
-from warmline.wording import format_count, format_rate, format_share, time_unit
+from warmline.wording import format_count, format_number, format_rate, format_share, time_unit
 
 _HINDSIGHT = "The plan was fitted to this trace. Traffic that the trace does not show may need more."
 # Room for traffic that the trace does not show, and for a backlog.
 _MAX_OVER_PEAK = 1.5
-# Dispersions between these are as good as Poisson's.
-_SMOOTH, _BURSTY = 0.7, 1.5
 
 
 def answer(
@@ -108,7 +106,7 @@ def _of_fixed_fleet(flags: PlanFlags, fleets: FixedFleets, scenario: Scenario | 
         headline += f" To hold it in the busiest minute too takes {fleets.for_peak.replicas:,}."
     notes = [_HINDSIGHT, "Give --cold-start to plan a fleet that scales with the load."]
     cost = cost_over_trace(fewest.gpu_hours, duration_s, flags.price)
-    return Answer(headline, [_costs(flags, _fixed_rows(fleets))], figures, notes, policies=[policy], cost=cost)
+    return Answer(headline, [_costs(flags, fleets)], figures, notes, policies=[policy], cost=cost)
 
 
 def _of_policy(
@@ -137,7 +135,7 @@ def _of_policy(
         headline = f"No policy was found that holds the SLO over this trace. With {terms}, {outcome} But {fixed}"
     elif fewest.gpu_hours <= 1.005 * result.gpu_hours:
         headline += f" Scaling saves nothing here: {fixed}"
-    sections = [_costs(flags, [("Policy", span, result), *_fixed_rows(fleets)]), _trials(trials, best, scenario)]
+    sections = [_costs(flags, fleets, ("Policy", span, result)), _trials(trials, best, scenario)]
     cost = cost_over_trace(result.gpu_hours, duration_s, flags.price)
     return Answer(headline, sections, figures, [_HINDSIGHT], best.holds, policies=[best.policy], cost=cost)
 
@@ -170,21 +168,6 @@ def _trials(trials: Sequence[Trial], best: Trial, scenario: Scenario | LlmScenar
     )
 
 
-def _fixed_rows(fleets: FixedFleets) -> list[tuple[str, str, Result | Fixed]]:
-    named = {fleets.fewest: "Fixed, the fewest", fleets.for_peak: "Fixed for the peak"}
-    return [(name, f"{fleet.replicas:,}", fleet) for fleet, name in named.items()]
-
-
-def _costs(flags: PlanFlags, fleets: Sequence[tuple[str, str, Result | Fixed]]) -> Section:
-    rows = [["Fleet", "Replicas", "Attainment", "Worst hour", "GPU-hours", *["Cost"] * (flags.price is not None)]]
-    for name, replicas, run in fleets:
-        shares = format_share(run.attainment), format_share(run.worst_hour_attainment)
-        cost = [] if flags.price is None else [money(round(run.gpu_hours, 2) * flags.price)]
-        rows.append([name, replicas, *shares, f"{run.gpu_hours:,.2f}", *cost])
-    bars = Series("GPU-hours", [name for name, *_ in fleets], [run.gpu_hours for *_, run in fleets], "bars")
-    return Section("Cost over the trace", table=rows, charts=[Chart("GPU-hours by fleet", "", "GPU-hours", [bars])])
-
-
 def _figures(flags: PlanFlags, run: Result | Fixed, duration_s: float) -> dict[str, object]:
     return {
         **({"replicas": run.replicas} if isinstance(run, Fixed) else {}),
@@ -194,56 +177,59 @@ def _figures(flags: PlanFlags, run: Result | Fixed, duration_s: float) -> dict[s
     }
 
 
+def _costs(flags: PlanFlags, fleets: FixedFleets, *scaled: tuple[str, str, Result]) -> Section:
+    named = {fleets.fewest: "Fixed, the fewest", fleets.for_peak: "Fixed for the peak"}
+    runs: list[tuple[str, str, Result | Fixed]] = [
+        *scaled,
+        *((name, f"{each.replicas:,}", each) for each, name in named.items()),
+    ]
+    rows = [["Fleet", "Replicas", "Attainment", "Worst hour", *cost_columns(0, flags.price)]]
+    for name, replicas, run in runs:
+        shares = format_share(run.attainment), format_share(run.worst_hour_attainment)
+        rows.append([name, replicas, *shares, *cost_columns(run.gpu_hours, flags.price).values()])
+    return Section("Cost over the trace", table=rows)
+
+
 def _of_traffic(shape: Shape, scenario: Scenario | LlmScenario, replica_rps: float, *, is_fixed: bool) -> Answer:
-    trace, slo = scenario.trace, " and ".join(map(str, objectives_of(scenario)))
+    slo, peak = " and ".join(map(str, objectives_of(scenario))), format_rate(shape.peak_rps)
     facts = [
         ("Length", f"{format_duration(shape.duration_s)}, {shape.requests:,.0f} requests"),
-        (
-            "Load",
-            f"{format_rate(shape.mean_rps)} on average and {format_rate(shape.peak_rps)} in the busiest minute, "
-            f"which is {shape.peak_to_mean:,.1f} times as much",
-        ),
-        ("Burstiness", _dispersion(shape.dispersions)),
-        ("Resolution", _resolution(shape, trace)),
+        ("Load", f"{format_rate(shape.mean_rps)} on average, and {peak} in the busiest minute"),
         *describe_server(scenario),
         ("SLO", f"{slo} at p{scenario.percentile:g}: a replica holds it up to {format_rate(replica_rps)}"),
     ]
-    figures = {
-        "duration_s": shape.duration_s,
-        "requests": round(shape.requests),
-        "mean_rps": shape.mean_rps,
-        "peak_rps": shape.peak_rps,
-        "peak_to_mean": shape.peak_to_mean,
-        "resolution_s": shape.resolution_s,
-        "dispersion": [each._asdict() for each in shape.dispersions],
-    }
+    text = []
+    if shape.dispersions:
+        window_s, ratio = max(shape.dispersions, key=lambda each: each.ratio)
+        text.append(
+            f"The count of requests in {format_duration(window_s)} has {format_number(ratio, 2)} times the variance "
+            "that random arrivals would give."
+        )
+    if shape.resolution_s:
+        text.append(f"Bursts shorter than {format_duration(shape.resolution_s)} do not show in this trace.")
+    names = ("duration_s", "mean_rps", "peak_rps", "peak_to_mean", "resolution_s")
+    figures = {name: getattr(shape, name) for name in names}
+    figures |= {"requests": round(shape.requests), "dispersion": [each._asdict() for each in shape.dispersions]}
+    (unit, unit_s), rates = time_unit(shape.duration_s), rates_by_minute(scenario.trace).tolist()
+    load = Series("Load", [60 * minute / unit_s for minute in range(len(rates) + 1)], [*rates, rates[-1]], "steps")
     # A policy's timeline has the load already.
-    charts = [_load_chart(shape, trace)] if is_fixed else []
-    section = Section("Traffic and replica", facts=facts, charts=charts)
+    charts = [Chart("Load", f"{unit} from the start", "Requests a second", [load])] * is_fixed
+    section = Section("Traffic and replica", text, facts, charts=charts)
     return Answer("", [section], {"traffic": figures, "capacity_rps": replica_rps})
 
 
 def _of_spikes(spikes: Spikes, timing: Timing, replica_rps: float) -> Answer:
-    lead, durations_s = format_duration(spikes.lead_s), [spike.duration_s for spike in spikes.each]
-    warm_replicas = math.ceil(spikes.highest_rps / replica_rps)
-    headroom_replicas = math.ceil(spikes.largest_rise_rps / replica_rps)
-    facts = [("Lead time", f"{lead}: a cold start of {format_duration(timing.cold_start_s)}, a scrape and a tick")]
+    durations_s, warm_replicas = [each.duration_s for each in spikes.each], math.ceil(spikes.highest_rps / replica_rps)
+    found = f"{len(durations_s) or 'none'} of {SPIKE_SHARE:.0%} or more above the usual load"
+    lead = f"{format_duration(spikes.lead_s)}: a cold start of {format_duration(timing.cold_start_s)}"
+    facts = [
+        ("Lead time", f"{lead}, a scrape and a tick"),
+        ("Steepest rise", f"{format_rate(spikes.steepest_rise_rps)} within a lead time"),
+        ("Spikes", found + f"; {len(spikes.short):,} end before a new replica could arrive" * bool(durations_s)),
+    ]
     if durations_s:
-        facts += [
-            (
-                "Spikes",
-                f"{len(durations_s):,}, of {SPIKE_SHARE:.0%} or more above the usual load; {_lengths(durations_s)}",
-            ),
-            ("Short spikes", f"{len(spikes.short):,} of them end before a new replica could arrive"),
-            (
-                "To cover all",
-                f"a warm minimum of {warm_replicas:,} for {format_rate(spikes.highest_rps)}, or headroom of "
-                f"{format_rate(spikes.largest_rise_rps)} ({format_count(headroom_replicas, 'replica')})",
-            ),
-        ]
-    else:
-        facts += [("Spikes", f"none of {SPIKE_SHARE:.0%} or more above the usual load, beyond chance")]
-    facts += [("Steepest rise", f"{format_rate(spikes.steepest_rise_rps)} within a lead time")]
+        warm = f"a warm minimum of {warm_replicas:,} for {format_rate(spikes.highest_rps)}"
+        facts.append(("To cover all", f"{warm}, or headroom of {format_rate(spikes.largest_rise_rps)}"))
     figures = {
         "lead_time_s": spikes.lead_s,
         "window_s": spikes.window_s,
@@ -255,52 +241,4 @@ def _of_spikes(spikes: Spikes, timing: Timing, replica_rps: float) -> Answer:
         "covering_headroom_rps": spikes.largest_rise_rps,
         "steepest_rise_rps": spikes.steepest_rise_rps,
     }
-    is_coarse = spikes.window_s > spikes.lead_s
-    coarse = (
-        f"The trace's steps of {format_duration(spikes.window_s)} are longer than that, so short spikes are hidden."
-    )
-    section = Section("Spikes against the cold start", [coarse] * is_coarse, facts, charts=_spike_charts(spikes))
-    return Answer("", [section], {"spikes": figures})
-
-
-def _lengths(durations_s: Sequence[float]) -> str:
-    shortest, median, longest = (format_duration(each) for each in np.quantile(durations_s, (0, 0.5, 1)).tolist())
-    if shortest == longest:
-        return f"{'it lasts' if len(durations_s) == 1 else 'each lasts'} {longest}"
-    return f"they last {shortest} to {longest}, and {median} at the median"
-
-
-def _dispersion(dispersions: Sequence[Dispersion]) -> str:
-    if not dispersions:
-        return "the trace is too short to tell"
-    ratios = ", ".join(
-        f"{each.ratio:,.{1 if each.ratio < 100 else 0}f} over {format_duration(each.window_s)}" for each in dispersions
-    )
-    most = max(each.ratio for each in dispersions)
-    verdict = "more than" if most > _BURSTY else "less than" if most < _SMOOTH else "much as"
-    return f"the load varies {verdict} random arrivals would (index of dispersion {ratios}, against 1)"
-
-
-def _resolution(shape: Shape, trace: Trace) -> str:
-    step = format_duration(shape.resolution_s)
-    if isinstance(trace, RateTrace):
-        return f"{step}: shorter bursts do not show, and Poisson arrivals fill each step"
-    return f"times are rounded to about {step}, which bunches requests" if shape.resolution_s else "each request"
-
-
-def _load_chart(shape: Shape, trace: Trace) -> Chart:
-    (unit, unit_s), rates = time_unit(shape.duration_s), rates_by_minute(trace)
-    load = Series("Load", (np.arange(len(rates) + 1) * 60 / unit_s).tolist(), [*rates.tolist(), rates[-1]], "steps")
-    return Chart("Load", f"{unit} from the start", "Requests a second", [load], levels=[("Mean", shape.mean_rps)])
-
-
-def _spike_charts(spikes: Spikes) -> list[Chart]:
-    short, long = spikes.short, [spike for spike in spikes.each if spike.duration_s > spikes.lead_s]
-    series = [
-        Series(label, [spike.duration_s / 60 for spike in some], [spike.rise_rps for spike in some], "points")
-        for label, some in (("Short spikes", short), ("Longer spikes", long))
-        if some
-    ]
-    marks = [(f"Lead time, {format_duration(spikes.lead_s)}", spikes.lead_s / 60)]
-    chart = Chart("Each spike", "Minutes that it lasts", "Requests a second above the usual", series, marks=marks)
-    return [chart] if series else []
+    return Answer("", [Section("Spikes against the cold start", facts=facts)], {"spikes": figures})

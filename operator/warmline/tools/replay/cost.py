@@ -22,16 +22,20 @@ def cost_figures(gpu_hours: float, duration_s: float, price: float | None) -> di
     }
 
 
+def cost_columns(gpu_hours: float, price: float | None) -> dict[str, str]:
+    """Cells for a table, by their headers. The hours are rounded first, so that the figures add up as printed."""
+    hours = f"{gpu_hours:.2f}" if gpu_hours >= 10 else f"{gpu_hours:#.4g}"
+    cost = {} if price is None else {"Cost": money(float(hours) * price)}
+    return {"GPU-hours": f"{gpu_hours:,.2f}" if gpu_hours >= 10 else hours} | cost
+
+
 def cost_over_trace(gpu_hours: float, duration_s: float, price: float | None) -> str:
-    # Rounded first, so that the sentence adds up as printed.
-    gpu_hours = round(gpu_hours, 2)
-    used, length = f"{gpu_hours:,.2f} GPU-hours", format_duration(duration_s)
+    cells, length = cost_columns(gpu_hours, price), format_duration(duration_s)
     if price is None:
-        return f"It uses {used} in {length}. {_NO_PRICE}"
-    monthly = gpu_hours * price * HOURS_A_MONTH * 3600 / duration_s
+        return f"It uses {cells['GPU-hours']} GPU-hours in {length}. {_NO_PRICE}"
     return (
-        f"It costs {money(gpu_hours * price)} in {length} ({used} at {price:,.10g} each), "
-        f"or {money(monthly)} for a month of such traffic."
+        f"It costs {cells['Cost']} in {length} ({cells['GPU-hours']} GPU-hours at {price:,.10g} each), "
+        f"or {money(gpu_hours * price * HOURS_A_MONTH * 3600 / duration_s)} for a month of such traffic."
     )
 
 

@@ -11,7 +11,7 @@ from warmline.sim.compare import Entry
 from warmline.sim.llm.fleet import LlmScenario
 from warmline.sim.replay import Scenario
 from warmline.sim.trace import RateTrace, rates_by_minute
-from warmline.tools.replay.cost import cost_figures, cost_over_trace, money
+from warmline.tools.replay.cost import cost_columns, cost_figures, cost_over_trace
 from warmline.tools.replay.scenario import describe_server
 from warmline.tools.report.answer import MISSED, SIMULATED, Answer, Contest, Section, Timeline
 from warmline.tools.report.objectives import ABOUT_ENGINE, Objective, objectives_of
@@ -134,10 +134,8 @@ class Summary:
                 "SLO": "met" if entry.meets_slo else MISSED,
                 "Attainment": format_share(result.attainment),
                 "Worst hour": format_share(result.worst_hour_attainment),
-                "GPU-hours": f"{result.gpu_hours:,.2f}",
+                **cost_columns(result.gpu_hours, self.price),
             }
-            if self.price is not None:
-                row["Cost"] = money(round(result.gpu_hours, 2) * self.price)
             if self.peers:
                 row["Cost vs Warmline"] = f"{result.gpu_hours / own_gpu_hours:.2f}" if own_gpu_hours else ""
             row["Changes"] = f"{result.replica_changes:,}"
