@@ -3,7 +3,7 @@ UV_VERSION := 0.13.15
 BIN := .venv/bin
 ENV := .venv/.installed
 
-.PHONY: help env lock generate check dist test test-unit test-integration test-cluster test-sim demo bench bench-live bench-plans bench-speed bench-activator bench-operator bench-scale soak
+.PHONY: help env lock generate check dist test test-unit test-integration test-cluster test-sim demo bench bench-live bench-plans bench-backtest bench-speed bench-activator bench-operator bench-scale soak
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 18
@@ -70,6 +70,9 @@ bench-live: $(ENV) ## Warmline against the real HPA on real Triton and vLLM pods
 
 bench-plans: $(ENV) ## Try plans on real Triton and vLLM servers; rewrites docs/benchmark-plans.md. CASE=triton, batching or vllm runs one
 	$(BIN)/python -m benchmarks.plans $(if $(CASE),--case=$(CASE))
+
+bench-backtest: $(ENV) ## Hold backtests of a real Triton run with a rollout against what its client saw; rewrites docs/backtest.md
+	$(BIN)/python -m benchmarks.backtest
 
 bench-speed: $(ENV) ## Measure the simulator's speed and the cost of one decision; rewrites docs/measurements.md
 	$(BIN)/python -m benchmarks.speed

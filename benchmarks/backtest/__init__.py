@@ -1,1 +1,1 @@
-"""Seven days with a known truth, backfilled into a real Prometheus and backtested."""
+"""`warmline backtest` against a known truth: a run of real Triton servers, and a made-up week."""

@@ -1,139 +1,110 @@
-"""Times `warmline backtest` on seven days, holds it against the truth, and rewrites its tables in docs/backtest.md."""
+"""Holds backtests of a real run against what its client saw, and rewrites their table in docs/backtest.md."""
 
 import argparse
 import json
-import os
-import resource
-import subprocess
 import sys
 import tempfile
-import time
-from datetime import UTC, datetime
-from itertools import chain
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks.backtest.chat import ENGINE, OBJECTIVES, Chat
-from benchmarks.backtest.story import STEP_S, Story
+from benchmarks.backtest.command import backtest
+from benchmarks.backtest.live import CASES, LENGTH_S, VIEWS, Case, record
 from benchmarks.pages import DOCS, hardware, markdown_table, write_tables
-from e2e.testbed.backfill import backfill
 from e2e.testbed.prometheus import Prometheus
-from e2e.testbed.served import Served, line
-from warmline.sim.replay import Scenario, replay
-from warmline.sim.server import ClusterModel, ServerModel
-from warmline.sim.trace import RateTrace
-from warmline.sim.warmline_contestant import Warmline
-from warmline.tools.plan.policy import policy_for, slo_of
 
-ALPHA_S, BETA_S, MAX_BATCH, SLO_S, COLD_START_S = 0.0125, 0.2, 16, 0.8, 240
-_DAYS, _DAY_S = 7, 86_400
-
-
-class Truth(NamedTuple):
-    end_s: int
-    requests: int
-    ran_gpu_hours: float
-    ran_attainment: float
-    gpu_hours: float
-    attainment: float
+_HOURS_ERROR, _ATTAINMENT_ERROR, _WIDEST_RANGE = 0.10, 0.01, 0.05
+_SPEED_ERROR, _LEAST_COVERED = 0.10, 0.85
+# With fewer requests, chance alone moves attainment by over a point. The range of what ran then only has to hold the
+# truth, and the simulation, which routes the requests by chances of its own, is shown but not judged.
+_ENOUGH_REQUESTS = 10_000
+_HEADER = [
+    "Model",
+    "Series",
+    "Replica-hours: error",
+    "Slowdown: true, found",
+    "Client",
+    "What ran",
+    "The same pods, simulated",
+    "Target",
+]
 
 
-def week() -> Story:
-    """Daily waves with a quiet weekend and wandering noise, on five pods at night and eight by day."""
-    days = np.arange(0, _DAYS * _DAY_S, STEP_S) / _DAY_S
-    noise = np.convolve(np.random.default_rng(0).normal(size=len(days)), np.ones(30) / np.sqrt(30), "same")
-    rates = (15 + 95 * np.sin(np.pi * days) ** 4 * np.where(days < 5, 1, 0.5)) * np.exp(0.08 * noise)
-    counts = np.where(np.abs(days % 1 - 0.5) < 0.25, 8, 5)
-    pod = Served(batch_s=line(ALPHA_S, BETA_S), max_batch=MAX_BATCH)
-    return Story("shop", rates.tolist(), counts.tolist(), pod, COLD_START_S)
+class Row(NamedTuple):
+    cells: list[str]
+    holds: bool
 
 
-def _triton(folder: Path, end_s: int) -> Truth:
-    """Warmline's truth is a replay with the true speed, rates and cold start."""
-    story = week()
-    backfill(folder, chain(story.series(end_s), story.kube_state(end_s)))
-    trace = RateTrace(STEP_S * np.arange(len(story.rates) + 1.0), np.array(story.rates))
-    server, most = ServerModel(ALPHA_S, BETA_S, MAX_BATCH, timeout_s=30), 4 * max(story.counts)
-    policy = policy_for("detector", slo_of(99, SLO_S), min_warm_replicas=1, max_replicas=most)
-    scenario = Scenario(trace, server, ClusterModel(COLD_START_S), SLO_S, story.counts[0], max_replicas=most)
-    result = replay(scenario, Warmline(policy.spec))
-    return Truth(end_s, result.requests, story.gpu_hours, story.attainment(SLO_S), result.gpu_hours, result.attainment)
+def _percent(likely: float, ends: Sequence[float]) -> str:
+    return f"{likely:.1%} ({100 * min(ends):.1f} to {100 * max(ends):.1f})"
 
 
-def _vllm(folder: Path, end_s: int) -> Truth:
-    """The same week at an eighth of the rate, with prompts that are longer by day."""
-    story = week()
-    prompts = 800 - 200 * np.cos(2 * np.pi * STEP_S * np.arange(len(story.rates)) / _DAY_S)
-    chat = Chat("shop", [rate / 8 for rate in story.rates], story.counts, prompts.tolist())
-    backfill(folder, chain(chat.series(end_s), story.kube_state(end_s)))
-    result = chat.under_warmline(COLD_START_S)
-    return Truth(end_s, result.requests, story.gpu_hours, chat.attainment, result.gpu_hours, result.attainment)
+def judge(case: Case, view: str, truth: dict[str, Any], figures: dict[str, Any]) -> Row:
+    """Over the time that the backtest says it covers, which must be nearly the whole run."""
+    start_s, end_s = (datetime.fromisoformat(figures[key]).timestamp() for key in ("start", "end"))
+    created_s, _, ended_s = np.clip(truth["pods"], start_s, end_s).T
+    due_s, latencies_s = np.array(truth["requests"][case.model.name]).T
+    latencies_s = latencies_s[(due_s >= start_s) & (due_s < end_s)]
+    attainment, recorded = float(np.mean(latencies_s <= case.slo_s)), figures["recorded"]
+    hours_error = recorded["gpu_hours"] / ((ended_s - created_s).sum() / 3600) - 1
+    ratios = [each["time_ratio"] or 0.0 for each in figures["rollouts"]]
+    simulated = float(np.mean([each["as_ran_attainment"] for each in figures["replays"]]))
+    simulated_ends = [share for each in figures["replays"] for share in each["as_ran_attainment_range"]]
+    is_enough = len(latencies_s) >= _ENOUGH_REQUESTS
 
+    def is_true_range(ends: Sequence[float]) -> bool:
+        return min(ends) <= attainment <= max(ends) and (max(ends) - min(ends) <= _WIDEST_RANGE or not is_enough)
 
-def _cpu_s() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
-def _backtest(folder: Path, url: str, end_s: int, *flags: str) -> tuple[dict[str, Any], list[str]]:
-    until = datetime.fromtimestamp(end_s, UTC).isoformat()
-    command = [str(Path(sys.executable).with_name("warmline")), "backtest", "deployment/detector", "-n", "shop"]
-    command += ["--since=7d", f"--until={until}", f"--prometheus-url={url}", "--price=2.5", "--json"]
-    no_cluster = os.environ | {"KUBECONFIG": str(folder / "no-kubeconfig")}
-    wall_s, cpu_s = time.monotonic(), _cpu_s()
-    done = subprocess.run([*command, *flags], stdout=subprocess.PIPE, env=no_cluster, check=True, timeout=1200)
-    times = [f"{time.monotonic() - wall_s:.0f} s", f"{_cpu_s() - cpu_s:.0f} s", f"{os.getloadavg()[0]:.1f}"]
-    return json.loads(done.stdout), times
-
-
-def _row(name: str, figures: dict[str, Any], times: list[str]) -> list[str]:
-    def span(key: str, form: str) -> str:
-        return " to ".join(dict.fromkeys(format(each, form) for each in sorted(end[key] for end in figures["replays"])))
-
-    recorded, trust = figures["recorded"], figures["trust"]
-    ran = f"{recorded['gpu_hours']:,.0f}, {recorded['attainment']:.2%}"
-    errors = f"{trust['verdict']}: {trust['latency_error']:.1%}, {trust['busiest_latency_error']:.1%}"
-    return [name, ran, f"{span('gpu_hours', ',.0f')}, {span('attainment', '.2%')}", errors, *times]
-
-
-def run(folder: Path, server_type: str) -> None:
-    if not (known := folder / "truth.json").exists():
-        make = _triton if server_type == "triton" else _vllm
-        known.write_text(json.dumps(make(folder, int(time.time()) // 60 * 60)))
-    truth = Truth(*json.loads(known.read_text()))
-    ran = f"{truth.ran_gpu_hours:,.0f}, {truth.ran_attainment:.2%}"
-    rows = [["The truth", ran, f"{truth.gpu_hours:,.0f}, {truth.attainment:.2%}", "", "", "", ""]]
-    (config := folder / "config.pbtxt").write_text(f"max_batch_size: {MAX_BATCH} dynamic_batching {{}}")
-    slo, narrower, value = [f"--slo={SLO_S}s"], "--model-config", str(config)
-    if server_type == "vllm":
-        slo = [f"--ttft={OBJECTIVES.first_token_s}s", f"--tpot={OBJECTIVES.per_output_token_s}s"]
-        narrower, value = "--max-num-seqs", str(ENGINE.max_running)
-    runs = {"History alone": f"--report={folder / 'backtest.html'}", f"With `{narrower}`": f"{narrower}={value}"}
-    with Prometheus(folder) as prometheus:
-        for name, flag in runs.items():
-            rows.append(_row(name, *_backtest(folder, prometheus.url, truth.end_s, *slo, flag)))
-            print(rows[-1], flush=True)
-    header = [
-        "",
-        "What ran: GPU-hours, attainment",
-        "Warmline, simulated",
-        "Trust: errors",
-        "Wall",
-        "CPU",
-        "Load average",
+    checks = {
+        "time covered": end_s - start_s >= _LEAST_COVERED * LENGTH_S,
+        "replica-hours": abs(hours_error) <= _HOURS_ERROR,
+        "rollout": len(ratios) == 1 and (abs(ratios[0] / case.slowdown - 1) <= _SPEED_ERROR or not is_enough),
+        "what ran": is_true_range(recorded["attainment_range"]),
+        "a false met": attainment >= figures["percentile"] / 100 or not recorded["meets_slo"],
+        "simulated": abs(simulated - attainment) <= _ATTAINMENT_ERROR or is_true_range(simulated_ends) or not is_enough,
+    }
+    missed = ", ".join(name for name, holds in checks.items() if not holds)
+    cells = [
+        case.title,
+        view,
+        f"{hours_error:+.1%}",
+        ", ".join(f"{each:.2f}" for each in (case.slowdown, *ratios)),
+        f"{attainment:.1%} of {len(latencies_s):,}",
+        _percent(recorded["attainment"], recorded["attainment_range"]),
+        _percent(simulated, simulated_ends),
+        f"**missed**: {missed}" if missed else "met",
     ]
-    table = f"{markdown_table(header, rows)}\n\nThat is {truth.requests / 1e6:.0f} million requests, on {hardware()}."
+    return Row(cells, not missed)
+
+
+def main(folder: Path) -> bool:
+    if not (folder / "truth.json").exists():
+        print(f"Recording {LENGTH_S} s of real Triton servers on loopback", flush=True)
+        record(folder)
+    truth = json.loads((folder / "truth.json").read_text())
+    created_s, ready_s, _ = np.array(truth["pods"]).T
+    # A user takes it from the pods. Nothing else is given: no model config, and no kube-state-metrics.
+    cold_start = f"--cold-start={np.median(ready_s - created_s):.0f}s"
+
+    def row(case: Case, view: str) -> Row:
+        flags = (f"--slo={case.slo_s}s", f"--since={LENGTH_S}s", cold_start)
+        figures = backtest(prometheus.url, view, case.model.name, truth["start_s"] + LENGTH_S, *flags)
+        return judge(case, view, truth, figures)
+
+    with Prometheus(folder) as prometheus, ThreadPoolExecutor(2) as pool:
+        rows = [each.result() for each in [pool.submit(row, case, view) for case in CASES for view in VIEWS]]
+    table = f"{markdown_table(_HEADER, (each.cells for each in rows))}\n\nMeasured on {hardware()}."
     print(table)
-    write_tables(DOCS / "backtest.md", {server_type: table})
+    write_tables(DOCS / "backtest.md", {"live": table})
+    return all(each.holds for each in rows)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--keep", type=Path, help="a folder for the history and the page, to be used again")
-    parser.add_argument("--server-type", choices=["triton", "vllm"], help="only this one's week")
-    given = parser.parse_args()
+    parser.add_argument("--keep", type=Path, help="a folder for the recording. One that is there is judged again")
     with tempfile.TemporaryDirectory() as scratch:
-        for each in [given.server_type] if given.server_type else ["triton", "vllm"]:
-            run((given.keep or Path(scratch)) / each, each)
+        sys.exit(not main(parser.parse_args().keep or Path(scratch)))

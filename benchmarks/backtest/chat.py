@@ -7,15 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.backtest.story import STEP_S, spells
+from benchmarks.backtest.story import NO_ROLLOUT, STEP_S, Rollout, spells
 from e2e.testbed.backfill import PastSeries
-from e2e.testbed.served import pod_name
 from warmline.sim.llm import layout
 from warmline.sim.llm.contestant import LlmWarmline
 from warmline.sim.llm.fleet import LlmScenario
 from warmline.sim.llm.model import EngineModel, Objectives, Timings
 from warmline.sim.replay import Result, replay
-from warmline.sim.server import ClusterModel
+from warmline.sim.server import ClusterModel, SpeedChange
 from warmline.sim.trace import Floats, RequestTrace, Sizes
 from warmline.tools.plan.policy import policy_for, slo_of
 
@@ -61,6 +60,7 @@ class Chat:
     counts: Sequence[int]
     prompts: Sequence[float]
     engine: EngineModel = ENGINE
+    rollout: Rollout = NO_ROLLOUT
 
     @cached_property
     def _requests(self) -> tuple[Floats, Sizes]:
@@ -74,11 +74,14 @@ class Chat:
     def _pods(self) -> list[_Pod]:
         (arrivals_s, sizes), pods = self._requests, []
         places = np.random.default_rng(1).integers(np.array(self.counts)[(arrivals_s // STEP_S).astype(int)])
-        for place, first, end in spells(self.counts):
+        for place, first, end in spells(self.counts, self.rollout):
             start_s, end_s = STEP_S * first, STEP_S * end
             own = (places == place) & (arrivals_s >= start_s) & (arrivals_s < end_s)
             trace, own_sizes = RequestTrace(arrivals_s[own] - start_s), Sizes(sizes.prompts[own], sizes.outputs[own])
-            scenario = LlmScenario(trace, self.engine, ClusterModel(0), OBJECTIVES, 1, seed=len(pods), sizes=own_sizes)
+            slowed = (SpeedChange(0, self.rollout.slowdown if first >= self.rollout.minute else 1),)
+            scenario = LlmScenario(
+                trace, self.engine, ClusterModel(0), OBJECTIVES, 1, seed=len(pods), sizes=own_sizes, changes=slowed
+            )
             fleet, scrapes = scenario.new_fleet(), []
             for count in range((end_s - start_s) // _SCRAPE_S):
                 fleet.advance(_SCRAPE_S * (count + 1))
@@ -98,12 +101,26 @@ class Chat:
         spec = policy_for("chat", slo, min_warm_replicas=1, max_replicas=most, server_type="vllm").spec
         (arrivals_s, sizes), cluster = self._requests, ClusterModel(cold_start_s)
         trace, first = RequestTrace(arrivals_s), self.counts[0]
-        scenario = LlmScenario(trace, self.engine, cluster, OBJECTIVES, first, max_replicas=most, sizes=sizes)
+        scenario = LlmScenario(
+            trace,
+            self.engine,
+            cluster,
+            OBJECTIVES,
+            first,
+            max_replicas=most,
+            sizes=sizes,
+            changes=(self.rollout.change(cold_start_s),),
+        )
         return replay(scenario, LlmWarmline(spec))
 
     def series(self, end_s: int) -> Iterator[PastSeries]:
         for index, pod in enumerate(self._pods):
-            labels = {"namespace": self.namespace, "pod": pod_name(index), "model_name": "chat", "engine": "0"}
+            labels = {
+                "namespace": self.namespace,
+                "pod": self.rollout.pod_name(index, pod.start_s / STEP_S),
+                "model_name": "chat",
+                "engine": "0",
+            }
             times_s = end_s - STEP_S * len(self.rates) + pod.start_s + pod.scrapes[:, layout.COUNTS, layout.TIME_S]
             for name, bound, values in _lines(pod):
                 own = labels | ({} if bound is None else {"le": "+Inf" if bound == np.inf else str(float(bound))})

@@ -1,7 +1,9 @@
 """`warmline backtest`, against a real Prometheus that holds short histories whose truth is known."""
 
 import json
+import lzma
 import re
+from collections import defaultdict
 from dataclasses import replace
 from datetime import datetime
 
@@ -11,7 +13,7 @@ import yaml
 from typer.testing import CliRunner
 
 from benchmarks.backtest.chat import ENGINE, Chat
-from benchmarks.backtest.story import Story
+from benchmarks.backtest.story import NEW_TEMPLATE, Rollout, Story
 from e2e.integration.site import Site
 from e2e.testbed.api_server import ApiServer
 from e2e.testbed.backfill import PastSeries, backfill
@@ -19,6 +21,7 @@ from e2e.testbed.process import free_port
 from e2e.testbed.prometheus import Prometheus
 from e2e.testbed.served import Served, counters, line, pod_name
 from tests.docs.transcripts import ROOT, transcript_of
+from tests.servers.test_recorded_vllm import RUNS
 from warmline.cli.main import app
 from warmline.prometheus import client
 
@@ -32,10 +35,14 @@ SCALED = Story("scaled", WAVE, [2] * 20 + [3] * 20 + [2] * 20, POD, 120)
 SWAMPED = Story("swamped", [30] * 20 + [84] * 4 + [30] * 16, [2] * 40, POD, 120)
 ASLEEP = Story("asleep", [10] * 10 + [0] * 10 + [10] * 10, [1] * 10 + [0] * 10 + [1] * 10, POD, 120)
 STEADY = Story("", [30] * 20, [2] * 20, POD, 120)
+ROLLED = Story("rollout", WAVE * 0.8, [4] * 60, POD, 120, rollout=Rollout(24, 1.3))
+# Each request takes 4 s, so a pod's summary has some seven of them.
+SLOW = Story("slow", [0.4] * 60, [4] * 60, Served(batch_s=line(0, 4), max_batch=1), 120)
 CHAT_WAVE = np.interp(range(30), [0, 8, 15, 22, 29], [4, 6, 12, 6, 4])
 CHAT = Chat("chat", CHAT_WAVE, [8] * 30, [600] * 15 + [900] * 15)
 # Its pods run no more than 32 requests at once, and that is too few at the peak.
 CROWDED = Chat("crowded", CHAT_WAVE, [3] * 30, [800] * 30, replace(ENGINE, max_running=32))
+ROLLED_CHAT = Chat("chat-rollout", [6] * 30, [4] * 30, [600] * 30, rollout=Rollout(12, 1.4))
 CHAT_SLO = ("--ttft=1s", "--tpot=75ms", "--cold-start=2m")
 TRUTH = {"format_version": 1, "source": "the stories", "alpha_s": 0.0125, "beta_s": 0.2}
 POLICY = {
@@ -71,11 +78,38 @@ def _altered():
         yield errors if is_failure else each
     for each in _steady("fours"):
         yield each._replace(values=4 * each.values) if each.name == "nv_inference_count" else each
+    yield from _ensemble()
+
+
+def _with_tails():
     for each in _steady("summaries"):
         yield each
         for quantile, latency_us in {"0.5": 4e5, "0.9": 8e5, "0.99": 9e5}.items() if "success" in each.name else ():
             labels = {**each.labels, "quantile": quantile}
             yield PastSeries("nv_inference_request_summary_us", labels, each.times_s, latency_us)
+    for each in SLOW.series(END_S):
+        yield each
+        # As Triton gives them for so few: the slowest is never in them.
+        for quantile in ("0.5", "0.9", "0.99", "0.999") if "success" in each.name else ():
+            yield PastSeries(
+                "nv_inference_request_summary_us", {**each.labels, "quantile": quantile}, each.times_s, 4e6
+            )
+    yield from _steady("fronted")
+    ages_s, service = np.arange(0, 1200, 15), {"service": "fronted-front-80@kubernetes", "instance": "gateway"}
+    # Its clients wait 100 ms longer than the pods know, 3% of them for too long, and one a second is turned away.
+    series = {"requests_total": 30, "request_duration_seconds_count": 30, "request_duration_seconds_sum": 30 * 0.5}
+    for name, rate, labels in (
+        *((name, rate, {"code": "200"}) for name, rate in series.items()),
+        *(
+            ("request_duration_seconds_bucket", rate, {"code": "200", "le": le})
+            for le, rate in (("0.3", 3), ("0.8", 29.1))
+        ),
+        ("requests_total", 1, {"code": "503"}),
+    ):
+        yield PastSeries(f"traefik_service_{name}", service | labels, END_S - 1200 + ages_s, rate * ages_s)
+
+
+def _ensemble():
     for each in _steady("ensemble"):
         yield each
         if "success" in each.name:
@@ -93,12 +127,13 @@ def _everything():
         yield from story.kube_state(END_S)
     yield from replace(SCALED, namespace="bare").series(END_S)
     yield from _altered()
+    yield from _with_tails()
     yield from _steady("idle", rates=[0] * 20)
     yield from _steady("failing", pod=replace(POD, failed_share=0.05))
     yield from counters("young", pod_name(0), Served(rate=10), origin_s=END_S - 90, length_s=90, scrape_s=2)
-    for index, (template, start_s) in enumerate((("7f6b5c4d98", 0), ("5d8f7c9b64", 600))):
-        pod = replace(POD, rate=15, start_s=start_s, end_s=start_s + 600)
-        yield from counters("rollout", pod_name(0, template), pod, origin_s=END_S - 1200, length_s=1200, seed=index)
+    yield from ROLLED.series(END_S)
+    yield from ROLLED_CHAT.series(END_S)
+    yield from _real_vllm() if RUNS.exists() else ()
     yield from _chats()
     yield from _steady("pending")
     labels = {"namespace": "pending", "deployment": "detector"}
@@ -106,6 +141,17 @@ def _everything():
     # Those of the deployment detector-v2.
     neighbour = pod_name(0).replace("detector", "detector-v2")
     yield from counters("pending", neighbour, replace(POD, rate=20), origin_s=END_S - 1200, length_s=1200)
+
+
+def _real_vllm():
+    """24 minutes of one real vLLM near its capacity."""
+    samples = defaultdict(list)
+    with lzma.open(RUNS / "near-capacity.jsonl.xz", "rt") as lines:
+        for scrape in map(json.loads, lines.readlines()[1:]):
+            for name, labels, value in scrape["samples"]:
+                samples[name, frozenset(labels.items())].append((END_S - 1440 + scrape["scraped_s"], value))
+    for (name, labels), points in samples.items():
+        yield PastSeries(name, dict(labels) | {"namespace": "real-vllm", "pod": pod_name(0)}, *np.transpose(points))
 
 
 def _chats():
@@ -147,7 +193,7 @@ def _no_cluster(monkeypatch, tmp_path):
 
 @pytest.fixture
 def warmline(prometheus):
-    where = ["--prometheus-url", prometheus.url, "--until", UNTIL]
+    where = ["--prometheus-url", prometheus.url, "--until", UNTIL, "--runs=1"]
     return lambda *words: CliRunner().invoke(app, ["backtest", *where, *map(str, words)], catch_exceptions=False)
 
 
@@ -174,6 +220,7 @@ def test_what_ran_is_the_truth_with_or_without_kube_state_metrics(backtest, name
     assert recorded["gpu_hours"] == pytest.approx(4 * SCALED.gpu_hours, rel=0.035)
     assert recorded["cost"] == 2 * recorded["gpu_hours"]
     assert recorded["attainment"] == pytest.approx(SCALED.attainment(0.8), abs=0.005)
+    assert recorded["attainment_range"][0] < SCALED.attainment(0.8) < recorded["attainment_range"][1]
     assert recorded["attainment_is_estimate"]
     assert figures["trust"]["latency_error"] < 0.05
     assert noted(figures, "Without kube-state-metrics") == (namespace == "bare")
@@ -297,7 +344,67 @@ def test_summaries_give_the_real_attainment(backtest):
     # The means agree, and the tail does not.
     assert (trust["latency_error"] < 0.05, trust["verdict"]) == (True, "poor")
     assert "unexplained_misses" in trust["caveats"]
-    assert (recorded["attainment"], recorded["attainment_is_estimate"]) == (pytest.approx(0.9), False)
+    assert recorded["attainment"] == pytest.approx(0.9, abs=0.002)
+    assert (figures["objectives"][0]["recorded_by"], figures["replays"][0]["meets_slo"]) == ("summaries", False)
+
+
+def test_a_slow_models_summaries_hide_its_misses_and_its_means_do_not(backtest):
+    recorded, truth = backtest("slow", slo=["--slo=10s"])["recorded"], SLOW.attainment(10)
+    least, most = recorded["attainment_range"]
+    assert least < truth < most < 0.99
+    assert (recorded["attainment"], recorded["meets_slo"]) == (pytest.approx(truth, abs=0.015), False)
+
+
+def test_the_slo_is_met_only_if_the_low_end_of_the_range_meets_it(warmline):
+    percentile = f"--percentile={100 * SLOW.attainment(10) - 1:.1f}"
+    said = warmline("deployment/detector", "-n", "slow", "--slo=10s", percentile).stdout
+    assert re.search(r"What ran .*% to .*% +in doubt\n", said)
+
+
+def test_a_gateways_histogram_and_failures_count_before_the_pods_own_series(backtest, tmp_path):
+    fronted = POLICY | {"spec": POLICY["spec"] | {"gateway": {"preset": "traefik", "service": "front"}}}
+    (tmp_path / "fronted.yaml").write_text(yaml.safe_dump(fronted))
+    figures, alone = (backtest(namespace, "--policy=fronted.yaml") for namespace in ("fronted", "copied"))
+    assert figures["recorded"]["attainment"] == pytest.approx(29.1 / 31, abs=0.003)
+    assert (figures["objectives"][0]["recorded_by"], figures["recorded"]["attainment_is_estimate"]) == (
+        "gateway",
+        False,
+    )
+    assert figures["replays"][0]["capacity_rps"] < alone["replays"][0]["capacity_rps"]
+    assert noted(alone, "only the pods' own series are used")
+
+
+def test_a_rollout_is_found_by_the_pods_names_and_each_template_has_its_speed(backtest, warmline, tmp_path):
+    figures = backtest("rollout", "--cold-start=2m")
+    [rollout], recorded = figures["rollouts"], figures["recorded"]
+    assert (rollout["template"], rollout["time_ratio"]) == (NEW_TEMPLATE, pytest.approx(1.3, rel=0.02))
+    assert datetime.fromisoformat(rollout["time"]).timestamp() == pytest.approx(END_S - 36 * 60, abs=45)
+    assert recorded["gpu_hours"] == pytest.approx(ROLLED.gpu_hours, rel=0.03)
+    assert recorded["attainment"] == pytest.approx(ROLLED.attainment(0.8), abs=0.005)
+    assert max(figures["trust"]["latency_error"], figures["trust"]["busiest_latency_error"]) < 0.1
+    said = warmline("deployment/detector", "-n", "rollout", "--slo=800ms", "--report=page.html").stdout
+    assert re.search(rf"{NEW_TEMPLATE} +1\.[23]\d times as long", said)
+    assert all(
+        "Rollout" in chart.partition("</figure>")[0]
+        for chart in (tmp_path / "page.html").read_text().split("<figure")[1:]
+    )
+
+
+def test_a_language_models_rollout_has_its_own_speed_too(backtest):
+    figures = backtest("chat-rollout", slo=CHAT_SLO)
+    assert [each["time_ratio"] for each in figures["rollouts"]] == pytest.approx([1.4], rel=0.05)
+    assert figures["trust"]["latency_error"] < 0.1
+
+
+@pytest.mark.skipif(not RUNS.exists(), reason="the recorded runs of vLLM are not here")
+def test_24_minutes_of_real_vllm_give_one_answer_or_are_too_short(backtest):
+    one, other = (backtest("real-vllm", "--runs=12", f"--seed={seed}", slo=CHAT_SLO) for seed in (0, 1))
+    means = [each["replays"][-1]["mean_replicas"] for each in (one, other)]
+    assert means[0] == pytest.approx(means[1], rel=0.1) or all(
+        "too_short" in each["trust"]["caveats"] for each in (one, other)
+    )
+    # What its clients saw, over the four phases.
+    assert one["recorded"]["attainment"] == pytest.approx(0.935, abs=0.01)
 
 
 def test_requests_that_the_model_failed_are_misses_but_no_demand(backtest):
@@ -306,11 +413,10 @@ def test_requests_that_the_model_failed_are_misses_but_no_demand(backtest):
     assert failing["replays"][0]["gpu_hours"] == pytest.approx(sound["replays"][0]["gpu_hours"], rel=0.1)
 
 
-def test_failures_and_rollouts_are_said(backtest):
+def test_failures_are_said(backtest):
     failing = backtest("failing")
     assert failing["recorded"]["attainment"] == pytest.approx(0.95, abs=0.015)
-    assert noted(failing, "flatter Warmline")
-    assert noted(backtest("rollout"), "1 rollout")
+    assert noted(failing, "another cause")
 
 
 def test_a_short_life_is_found_in_a_long_window(backtest):
@@ -363,11 +469,12 @@ def test_the_cluster_gives_an_installed_policy_and_a_replicas_gpus(warmline, tmp
 
 def test_the_manuals_examples_and_the_page(warmline, tmp_path):
     example = transcript_of("docs/backtest.md", "warmline backtest deployment/detector -n shop")
-    result = warmline(*example.words[2:])
+    # As many as it takes by default.
+    result = warmline(*example.words[2:], "--runs=12")
     example.check(result.output, result.exit_code)
     page = (tmp_path / "backtest.html").read_text()
     assert page.index("GPU-hours than really ran") < page.index("<table") < page.index("<svg")
-    assert page.count("<svg") == 4
+    assert page.count("<figure") == 4
     example = transcript_of("docs/backtest.md", "warmline backtest deployment/detector -n chat")
     result = warmline(*example.words[2:])
     example.check(result.output, result.exit_code)

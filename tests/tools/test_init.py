@@ -2,7 +2,6 @@ import pytest
 import yaml
 
 from warmline.api.spec import ScaleTargetRef
-from warmline.cli.init.text import _inline
 from warmline.core.observation import PodLoad
 from warmline.core.token_load import Histogram, TokenLoad
 from warmline.kube.cluster import RunningWorkload
@@ -12,6 +11,7 @@ from warmline.tools.init.findings import InCluster
 from warmline.tools.init.keda import schedule_of
 from warmline.tools.init.latency import Latency, present_latency
 from warmline.tools.init.proposal import Wishes, propose, spec_of
+from warmline.tools.init.text import _inline
 
 CRON = {"timezone": "Europe/Berlin", "start": "0 8 * * 1-5", "end": "30 18 * * 1-5", "desiredReplicas": "5"}
 
@@ -45,20 +45,31 @@ def test_flux_is_named_before_the_helm_that_it_drives():
     assert read_manifest(workload("triton", **marks)).manager == "Flux"
 
 
-def test_the_tail_is_that_of_the_middle_request_at_the_next_quantile():
-    loads = [
-        PodLoad(0, 15, requests=count, mean_latency_s=mean_s, latency_quantiles=((0.5, mean_s), (0.99, 2 * mean_s)))
-        for count, mean_s in ((10, 0.05), (10, 0.06), (70, 0.1), (10, 5.0))
+def summarised(*samples):
+    return [
+        PodLoad(0, 15, requests=count, mean_latency_s=mean_s, latency_quantiles=((0.5, p99_s / 2), (0.99, p99_s)))
+        for count, mean_s, p99_s in samples
     ]
-    assert present_latency(loads, 95) == {"latency": Latency(pytest.approx(0.581), 0.2, 99)}
+
+
+def test_the_tail_is_that_of_all_pods_requests_together():
+    loads = summarised((900, 0.1, 0.2), (100, 5.0, 10.0))
+    # Half of the slow pod's requests, so 5% of all, took over 5 s.
+    assert present_latency(loads, 95) == {"latency": Latency(pytest.approx(0.59), pytest.approx(5, rel=0.001), 95)}
     assert present_latency(loads, 99.9)["latency"].tail_s is None
     assert present_latency([PodLoad(0, 15)], 99) == {}
+
+
+@pytest.mark.parametrize("sample", [(2, 4.43, 4.0), (2, 4.43, 5.0), (500, 4.43, 4.0)])
+def test_a_summary_of_few_requests_or_below_the_mean_gives_no_percentile(sample):
+    assert present_latency(summarised(sample), 99) == {"latency": Latency(4.43)}
 
 
 def test_a_histogram_s_guess_is_one_of_its_bounds():
     times = Histogram(100, 20.0, (0.1, 0.5, 0.75, 2.5), (50, 100, 100, 100))
     (seen,) = present_latency([PodLoad(0, 15, tokens=TokenLoad(first_token=times))] * 2, 90).values()
     assert (seen.mean_s, seen.tail_s, seen.guess_s) == pytest.approx((0.2, 0.42, 0.75))
+    assert seen.bucket_s == (0.1, 0.5)
 
 
 @pytest.mark.parametrize(("mean_s", "guess_s"), [(0, 0.001), (0.1, 0.3), (0.101, 0.4), (0.3, 1), (1e9, 3600)])

@@ -13,7 +13,6 @@ from warmline.errors import InputError
 if TYPE_CHECKING:
     from warmline.api.spec import ScaleTargetRef
     from warmline.kube.cluster import Cluster, RunningWorkload
-    from warmline.kube.transport import KubeError
 
 
 @dataclass(frozen=True)
@@ -76,6 +75,7 @@ def open_cluster(flags: ClusterFlags, or_else: str | None = None) -> "Cluster":
 
 
 def read_workload(cluster: "Cluster", namespace: str, target: "ScaleTargetRef") -> "RunningWorkload":
+    from warmline.kube.cluster import why_unread
     from warmline.kube.transport import KubeError
 
     try:
@@ -98,10 +98,3 @@ def try_workload(flags: ClusterFlags, namespace: str, target: "ScaleTargetRef") 
         return "there is no cluster to ask"
     except KubeError as error:
         return f"the cluster could not be read ({str(error)[:200]})"
-
-
-def why_unread(error: "KubeError", namespace: str, target: "ScaleTargetRef") -> str:
-    from warmline.kube.cluster import spell
-
-    fix = error.fix("get its /scale and to list pods")
-    return f"cannot read {spell(target)} in namespace {namespace}: {error}; {fix}"

@@ -10,12 +10,12 @@ from typer.core import TyperGroup, TyperOption
 from warmline import __version__
 from warmline.cli.activator import activator
 from warmline.cli.agent import agent
-from warmline.cli.backtest.command import backtest
+from warmline.cli.backtest import backtest
 from warmline.cli.completion import completion
 from warmline.cli.doctor import doctor
 from warmline.cli.explain import explain
 from warmline.cli.flag_groups import GroupedHelp
-from warmline.cli.init.command import init
+from warmline.cli.init import init
 from warmline.cli.output import BAD_INPUT, say
 from warmline.cli.plan import plan
 from warmline.cli.profile import profile

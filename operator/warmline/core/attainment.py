@@ -19,7 +19,6 @@ from warmline.core.latency import (
     summarised_requests,
     targets_s,
 )
-from warmline.core.observation import PodLoad
 from warmline.core.pods.fleet import Sample
 from warmline.core.quantiles import miss_share_at
 from warmline.core.queues.watch import Queues
@@ -207,19 +206,23 @@ def _late(
         is_beyond = target_s >= last_s and 1 - last > miss_budget / 2
         return load.requests, (0.0, share, max(share, 1 - last)) if is_beyond else (share,) * 3, is_beyond
     if is_batched:
-        return load.requests, [_late_in_queue(load, target_s * each) for each in _AROUND.tolist()], True
+        return (
+            load.requests,
+            [late_in_queue(load.mean_latency_s, load.mean_queue_s, at_s) for at_s in (target_s * _AROUND).tolist()],
+            True,
+        )
     times = read_times(load, log.name, target_s)
     if times is None or times.requests <= 0:
         return times and (0.0, (0.0,) * 3, True)
     return times.requests, times.shares_above(target_s * _AROUND).tolist(), True
 
 
-def _late_in_queue(load: PodLoad, target_s: float) -> float:
-    """Waits are taken to be spread as a gamma distribution of shape 2."""
-    slack_s = target_s - (load.mean_latency_s - load.mean_queue_s)
+def late_in_queue(mean_latency_s: float, mean_queue_s: float, target_s: float) -> float:
+    """The share of requests over the target. Waits are taken to be spread as a gamma distribution of shape 2."""
+    slack_s = target_s - (mean_latency_s - mean_queue_s)
     if slack_s <= 0:
         return 1.0
-    waits = 2 * slack_s / max(load.mean_queue_s, 1e-9)
+    waits = 2 * slack_s / max(mean_queue_s, 1e-9)
     return (1 + waits) * math.exp(-waits)
 
 

@@ -109,3 +109,8 @@ def _replica(pod: Pod, body: Body) -> Replica:
         for port in container.get("ports") or ()
     }
     return Replica(pod, body["spec"].get("nodeName"), ports)
+
+
+def why_unread(error: KubeError, namespace: str, target: ScaleTargetRef) -> str:
+    fix = error.fix("get its /scale and to list pods")
+    return f"cannot read {spell(target)} in namespace {namespace}: {error}; {fix}"

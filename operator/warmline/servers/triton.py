@@ -204,11 +204,6 @@ class Triton(ServerType):
     def record_queries(self, server: Server, rates: Rates, scrape: Scrape) -> RecordQueries:
         pod, own = rates.pod_label, self.of_model(server, rates)
         served = own.total(SUCCESS, pod)
-        summaries = f"max by({pod},quantile)({own.select(SUMMARY_US)} > 0)"
-        weighed, weights = (
-            f"sum by(quantile)({each} * on({pod}) group_left() {served})"
-            for each in (summaries, f"({summaries} > bool 0)")
-        )
         failed, errors = _failure_queries(server, rates)
         return RecordQueries(
             served=own.total(SUCCESS),
@@ -220,7 +215,7 @@ class Triton(ServerType):
             queued=f"{own.total(PENDING, function='delta')} / {rates.range_s}",
             queue_s=f"{rates.among(MODEL_LABEL, server.model, *server.steps).total(QUEUE_US)}"
             f" / {own.total(SUCCESS)} / 1e6",
-            quantile_s=f"{weighed} / {weights} / 1e6",
+            quantile_s=f"max by({pod},quantile)({own.select(SUMMARY_US)} > 0) / 1e6",
         )
 
     def called_models(self, scrapes: Mapping[str, Sequence[Scrape]]) -> list[str]:

@@ -35,7 +35,6 @@ class Fleet(BaseFleet):
         changes: Sequence[SpeedChange] = (),
     ) -> None:
         self.server, self._balancer, self._clients = server, balancer, clients
-        self._changes, self._time_factor = sorted(changes, key=lambda change: change.at_s), 1.0
         # Whether the balancer or the clients react to what the pods do.
         self._is_coupled = bool(balancer.method == "least-requests" or balancer.max_in_flight or clients.closed_loop)
         # The times of requests that no pod has yet: those in the gateway's queue, and closed-loop clients' next ones.
@@ -93,15 +92,14 @@ class Fleet(BaseFleet):
         self.concurrency = 0.0
         self._taken = self.latencies.copy()
         self.bin_middles_s = layout.latency_bin_middles_s(slo_s)
-        super().__init__(trace, cluster, replicas=replicas, seed=seed, scored_from_s=scored_from_s, gpus=server.gpus)
+        super().__init__(
+            trace, cluster, replicas=replicas, seed=seed, scored_from_s=scored_from_s, gpus=server.gpus, changes=changes
+        )
 
     def advance(self, end_s: float, longest_step_s: float = LONGEST_STEP_S) -> None:
         start_s, requests_s = self.now_s, 0.0
         while self.now_s < end_s:
-            while self._changes and self._changes[0].at_s <= self.now_s:
-                self._change_speed(self._changes.pop(0))
-            change_s = self._changes[0].at_s if self._changes else math.inf
-            requests_s += self._step(min(end_s, change_s, self.now_s + longest_step_s))
+            requests_s += self._step(min(end_s, self._change_speed(), self.now_s + longest_step_s))
         self.concurrency = requests_s / (end_s - start_s)
 
     def scored(self) -> tuple[int, ...]:
@@ -112,12 +110,8 @@ class Fleet(BaseFleet):
         self._taken = self.latencies.copy()
         return (latency_s,)
 
-    def _change_speed(self, change: SpeedChange) -> None:
-        before, self._time_factor = self._time_factor, change.time_factor
-        if change.is_rollout:
-            self._roll_out()
-        else:
-            self.states["time_factor"] *= change.time_factor / before
+    def _slow_down(self, ratio: float) -> None:
+        self.states["time_factor"] *= ratio
 
     def _step(self, end_s: float) -> float:
         """Returns the time that requests spent inside the pods, added up."""
@@ -213,7 +207,7 @@ class Fleet(BaseFleet):
         state, gpu_factors = self.states[pod.slot], self.server.gpu_time_factors
         state["ready_s"], state["dispatch_s"] = pod.ready_s, math.inf
         state["scrape_s"] = state["next_event_s"] = first_scrape_s
-        state["time_factor"] = self._time_factor * gpu_factors[pod.number % len(gpu_factors)]
+        state["time_factor"] = pod.time_factor * gpu_factors[pod.number % len(gpu_factors)]
         state["new_until_s"] = pod.ready_s + self.server.new_pod_s
 
     def _is_serving(self, slot: int) -> bool:

@@ -2,13 +2,15 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 from warmline.sim import kernel
-from warmline.sim.server import ClusterModel
+from warmline.sim.server import ClusterModel, SpeedChange
 from warmline.sim.spares import SpareNodes
 from warmline.sim.trace import Floats, RateTrace, Trace
 
@@ -32,6 +34,8 @@ class SimPod:
     # The count of rollouts before its creation.
     template: int
     node_wait_s: float
+    # At its creation, its work takes this many times as long as the server's model says.
+    time_factor: float
 
 
 class BaseFleet(ABC):
@@ -43,7 +47,15 @@ class BaseFleet(ABC):
     totals: Any
 
     def __init__(
-        self, trace: Trace, cluster: ClusterModel, *, replicas: int, seed: int, scored_from_s: float, gpus: float = 1
+        self,
+        trace: Trace,
+        cluster: ClusterModel,
+        *,
+        replicas: int,
+        seed: int,
+        scored_from_s: float,
+        gpus: float = 1,
+        changes: Sequence[SpeedChange] = (),
     ) -> None:
         """The arrays must exist by now, with no rows."""
         self.cluster, self.gpus_per_replica, self.now_s = cluster, gpus, 0.0
@@ -52,6 +64,11 @@ class BaseFleet(ABC):
         randoms = np.random.default_rng(seed).spawn(5)
         self._arrival_random, self._route_random, self._pod_random, self._size_random, self._input_random = randoms
         self._arrivals_s = np.empty(1024)
+        self._counted = None
+        if isinstance(trace, RateTrace) and trace.is_counted:
+            self._counted = _counted_arrivals(trace, self._arrival_random)
+        self._counted_s = np.empty(0)
+        self._changes, self._time_factor = sorted(changes, key=lambda change: change.at_s), 1.0
 
         # The count that was asked for. There are more pods during a rollout.
         self.replicas = replicas
@@ -86,6 +103,10 @@ class BaseFleet(ABC):
     def _start_pod(self, pod: SimPod, first_scrape_s: float) -> None: ...
 
     @abstractmethod
+    def _slow_down(self, ratio: float) -> None:
+        """From now on, the work of every pod takes this many times as long as it did."""
+
+    @abstractmethod
     def _is_serving(self, slot: int) -> bool: ...
 
     @property
@@ -108,6 +129,23 @@ class BaseFleet(ABC):
             self.replicas = replicas
             self._reconcile()
 
+    def run_exactly(self, counts: Mapping[float, int]) -> None:
+        """So many pods of each time factor, as a recorded fleet had them. The newest go first."""
+        missing, kept = Counter(counts), []
+        for pod in self.pods:
+            if missing[pod.time_factor] > 0:
+                missing[pod.time_factor] -= 1
+                kept.append(pod)
+            else:
+                self._draining.append((pod, self.now_s))
+        if len(kept) == len(self.pods) and not missing.total():
+            return
+        self.pods, self.replicas = kept, sum(counts.values())
+        for time_factor in missing.elements():
+            self._time_factor = time_factor
+            self._add_pod(self.now_s)
+        self._sort()
+
     def finish(self) -> None:
         """Lets the queues empty after the trace's end, so that every request has an outcome."""
         while self._requests_inside:
@@ -120,9 +158,17 @@ class BaseFleet(ABC):
         elif self._draining and self._retire_drained():
             self._sort()
 
-    def _roll_out(self) -> None:
-        self._template += 1
-        self._reconcile()
+    def _change_speed(self) -> float:
+        """Makes the changes that are due. Returns the time of the next."""
+        while self._changes and self._changes[0].at_s <= self.now_s:
+            change = self._changes.pop(0)
+            before, self._time_factor = self._time_factor, change.time_factor
+            if change.is_rollout:
+                self._template += 1
+                self._reconcile()
+            else:
+                self._slow_down(change.time_factor / before)
+        return self._changes[0].at_s if self._changes else math.inf
 
     def _reconcile(self) -> None:
         """As a Deployment with a maxUnavailable of 0: a pod of an old template stays until a new one is Ready."""
@@ -142,6 +188,11 @@ class BaseFleet(ABC):
         if not isinstance(trace, RateTrace):
             first, last = np.searchsorted(trace.arrivals_s, (start_s, end_s))
             return trace.arrivals_s[first:last]
+        if self._counted:
+            while not (len(self._counted_s) and self._counted_s[-1] >= end_s):
+                self._counted_s = np.append(self._counted_s, next(self._counted, math.inf))
+            due_s, self._counted_s = np.split(self._counted_s, [self._counted_s.searchsorted(end_s)])
+            return due_s
         while True:
             count = kernel.draw_arrivals(
                 self._arrival_random, trace.edges_s, trace.requests_per_s, trace.burst, start_s, end_s, self._arrivals_s
@@ -161,7 +212,9 @@ class BaseFleet(ABC):
         # A pod has no series until it is Ready.
         phase_s = 0.0 if cluster.scrapes_in_step else phase * cluster.scrape_interval_s
         scrape_s = max(0.0, ready_s) + (phase_s - max(0.0, ready_s)) % cluster.scrape_interval_s
-        self.pods.append(SimPod(self._created, slot, created_s, ready_s, self._template, node_wait_s))
+        self.pods.append(
+            SimPod(self._created, slot, created_s, ready_s, self._template, node_wait_s, self._time_factor)
+        )
         self._start_pod(self.pods[-1], scrape_s)
         self._created += 1
 
@@ -192,6 +245,13 @@ class BaseFleet(ABC):
 
     def _scored_s(self, pod: SimPod, until_s: float) -> float:
         return max(0.0, min(until_s, self._trace.duration_s) - max(pod.created_s, self._scored_from_s))
+
+
+def _counted_arrivals(trace: RateTrace, random: np.random.Generator) -> Iterator[Floats]:
+    """Step by step: as many as its rate gives, at random times within it."""
+    counts = np.diff(np.round(trace.requests_before(trace.edges_s) / trace.burst)).astype(int)
+    for start_s, end_s, count in zip(trace.edges_s, trace.edges_s[1:], counts, strict=False):
+        yield np.sort(random.uniform(start_s, end_s, count))
 
 
 def kept_scrapes(cluster: ClusterModel) -> int:

@@ -44,6 +44,7 @@ class BaseScenario(ABC, Generic[ServerT, SloT, FleetT]):
     # Requests and GPU time before this are not scored.
     scored_from_s: float = 0.0
     seed: int = 0
+    changes: tuple[SpeedChange, ...] = field(default=(), kw_only=True)
 
     @abstractmethod
     def new_fleet(self) -> FleetT: ...
@@ -56,7 +57,6 @@ AnyScenario = BaseScenario[Any, Any, Any]
 class Scenario(BaseScenario[ServerModel, float, Fleet]):
     balancer: Balancer = Balancer()
     clients: Clients = Clients()
-    changes: tuple[SpeedChange, ...] = ()
 
     def new_fleet(self) -> Fleet:
         return Fleet(

@@ -19,6 +19,8 @@ class RateTrace:
     burst: int = 1
     # The start in seconds since 1970, if the recording tells it.
     epoch_s: float | None = None
+    # The rates are counts of real requests, which have their chance in them already. Each step gets just that many.
+    is_counted: bool = False
 
     @property
     def duration_s(self) -> float:

@@ -99,10 +99,10 @@ def replicas_query(scope: Scope, target: ScaleTargetRef) -> str:
 
 
 def ready_pods_query(scope: Scope) -> str:
-    """`scope` reaches only the workload's pods."""
+    """A series for each, by the label `pod`. `scope` reaches only the workload's pods."""
     terms = tuple(("pod" if label == scope.pod_label else label, sign, text) for label, sign, text in scope.terms)
     ready = _as_exported(replace(scope, terms=terms)).where("condition", "=", "true")
-    return f"sum(max by(pod)({ready.select('kube_pod_status_ready')}))"
+    return f"(max by(pod)({ready.select('kube_pod_status_ready')}) > 0)"
 
 
 def _template_at(created_s: float, live: Sequence[Pod]) -> str:

@@ -24,15 +24,13 @@ _ALWAYS_READY = Pod("", "", "", PodStart(1.0, ready_s=1.0))
 def read_fronted_window(prometheus: Prometheus, question: Question, server: Server, past: GatewayPast) -> Window | None:
     """None if the gateway has no series for the service. It covers only the time for which the count is known."""
     start_s, end_s = question.start_s, question.end_s
-    pods_query = ready_pods_query(question.scope)
-    if is_assumed := not prometheus.query_range(pods_query, start_s, end_s, math.ceil((end_s - start_s) / _STEPS)):
+    pods_query, assumed = f"count({ready_pods_query(question.scope)})", tuple[str, ...]()
+    if not prometheus.query_range(pods_query, start_s, end_s, math.ceil((end_s - start_s) / _STEPS)):
         if not question.ready_s:
             raise WindowError("its pods have no series and none is Ready, so their number is unknown")
         # A pod that has gone leaves no trace, so the count is known at best since the newest became Ready.
-        start_s, pods_query = (
-            max(start_s, math.ceil(max(question.ready_s.values()))),
-            f"vector({len(question.ready_s)})",
-        )
+        start_s = max(start_s, math.ceil(max(question.ready_s.values())))
+        pods_query, assumed = f"vector({len(question.ready_s)})", tuple(question.ready_s)
     counter = past.rates(1).total(past.gateway.metric, function="")
     coarse_s = max(1, math.ceil((end_s - start_s) / (5 * _STEPS)))
     if start_s >= end_s or not (seen := prometheus.query_range(counter, start_s, end_s, coarse_s)):
@@ -54,7 +52,7 @@ def read_fronted_window(prometheus: Prometheus, question: Question, server: Serv
         return None
     pod = PodPast({server.model: ModelPast(tuple(work), 0, True)}, work[0].load.start_s, work[-1].load.end_s)
     sample_s = median(each.load.duration_s for each in work)
-    return Window(server, start_s, end_s, sample_s, {"": pod}, Fronted(past, pods_query, is_assumed))
+    return Window(server, start_s, end_s, sample_s, {"": pod}, Fronted(past, assumed))
 
 
 def _by_time(prometheus: Prometheus, query: str, start_s: int, end_s: int, step_s: int) -> Mapping[float, int]:

@@ -52,9 +52,8 @@ class Fronted(NamedTuple):
     """What stands in for the series of pods that have none."""
 
     gateway: GatewayPast
-    ready_pods_query: str
-    # That query only repeats the present count.
-    is_count_assumed: bool
+    # Empty if kube-state-metrics tells which pods were Ready. Otherwise the present ones, taken to have run throughout.
+    assumed_pods: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,32 +2,39 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from warmline.api.spec import ScaleTargetRef, Slo
-from warmline.core.latency import ObjectiveName
-from warmline.prometheus.client import Prometheus, PrometheusError
-from warmline.prometheus.history.kube_state import replicas_query
-from warmline.prometheus.promql import joined_to_fit, labelled
+from warmline.api.spec import Slo
+from warmline.core.latency import ObjectiveName, targets_s
+from warmline.prometheus.client import Prometheus
+from warmline.prometheus.gateway import GatewayPast
+from warmline.prometheus.history.kube_state import ready_pods_query
 from warmline.prometheus.rates import ScopeRates
 from warmline.prometheus.scope import Scope
-from warmline.prometheus.window.histograms import Floats, MissQueries
+from warmline.prometheus.window.misses import SUMMARY_S, Late, read_histogram, read_summaries
 from warmline.prometheus.window.read import Fronted, Window
+from warmline.prometheus.window.steps import Floats, Steps
 from warmline.prometheus.window.survey import WindowError
 from warmline.prometheus.window.tokens import TokenRecord, length_range_s, read_lengths, token_record
 from warmline.servers.reading.http import http_record_queries
 from warmline.servers.reading.server import RecordQueries
 
-_SHORTEST_STEP_S, _MOST_STEPS = 10, 20_160
-# Prometheus gives at most 11,000 points a series. Fewer keep each query well within its timeout.
-_LONGEST_CHUNK, _SHORTEST_CHUNK = 1440, 45
+_MOST_STEPS = 20_160
 _SHORTEST_RECORD_S = 30
-_PART = "warmline_part"
+
+
+class Life(NamedTuple):
+    """The steps in which one pod served without a break: from `first`, up to but not including `end`."""
+
+    pod: str
+    first: int
+    end: int
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -47,16 +54,16 @@ class Record:
     # NaN where nothing was served.
     mean_latency_s: Floats
     mean_queue_s: Floats
+    lives: Sequence[Life]
     serving: Floats
     # With the pods that were starting. NaN without kube-state-metrics.
     replicas: Floats
-    # By quantile: the pods' summaries, averaged over their requests. NaN where there are none.
-    latency_quantiles_s: Mapping[float, Floats]
     restarts: int
     tokens: TokenRecord | None = None
-    # Of the served requests, for each objective that has a histogram; and whether each target is one of its bounds.
-    miss_shares: Mapping[ObjectiveName, Floats] = field(default_factory=dict)
-    are_misses_exact: bool = False
+    # For each objective that a histogram or summaries time. A gateway's come first.
+    late: Mapping[ObjectiveName, Late] = field(default_factory=dict)
+    # The time that a gateway usually adds to the pods' own. None unless both have series.
+    gateway_s: float | None = None
 
     @property
     def length_s(self) -> int:
@@ -75,40 +82,52 @@ class Record:
     def served(self) -> Floats:
         return (self.ended_per_s - self.failures_per_s) * self.step_s * self.is_known
 
+    def count(self, lives: Iterable[Life]) -> Floats:
+        """How many of these pods served in each step."""
+        return _count(lives, len(self.is_known))[_last_known(self.is_known)]
+
 
 def read_record(
     prometheus: Prometheus,
     scope: Scope,
-    workload: tuple[Scope, ScaleTargetRef],
     window: Window,
     slo: Slo,
+    *,
+    replicas_query: str,
+    gateway: GatewayPast | None,
     now_s: int,
     on_progress: Callable[[float], object],
 ) -> Record:
-    """`scope` reaches the workload's pods, and that in `workload` its whole namespace."""
+    """`scope` reaches the workload's pods. `gateway` is one in front of pods that have series of their own."""
     scrape_s = _scrape_interval_s(prometheus, scope, window, now_s)
     length_s = window.end_s - window.start_s
-    step_s = math.ceil(max(_SHORTEST_STEP_S, scrape_s, min(60, 2 * scrape_s), length_s / _MOST_STEPS))
-    count = length_s // step_s
-    start_s = window.end_s - count * step_s
+    step_s = math.ceil(max(scrape_s, min(60, 2 * scrape_s), length_s / _MOST_STEPS))
+    steps = Steps(prometheus, window.end_s - length_s // step_s * step_s, step_s, length_s // step_s)
     # A rate spans one scrape interval less than its range.
     range_s = step_s + math.ceil(1.1 * scrape_s)
     queries = _queries(scope, window, range_s)
-    misses = MissQueries(queries.histograms, window, slo)
-    parts = {name: query for name, query in queries._asdict().items() if isinstance(query, str)} | misses.parts()
-    parts |= {"resets": f"count({queries.resets})", "replicas": replicas_query(*workload)}
-    parts["serving"] = f"count({queries.serving})"
-    if isinstance(window.source, Fronted):
-        parts["serving"] = f"({window.source.ready_pods_query} > 0) and on() {parts['serving']}"
-    found = _read_parts(prometheus, parts, start_s, step_s, count, on_progress)
-    record = record_of(found, start_s, step_s, scrape_s)
-    first = (record.start_s - start_s) // step_s
-    kept = {part: np.where(record.is_known, found[part][first:][: len(record.is_known)], np.nan) for part in parts}
-    record = replace(record, miss_shares=misses.miss_shares(kept, record.served), are_misses_exact=misses.are_exact)
-    if not window.server.generates_tokens:
+    rows, lives = _read_rows(steps, scope, window, queries, replicas_query, on_progress)
+    record = record_of(rows, lives, steps.start_s, step_s, scrape_s)
+    first = (record.start_s - steps.start_s) // step_s
+    steps = steps._replace(start_s=record.start_s, length=len(record.is_known))
+    if window.server.generates_tokens:
+        kept = {part: np.where(record.is_known, rows[part][first:][: steps.length], np.nan) for part in queries._fields}
+        lengths = _queries(scope, window, length_range_s(window, range_s)).lengths
+        record = replace(
+            record, tokens=token_record(kept, [read_lengths(prometheus, window, each) for each in lengths])
+        )
+    late = _read_histograms(steps, queries, slo, record)
+    if slo.latency_s and queries.quantile_s and "latency" not in late:
+        rates = _queries(scope, window, max(SUMMARY_S, math.ceil(2.1 * scrape_s))).serving
+        pods = float(record.serving.mean())
+        if summaries := read_summaries(steps, queries.quantile_s, rates, scope.pod_label, pods, slo.latency_s):
+            late["latency"] = summaries
+    record = replace(record, late=late)
+    if gateway is None:
         return record
-    lengths = _queries(scope, window, length_range_s(window, range_s)).lengths
-    return replace(record, tokens=token_record(kept, [read_lengths(prometheus, window, each) for each in lengths]))
+    # It may be scraped less often than the pods.
+    range_s = max(range_s, math.ceil(2.1 * _median_interval_s(prometheus, _selectors(gateway), now_s - window.end_s)))
+    return _with_gateway(record, steps, http_record_queries(gateway.gateway, gateway.rates(range_s)), slo)
 
 
 def _queries(scope: Scope, window: Window, range_s: int) -> RecordQueries:
@@ -118,53 +137,97 @@ def _queries(scope: Scope, window: Window, range_s: int) -> RecordQueries:
     return kind.record_queries(window.server, ScopeRates.of(scope, kind, range_s), source)
 
 
-def _read_parts(
-    prometheus: Prometheus,
-    parts: Mapping[str, str],
-    start_s: int,
-    step_s: int,
-    count: int,
+def _read_rows(
+    steps: Steps,
+    scope: Scope,
+    window: Window,
+    queries: RecordQueries,
+    replicas_query: str,
     on_progress: Callable[[float], object],
-) -> defaultdict[str, Floats]:
-    queries = joined_to_fit(labelled(part, _PART, name) for name, part in parts.items() if part)
-    found: defaultdict[str, Floats] = defaultdict(lambda: np.full(count, np.nan))
-    done, size = 0, _LONGEST_CHUNK
-    while done < count:
-        end = min(count, done + size)
-        try:
-            span_s = start_s + (done + 1) * step_s, start_s + end * step_s
-            answer = [each for query in queries for each in prometheus.query_range(query, *span_s, step_s)]
-        except PrometheusError:
-            # It may have been too much at once.
-            if (size := min(size, end - done) // 2) < _SHORTEST_CHUNK:
-                raise
-            continue
-        for labels, times_s, values in answer:
-            places = np.round((times_s - start_s) / step_s).astype(int) - 1
-            part = labels.get(_PART, "") + labels.get("quantile", "")
-            fits = (places >= done) & (places < end) & np.isfinite(values) & ((values >= 0) | (part == "queued"))
-            # Prometheus adds in any order, so the last digits would differ from one run to the next.
-            found[part][places[fits]] = np.minimum(values[fits], 1e30).astype(np.float32)
-        done = end
-        on_progress(done / count)
-    return found
+) -> tuple[defaultdict[str, Floats], list[Life]]:
+    parts = {name: query for name, query in queries._asdict().items() if isinstance(query, str)}
+    parts |= {"resets": f"count({queries.resets})", "replicas": replicas_query, "quantile_s": ""}
+    pod_label, assumed = scope.pod_label, tuple[str, ...]()
+    if isinstance(window.source, Fronted):
+        pod_label, assumed = "pod", window.source.assumed_pods
+        parts["serving"] = f"{'vector(1)' if assumed else ready_pods_query(scope)} and on() {queries.serving}"
+    rows, served_in = steps.empty_rows(), defaultdict[str, list[NDArray[np.int64]]](list)
+    for answer in steps.read(parts, on_progress):
+        for each in answer:
+            if each.part == "serving":
+                for pod in assumed or [each.labels.get(pod_label, "")]:
+                    served_in[pod].append(each.steps)
+            else:
+                is_possible = (each.values >= 0) | (each.part == "queued")
+                rows[each.part][each.steps[is_possible]] = each.values[is_possible]
+    lives = []
+    for pod, chunks in sorted(served_in.items()):
+        own = np.unique(np.concatenate(chunks))
+        runs = np.split(own, np.flatnonzero(np.diff(own) > 1) + 1)
+        lives += [Life(pod, int(run[0]), int(run[-1]) + 1) for run in runs if len(run)]
+    return rows, lives
+
+
+def _read_histograms(steps: Steps, queries: RecordQueries, slo: Slo, record: Record) -> dict[ObjectiveName, Late]:
+    timed = ((name, queries.histograms.get(name), target_s) for name, target_s in targets_s(slo).items())
+    return {
+        name: late
+        for name, histogram, target_s in timed
+        if histogram and (late := read_histogram(steps, histogram, target_s, record.served))
+    }
+
+
+def _with_gateway(record: Record, steps: Steps, queries: RecordQueries, slo: Slo) -> Record:
+    """A gateway sees what clients do: the whole time of a request, and those that never reached a pod."""
+    rows = steps.read_rows({name: getattr(queries, name) for name in ("served", "failed", "errors", "latency_s")})
+    served, failed, errors = (np.nan_to_num(rows[name]) for name in ("served", "failed", "errors"))
+    if not served.any():
+        return record
+    turned_away = np.clip(served + failed - record.ended_per_s, 0, np.maximum(0, failed - record.failures_per_s))
+    late = dict(record.late)
+    for name, own in _read_histograms(steps, queries, slo, record).items():
+        # Where the gateway has no series, the pods' own still count.
+        shares, unseen, _ = late.get(name, own)
+        is_missing = np.isnan(own.shares)
+        late[name] = Late(np.where(is_missing, shares, own.shares), np.where(is_missing, unseen, 0.0), "gateway")
+    added_s = rows["latency_s"] - record.mean_latency_s
+    return replace(
+        record,
+        requests_per_s=record.requests_per_s + np.minimum(turned_away, failed - errors) * record.is_known,
+        ended_per_s=record.ended_per_s + turned_away,
+        failures_per_s=np.clip(failed, record.failures_per_s, record.ended_per_s + turned_away),
+        late=late,
+        gateway_s=max(0.0, median(added_s[np.isfinite(added_s)].tolist() or [0.0])),
+    )
 
 
 def _scrape_interval_s(prometheus: Prometheus, scope: Scope, window: Window, now_s: int) -> float:
     pod, past = max(window.pods.items(), key=lambda each: each[1].last_scrape_s - each[1].first_scrape_s)
-    if isinstance(source := window.source, Fronted):
-        selectors = [each.select(source.gateway.gateway.metric) for each in source.gateway.rates(1).scopes]
+    if isinstance(window.source, Fronted):
+        selectors = _selectors(window.source.gateway)
     else:
         selectors = list(map(scope.where(scope.pod_label, "=", pod).select, window.server.kind.heartbeats))
-    latest = (f"{selector}[15m] offset {max(1, int(now_s - past.last_scrape_s))}s" for selector in selectors)
+    return max(1.0, _median_interval_s(prometheus, selectors, now_s - past.last_scrape_s) or window.sample_s)
+
+
+def _selectors(gateway: GatewayPast) -> list[str]:
+    return [scope.select(gateway.gateway.metric) for scope in gateway.rates(1).scopes]
+
+
+def _median_interval_s(prometheus: Prometheus, selectors: Sequence[str], ago_s: float) -> float:
+    """Between the scrapes of the first selector that had any then, or else 0."""
+    latest = (f"{selector}[15m] offset {max(1, int(ago_s))}s" for selector in selectors)
     answer = next(filter(None, map(prometheus.query_samples, latest)), [])
-    intervals_s = [interval_s for each in answer for interval_s in np.diff(each.times_s).tolist()]
-    return max(1.0, round(median(intervals_s or [window.sample_s]), 1))
+    intervals_s: list[float] = [interval_s for each in answer for interval_s in np.diff(each.times_s).tolist()]
+    return round(median(intervals_s or [0.0]), 1)
 
 
-def record_of(found: defaultdict[str, Floats], start_s: int, step_s: int, scrape_s: float) -> Record:
+def record_of(
+    found: defaultdict[str, Floats], lives: Sequence[Life], start_s: int, step_s: int, scrape_s: float
+) -> Record:
     """`found` has the answers by part, with NaN for no value."""
-    has_series = ~np.isnan(found["serving"])
+    found["serving"] = _count(lives, len(found["served"]))
+    has_series = found["serving"] > 0
     is_at_zero = ~has_series & (found["replicas"] == 0)
     # A wake: the pods that follow a spell at zero have no series until they are Ready.
     last_sign = np.maximum.accumulate(np.where(is_at_zero | has_series, np.arange(len(is_at_zero)), 0))
@@ -175,17 +238,16 @@ def record_of(found: defaultdict[str, Floats], start_s: int, step_s: int, scrape
     known = np.flatnonzero(is_known)
     if len(known) * step_s < _SHORTEST_RECORD_S:
         raise WindowError("Prometheus has under a minute of these pods' history; try again once they have run longer")
-    kept = slice(known[0], known[-1] + 1)
-    # Never a later value, which would tell the replay what is to come.
-    last_known = np.maximum.accumulate(np.where(is_known, np.arange(len(is_known)), 0))[kept]
+    first, end = int(known[0]), int(known[-1]) + 1
+    kept, last_known = slice(first, end), _last_known(is_known)[first:end]
 
     def held(part: str) -> Floats:
         return np.nan_to_num(found[part])[last_known]
 
     ended, is_timed = held("served") + held("failed"), is_known & (found["served"] > 0)
-    quantiles = {_share(part.removeprefix("quantile_s")): part for part in found if part.startswith("quantile_s")}
+    inside = (Life(life.pod, max(first, life.first) - first, min(end, life.end) - first) for life in lives)
     return Record(
-        start_s + int(known[0]) * step_s,
+        start_s + first * step_s,
         step_s,
         scrape_s,
         is_known[kept],
@@ -194,17 +256,21 @@ def record_of(found: defaultdict[str, Floats], start_s: int, step_s: int, scrape
         failures_per_s=held("failed"),
         mean_latency_s=np.where(is_timed, found["latency_s"], np.nan)[kept],
         mean_queue_s=np.where(is_timed, found["queue_s"], np.nan)[kept],
+        lives=[life for life in inside if life.first < life.end],
         serving=held("serving"),
         replicas=found["replicas"][kept],
-        latency_quantiles_s={share: found[part][kept] for share, part in sorted(quantiles.items()) if share},
         # Ranges overlap, so one restart can show in two steps.
         restarts=int(np.maximum(0, np.diff(np.nan_to_num(found["resets"]), prepend=0)).sum()),
     )
 
 
-def _share(text: str) -> float:
-    """0 for a label that is no quantile."""
-    try:
-        return float(text) if 0 < float(text) < 1 else 0.0
-    except ValueError:
-        return 0.0
+def _last_known(is_known: NDArray[np.bool_]) -> NDArray[np.int64]:
+    """For each step, the one whose values it holds. Never a later one, which would tell the replay what is to come."""
+    return np.maximum.accumulate(np.where(is_known, np.arange(len(is_known)), 0))
+
+
+def _count(lives: Iterable[Life], steps: int) -> Floats:
+    counts = np.zeros(steps)
+    for life in lives:
+        counts[life.first : life.end] += 1
+    return counts

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from warmline.prometheus.client import Prometheus
-from warmline.prometheus.window.histograms import Floats
 from warmline.prometheus.window.read import Window
+from warmline.prometheus.window.steps import Floats
 from warmline.servers.reading.server import Timed
 
 _LENGTH_READINGS, _LONGEST_READING_S = 168, 600

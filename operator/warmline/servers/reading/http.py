@@ -108,6 +108,7 @@ def http_record_queries(gateway: Gateway, rates: Rates) -> RecordQueries:
         _rate(gateway, rates, outcome) for outcome in ("served", "error", "refused", "abandoned")
     )
     timed = Timed(next(_with_outcome(gateway, rates, "served")), gateway.latency_metric or "", gateway.unit_s)
+    of_tokens = {"timeToFirstToken": gateway.first_token_metric, "timePerOutputToken": gateway.per_output_token_metric}
     return RecordQueries(
         served=served,
         failed=f"{errors} + {refused} + {abandoned}",
@@ -115,7 +116,7 @@ def http_record_queries(gateway: Gateway, rates: Rates) -> RecordQueries:
         serving=rates.total(gateway.metric, rates.pod_label),
         resets=f"{rates.total(gateway.metric, rates.pod_label, function='resets')} > 0",
         latency_s=timed.mean_s,
-        histograms={"latency": timed},
+        histograms={"latency": timed} | {name: timed._replace(metric=each) for name, each in of_tokens.items() if each},
     )
 
 

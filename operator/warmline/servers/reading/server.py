@@ -85,7 +85,7 @@ class RecordQueries(NamedTuple):
     # The growth of the queues.
     queued: str = ""
     queue_s: str = ""
-    # By the label `quantile`.
+    # Each pod's summary, by the label `quantile`. `serving` is then the rate of each pod's requests.
     quantile_s: str = ""
     # By the name of an objective.
     histograms: Mapping[str, Timed] = MappingProxyType({})

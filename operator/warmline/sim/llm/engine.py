@@ -54,6 +54,7 @@ class Engine:
     def __init__(self, model: EngineModel, objectives: Objectives = _NO_OBJECTIVES) -> None:
         self.now_s = 0.0
         self._pod = np.zeros(1, layout.ENGINE)[0]
+        self._pod["time_factor"] = 1.0
         self._queue = np.zeros(16, layout.REQUEST)
         self._running = np.zeros(model.max_running, layout.REQUEST)
         self._metrics = np.zeros(layout.METRICS_SHAPE)

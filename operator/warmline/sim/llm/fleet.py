@@ -50,12 +50,13 @@ class LlmFleet(BaseFleet):
             seed=scenario.seed,
             scored_from_s=scenario.scored_from_s,
             gpus=scenario.server.gpus,
+            changes=scenario.changes,
         )
 
     def advance(self, end_s: float, longest_step_s: float = LONGEST_STEP_S) -> None:
         """A step's arrivals are all held in memory."""
         while self.now_s < end_s:
-            self._step(min(end_s, self.now_s + longest_step_s))
+            self._step(min(end_s, self._change_speed(), self.now_s + longest_step_s))
 
     def scored(self) -> tuple[int, ...]:
         return int(self.totals["scored"]), *self.totals["scored_misses"].tolist()
@@ -113,6 +114,10 @@ class LlmFleet(BaseFleet):
         self.states[pod.slot], self._engines[pod.slot], self._metrics[pod.slot] = 0, 0, 0
         state = self.states[pod.slot]
         state["ready_s"], state["scrape_s"] = pod.ready_s, first_scrape_s
+        self._engines["time_factor"][pod.slot] = pod.time_factor
+
+    def _slow_down(self, ratio: float) -> None:
+        self._engines["time_factor"] *= ratio
 
     def _is_serving(self, slot: int) -> bool:
         engines = self._engines[slot]

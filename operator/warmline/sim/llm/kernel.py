@@ -176,12 +176,13 @@ def _start_step(engine: Record, queue: Array, running: Array, metrics: Array, co
         engine.clock_s = until_s
         return
     if budget == whole_budget:
-        engine.step_s = common.decode_s[engine.decoding]
+        engine.step_s = common.decode_s[engine.decoding] * engine.time_factor
         _repeat_decode(engine, metrics, common, repeat_until_s)
     else:
         engine.step_s = common.prefill_s[whole_budget - budget]
         if engine.decoding > 0:
             engine.step_s += common.decode_s[engine.decoding] - shared.overlap_s
+        engine.step_s *= engine.time_factor
     engine.clock_s += engine.step_s
 
 

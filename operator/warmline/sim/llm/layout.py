@@ -55,7 +55,7 @@ POD = _record("ready_s scrape_s last_end_s", "scrape_count")
 # Of an engine's running requests the first `decoding` have been prefilled. Its queue is a ring from `head` to `tail`.
 # `allocated` is the tokens that it has ever put in its cache, and `prefix_used` that count at each prefix's last use.
 ENGINE = _record(
-    "clock_s step_s last_end_s",
+    "clock_s step_s last_end_s time_factor",
     "head tail running decoding kv_tokens steps next_finish_step left_waiting allocated",
     ("prefix_used", "i8", (MOST_PREFIXES,)),
 )

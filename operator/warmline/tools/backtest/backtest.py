@@ -1,50 +1,75 @@
 """Replays a record, and adds up both sides over the same steps."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
 from warmline.api.spec import Mode, Spec
 from warmline.api.wake import Wake
-from warmline.core.quantiles import miss_share_at
+from warmline.core.latency import ObjectiveName
 from warmline.kube.follower import FOLLOWER_DELAY_S
 from warmline.prometheus.window.record import Record
 from warmline.sim.gateway import SHOWN_PRESET
 from warmline.sim.llm.drifting import DriftingScenario
 from warmline.sim.llm.model import Objectives
 from warmline.sim.replay import AnyScenario, Scenario
-from warmline.sim.server import ClusterModel, ServerModel
+from warmline.sim.server import Balancer, ClusterModel, ServerModel, SpeedChange
 from warmline.sim.trace import Floats, RateTrace
+from warmline.tools.backtest.attainment import Misses, count_misses, estimate_from_means, limits_around
 from warmline.tools.backtest.play import Job, Played, play_all
 from warmline.tools.backtest.replica import End, Replicas, in_requests, without_overhead
+from warmline.tools.backtest.templates import Templates
 
-# Beyond this ratio, a queue is a backlog, and a simulated mean is not the recorded one.
-_FAR = 1.5
 # A pod that has not served within so many cold starts, or this long if that is more, never held a GPU for the load.
 _MOST_COLD_STARTS, _LEAST_WAIT_S = 3, 900
+_SHED_SHARE, _FEWEST_SHEDDING_STEPS = 0.2, 2
+# A short history is replayed several times, as long as that takes no more work than these in all.
+_MOST_RUNS, _TICKS_FOR_RUNS, _REQUESTS_FOR_RUNS = 12, 5760, 5_000_000
 
 
 @dataclass(frozen=True, slots=True)
 class Setup:
     spec: Spec
-    record: Record
+    templates: Templates
     replicas: Replicas
     cold_start_s: float
     gpus_per_replica: float
     tick_s: float
     seed: int = 0
+    # None leaves it to the length of the history.
+    runs: int | None = None
+
+    @property
+    def record(self) -> Record:
+        return self.templates.record
+
+    @property
+    def overhead_s(self) -> float:
+        """The part of a request's time that the simulator does not have."""
+        return self.replicas.overhead_s + (self.record.gateway_s or 0.0)
+
+    def time_factors(self) -> dict[str, float]:
+        """For every template. One whose speed is unknown has that of the template before it."""
+        known, factors = self.replicas.time_factors, dict[str, float]()
+        factor = next((known[name] for name in self.templates.lives() if name in known), 1.0)
+        for name in self.templates.lives():
+            factors[name] = factor = known.get(name, factor)
+        return factors
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Outcome:
+    """Each figure is the likely one, and comes with its range. For a simulation that is the range of its runs."""
+
     gpu_hours: float
+    gpu_hours_range: tuple[float, float]
     # Of the objective that is missed most.
     attainment: float
+    attainment_range: tuple[float, float]
     # By step, with NaN in a gap.
     replicas: Floats
     miss_shares: Floats
@@ -54,37 +79,43 @@ class Outcome:
 class Backtest:
     setup: Setup
     recorded: Outcome
-    # The share of requests whose misses come from summaries or histograms, and not from a model.
-    measured_share: float
-    # One of each for each end of the range.
+    # What the recorded misses of each objective are read from.
+    sources: dict[ObjectiveName, str]
+    # One of each for each end of the range, and then the runs of each.
     warmline: tuple[Outcome, ...]
     as_ran: tuple[Outcome, ...]
-    warmline_played: tuple[Played, ...]
-    as_ran_played: tuple[Played, ...]
+    warmline_runs: Sequence[Sequence[Played]]
+    as_ran_runs: Sequence[Sequence[Played]]
 
     @property
     def savings(self) -> list[float]:
         """Shares of the GPU-hours that ran, the least first."""
-        return sorted(1 - each.gpu_hours / self.recorded.gpu_hours for each in self.warmline)
+        return sorted(1 - hours / self.recorded.gpu_hours for each in self.warmline for hours in each.gpu_hours_range)
 
 
 def run_backtest(setup: Setup, on_progress: Callable[[float], object]) -> Backtest:
     ends, record = setup.replicas.ends, setup.record
-    played = play_all([make(setup, end) for make in (_under_warmline, _as_ran) for end in ends], on_progress)
-    warmline, as_ran = tuple(played[: len(ends)]), tuple(played[len(ends) :])
-    paid = paid_replicas(record, setup.cold_start_s)
-    # The strongest replica, so that doubt about capacity is not held against the fleet that ran.
-    if record.tokens or record.miss_shares:
-        places = Objectives.of(setup.spec.slo).named if record.tokens else {"latency": 0}
-        shares, is_measured = _histograms_misses(record, as_ran[-1], places)
-    else:
-        shares, is_measured = _summaries_misses(record, as_ran[-1], setup.spec.slo.longest_s, setup.replicas.overhead_s)
+    affordable = min(_TICKS_FOR_RUNS * setup.tick_s / record.length_s, _REQUESTS_FOR_RUNS / record.requests.sum())
+    runs = setup.runs or max(1, min(_MOST_RUNS, round(affordable)))
+    jobs = [
+        replace(job, scenario=replace(job.scenario, seed=setup.seed * runs + run))
+        for job in [make(setup, end) for make in (_under_warmline, _as_ran) for end in ends]
+        for run in range(runs)
+    ]
+    played = play_all(jobs, on_progress)
+    by_job = [played[first : first + runs] for first in range(0, len(played), runs)]
+    warmline, as_ran = by_job[: len(ends)], by_job[len(ends) :]
+    paid, misses = paid_replicas(record, setup.cold_start_s), _recorded_misses(setup, as_ran, jobs[-1].limits_s)
+    worst = max(misses.values(), key=lambda each: each.by_step.sum())
+    recorded = _outcome(setup, [(paid, record.requests, worst.by_step[None])])
+    fewest, most = (max(getattr(each, side) for each in misses.values()) for side in ("least", "most"))
+    requests = float(record.requests.sum())
     return Backtest(
         setup,
-        _outcome(setup, paid, record.requests, record.requests - (1 - shares) * record.served),
-        float(record.requests[is_measured].sum() / record.requests.sum()),
-        tuple(_outcome(setup, each.replicas, each.requests, each.misses) for each in warmline),
-        tuple(_outcome(setup, paid, each.requests, each.misses) for each in as_ran),
+        replace(recorded, attainment_range=(max(0.0, 1 - most / requests), 1 - fewest / requests)),
+        {name: each.source for name, each in misses.items()},
+        tuple(_outcome(setup, [(run.replicas, run.requests, run.misses) for run in each]) for each in warmline),
+        tuple(_outcome(setup, [(paid, run.requests, run.misses) for run in each]) for each in as_ran),
         warmline,
         as_ran,
     )
@@ -93,95 +124,107 @@ def run_backtest(setup: Setup, on_progress: Callable[[float], object]) -> Backte
 def paid_replicas(record: Record, cold_start_s: float) -> Floats:
     """From each pod's creation. Without kube-state-metrics, that is a cold start before it served."""
 
-    def most_serving(before: int, ahead_s: float) -> Floats:
-        ahead = min(len(record.serving), round(ahead_s / record.step_s))
-        most: Floats = sliding_window_view(np.pad(record.serving, (before, ahead)), before + ahead + 1).max(axis=1)
-        return most
+    def present(before_s: float, after: int) -> Floats:
+        ends: defaultdict[str, int] = defaultdict(int)
+        longer = []
+        for life in sorted(record.lives):
+            # A pod that missed some scrapes is paid for once.
+            first = max(ends[life.pod], life.first - round(before_s / record.step_s))
+            ends[life.pod] = life.end + after
+            longer.append(life._replace(first=first, end=ends[life.pod]))
+        return record.count(longer)
 
     # It also counts pods that are pending, crashing or not scraped, which would pass for a saving.
-    counted = np.minimum(record.replicas, most_serving(2, max(_LEAST_WAIT_S, _MOST_COLD_STARTS * cold_start_s)))
+    counted = np.minimum(record.replicas, present(max(_LEAST_WAIT_S, _MOST_COLD_STARTS * cold_start_s), 2))
     return np.where(
-        record.replicas > 0, counted, np.where(record.replicas == 0, record.serving, most_serving(0, cold_start_s))
+        record.replicas >= 0, np.maximum(counted, record.serving * (counted == 0)), present(cold_start_s, 0)
     )
 
 
-def _histograms_misses(record: Record, as_ran: Played, places: Mapping[Any, int]) -> tuple[Floats, NDArray[np.bool_]]:
-    """Shares of the served requests by objective and step, and the steps in which none of them is simulated."""
-    recorded = np.array([record.miss_shares.get(name, np.full(len(record.served), np.nan)) for name in places])
-    simulated = as_ran.misses[list(places.values())] / np.maximum(1, as_ran.requests)
-    return np.clip(np.where(np.isnan(recorded), simulated, recorded), 0, 1), np.isnan(recorded).sum(axis=0) == 0
-
-
-def _summaries_misses(
-    record: Record, as_ran: Played, slo_s: float, overhead_s: float
-) -> tuple[Floats, NDArray[np.bool_]]:
-    """The same, from latency summaries. Means hide the tail, so without summaries it is an estimate."""
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        simulated, simulated_s = as_ran.misses[0] / as_ran.requests, as_ran.latency_s / as_ran.requests + overhead_s
-        working_s = record.mean_latency_s - record.mean_queue_s
-        # As the operator does for a backlog, waits are taken as exponential.
-        by_means = np.where(working_s >= slo_s, 1.0, np.exp((working_s - slo_s) / record.mean_queue_s))
-        ratio = simulated_s / record.mean_latency_s
-        shares = np.where(ratio > _FAR, np.fmin(simulated, by_means), simulated)
-        is_worse = (ratio < 1 / _FAR) | (record.mean_latency_s > slo_s)
-        shares = np.clip(np.nan_to_num(np.where(is_worse, np.fmax(simulated, by_means), shares)), 0, 1)
-    is_summarised = np.zeros(len(shares), bool)
-    if record.latency_quantiles_s:
-        times_s = np.maximum.accumulate(np.array(list(record.latency_quantiles_s.values())).T, axis=1)
-        is_summarised |= (times_s > 0).all(axis=1)
-        for step in np.flatnonzero(is_summarised):
-            shares[step] = miss_share_at(tuple(zip(record.latency_quantiles_s, times_s[step], strict=True)), slo_s)
-    return shares[None], is_summarised
-
-
-def _outcome(setup: Setup, replicas: Floats, requests: Floats, misses: Floats) -> Outcome:
-    is_known = setup.record.is_known
-    misses = misses[misses[:, is_known].sum(axis=1).argmax()]
-    hours = float(replicas[is_known].sum()) * setup.record.step_s / 3600
-    attainment = 1 - float(misses[is_known].sum()) / max(1.0, float(requests[is_known].sum()))
-    shares = np.divide(misses, requests, out=np.zeros(len(misses)), where=requests > 0)
-    return Outcome(hours * setup.gpus_per_replica, attainment, *np.where(is_known, [replicas, shares], math.nan))
-
-
-def _scenario(setup: Setup, end: End, cold_start_s: float, least: int, most: int) -> AnyScenario:
-    record, slo = setup.record, without_overhead(setup.spec.slo, setup.replicas.overhead_s)
-    trace = RateTrace(record.edges_s, record.requests_per_s, setup.replicas.burst)
-    cluster = ClusterModel(cold_start_s, scrape_interval_s=record.scrape_interval_s)
-    terms: dict[str, Any] = {
-        "initial_replicas": min(most, max(1, least, int(record.serving[0]))),
-        "min_replicas": least,
-        "max_replicas": most,
-        "percentile": slo.percentile,
-        "seed": setup.seed,
-    }
-    server = replace(end.server, gpus=setup.gpus_per_replica)
-    if isinstance(server, ServerModel):
-        return Scenario(
-            trace,
-            replace(server, summaries=bool(record.latency_quantiles_s or record.miss_shares)),
-            cluster,
-            slo.longest_s,
-            **terms,
+def _recorded_misses(
+    setup: Setup, as_ran: Sequence[Sequence[Played]], limits_s: Sequence[float]
+) -> dict[ObjectiveName, Misses]:
+    record, runs = setup.record, [run for each in as_ran for run in each]
+    if not record.tokens:
+        estimate = estimate_from_means(record, runs, setup.templates.main(), limits_s, setup.replicas.overhead_s)
+        late = record.late.get("latency")
+        is_counted = (
+            late is not None and late.source != "summaries" and not np.isnan(late.shares[:, record.served > 0]).any()
         )
-    lengths = setup.replicas.lengths
-    assert lengths
-    return DriftingScenario(
-        trace, server, cluster, Objectives.of(slo), sizes=lengths.sizes, stretches=lengths.stretches, **terms
+        return {"latency": count_misses(record, late, estimate, has_means=not is_counted)}
+    found = {}
+    requests = np.maximum(1, sum(run.requests for run in runs))
+    for name, place in Objectives.of(setup.spec.slo).named.items():
+        # Where nothing timed it, any share may have missed.
+        simulated = np.clip(sum(run.misses[place] for run in runs) / requests, 0, 1)
+        estimate = np.array([np.zeros_like(simulated), simulated, np.ones_like(simulated)])
+        found[name] = count_misses(record, record.late.get(name), estimate, has_means=False)
+    return found
+
+
+def _outcome(setup: Setup, runs: Sequence[tuple[Floats, Floats, Floats]]) -> Outcome:
+    """Each run has its replicas and its requests by step, and its misses by objective and step."""
+    is_known = setup.record.is_known
+    replicas, requests, misses = (np.array(each) for each in zip(*runs, strict=True))
+    misses = misses[:, misses[..., is_known].sum(axis=(0, 2)).argmax()]
+    hours = replicas[:, is_known].sum(axis=1) * setup.record.step_s / 3600 * setup.gpus_per_replica
+    shares = np.maximum(0, 1 - misses[:, is_known].sum(axis=1) / np.maximum(1.0, requests[:, is_known].sum(axis=1)))
+    by_step = replicas.mean(axis=0), misses.sum(axis=0) / np.maximum(1e-9, requests.sum(axis=0))
+    return Outcome(
+        float(hours.mean()),
+        (float(hours.min()), float(hours.max())),
+        float(shares.mean()),
+        (float(shares.min()), float(shares.max())),
+        *np.where(is_known, by_step, math.nan),
     )
+
+
+def _scenario(setup: Setup, end: End, cold_start_s: float, least: int, most: int, **terms: Any) -> AnyScenario:
+    record, replicas, slo = setup.record, setup.replicas, without_overhead(setup.spec.slo, setup.overhead_s)
+    trace = RateTrace(record.edges_s, record.requests_per_s, replicas.burst, is_counted=True)
+    cluster = ClusterModel(cold_start_s, scrape_interval_s=record.scrape_interval_s)
+    terms |= {"min_replicas": least, "max_replicas": most, "percentile": slo.percentile}
+    terms["initial_replicas"] = min(most, max(1, least, int(record.serving[0])))
+    timeout_s = min(end.server.timeout_s, _longest_wait_s(record, slo.time_to_first_token_s or slo.longest_s))
+    server = replace(end.server, gpus=setup.gpus_per_replica, timeout_s=timeout_s)
+    if isinstance(server, ServerModel):
+        balancer = Balancer("round-robin" if replicas.is_round_robin else "random")
+        server = replace(server, summaries=bool(record.late))
+        return Scenario(trace, server, cluster, slo.longest_s, balancer=balancer, **terms)
+    assert replicas.lengths
+    sizes, stretches, _ = replicas.lengths
+    return DriftingScenario(trace, server, cluster, Objectives.of(slo), sizes=sizes, stretches=stretches, **terms)
+
+
+def _longest_wait_s(record: Record, target_s: float) -> float:
+    """If overloads failed many requests, then clients or the server gave up after about the wait of those served."""
+    waits_s = record.tokens.mean_first_token_s if record.tokens else record.mean_queue_s
+    is_shedding = (record.failures_per_s > _SHED_SHARE * record.ended_per_s) & (waits_s > target_s)
+    return float(np.median(waits_s[is_shedding])) if is_shedding.sum() >= _FEWEST_SHEDDING_STEPS else math.inf
 
 
 def _as_ran(setup: Setup, end: End) -> Job:
     """The record tells when each pod served, so none has to start."""
-    counts = setup.record.serving
-    return Job(_scenario(setup, end, 0.0, 0, int(counts.max())), counts, float(setup.record.step_s))
+    factors, record = setup.time_factors(), setup.record
+    counts = [(factors[name], each) for name, each in setup.templates.counts().items()]
+    scenario = _scenario(setup, end, 0.0, 0, int(record.serving.max()))
+    spread = max(getattr(each.server, "service_spread", 0.0) for each in setup.replicas.ends)
+    limits_s = limits_around(without_overhead(setup.spec.slo, setup.overhead_s).longest_s, spread)
+    return Job(scenario, counts, float(record.step_s), limits_s=limits_s)
 
 
 def _under_warmline(setup: Setup, end: End) -> Job:
     """The policy is restated for simulated requests, which are one item each and spend no time outside the model."""
-    spec, items = setup.spec, setup.replicas.items_per_request
+    spec, items, factors = setup.spec, setup.replicas.items_per_request, setup.time_factors()
     start_s = setup.cold_start_s + FOLLOWER_DELAY_S * (spec.mode is Mode.PUBLISH)
-    scenario = _scenario(setup, end, start_s, spec.min_warm_replicas, spec.max_replicas)
-    fields: dict[str, object] = {"mode": Mode.ACTIVE, "slo": without_overhead(spec.slo, setup.replicas.overhead_s)}
+    # Each rollout was ordered one cold start before its pods served.
+    rollouts = (
+        SpeedChange(max(0.0, each.at_s - setup.cold_start_s), factors[each.template], is_rollout=True)
+        for each in setup.templates.rollouts()
+    )
+    changes = (SpeedChange(0.0, factors[setup.templates.main()[0]]), *rollouts)
+    scenario = _scenario(setup, end, start_s, spec.min_warm_replicas, spec.max_replicas, changes=changes)
+    fields: dict[str, object] = {"mode": Mode.ACTIVE, "slo": without_overhead(spec.slo, setup.overhead_s)}
     if spec.wake and spec.uses_activator:
         fields["wake"] = Wake(source=SHOWN_PRESET, service=spec.wake.service)
     if profile := spec.profile:

@@ -7,21 +7,19 @@ from statistics import median
 import numpy as np
 
 from warmline.api.spec import Slo
-from warmline.core.models.token_speed import Speed, SpeedFit
+from warmline.core.models.token_speed import Speed, SpeedFit, rates_of
 from warmline.core.observation import Pod, PodLoad, PodStart
 from warmline.core.pods.fleet import Sample
 from warmline.core.shape import Shape
-from warmline.prometheus.window.read import Window
+from warmline.errors import InputError
 from warmline.prometheus.window.record import Record
-from warmline.prometheus.window.survey import WindowError
 from warmline.prometheus.window.tokens import TokenRecord
 from warmline.sim.llm.model import EngineModel, Objectives, Timings
 from warmline.sim.trace import Sizes
 from warmline.tools.backtest.lengths import lengths_of
 from warmline.tools.backtest.replica import End, Replicas, distinct, without_overhead
 from warmline.tools.plan.tokens import UNLIMITED_CACHE, TokenService, replica_rps
-from warmline.tools.profile.history.arrivals import Loads
-from warmline.tools.profile.history.choice import of_newest_template
+from warmline.tools.profile.history.shape import Loads
 
 _FEWEST_REQUESTS = 100
 # With no limit in sight, the strongest replica runs vLLM's usual number of requests, or twice the most that ran.
@@ -31,29 +29,29 @@ _USUAL_STEP_TOKENS = 2048
 
 
 def learn_engines(
-    window: Window,
-    templates: Mapping[str, str],
+    samples: Mapping[str, Loads],
     record: Record,
     slo: Slo,
     max_running: int | None,
     step_tokens: int | None,
 ) -> Replicas:
+    """`samples` are by template, the newest last."""
     assert record.tokens
     if not record.tokens.output_tokens_per_s.any():
-        raise WindowError("these pods' series count no tokens, which a replay needs; run the policy in Shadow mode")
-    everything = {pod: past.models[window.server.model].loads for pod, past in window.pods.items()}
-    newest, lengths = of_newest_template(everything, templates, window.sample_s), lengths_of(record)
-    speed, notes = _fit(newest.loads, lengths.sizes), list(newest.notes)
+        raise InputError("these pods' series count no tokens, which a replay needs; run the policy in Shadow mode")
+    lengths, notes = lengths_of(record), []
+    speed, factors = _fit(samples, lengths.sizes)
+    loads = [load for name in factors for own in samples[name].values() for load in own]
     if speed.cache_tokens is None:
         notes.append("The KV cache's use is not recorded, so the simulated cache never fills.")
     # The fit is of a whole pod.
-    engines = max((load.tokens.engines for own in newest.loads.values() for load in own if load.tokens), default=1)
+    engines = max((load.tokens.engines for load in loads if load.tokens), default=1)
     prompt_token_s, output_token_s = engines * speed.prompt_token_s, engines * speed.output_token_s
     cache_tokens = max(2, round(min(UNLIMITED_CACHE, (speed.cache_tokens or math.inf) / engines)))
     # The gap between a lone request's tokens has that request's own cost in it.
     step_s = max(speed.step_s / 2, speed.step_s - output_token_s)
     timings = Timings.linear(step_s, prompt_token_s, output_token_s)
-    overhead_s = _overhead_s([load for own in newest.loads.values() for load in own])
+    overhead_s = _overhead_s(loads)
     objectives, ends = Objectives.of(without_overhead(slo, overhead_s)), []
     for limit in [max_running] if max_running else [math.ceil(each / engines) for each in _limits(record.tokens)]:
         model = EngineModel(
@@ -66,25 +64,32 @@ def learn_engines(
         )
         # The capacity is only shown, and a higher percentile would take long.
         ends.append(End(model, replica_rps(TokenService(model, lengths.sizes, objectives, min(99.5, slo.percentile)))))
-    return Replicas(distinct(ends), 1.0, overhead_s, 1, True, tuple(notes), lengths)
+    return Replicas(distinct(ends), factors, overhead_s=overhead_s, notes=notes, lengths=lengths)
 
 
-def _fit(loads: Loads, sizes: Sizes) -> Speed:
-    pod = Pod("", "", "", PodStart(0.0))
-    samples = [
-        Sample(pod, load, True, True, previous)
-        for own in loads.values()
-        for previous, load in zip([None, *own], own, strict=False)
-    ]
+def _fit(samples: Mapping[str, Loads], sizes: Sizes) -> tuple[Speed, dict[str, float]]:
+    """The newest template's speed, and each template's time over that one's."""
+    pod, by_template = Pod("", "", "", PodStart(0.0)), {}
+    for name, loads in samples.items():
+        pairs = (pair for own in loads.values() for pair in zip([None, *own], own, strict=False))
+        own = [Sample(pod, load, True, True, previous) for previous, load in pairs]
+        if sum(each.load.requests for each in own) >= _FEWEST_REQUESTS and any(map(rates_of, own)):
+            by_template[name] = own
     # A long answer holds the cache for longer, so the running ones are longer than the mean.
     shape = Shape(float(sizes.prompts.mean()), float(np.average(sizes.outputs, weights=sizes.outputs)))
-    speed = SpeedFit().with_samples(samples, shape).speed()
-    if speed is None or sum(each.load.requests for each in samples) < _FEWEST_REQUESTS:
-        raise WindowError(
+    fullest = max(by_template, key=lambda name: len(by_template[name]), default="")
+    if (speed := SpeedFit().with_samples(by_template.get(fullest, []), shape).speed()) is None:
+        raise InputError(
             f"a replica's speed cannot be learned from under {_FEWEST_REQUESTS} requests that generated tokens; "
             "lengthen --since"
         )
-    return speed
+    # Steps and tokens fill each second. At those costs, the work of a slower template fills only a part of it.
+    costs_s = np.array([speed.step_s, speed.prompt_token_s, speed.output_token_s])
+    filled = {name: np.median(list(filter(None, map(rates_of, own))) @ costs_s) for name, own in by_template.items()}
+    *_, newest = filled.values()
+    factors = {name: float(newest / share) for name, share in filled.items()}
+    step_s, prompt_s, output_s = (costs_s / factors[fullest]).tolist()
+    return Speed(step_s, prompt_s, output_s, speed.cache_tokens), factors
 
 
 def _overhead_s(loads: Sequence[PodLoad]) -> float:

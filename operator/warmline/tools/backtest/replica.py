@@ -2,35 +2,46 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
 
 from warmline.api.spec import Slo
-from warmline.core.models.queueing import Replica, capacity_items_per_s
+from warmline.core.means import Means, added
+from warmline.core.models.batch_timings import pooled
+from warmline.core.models.workers import fit_workers
+from warmline.errors import InputError
 from warmline.prometheus.window.read import Window
 from warmline.prometheus.window.totals import total_of
+from warmline.sim.fleet import serve_on_one_replica
 from warmline.sim.llm.model import EngineModel
 from warmline.sim.server import ServerModel
+from warmline.tools.backtest.batches import BatchFit, hidden_limit, keeping_bursts
 from warmline.tools.backtest.lengths import Lengths
-from warmline.tools.plan.replica import server_of
+from warmline.tools.plan.replica import server_of, settings_of
 from warmline.tools.profile.fit import extrapolation_note
-from warmline.tools.profile.format import Batching, BatchProfile
-from warmline.tools.profile.history.build import SAFE_SPAN, busiest_model, fit_window
-from warmline.tools.profile.history.shape import Shape
+from warmline.tools.profile.format import MAX_BATCH, Batching, BatchProfile
+from warmline.tools.profile.history.choice import at_usual_speed
+from warmline.tools.profile.history.shape import Levels, Loads, read_levels, read_shape
 
-# With no limit in sight, the strongest replica takes batches this many times the weakest's, and at least so large.
-_HIDDEN_LIMIT_RATIO, _HIDDEN_LIMIT = 4, 64
 # Ends whose capacities are closer than this are one.
 _SAME_CAPACITY = 1.05
+_FEWEST_BATCHES = 30
+# Beyond this many batches, a load's mean time is no more exact.
+_MOST_BATCHES = 5000
+# Arrivals that vary less than this share of random ones come from a balancer that takes the pods in turn.
+_EVEN_BURSTINESS = 0.5
 _DEFAULT_TIMEOUT_S = 30.0
-# The fit's notes on what it left out or found. Its others are about what the range covers.
-_KEPT_NOTES = ("Left out", "Other models", "Requests came", "The counters point")
+_CAPACITY_REQUESTS = 100_000
+_LOAD_BANDS_A_DOUBLING = 4
 
 
 @dataclass(frozen=True, slots=True)
 class End:
     # Its batches are counted in requests.
     server: ServerModel | EngineModel
-    # Within the SLO: by a queueing model, or for a language model by simulation.
+    # Within the SLO.
     capacity_requests_per_s: float
 
     @property
@@ -40,23 +51,30 @@ class End:
 
 @dataclass(frozen=True, slots=True)
 class Replicas:
-    # The weakest first.
+    # The weakest first. They are of the newest template whose speed is known.
     ends: tuple[End, ...]
-    items_per_request: float
+    # By template: how many times as long its work takes. One that did too little is left out.
+    time_factors: Mapping[str, float] = field(default_factory=dict)
+    items_per_request: float = 1.0
     # A request's time outside the busiest model's queue and batch, which the simulator does not have.
-    overhead_s: float
-    burst: int
-    is_learned: bool
-    notes: tuple[str, ...]
+    overhead_s: float = 0.0
+    burst: int = 1
+    is_round_robin: bool = False
+    is_learned: bool = True
+    notes: Sequence[str] = ()
     # A language model's.
     lengths: Lengths | None = None
 
 
-def learn_replicas(
-    window: Window, templates: Mapping[str, str], slo: Slo, batching: Batching, profile: BatchProfile | None
+def learn_batches(
+    window: Window,
+    model: str,
+    samples: Mapping[str, Loads],
+    slo: Slo,
+    batching: Batching,
+    profile: BatchProfile | None,
 ) -> Replicas:
-    """`batching` is what is known of the settings, and `profile` takes the place of the history's times."""
-    model = busiest_model(window)
+    """`samples` are by template, the newest last. `profile` takes the place of that one's times."""
     called, working = (
         total_of([load for past in window.pods.values() for load in past.models[name].loads])
         for name in (window.server.model, model)
@@ -64,19 +82,95 @@ def learn_replicas(
     items, overhead_s = 1.0, 0.0
     if called.requests and working.requests and working.items:
         items = working.items / called.requests
-        overhead_s = max(0.0, called.mean_overhead_s + called.mean_queue_s + called.mean_compute_s)
-        overhead_s = max(0.0, overhead_s - working.mean_queue_s - working.mean_compute_s)
-    if profile is None:
-        fitted, shape = fit_window(window, templates, batching, "history", model)
-        servers, burst = _allowed_by(fitted, shape), max(1, round(shape.requests_per_burst))
-        notes = [note for note in fitted.notes if note.startswith(_KEPT_NOTES)]
+        overhead_s = max(0.0, called.total_latency_s / called.requests - working.mean_queue_s - working.mean_compute_s)
+    sample_s = window.sample_s
+    chosen = {name: at_usual_speed(own, read_shape(own, sample_s, batching)) for name, own in samples.items()}
+    notes = [note for each in chosen.values() for note in each.notes]
+    by_template = {name: read_levels(each.loads, sample_s) for name, each in chosen.items()}
+    factors = _time_factors({name: [*each.steady, each.backlog] for name, each in by_template.items()})
+    levels = Levels(
+        _at_one_speed({name: each.steady for name, each in by_template.items()}, factors),
+        added([Means(), *_at_one_speed({name: [each.backlog] for name, each in by_template.items()}, factors)]),
+        max((by_template[name] for name in factors), key=lambda each: len(each.steady)).burstiness if factors else 1.0,
+    )
+    shape, fitted = levels.fit(batching)
+    burst, is_even = max(1, round(shape.requests_per_burst)), levels.burstiness < _EVEN_BURSTINESS
+    if profile:
+        described = _described_by(profile.model_copy(update={"batching": batching}))
+        notes += [*profile.notes, *filter(None, [extrapolation_note(profile, described[-1].max_batch)])]
+        servers = [_counted_in_requests(server, items) for server in described]
+    elif fitted is None:
+        raise InputError(
+            f"{model!r} ran {working.batches:.0f} batches in that time, too few to learn its speed from; "
+            "lengthen --since, or give --profile"
+        )
     else:
-        servers, burst = _described_by(profile.model_copy(update={"batching": batching})), 1
-        notes = [*profile.notes, *filter(None, [extrapolation_note(profile, servers[-1].max_batch)])]
+        settings: dict[str, Any] = settings_of(batching) | ({"max_batch": shape.max_batch} if shape.max_batch else {})
+        guessed = ServerModel(fitted.alpha_s, fitted.beta_s, 1, shape.instances)
+        known = _counted_in_requests(replace(guessed, **settings), items)
+        timed = [(load, factors[name]) for name in factors for own in chosen[name].loads.values() for load in own]
+        fit = BatchFit(timed, items, burst, levels.burstiness if is_even else 1.0)
+        servers = fit.ends(known, settings.keys())
     if window.server.steps:
         notes.append(f"{window.server.model} is an ensemble. Only its busiest step, {model}, is simulated.")
-    ends = distinct([end_of(server, items, burst, slo, overhead_s) for server in servers])
-    return Replicas(ends, items, overhead_s, burst, profile is None, tuple(notes))
+    elif any(load.other_busy_share > 0.1 for each in samples.values() for own in each.values() for load in own[-1:]):
+        notes.append("Other models also ran on these pods. They are not simulated, and may have slowed this one.")
+    ends = distinct([_end_of(server, burst, without_overhead(slo, overhead_s)) for server in servers])
+    return Replicas(ends, factors, items, overhead_s, burst, is_even, profile is None, notes)
+
+
+def learn_workers(samples: Mapping[str, Loads], slo: Slo) -> Replicas:
+    """For a server that tells only its latency. It is fitted as the operator fits it."""
+    by_template = {}
+    for name, loads in samples.items():
+        bands: dict[int, Means] = {}
+        for load in (load for own in loads.values() for load in own if load.requests > 0 and not load.has_lost_work):
+            band = round(_LOAD_BANDS_A_DOUBLING * math.log2(load.requests / load.duration_s))
+            means = Means(
+                load.duration_s, load.requests, load.requests, load.requests, 0, load.requests * load.mean_latency_s
+            )
+            bands[band] = added((bands.get(band, Means()), means))
+        by_template[name] = [bands[band] for band in sorted(bands)]
+    factors = _time_factors(by_template, by_concurrency=True)
+    if (fitted := fit_workers(_at_one_speed(by_template, factors))) is None:
+        raise InputError("a replica's speed cannot be learned from so few requests; lengthen --since")
+    servers = (ServerModel(0.0, service_s, 1, workers) for workers, service_s in {fitted.weakest, fitted.likely})
+    note = (
+        "The series give only the latency. So a replica is simulated as workers that each take one request at a time, "
+        "and every request takes the same time."
+    )
+    return Replicas(distinct([_end_of(server, 1, slo) for server in servers]), factors, notes=[note])
+
+
+def _time_factors(levels: Mapping[str, Sequence[Means]], *, by_concurrency: bool = False) -> dict[str, float]:
+    """Over the last template's. A slower pod runs larger batches, so times are compared at one batch size."""
+    served = {name: [each for each in own if each.has_served] for name, own in levels.items()}
+    names = [name for name, own in served.items() if sum(each.batches for each in own) >= _FEWEST_BATCHES]
+    points = [(index, pool) for index, name in enumerate(names) for pool in pooled(served[name])]
+    if len(names) < 2:
+        return dict.fromkeys(names, 1.0)
+    sizes = np.log([pool.compute_s / pool.duration_s if by_concurrency else pool.items_per_batch for _, pool in points])
+    sizes -= sizes.mean()
+    # In logarithms, a time is its template's factor plus one curve for all. Weak rows keep an unknown curve flat.
+    rows = np.column_stack((np.eye(len(names))[[index for index, _ in points]], sizes, sizes**2))
+    weights = np.sqrt([min(_MOST_BATCHES, pool.batches) for _, pool in points])
+    times = np.log([pool.mean_compute_s for _, pool in points])
+    flat = 0.3 * np.eye(len(names) + 2)[-2:]
+    solved = np.linalg.lstsq(np.vstack((rows * weights[:, None], flat)), np.append(times * weights, [0, 0]))[0]
+    return {name: math.exp(solved[index] - solved[len(names) - 1]) for index, name in enumerate(names)}
+
+
+def _at_one_speed(levels: Mapping[str, Sequence[Means]], factors: Mapping[str, float]) -> list[Means]:
+    """All templates' levels as the newest would have shown them, by rising load."""
+    scaled = [each.slowed(1 / factor) for name, factor in factors.items() for each in levels[name] if each.has_served]
+    return sorted(scaled, key=lambda each: each.items_per_s)
+
+
+def _described_by(profile: BatchProfile) -> list[ServerModel]:
+    if profile.batching.max_batch_size or not profile.table:
+        return [server_of(profile)]
+    measured = round(profile.table[-1].batch_size)
+    return [server_of(profile, max_batch=limit) for limit in (measured, hidden_limit(measured))]
 
 
 def distinct(ends: Sequence[End]) -> tuple[End, ...]:
@@ -91,56 +185,34 @@ def without_overhead(slo: Slo, overhead_s: float) -> Slo:
     return slo.model_copy(update={name: max(0.001, each_s - overhead_s) for name, each_s in times_s.items() if each_s})
 
 
-def _described_by(profile: BatchProfile) -> list[ServerModel]:
-    if profile.batching.max_batch_size or not profile.table:
-        return [server_of(profile)]
-    measured = round(profile.table[-1].batch_size)
-    return [server_of(profile, max_batch=limit) for limit in (measured, _hidden_limit(measured))]
-
-
-def _allowed_by(fitted: BatchProfile, shape: Shape) -> list[ServerModel]:
-    largest = fitted.table[-1]
-    if shape.replica_range:
-        weakest, strongest = shape.replica_range.weakest, shape.replica_range.strongest
-    else:
-        # A larger batch gains nothing, or costs nothing.
-        weakest = Replica(largest.latency_s / largest.batch_size, 0.0, largest.batch_size)
-        strongest = Replica(0.0, largest.latency_s)
-    least = fitted.batching.max_batch_size or math.ceil(weakest.max_batch - 0.05)
-    most = fitted.batching.max_batch_size or max(least, min(math.ceil(strongest.max_batch), _hidden_limit(least)))
-    has_slope = largest.batch_size >= SAFE_SPAN * fitted.table[0].batch_size
-    return [
-        server_of(
-            fitted,
-            max_batch=limit,
-            max_queue_delay_s=replica.delay_s if fitted.batching.max_queue_delay_s is None else None,
-            **({} if has_slope else {"alpha_s": replica.alpha_s, "beta_s": replica.beta_s}),
-        )
-        for replica, limit in ((weakest, least), (strongest, most))
-    ]
-
-
-def _hidden_limit(least: int) -> int:
-    return min(65_536, max(_HIDDEN_LIMIT, _HIDDEN_LIMIT_RATIO * least))
-
-
 def in_requests(batch_items: int, items_per_request: float) -> int:
-    return max(1, min(65_536, math.floor(batch_items / items_per_request + 0.05)))
+    return max(1, min(MAX_BATCH, math.floor(batch_items / items_per_request + 0.05)))
 
 
-def end_of(server: ServerModel, items: float, burst: int, slo: Slo, overhead_s: float) -> End:
+def _counted_in_requests(server: ServerModel, items: float) -> ServerModel:
     """A simulated request is one item, so the sizes and the time for each are restated."""
     limit = in_requests(server.max_batch, items)
     sizes = (min(server.max_batch, max(1, round(requests * items))) for requests in range(1, limit + 1))
-    server = replace(
+    return replace(
         server,
         alpha_s=server.alpha_s * items,
         max_batch=limit,
         preferred_batches=tuple(sorted({in_requests(size, items) for size in server.preferred_batches})),
-        batch_times_s=tuple(map(server.batch_s, sizes)) if server.batch_times_s else (),
-        # A replay needs one to end its backlogs.
-        timeout_s=max(_DEFAULT_TIMEOUT_S, 2 * slo.longest_s) if server.timeout_s == math.inf else server.timeout_s,
+        batch_times_s=tuple(server.batch_times_s[size - 1] for size in sizes) if server.batch_times_s else (),
     )
-    line = Replica(server.alpha_s, server.beta_s, limit, server.instances, burst, server.max_queue_delay_s, overhead_s)
-    is_within_reach = line.least_latency_s < slo.longest_s
-    return End(server, capacity_items_per_s(line, slo.longest_s, slo.miss_budget) if is_within_reach else 0.0)
+
+
+def _end_of(server: ServerModel, burst: int, slo: Slo) -> End:
+    if server.timeout_s == math.inf:
+        # A replay needs one to end its backlogs.
+        server = replace(server, timeout_s=max(_DEFAULT_TIMEOUT_S, 2 * slo.longest_s))
+    at_one_a_second = burst * np.random.default_rng(0).exponential(size=_CAPACITY_REQUESTS // burst).cumsum()
+    low, high = 0.0, server.max_requests_per_s
+    for _ in range(10):
+        arrivals_s = at_one_a_second.repeat(burst) / (rate := (low + high) / 2)
+        times_s = (
+            serve_on_one_replica(keeping_bursts(server), arrivals_s, deadline_s=slo.longest_s, seed=0).ends_s
+            - arrivals_s
+        )
+        low, high = (rate, high) if np.mean(times_s > slo.longest_s) <= slo.miss_budget else (low, rate)
+    return End(server, low)

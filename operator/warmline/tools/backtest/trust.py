@@ -1,6 +1,7 @@
 """How far a backtest can be trusted: the simulated latency against the recorded, and what that cannot check."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -18,10 +19,19 @@ _BUSIEST_SHARE = 0.1
 _UNSEEN_LOAD = 1.2
 _DAY_S = 86_400
 _MOST_GAPS = 0.2
+# The history is too short if chance alone moves Warmline's GPU-hours by this share: their deviation over their mean.
+_MOST_CHANCE = 0.1
 
 Caveat = Literal[
-    "short_history", "many_gaps", "guessed_cold_start", "unseen_load", "unexplained_misses", "guessed_lengths"
+    "too_short",
+    "short_history",
+    "many_gaps",
+    "guessed_cold_start",
+    "unseen_load",
+    "unexplained_misses",
+    "guessed_lengths",
 ]
+Verdict = Literal["good", "fair", "poor"]
 TimeName = Literal["latency", "time to first token"]
 
 
@@ -41,7 +51,7 @@ class Fidelity:
 
 @dataclass(frozen=True, slots=True)
 class Trust:
-    verdict: Literal["good", "fair", "poor"]
+    verdict: Verdict
     # Of the time, and the end of the range, that is furthest off.
     fidelity: Fidelity
     caveats: tuple[Caveat, ...]
@@ -53,14 +63,20 @@ class Trust:
 def judge(backtest: Backtest, *, is_cold_start_guessed: bool) -> Trust:
     record, replicas = backtest.setup.record, backtest.setup.replicas
     names: list[TimeName] = ["latency", "time to first token"] if record.tokens else ["latency"]
-    fidelities = (compare(name, record, each, replicas.overhead_s) for name in names for each in backtest.as_ran_played)
+    fidelities = (compare(name, record, each, replicas.overhead_s) for name in names for each in backtest.as_ran_runs)
     fidelity = max(fidelities, key=lambda each: max(each.error, each.busiest_error))
     recorded_load = _high_load(record, record.serving)
-    replayed_load = max(_high_load(record, each.ready) for each in backtest.warmline_played)
+    replayed_load = max(
+        _high_load(record, np.mean([run.ready for run in each], axis=0)) for each in backtest.warmline_runs
+    )
+    hours = np.array([[run.replicas[record.is_known].sum() for run in each] for each in backtest.warmline_runs])
     # Real misses past twice the simulated ones, in error budgets.
     simulated_misses = 1 - min(each.attainment for each in backtest.as_ran)
-    unexplained = (1 - backtest.recorded.attainment - 2 * simulated_misses) / backtest.setup.spec.slo.miss_budget
+    unexplained = (
+        1 - backtest.recorded.attainment_range[1] - 2 * simulated_misses
+    ) / backtest.setup.spec.slo.miss_budget
     found: dict[Caveat, bool] = {
+        "too_short": bool((hours.std(axis=1) > _MOST_CHANCE * hours.mean(axis=1)).any()),
         "short_history": record.is_known.sum() * record.step_s < 0.95 * _DAY_S,
         "many_gaps": record.is_known.mean() < 1 - _MOST_GAPS,
         "guessed_cold_start": is_cold_start_guessed,
@@ -68,20 +84,18 @@ def judge(backtest: Backtest, *, is_cold_start_guessed: bool) -> Trust:
         "unexplained_misses": unexplained > 0.5,
         "guessed_lengths": bool(replicas.lengths and replicas.lengths.is_spread_guessed),
     }
-    caveats, error = (
-        tuple(caveat for caveat, holds in found.items() if holds),
-        max(fidelity.error, fidelity.busiest_error),
-    )
-    verdict: Literal["good", "fair", "poor"] = "poor" if error > FAIR_ERROR or unexplained > 1 else "fair"
-    return Trust(
-        "good" if error <= GOOD_ERROR and not caveats else verdict, fidelity, caveats, recorded_load, replayed_load
-    )
+    caveats = tuple(caveat for caveat, holds in found.items() if holds)
+    error = max(fidelity.error, fidelity.busiest_error)
+    verdict: Verdict = "good" if error <= GOOD_ERROR and not caveats else "fair"
+    if error > FAIR_ERROR or unexplained > 1 or found["too_short"]:
+        verdict = "poor"
+    return Trust(verdict, fidelity, caveats, recorded_load, replayed_load)
 
 
-def compare(name: TimeName, record: Record, as_ran: Played, overhead_s: float) -> Fidelity:
-    means_s, totals_s = record.mean_latency_s, as_ran.latency_s
+def compare(name: TimeName, record: Record, runs: Sequence[Played], overhead_s: float) -> Fidelity:
+    means_s, totals_s = record.mean_latency_s, np.sum([run.latency_s for run in runs], axis=0)
     if record.tokens and name == "time to first token":
-        means_s, totals_s = record.tokens.mean_first_token_s, as_ran.first_token_s
+        means_s, totals_s = record.tokens.mean_first_token_s, np.sum([run.first_token_s for run in runs], axis=0)
     is_timed = record.is_known & (means_s > 0)
     served = record.served * is_timed
     count = int(max(1, min(_MOST_PERIODS, len(served), served.sum() // _REQUESTS_A_PERIOD)))
@@ -92,7 +106,7 @@ def compare(name: TimeName, record: Record, as_ran: Played, overhead_s: float) -
             return np.add.reduceat(np.where(is_timed, totals, 0), firsts) / np.add.reduceat(weights * is_timed, firsts)
 
     recorded_s = mean(means_s * served, served)
-    simulated_s = mean(totals_s, as_ran.requests) + overhead_s
+    simulated_s = mean(totals_s, np.sum([run.requests for run in runs], axis=0)) + overhead_s
     errors, loads = simulated_s / recorded_s - 1, mean(record.requests_per_s, record.serving)
     by_load = errors[np.argsort(loads)]
     # With nothing to compare, nothing is confirmed.

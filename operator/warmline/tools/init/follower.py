@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import NamedTuple, Self
 from urllib.parse import urlsplit
 
 from warmline.api.spec import Spec
 from warmline.kube.follower import GAUGE, Follower, hpa_manifest, keeps_tolerance, scaled_object_manifest
 from warmline.kube.incumbents import Incumbent
+from warmline.kube.services import ServiceAddress
 from warmline.kube.transport import Body, Transport
+from warmline.prometheus.source import Source
 from warmline.tools.gauge import gauge_query
 from warmline.tools.init.findings import InCluster, policy_name
-
-Tool = Literal["keda", "hpa"]
+from warmline.tools.init.proposal import Tool
 
 _KINDS = {"keda": "ScaledObject", "hpa": "HorizontalPodAutoscaler"}
 USUAL_ADDRESS = "http://prometheus-operated.monitoring.svc:9090"
@@ -27,6 +28,17 @@ class Store:
     address: str | None = None
     matchers: Mapping[str, str] = field(default_factory=dict)
     needs_credentials: bool = False
+
+    @classmethod
+    def of(cls, source: Source) -> Self:
+        settings = source.settings
+        address: str | None = settings.prometheus_url
+        if source.place != address:
+            service = ServiceAddress.parse(source.place.rpartition(" ")[2])
+            host = f"http{'s' * service.is_https}://{service.name}.{service.namespace}.svc"
+            address = f"{host}:{service.port}{service.path}" if service.port.isdigit() else None
+        secrets = (settings.prometheus_bearer_token_file, settings.prometheus_username, settings.prometheus_cert_file)
+        return cls(address, settings.prometheus_matchers, any((*secrets, settings.cloud, settings.prometheus_headers)))
 
 
 class Following(NamedTuple):

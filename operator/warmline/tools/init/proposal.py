@@ -1,18 +1,23 @@
 """A policy's values, each with where it came from."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from pydantic import ValidationError
 
 from warmline.api.duration import format_duration, parse_duration_s
-from warmline.api.spec import Spec
+from warmline.api.spec import Slo, Spec
 from warmline.core.cold_start import ColdStart, StartLog, estimate_cold_start, record_starts
+from warmline.errors import InputError
 from warmline.kube.incumbents import KEDA_DEFAULT_MAX, Incumbent
 from warmline.servers.reading.server import list_names
 from warmline.servers.types import SERVER_TYPES
 from warmline.tools.init.findings import InCluster, InSeries, latency_only_server
 from warmline.tools.init.keda import schedule_of
 from warmline.tools.init.latency import Latency
+
+Tool = Literal["keda", "hpa"]
 
 OBJECTIVE_FLAGS = {"latency": "--slo", "timeToFirstToken": "--ttft", "timePerOutputToken": "--tpot"}
 _BLIND_GUESSES = {"latency": "1s", "timeToFirstToken": "2.5s", "timePerOutputToken": "100ms"}
@@ -33,11 +38,36 @@ class Value(NamedTuple):
 class Wishes:
     """What the user said."""
 
-    objectives: Mapping[str, str]
+    objectives: Mapping[str, str] = field(default_factory=dict)
     percentile: float = 99
     model: str | None = None
     steps: tuple[str, ...] = ()
-    publishes: bool = False
+    # What is to write the count, for a Publish policy.
+    follower: Tool | None = None
+    since_s: int = 3600
+    # For a follower's query, where there is no Prometheus to take them from.
+    matchers: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        try:
+            Slo.model_validate({"latency": "1s", "percentile": self.percentile, **self.objectives})
+        except ValidationError as error:
+            raise fault_in_wishes(error) from None
+        if self.model == "":
+            raise InputError("--model: give a name")
+
+    @property
+    def publishes(self) -> bool:
+        return self.follower is not None
+
+
+def fault_in_wishes(error: ValidationError) -> InputError:
+    flags, fault = (
+        OBJECTIVE_FLAGS | {"percentile": "--percentile", "model": "--model", "steps": "--step"},
+        error.errors()[0],
+    )
+    flag = next((f"{flags[part]}: " for part in map(str, fault["loc"]) if part in flags), "")
+    return InputError(flag + fault["msg"].removeprefix("Value error, ").replace("Input should be", "must be"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -159,8 +189,12 @@ def _objectives(has_tokens: bool, role: str | None, latency: Mapping[str, Latenc
 def _now(seen: Latency) -> str:
     mean = f"the mean is {format_duration(seen.mean_s)}"
     if seen.tail_s is None:
-        return f"Now {mean}; the server gives no percentile"
-    return f"Now p{seen.tail_percentile:g} is about {format_duration(seen.tail_s)} and {mean}"
+        return f"Now {mean}; the series do not show the percentile"
+    tail = f"about {format_duration(seen.tail_s)}"
+    if seen.bucket_s:
+        low, high = map(format_duration, seen.bucket_s)
+        tail = f"between {low} and {high}" if seen.bucket_s[0] else f"at most {high}"
+    return f"Now p{seen.tail_percentile:g} is {tail} and {mean}"
 
 
 def _guess_bounds(found: InCluster) -> list[Value]:
@@ -199,8 +233,7 @@ def _bounds_of(old: Incumbent) -> tuple[list[Value], list[str]]:
 def _notes(found: InCluster, spec: Spec, latency: Mapping[str, Latency], wishes: Wishes) -> Iterator[str]:
     for name, text in wishes.objectives.items():
         seen = latency.get(name)
-        is_comparable = seen is not None and seen.tail_percentile == wishes.percentile
-        if seen and ((is_comparable and seen.tail_s) or seen.mean_s) > parse_duration_s(text):
+        if seen and seen.least_s > parse_duration_s(text):
             yield f"{OBJECTIVE_FLAGS[name]} {text} is missed today, and more replicas help only if requests queue."
     if spec.min_warm_replicas and not found.workload.wanted_replicas:
         yield "The workload is at zero, which Warmline takes for a pause. Scale it up before the policy is Active."

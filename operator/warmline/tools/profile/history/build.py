@@ -12,13 +12,12 @@ from warmline.prometheus.window.totals import total_of
 from warmline.prometheus.window.work import Work
 from warmline.tools.profile.fit import fit_profile
 from warmline.tools.profile.format import Batching, BatchProfile, Breakdown, Point
-from warmline.tools.profile.history.arrivals import Loads
 from warmline.tools.profile.history.choice import at_usual_speed, of_newest_template
-from warmline.tools.profile.history.shape import Shape, has_served, read_shape
+from warmline.tools.profile.history.shape import LOAD_RATIO, Loads, Shape, has_served, read_levels, read_shape
 from warmline.tools.profile.history.stages import breakdown_of
 
 _FEWEST_BATCHES_A_POINT = 100
-_LOAD_RATIO, _BATCH_RATIO = 1.1, 1.15
+_BATCH_RATIO = 1.15
 # The largest batch over the smallest. Below the first no slope is given, and below the second it is doubted.
 _LEAST_SPAN, SAFE_SPAN = 1.5, 3.0
 _LARGEST_BATCH, _LONGEST_S = 65_536, 86_400
@@ -46,12 +45,6 @@ def profile_of(
     window: Window, templates: Mapping[str, str], batching: Batching, source: str, step: str | None = None
 ) -> BatchProfile:
     """`templates` go by pod, and `step` is by default the busiest. Raises WindowError if there is too little."""
-    return fit_window(window, templates, batching, source, step)[0]
-
-
-def fit_window(
-    window: Window, templates: Mapping[str, str], batching: Batching, source: str, step: str | None = None
-) -> tuple[BatchProfile, Shape]:
     if window.server.kind.tells != "batches":
         raise WindowError(
             f"these pods run {window.server.type}, whose counters do not time an engine's steps by their size; "
@@ -61,7 +54,8 @@ def fit_window(
     everything = {pod: past.models[model].loads for pod, past in window.pods.items()}
     newest = of_newest_template(everything, templates, window.sample_s)
     chosen = at_usual_speed(newest.loads, read_shape(newest.loads, window.sample_s, batching))
-    shape = read_shape(chosen.loads, window.sample_s, batching)
+    levels = read_levels(chosen.loads, window.sample_s)
+    shape, batches_model = levels.fit(batching)
     served = [load for own in chosen.loads.values() for load in own if has_served(load)]
     notes = [*newest.notes, *chosen.notes]
     if (batches := sum(load.batches for load in served)) < _FEWEST_BATCHES_A_POINT:
@@ -85,12 +79,13 @@ def fit_window(
         source=source,
         notes=notes,
         under_load=True,
+        gap_s=min(levels.gap_s(batches_model), _LONGEST_S) or None if batches_model else None,
         model=model,
         batching=batching.model_copy(update={"max_batch_size": limit, "instances": instances}),
         breakdowns=_breakdowns(window, chosen.loads, bands),
     )
     # The fit's own caveat for one size would say the same again.
-    return fitted.model_copy(update={"notes": tuple(notes)}) if len(points) == 1 else fitted, shape
+    return fitted.model_copy(update={"notes": tuple(notes)}) if len(points) == 1 else fitted
 
 
 def _band(loads: list[PodLoad], shape: Shape) -> _Band:
@@ -103,7 +98,7 @@ def _bands(served: Sequence[PodLoad], shape: Shape) -> list[_Band]:
     """By load and not by batch size: a batch that is slow by chance makes the next larger, which would add to alpha."""
     by_load: defaultdict[int, list[PodLoad]] = defaultdict(list)
     for load in served:
-        by_load[round(math.log(max(1e-3, load.arrivals_per_s * load.items / load.requests), _LOAD_RATIO))].append(load)
+        by_load[round(math.log(max(1e-3, load.arrivals_per_s * load.items / load.requests), LOAD_RATIO))].append(load)
     # A few odd samples at either end must not make a point that weighs as much as the others.
     enough = max(_FEWEST_BATCHES_A_POINT, min(1000.0, 0.02 * sum(load.batches for load in served)))
     bands: list[_Band] = []

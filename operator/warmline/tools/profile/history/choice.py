@@ -7,9 +7,8 @@ from dataclasses import dataclass
 
 from warmline.core.observation import PodLoad
 from warmline.servers.reading.server import list_names
-from warmline.tools.profile.history.arrivals import Loads
 from warmline.tools.profile.history.pace import MAX_SLOWDOWN, Pace, against_siblings, compare, measure_pace
-from warmline.tools.profile.history.shape import Shape
+from warmline.tools.profile.history.shape import Loads, Shape
 from warmline.wording import format_minute
 
 _MOST_PERIODS, _FEWEST_SAMPLES_A_PERIOD = 24, 20

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from warmline.core.models.model import Floats
 from warmline.core.observation import PodLoad
-from warmline.tools.profile.history.line import Line, fit_line, line_of_unknown_slope
 from warmline.tools.profile.history.shape import Shape, has_served
 
 FEWEST_SAMPLES, FEWEST_BATCHES = 4, 20
@@ -20,6 +20,7 @@ _STANDARD_ERRORS = 3.0
 _JITTER_ALLOWANCE = 1.3
 _MOST_SIBLINGS = 15
 _LIKE_LOAD = 1.15
+_FEWEST_POINTS = 8
 
 
 class Slowdown(NamedTuple):
@@ -28,6 +29,23 @@ class Slowdown(NamedTuple):
     least: float
     likely: float
     most: float
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    """Time against batch size, by least squares: its centre, and its slope as far as the sizes show it."""
+
+    batch: float
+    compute_s: float
+    alpha_s: float
+    least_alpha_s: float
+    greatest_alpha_s: float
+    residual_s: float
+
+    def compute_range_s(self, batch: float) -> tuple[float, float]:
+        flat_s = self.compute_s + self.least_alpha_s * (batch - self.batch)
+        steep_s = self.compute_s + self.greatest_alpha_s * (batch - self.batch)
+        return (flat_s, steep_s) if flat_s < steep_s else (steep_s, flat_s)
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,13 +72,25 @@ def measure_pace(loads: Sequence[PodLoad], shape: Shape) -> Pace | None:
     by_load = np.full_like(batches, batches.mean())
     if rates.var() > 0:
         by_load += np.mean((rates - rates.mean()) * batches) / rates.var() * (rates - rates.mean())
-    line = fit_line(by_load.tolist(), times_s.tolist())
-    if line is None:
-        line = line_of_unknown_slope(float(batches.mean()), float(times_s.mean()), float(times_s.std()))
+    line = _fit_line(by_load, times_s)
     # From one sample to the next, so that a pod that turned slow halfway is not taken for one that varies by chance.
     jitter_s = math.sqrt(np.mean(np.diff(times_s - line.alpha_s * by_load) ** 2) / 2)
     error = min(line.residual_s, _JITTER_ALLOWANCE * jitter_s) / line.compute_s / math.sqrt(len(served) - 3)
     return Pace(line, 1 + _STANDARD_ERRORS * error, fmean(load.items / load.duration_s for load in loads))
+
+
+def _fit_line(batches: Floats, times_s: Floats) -> Line:
+    batch, compute_s = float(batches.mean()), float(times_s.mean())
+    # Neither alpha nor beta can be negative.
+    steepest_s = compute_s / batch
+    (batch_variance, covariance), (_, time_variance) = np.cov(batches, times_s, bias=True).tolist()
+    if len(batches) < _FEWEST_POINTS or batch_variance < (0.01 * batch) ** 2:
+        return Line(batch, compute_s, steepest_s / 2, 0.0, steepest_s, math.sqrt(time_variance))
+    alpha_s = covariance / batch_variance
+    residual_s = math.sqrt(max(0.0, time_variance - alpha_s * covariance))
+    error_s = 2 * residual_s / math.sqrt(batch_variance * (len(batches) - 2))
+    alpha_s, least_s, greatest_s = (min(steepest_s, max(0.0, alpha_s + off_s)) for off_s in (0, -error_s, error_s))
+    return Line(batch, compute_s, alpha_s, least_s, greatest_s, residual_s)
 
 
 def compare(own: Pace, other: Pace) -> Slowdown:

@@ -7,14 +7,13 @@ from typing import Any
 
 import yaml
 
-from warmline.api.base import GROUP, KIND, VERSION
-from warmline.cli.text import printable
 from warmline.kube.cluster import spell
 from warmline.servers.types import SERVER_TYPES
-from warmline.tools.init.findings import InCluster, InSeries, policy_name
-from warmline.tools.init.follower import Following
+from warmline.tools.init.findings import InCluster
 from warmline.tools.init.handover import Step
+from warmline.tools.init.policy import ProposedPolicy
 from warmline.tools.init.proposal import Proposal, spec_of
+from warmline.wording import printable
 
 _WIDTH = 110
 # A word or a duration, other than what some YAML reader takes for a number, a truth value or nothing.
@@ -22,12 +21,13 @@ _PLAIN = re.compile(r"(?!(?:y|n|yes|no|on|off|true|false|null)$)[a-z][-\w./]*|(?
 _PROFILE_HINT = "A replica's speed is learned, and sooner with your config.pbtxt's values in place of these:"
 
 
-def yaml_of(found: InCluster, proposal: Proposal, following: Following | None, steps: Sequence[Step]) -> str:
-    lines = [*_comment(_summary(found))]
+def yaml_of(proposed: ProposedPolicy, steps: Sequence[Step]) -> str:
+    proposal, following, manifest = proposed.proposal, proposed.following, proposed.manifest
+    lines = _comment(_summary(proposed.found))
     for note in proposal.notes:
         lines += _comment(note, "# Note: ")
-    lines += [f"apiVersion: {GROUP}/{VERSION}", f"kind: {KIND}", "metadata:"]
-    lines += [f"  {name}: {_inline(value)}" for name, value in _metadata(found).items()]
+    lines += [f"apiVersion: {manifest['apiVersion']}", f"kind: {manifest['kind']}", "metadata:"]
+    lines += [f"  {name}: {_inline(value)}" for name, value in manifest["metadata"].items()]
     lines += ["spec:", *_spec_lines(proposal)]
     if following:
         lines += ["---", yaml.safe_dump(following.manifest, sort_keys=False, width=10**6).rstrip()]
@@ -43,12 +43,10 @@ def warnings_of(proposal: Proposal) -> list[str]:
     return [*(f"Note: {note}" for note in proposal.notes), *[f"Guessed, for you to check: {guesses}"] * bool(guesses)]
 
 
-def figures_of(
-    found: InCluster, series: InSeries | None, proposal: Proposal, following: Following | None, steps: Sequence[Step]
-) -> dict[str, Any]:
-    head = {"apiVersion": f"{GROUP}/{VERSION}", "kind": KIND, "metadata": _metadata(found)}
+def figures_of(proposed: ProposedPolicy, steps: Sequence[Step]) -> dict[str, Any]:
+    found, series, proposal, following = proposed.found, proposed.series, proposed.proposal, proposed.following
     return {
-        "policy": head | {"spec": spec_of(proposal.values)},
+        "policy": proposed.manifest,
         "follower": following.manifest if following else None,
         "sources": [
             {"field": each.path, "source": each.source, "is_guess": each.is_guess}
@@ -70,10 +68,6 @@ def figures_of(
         "next_steps": [step._asdict() for step in steps],
         "notes": proposal.notes,
     }
-
-
-def _metadata(found: InCluster) -> dict[str, str]:
-    return {"name": policy_name(found), "namespace": found.workload.namespace}
 
 
 def _summary(found: InCluster) -> str:

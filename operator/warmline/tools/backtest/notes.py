@@ -1,37 +1,18 @@
-"""What a backtest rests on, and what its reader should know of the history."""
+"""What a backtest's reader should know of the history, and of what the replay leaves out."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from warmline.api.duration import format_duration
 from warmline.api.spec import Mode, Spec
-from warmline.cli.backtest.flags import BacktestFlags
-from warmline.cli.backtest.subject import Subject
-from warmline.core.cold_start import ColdStart
 from warmline.kube.follower import FOLLOWER_DELAY_S
 from warmline.tools.backtest.backtest import Backtest
+from warmline.tools.backtest.history import Basis
 from warmline.tools.window import spell_length
-from warmline.wording import format_count, format_number
+from warmline.wording import format_count, format_number, listed
 
 _DAY_S = 86_400
-
-
-@dataclass(frozen=True, slots=True)
-class Basis:
-    subject: Subject
-    flags: BacktestFlags
-    # Of the window that was asked for.
-    end_s: int
-    cold_start: ColdStart
-    knows_gpus: bool
-    rollouts: int
-    notes: tuple[str, ...]
-
-    @property
-    def is_cold_start_guessed(self) -> bool:
-        return self.cold_start.source in ("Guess", "Default")
 
 
 def spell_span(length_s: float) -> str:
@@ -63,12 +44,13 @@ def notes_on(backtest: Backtest, basis: Basis) -> list[str]:
         notes.append(
             f"Counters began again {format_count(record.restarts, 'time')}, as on a restart. That is allowed for."
         )
-    if basis.rollouts:
+    templates = backtest.setup.templates
+    if canaries := templates.lives().keys() - set(templates.main()):
         notes.append(
-            f"The history has {format_count(basis.rollouts, 'rollout')}. All of it is replayed at one speed, and with "
-            "no rollout's extra pods."
+            f"Some templates never had most of the pods, as with a canary: {listed(sorted(canaries))}. They count for "
+            "what ran, and are left out of Warmline's replay."
         )
-    if is_uncounted and (np.diff(record.serving) > 0).any():
+    if is_uncounted and any(life.first for life in record.lives):
         notes.append("Without kube-state-metrics, a pod that ran is paid for from one cold start before it served.")
     unserving = float(np.nansum(np.maximum(0, record.replicas - backtest.recorded.replicas)))
     if unserving > 0.02 * np.nansum(backtest.recorded.replicas):
@@ -80,7 +62,7 @@ def notes_on(backtest: Backtest, basis: Basis) -> list[str]:
     if failed > 0.1 * spec.slo.miss_budget:
         notes.append(
             f"{failed:.2%} of the real requests failed, and count as misses. In the replay, only waiting fails a "
-            "request, so failures with another cause flatter Warmline."
+            "request, so Warmline's attainment is too high if they had another cause."
         )
     at_most = max(float(np.mean(each.replicas >= spec.max_replicas - 0.01)) for each in backtest.warmline)
     if at_most > 0.01 and spec.max_replicas > spec.min_warm_replicas:

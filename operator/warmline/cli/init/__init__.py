@@ -1,1 +1,0 @@
-"""`warmline init`."""
