@@ -55,6 +55,12 @@ def metadata_of(wheel):
     return PathDistribution(folder)
 
 
+def test_the_wheel_has_the_templates_of_the_pages(wheel):
+    folder = "warmline/tools/report/templates"
+    shipped = {each.name for each in zipfile.Path(wheel, f"{folder}/").iterdir()}
+    assert shipped == {each.name for each in (ROOT / "operator" / folder).iterdir()}
+
+
 def test_the_chart_and_the_image_have_the_wheels_version(dist, wheel):
     version = metadata_of(wheel).version
     package, image = dist / f"warmline-{version}.tgz", f"{REPOSITORY}:{version}"

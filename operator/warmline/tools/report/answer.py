@@ -32,7 +32,7 @@ class Chart:
     x_label: str
     y_label: str
     series: Sequence[Series]
-    # Labelled lines across the chart: at a y, and at an x.
+    # Labelled lines across the chart: at a y, and at an x. A chart over time marks each rollout.
     levels: Sequence[tuple[str, float]] = ()
     marks: Sequence[tuple[str, float]] = ()
     # The ys are seconds, and are shown as durations.
@@ -54,6 +54,7 @@ class Timeline:
 class Contest:
     """Each contestant's GPU-hours against its attainment."""
 
+    # Warmline's is the first.
     entries: Sequence["Entry"]
     percentile: float
 
@@ -62,6 +63,7 @@ class Contest:
 class Section:
     """Shown in this order: the facts, the table, the text, the code. Charts are only on the page."""
 
+    # With none, the section has no heading.
     title: str
     # Paragraphs, not wrapped.
     text: Sequence[str] = ()
@@ -77,7 +79,7 @@ class Section:
 
 @dataclass(frozen=True, slots=True)
 class Answer:
-    # One sentence.
+    # One sentence, or nothing.
     headline: str
     sections: Sequence[Section] = ()
     # All that `--json` prints.
@@ -85,8 +87,6 @@ class Answer:
     notes: Sequence[str] = ()
     # False if no fleet was found that holds the SLO.
     holds: bool = True
-    # Of a fixed fleet, for its cost.
-    gpus: float | None = None
     policies: Sequence["Policy"] = ()
     # One sentence on what the answer costs, in money if a price is known. It stands right under the headline.
     cost: str = ""
@@ -104,7 +104,3 @@ class Answer:
             policies=[*self.policies, *other.policies],
             cost=self.cost or other.cost,
         )
-
-    def after(self, other: "Answer") -> "Answer":
-        """As `followed_by`, but the other's sections come first."""
-        return replace(self.followed_by(other), sections=[*other.sections, *self.sections])

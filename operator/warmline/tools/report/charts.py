@@ -212,7 +212,6 @@ def _over_time(timeline: Timeline) -> list[Chart]:
 
 
 def _draw_contest(axes: Axes, contest: Contest) -> list[Key]:
-    """The first entry is Warmline's."""
     # The axis is the share that missed, on a log scale: 99% and 99.9% are as far apart as 90% and 99%.
     allowed = 1 - contest.percentile / 100
     least = 10.0 ** min(-4, math.floor(math.log10(allowed) - 0.5))
