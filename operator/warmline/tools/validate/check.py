@@ -42,10 +42,11 @@ def overall(checks: Iterable[Check]) -> Verdict:
 def conclusion(
     checks: Sequence[Check], figures: Mapping[str, object], sections: Sequence[Section] = (), headline: str = ""
 ) -> Answer:
-    """The command's own sections, then the checks by subject, and the verdict last."""
+    """The command's own sections, then the checks by subject. Subjects with a fault stand last, by the verdict."""
     whole = {"verdict": overall(checks), **figures, "checks": list(map(asdict, checks))}
-    verdict = verdict_line(checks, (check.subject for check in checks if check.verdict is Verdict.FAULT))
-    return Answer(headline, [*sections, *by_subject(checks)], whole, [verdict])
+    at_fault = [check.subject for check in checks if check.verdict is Verdict.FAULT]
+    listed = sorted(by_subject(checks), key=lambda section: section.title in at_fault)
+    return Answer(headline, [*sections, *listed], whole, [verdict_line(checks, at_fault)])
 
 
 def by_subject(checks: Sequence[Check]) -> list[Section]:
