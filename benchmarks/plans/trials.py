@@ -14,12 +14,12 @@ from benchmarks.plans.client import measure
 from e2e.testbed.process import run
 from warmline.sim.llm.model import EngineModel
 from warmline.sim.trace import Sizes
-from warmline.tools.plan.replica import engine_within, server_of
 from warmline.tools.plan.steady import Load, Service, Slo, simulate
 from warmline.tools.plan.tokens import TokenService
 from warmline.tools.profile.engine import EngineProfile
 from warmline.tools.profile.format import BatchProfile
 from warmline.tools.profile.read import read_profile
+from warmline.tools.profile.replica import engine_within, server_of
 
 Json = dict[str, Any]
 

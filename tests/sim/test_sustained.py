@@ -9,11 +9,11 @@ from warmline.sim.fleet import serve_on_one_replica
 from warmline.sim.llm.model import EngineModel, Objectives, Timings
 from warmline.sim.server import ServerModel
 from warmline.sim.trace import Sizes
-from warmline.tools.plan.replica import engine_within, server_of, throughput_notes
 from warmline.tools.plan.steady import Load, Service, Slo, simulate
 from warmline.tools.plan.tokens import TokenService
 from warmline.tools.profile.fit import fit_profile
 from warmline.tools.profile.format import Batching, Point, Sustained, SustainedTokens
+from warmline.tools.profile.replica import engine_within, server_of, throughput_notes
 
 POINTS = [Point(batch_size=size, latency_s=0.05 + 0.003125 * size) for size in (1, 4, 16)]
 IDLE = fit_profile(POINTS, source="made up", batching=Batching(max_batch_size=16))

@@ -19,11 +19,11 @@ from warmline.sim.llm.model import EngineModel
 from warmline.sim.server import ServerModel
 from warmline.tools.backtest.batches import BatchFit, hidden_limit, keeping_bursts
 from warmline.tools.backtest.lengths import Lengths
-from warmline.tools.plan.replica import server_of, settings_of
 from warmline.tools.profile.fit import extrapolation_note
 from warmline.tools.profile.format import MAX_BATCH, Batching, BatchProfile
 from warmline.tools.profile.history.choice import at_usual_speed
 from warmline.tools.profile.history.shape import Levels, Loads, read_levels, read_shape
+from warmline.tools.profile.replica import server_of, settings_of
 
 # Ends whose capacities are closer than this are one.
 _SAME_CAPACITY = 1.05

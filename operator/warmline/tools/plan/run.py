@@ -10,9 +10,9 @@ from warmline.tools.plan import batching_answer, rate_answer
 from warmline.tools.plan.batching import DEFAULT_SLOWDOWN
 from warmline.tools.plan.flags import RATE_FLAGS, TOKEN_FLAGS, PlanFlags
 from warmline.tools.plan.policy import MOST_REPLICAS, UNNAMED, as_yaml, manifest_of
-from warmline.tools.plan.replica import line_for_policy
 from warmline.tools.plan.steady import Load, Service, Slo, rate_held
 from warmline.tools.profile.format import BatchProfile, Profile, TokenProfile
+from warmline.tools.profile.replica import line_for_policy
 from warmline.tools.replay.flags import (
     CLUSTER_FLAGS,
     ENGINE_FLAGS,

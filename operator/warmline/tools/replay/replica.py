@@ -4,12 +4,12 @@ from typing import Any, Literal, NamedTuple
 
 from warmline.sim.llm.model import EngineModel, Timings
 from warmline.sim.server import ServerModel
-from warmline.tools.plan.replica import engine_within, server_of, throughput_notes
 from warmline.tools.profile.configured import configured
 from warmline.tools.profile.engine import EngineProfile, Measured, choose_layout
 from warmline.tools.profile.fit import extrapolation_note
 from warmline.tools.profile.format import Batching, BatchProfile, Layout, Profile, TokenProfile
 from warmline.tools.profile.read import ReadOptions, read_profiles
+from warmline.tools.profile.replica import engine_within, server_of, throughput_notes
 from warmline.tools.replay.flags import ENGINE_FLAGS, RATE_TRACE_FLAGS, TOKEN_TRACE_FLAGS, TRITON_FLAGS, SharedFlags
 from warmline.tools.traces import InputError
 

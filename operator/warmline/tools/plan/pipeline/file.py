@@ -11,10 +11,10 @@ from warmline.errors import InputError, quote
 from warmline.tools.plan.host import Host
 from warmline.tools.plan.pipeline.model import Pipeline, Stage
 from warmline.tools.plan.policy import object_name
-from warmline.tools.plan.replica import server_of, throughput_notes
 from warmline.tools.profile.fit import extrapolation_note
 from warmline.tools.profile.format import BatchProfile
 from warmline.tools.profile.read import ReadOptions, read_profile
+from warmline.tools.profile.replica import server_of, throughput_notes
 from warmline.tools.yaml_file import YamlMapping, read_yaml
 
 MAX_PIPELINE_BYTES = 2**20
