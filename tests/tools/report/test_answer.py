@@ -13,8 +13,8 @@ NAME = '"[red]:smile:<script>$x^{$ \x1b[2J\u6a21&'
 
 
 def test_a_name_stays_text_wherever_it_is_shown():
-    lines = Chart(NAME, NAME, NAME, [Series(NAME, [1, 2], [1, 2])], [(NAME, 1)], [(NAME, 1)])
-    bars = Chart(NAME, NAME, NAME, [Series(NAME, [NAME, "b"], [1, 2], "bars")])
+    lines = Chart(NAME, NAME, f"{NAME} each", [Series(NAME, [1, 2], [1, 2])], [(NAME, 1)], [(NAME, 1)])
+    bars = Chart(NAME, NAME, f"{NAME} each", [Series(NAME, [NAME, "b"], [1, 2], "bars")])
     section = Section(NAME, [NAME], [(NAME, NAME)], [[NAME, NAME], [NAME, NAME]], NAME, [lines, bars])
     answer = Answer(NAME, [section], notes=[NAME], cost=NAME, title=NAME, aside=NAME + ".")
     page = as_html(answer)
