@@ -30,6 +30,10 @@ _SOURCES = {
     "means": "mean latencies, which hide the slowest requests",
     "nothing": "no series, so it is unknown",
 }
+_MEANINGS = {
+    "in doubt": "It is in doubt where only a part of the range meets it.",
+    "unknown": "It is unknown for Warmline, since the trust is poor.",
+}
 _WEEK_S = 7 * 86_400
 
 
@@ -116,9 +120,10 @@ def _cost(backtest: Backtest, price: float | None, trust: Trust) -> str:
     known_s = backtest.setup.record.is_known.sum() * backtest.setup.record.step_s
     is_typical = trust.verdict != "poor" and int(known_s) > 0.95 * _WEEK_S
     monthly = f", or {saved(HOURS_A_MONTH * 3600 / known_s)} in a month of such traffic" * is_typical
+    condition = ", if freed GPUs are given back" * (costs[0] < ran)
     return (
         f"At {price:,.10g} a GPU-hour, what ran cost {money(ran)}, and Warmline would cost "
-        f"{spell_range(costs, money)}. That is {saved(1)}{monthly}, if freed GPUs are given back."
+        f"{spell_range(costs, money)}. That is {saved(1)}{monthly}{condition}."
     )
 
 
@@ -130,7 +135,7 @@ def _comparison(backtest: Backtest, trust: Trust, charts: Charts) -> Section:
         replicas = (hours / hours_a_replica for each in outcomes for hours in each.gpu_hours_range)
         return [
             name,
-            spell_range(_hours(outcomes), "{:,.10g}".format),
+            spell_range(_hours(outcomes), lambda hours: f"{hours:,.{0 if hours >= 100 else 2}f}"),
             spell_range(replicas, "{:.1f}".format),
             spell_range((share for each in outcomes for share in each.attainment_range), format_share),
             _verdict(outcomes, setup.spec.slo) if is_trusted else "unknown",
@@ -154,7 +159,10 @@ def _comparison(backtest: Backtest, trust: Trust, charts: Charts) -> Section:
         reasons.append(f"Warmline's figures cover {runs} replays with different random arrivals.")
     if len(backtest.warmline) > 1:
         reasons.append(f"A replica's capacity is known only as a range. {_how_to_narrow(setup)}")
-    text = [" ".join(each) for each in (text, reasons) if each]
+    meanings = [_MEANINGS[verdict] for verdict in dict.fromkeys(row[-1] for row in rows[1:]) if verdict in _MEANINGS]
+    text = [
+        " ".join(each) for each in ([f"The SLO is {_spell_slo(setup.spec.slo)}.", *meanings], text, reasons) if each
+    ]
     return Section("GPU-hours and attainment", text, table=rows, charts=[charts.replicas()])
 
 

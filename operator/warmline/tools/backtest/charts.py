@@ -18,7 +18,9 @@ class Charts:
     def __init__(self, backtest: Backtest) -> None:
         self._setup, self._record = backtest.setup, backtest.setup.record
         self._unit, self._unit_s = time_unit(self._record.length_s)
-        names = ["Warmline"] if len(backtest.warmline) == 1 else ["Warmline, low capacity", "Warmline, high capacity"]
+        names = (
+            ["Warmline"] if len(backtest.warmline) == 1 else ["Warmline, weak replicas", "Warmline, strong replicas"]
+        )
         self._fleets = [("What ran", backtest.recorded), *zip(names, backtest.warmline, strict=True)]
 
     def replicas(self) -> Chart:

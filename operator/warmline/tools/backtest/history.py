@@ -83,7 +83,8 @@ def prepare(
             on_progress=on_progress,
         )
         _check_size(record, subject, flags)
-        templates, model = Templates.of(record, target), busiest_model(window)
+        templates = Templates.of(record, target)
+        model = window.server.model if record.tokens else busiest_model(window)
         windows = [window, *_read_short_lived(prometheus, question, window, templates)]
         spec = subject.spec(window.server, int(record.serving.max()))
         cold_start = ColdStart(flags.cold_start_s, "Fixed") if flags.cold_start_s else None
