@@ -1,7 +1,7 @@
 """Runs real Triton servers through a scale-up, a rollout and a scale-down, and records what the client saw.
 
-Each server is a process on loopback that stands for a pod. It runs one model of each case, and Prometheus relabels
-each model's series as a Deployment of its own. So one run gives every case, with and without latency summaries.
+Two processes on loopback stand for a pod, with one model of each case. Prometheus relabels each model's series as a
+Deployment of its own. So one run gives every case, with and without latency summaries.
 """
 
 import asyncio
@@ -10,6 +10,7 @@ import json
 import math
 import random
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -48,12 +49,14 @@ _LOAD = ((0, 0.5), (40, 0.55), (90, 1.0), (115, 1.0), (145, 0.62), (260, 0.62), 
 _OLD, _NEW = "6d4b9c7f58", "79f8d5cb64"
 _LOAD_DELAY_S = 6
 _TIMEOUT_S = 60
+_FLAGS = ("--metrics-config=summary_latencies=true", "--model-load-thread-count=8")
 
 
 @dataclass
 class _Pod:
     name: str
-    triton: LocalTriton
+    # By whether their models have gaps. The rate limiter that makes those would delay the other models too.
+    servers: dict[bool, LocalTriton]
     created_s: float = math.nan
     ready_s: float = math.nan
     ended_s: float = math.nan
@@ -62,7 +65,8 @@ class _Pod:
 
 def record(folder: Path) -> None:
     """Leaves Prometheus's data in `folder`, and the truth in its truth.json."""
-    old, new = _pods(folder, _OLD, 5), _pods(folder, _NEW, 6)
+    taken: set[int] = set()
+    old, new = _pods(folder, _OLD, 5, taken), _pods(folder, _NEW, 6, taken)
     try:
         with Prometheus(folder, [_scrape_job(view, old + new) for view in VIEWS]):
             # A collection in the client would pass for the server's latency.
@@ -70,22 +74,31 @@ def record(folder: Path) -> None:
             truth = asyncio.run(_Run().play(old, new))
     finally:
         gc.enable()
-        for pod in old + new:
-            pod.triton.stop()
+        for server in (server for pod in old + new for server in pod.servers.values()):
+            server.stop()
     (folder / "truth.json").write_text(json.dumps(truth))
 
 
-def _pods(folder: Path, template: str, count: int) -> list[_Pod]:
+def _pods(folder: Path, template: str, count: int, taken_ports: set[int]) -> list[_Pod]:
     pods = []
     for letter in "bcdfgh"[:count]:
-        repository = folder / "models" / (name := f"{template}-x2k4{letter}")
-        flags = ["--metrics-config=summary_latencies=true", "--model-load-thread-count=8"]
+        name, servers = f"{template}-x2k4{letter}", {}
         for case in CASES:
-            model = case.model.slower(case.slowdown if template == _NEW else 1)
-            add_sleeping_model(repository, replace(model, load_delay_s=_LOAD_DELAY_S))
-            flags += model.triton_flags
-        pods.append(_Pod(name, LocalTriton(repository, flags)))
+            model = replace(case.model.slower(case.slowdown if template == _NEW else 1), load_delay_s=_LOAD_DELAY_S)
+            repository = folder / "models" / f"{name}-{bool(model.gap_s)}"
+            add_sleeping_model(repository, model)
+            servers[bool(model.gap_s)] = _server(repository, [*_FLAGS, *model.triton_flags], taken_ports)
+        pods.append(_Pod(name, servers))
     return pods
+
+
+def _server(repository: Path, flags: list[str], taken_ports: set[int]) -> LocalTriton:
+    """Its ports are chosen long before it starts, so another may have been given the same."""
+    while True:
+        server = LocalTriton(repository, flags)
+        if taken_ports.isdisjoint(ports := (server.http_port, server.grpc_port, server.metrics_port)):
+            taken_ports.update(ports)
+            return server
 
 
 def _scrape_job(view: str, pods: list[_Pod]) -> dict[str, Any]:
@@ -93,7 +106,11 @@ def _scrape_job(view: str, pods: list[_Pod]) -> dict[str, Any]:
     if view != "summaries":
         rules.append({"source_labels": ["__name__"], "regex": ".*_summary_us.*", "action": "drop"})
     targets = [
-        {"targets": [pod.triton.metrics_address], "labels": {"namespace": view, "pod": pod.name}} for pod in pods
+        {
+            "targets": [each.metrics_address for each in pod.servers.values()],
+            "labels": {"namespace": view, "pod": pod.name},
+        }
+        for pod in pods
     ]
     interval = f"{VIEWS[view]}s"
     return {"job_name": view, "scrape_interval": interval, "static_configs": targets, "metric_relabel_configs": rules}
@@ -106,6 +123,8 @@ class _Run:
         self._requests: dict[str, list[tuple[float, float]]] = {case.model.name: [] for case in CASES}
 
     async def play(self, old: list[_Pod], new: list[_Pod]) -> dict[str, Any]:
+        # A thread for each server that may be starting or stopping at once.
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(2 * len(old + new)))
         await self._start(*old[:3])
         self._start_s = time.time()
         timeout = aiohttp.ClientTimeout(total=_TIMEOUT_S)
@@ -139,7 +158,7 @@ class _Run:
     async def _start(self, *pods: _Pod) -> None:
         async def start(pod: _Pod) -> None:
             pod.created_s = time.time()
-            await asyncio.to_thread(pod.triton.start)
+            await asyncio.gather(*(asyncio.to_thread(each.start) for each in pod.servers.values()))
             pod.ready_s = time.time()
             self._ready.append(pod)
 
@@ -148,7 +167,7 @@ class _Run:
     async def _stop(self, pod: _Pod) -> None:
         self._ready.remove(pod)
         await asyncio.gather(*pod.calls)
-        await asyncio.to_thread(pod.triton.stop)
+        await asyncio.gather(*(asyncio.to_thread(each.stop) for each in pod.servers.values()))
         pod.ended_s = time.time()
 
     async def _offer(self, case: Case) -> None:
@@ -158,17 +177,18 @@ class _Run:
             if draws.random() < np.interp(at_s, *zip(*_LOAD, strict=True)):
                 await self._until(at_s)
                 pod, factor = draws.choice(self._ready), case.long_request_factor if draws.random() < 0.1 else 1
-                call = asyncio.create_task(self._send(pod, case.model.name, self._start_s + at_s, factor))
+                call = asyncio.create_task(self._send(pod, case.model, self._start_s + at_s, factor))
                 pod.calls.add(call)
                 call.add_done_callback(pod.calls.discard)
 
-    async def _send(self, pod: _Pod, model: str, due_s: float, factor: float) -> None:
+    async def _send(self, pod: _Pod, model: Model, due_s: float, factor: float) -> None:
         item = {"name": "INPUT", "shape": [1, 1], "datatype": "FP32", "data": [1]}
         body = {"inputs": [item], "parameters": {"slowdown": str(factor)}}
+        url = f"{pod.servers[bool(model.gap_s)].url}/v2/models/{model.name}/infer"
         try:
-            async with self._session.post(f"{pod.triton.url}/v2/models/{model}/infer", json=body) as response:
+            async with self._session.post(url, json=body) as response:
                 await response.read()
                 latency_s = time.time() - due_s if response.ok else math.inf
         except (aiohttp.ClientError, TimeoutError):
             latency_s = math.inf
-        self._requests[model].append((due_s, latency_s))
+        self._requests[model.name].append((due_s, latency_s))

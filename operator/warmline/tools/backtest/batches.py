@@ -31,6 +31,8 @@ _TOO_MUCH_WAITING, _MOST_INSTANCES = 1.4, 64
 _PAST_PROPORTION = 1.2
 # Of the requests at the heaviest load, this share was in batches whose times count as measured.
 _SIZES_THAT_RAN = 0.75
+# A batch smaller than those that ran takes at least this share of the shortest mean time.
+_LEAST_TIME_SHARE = 0.5
 # However many batches there are, a mean time may be off by the first share, and a mean latency by the second.
 _TIME_ERROR, _LATENCY_ERROR = 0.003, 0.015
 # From this many requests a batch, the size of batches shows the time from one to the next.
@@ -72,7 +74,10 @@ class BatchFit:
         """Each sample comes with its pod's time factor, in each pod's order. A request has this many `items`."""
         rows = np.array([_row(load, factor, items) for load, factor in samples])
         self._largest = max(1.0, float((rows[:, 2] / (rows[:, 3] + 1)).max()))
-        durations_s, arrivals, *seen = rows[_chosen(rows[:, 1] / rows[:, 0], rows[:, 3])].T
+        chosen = _chosen(rows[:, 1] / rows[:, 0], rows[:, 3])
+        durations_s, arrivals, *seen = rows[chosen].T
+        # A pod's time factor does not apply to its idle times, which `_row` has scaled with all the rest.
+        self._idle_scale = 1 / np.average([1 / samples[index][1] for index in chosen], weights=seen[1] + 1e-9)
         self._real, self._burst, self._is_even = Seen(*seen), burst, burstiness < 1
         # Groups go by the load, since a batch that is slow by chance makes the next larger.
         order = np.argsort(arrivals / durations_s)
@@ -111,7 +116,10 @@ class BatchFit:
             if self._misfit(delayed) < _BETTER_FIT * self._misfit(server) - _LATENCY_ERROR**2:
                 server = self._with_spread(self._with_times(delayed))
         weakest, strongest = (server, server) if "max_batch" in given else self._with_limits(server)
-        return [self._with_times(weakest, 2.0), self._with_times(strongest, -2.0)]
+        scale = float(self._idle_scale)
+        delay_s = server.max_queue_delay_s * (1.0 if "max_queue_delay_s" in given else scale)
+        ends = self._with_times(weakest, 2.0), self._with_times(strongest, -2.0)
+        return [replace(each, gap_s=each.gap_s * scale, max_queue_delay_s=delay_s) for each in ends]
 
     def _with_limits(self, unlimited: ServerModel) -> tuple[ServerModel, ServerModel]:
         """A batch limit adds waiting at the heaviest loads. Those that add too much, or too little, are ruled out."""
@@ -149,7 +157,9 @@ class BatchFit:
             seen = self._simulate(tried).seen
             return max(float(seen.requests.sum() / seen.batches.sum() - batch), self._excess(tried) - self._chance)
 
-        return _bisect(lambda gap_s: replace(server, gap_s=gap_s), server.batch_s(1), excess)
+        return _bisect(
+            lambda gap_s: replace(server, gap_s=gap_s), 2 * real.compute_s.sum() / real.requests.sum(), excess
+        )
 
     def _with_spread(self, server: ServerModel) -> ServerModel:
         """It shows in how the mean time moves from one sample to the next, beyond what the batches' sizes cause."""
@@ -194,15 +204,17 @@ class BatchFit:
         fitted_s = np.append(solve(curves[:-1], times_s - slope_s * shares @ curves[-1])[0], slope_s) @ curves
         largest = sizes[min(len(sizes) - 1, int(shares[-1].cumsum().searchsorted(_SIZES_THAT_RAN)))]
         fitted_s += (beyond_s - slope_s) * np.maximum(0, sizes - largest)
-        return replace(server, batch_times_s=tuple(np.maximum(1e-6, fitted_s).tolist()))
+        return replace(
+            server, batch_times_s=tuple(np.maximum(max(1e-6, _LEAST_TIME_SHARE * times_s.min()), fitted_s).tolist())
+        )
 
     def _misfit(self, server: ServerModel) -> float:
-        """The mean squared error of the groups' latencies and batch sizes, as logarithms."""
+        """The squared errors of latency and of batch size, as logarithms, in the median group."""
         simulated, real = (
             np.array([np.bincount(self._groups, each) + 1e-9 for each in (requests, batches, latency_s)])
             for requests, batches, _, latency_s in (self._simulate(server).seen, self._real)
         )
-        return float(np.mean(np.log(simulated[1:] / simulated[0] * real[0] / real[1:]) ** 2))
+        return float(np.median((np.log(simulated[1:] / simulated[0] * real[0] / real[1:]) ** 2).mean(axis=0)))
 
     def _sizes_and_times(self, server: ServerModel) -> tuple[Floats, Floats]:
         """By group: the share of the real requests that were in a batch of each size, and their mean compute time.
