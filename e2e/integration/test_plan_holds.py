@@ -20,7 +20,7 @@ def url(tmp_path_factory, can_run_triton):
 
 
 def verified(url, profile, exit_code):
-    flags = ["--slo=1.5s", "--rate=110", f"--model={MODEL.name}", f"--verify={url}", "--verify-duration=8s"]
+    flags = ["--slo=1s", "--rate=96", f"--model={MODEL.name}", f"--verify={url}", "--verify-duration=8s"]
     return json_of("plan", f"--profile={profile}", *flags, exit_code=exit_code)
 
 
@@ -34,7 +34,7 @@ def test_a_profile_under_load_finds_the_gap_and_its_plan_holds(url, tmp_path):
     assert profile["gap_s"] + profile["gap_share"] * MODEL.batch_s(8) == pytest.approx(MODEL.gap_s, rel=0.3)
 
     plan = verified(url, tmp_path / "p.json", exit_code=0)
-    assert (plan["replicas"], plan["verified"]["holds"]) == (4, True)
+    assert (plan["replicas"], plan["verified"]["holds"]) == (3, True)
 
 
 def test_a_plan_from_the_idle_table_is_an_upper_bound_and_is_found_not_to_hold(url, tmp_path):

@@ -46,7 +46,7 @@ def test_the_load_is_stated_and_keeps_to_its_rate_over_grpc_with_tls(replica, ce
     flags += ["--triton-header=triton-grpc-protocol-key=open", "--max-rate=40"]
     result, said = under_load(replica.grpc_url.replace("grpc", "grpcs"), "detector", *flags)
     assert "at most 40 req/s" in said
-    assert result["sustained"]["requests_per_s"] == pytest.approx(40, rel=0.4)
+    assert 30 < result["sustained"]["requests_per_s"] <= 40
     assert (result["under_load"], result["sustained"]["is_limit"], "gap_s" in result) == (True, False, False)
     assert says(result, "may sustain more")
 
@@ -54,7 +54,7 @@ def test_the_load_is_stated_and_keeps_to_its_rate_over_grpc_with_tls(replica, ce
 def test_an_ensemble_under_load_keeps_the_times_of_its_steps(triton):
     result, _ = under_load(triton.url, "pipeline", "--max-rate=40")
     assert [point["batch_size"] for point in result["table"]] == [1, 2]
-    assert result["sustained"]["requests_per_s"] == pytest.approx(40, rel=0.4)
+    assert 30 < result["sustained"]["requests_per_s"] <= 40
 
 
 def test_a_plan_is_not_verified_through_a_load_balancer(triton, replica):

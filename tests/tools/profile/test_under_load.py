@@ -101,7 +101,9 @@ def test_the_rate_rises_until_the_server_falls_behind_whatever_was_expected(capa
 
 def test_a_limit_on_the_rate_is_kept_and_is_not_taken_for_the_server_s():
     ramp, _ = ramp_on(100, max_rate_rps=30)
-    assert max(each.offered_rps for each in ramp.windows) == 30
+    *lower, last = ramp.windows
+    assert max(each.offered_rps for each in lower) < last.offered_rps == 30
+    assert last.to_s - last.from_s > 30
     assert not ramp.is_limit
     assert "may sustain more" in ramp.notes()[0]
 

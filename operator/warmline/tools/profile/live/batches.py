@@ -12,7 +12,7 @@ from warmline.tools.profile.fit import batch_times_s, fit_profile
 from warmline.tools.profile.format import Batching, BatchProfile, Sustained
 from warmline.tools.profile.live import loaded
 from warmline.tools.profile.live import sweep as sweeps
-from warmline.tools.profile.live.ramp import LiveOptions, Ramp, Window, hold_s
+from warmline.tools.profile.live.ramp import LiveOptions, Ramp, Window, hold_s, sustained_in
 from warmline.tools.profile.live.sweep import Sample, Sweep, Sweeper
 from warmline.tools.serving import inputs
 from warmline.tools.serving.client import Triton
@@ -132,7 +132,7 @@ def _measure_loaded(
             "The load went through a port-forward, which can be slower than the server. If so, give an address."
         )
     # A full queue stalls Triton's batcher, so such a server does best just below an overload.
-    served_rps = max(each.served_rps for each in steps) if batching.max_queue_size else steps[-1].served_rps
+    served_rps = max(map(sustained_in, steps)) if batching.max_queue_size else sustained_in(steps[-1])
     fields: dict[str, Any] = {
         "source": f"{idle.source}, under load",
         "under_load": True,

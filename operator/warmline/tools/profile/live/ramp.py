@@ -53,6 +53,11 @@ def hold_s(duration_s: float) -> float:
     return duration_s * (1 - _DRAIN_SHARE) / len(_SHARES)
 
 
+def sustained_in(step: LoadStep) -> float:
+    """By chance, a short window can see more than was offered. That shows nothing more about the server."""
+    return min(step.served_rps, step.offered_rps)
+
+
 class Ramp:
     def __init__(self, sender: Sender, options: LiveOptions, *, max_in_flight: int, usual_backlog: int) -> None:
         """The count of waiting requests can change by `usual_backlog` in a server that keeps up."""
@@ -133,10 +138,13 @@ class Ramp:
             offered = len(self.run.due_between(from_s, end_s))
             started = sum(from_s <= each.first_output_s < now_s for each in self.run.requests)
             is_behind = offered - started > max((1 - _KEEPING_UP) * offered, self._usual_backlog)
+            last = self.windows[-1] if self.windows else None
             # An overload that goes on is one window, whose last step and a half show what heat has done by then.
-            if is_behind and self.windows and self.windows[-1].is_behind:
+            if last and is_behind and last.is_behind:
                 self.windows.pop()
                 from_s -= step_s
+            elif last and not (is_behind or last.is_behind) and last.offered_rps == self._rate_rps:
+                from_s = self.windows.pop().from_s
             self.windows.append(Window(self._rate_rps, from_s, end_s, is_behind))
             self._client_kept_up = self.run.client_kept_up(from_s, end_s)
             if is_behind or not self._client_kept_up:

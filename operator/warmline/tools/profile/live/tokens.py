@@ -11,7 +11,7 @@ import numpy as np
 from warmline.api.duration import format_duration
 from warmline.tools.profile.fit import fit_line
 from warmline.tools.profile.format import Layout, Step, SustainedTokens, TokenProfile
-from warmline.tools.profile.live.ramp import LiveOptions, Ramp, Window, hold_s
+from warmline.tools.profile.live.ramp import LiveOptions, Ramp, Window, hold_s, sustained_in
 from warmline.tools.serving.endpoint import ServingError
 from warmline.tools.serving.load import Request
 from warmline.tools.serving.openai import LanguageModel
@@ -58,7 +58,7 @@ def measure_tokens(model: LanguageModel, options: LiveOptions, name: str) -> Tok
     ]
     steps = ramp.steps(streams.throughput_in)
     sustained = SustainedTokens(
-        requests_per_s=steps[-1].served_rps,
+        requests_per_s=sustained_in(steps[-1]),
         is_limit=ramp.is_limit,
         steps=steps,
         prompt_tokens=significant(streams.prompt_tokens),
