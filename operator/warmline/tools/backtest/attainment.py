@@ -13,8 +13,10 @@ from warmline.tools.backtest.play import Played
 
 # A tail that is estimated from means may be off in time by this share, and by this much of the spread of batch times.
 _TIME_ERROR, _ERROR_BY_SPREAD = 0.08, 0.15
-# Simulated steps whose mean latencies are within this ratio are pooled.
-_SAME_MEAN = 1.04
+# Bursts, and a batcher that waits to fill its batches, are told only roughly from counters.
+_ERROR_IF_BUNCHED = 0.15
+# Simulated steps whose mean latencies are within the first ratio are pooled. One beyond the second is like none.
+_SAME_MEAN, _BEYOND = 1.04, 1.15
 # With evidence for this share of the requests, the rest are taken to be like them.
 _NEARLY_ALL = 0.95
 
@@ -30,9 +32,9 @@ class Misses(NamedTuple):
     source: str
 
 
-def limits_around(target_s: float, spread: float) -> list[float]:
+def limits_around(target_s: float, spread: float, *, is_bunched: bool) -> list[float]:
     """The times to count simulated requests against, for the least, the likely and the most misses."""
-    ratio = 1 + _TIME_ERROR + _ERROR_BY_SPREAD * min(1.0, spread)
+    ratio = 1 + _TIME_ERROR + _ERROR_BY_SPREAD * min(1.0, spread) + _ERROR_IF_BUNCHED * is_bunched
     return [target_s * ratio, target_s, target_s / ratio]
 
 
@@ -54,9 +56,9 @@ def estimate_from_means(
         requests, total_s, *late = (np.bincount(pools, row) for row in timed)
         simulated_s = total_s / requests
         for row, own in zip(shares, late, strict=True):
-            # Past the longest mean that was simulated, the operator's rule for a backlog takes over.
+            # Well past the longest mean that was simulated, the operator's rule for a backlog takes over.
             like = np.interp(means_s, simulated_s, own / requests)
-            row[is_own] = np.where(means_s > simulated_s[-1], np.maximum(like, row), like)[is_own]
+            row[is_own] = np.where(means_s > _BEYOND * simulated_s[-1], np.maximum(like, row), like)[is_own]
     return shares
 
 

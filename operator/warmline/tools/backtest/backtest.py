@@ -208,8 +208,11 @@ def _as_ran(setup: Setup, end: End) -> Job:
     factors, record = setup.time_factors(), setup.record
     counts = [(factors[name], each) for name, each in setup.templates.counts().items()]
     scenario = _scenario(setup, end, 0.0, 0, int(record.serving.max()))
-    spread = max(getattr(each.server, "service_spread", 0.0) for each in setup.replicas.ends)
-    limits_s = limits_around(without_overhead(setup.spec.slo, setup.overhead_s).longest_s, spread)
+    limits_s: list[float] = []
+    if servers := [each.server for each in setup.replicas.ends if isinstance(each.server, ServerModel)]:
+        is_bunched = setup.replicas.burst > 1 or servers[0].max_queue_delay_s > 0
+        target_s = without_overhead(setup.spec.slo, setup.overhead_s).longest_s
+        limits_s = limits_around(target_s, max(each.service_spread for each in servers), is_bunched=is_bunched)
     return Job(scenario, counts, float(record.step_s), limits_s=limits_s)
 
 
