@@ -20,6 +20,14 @@ spec:
     subresources:
       status: {}
     additionalPrinterColumns:
+    - name: Mode
+      jsonPath: .spec.mode
+      type: string
+      description: Whether Warmline writes replicas.
+    - name: SLO
+      jsonPath: .status.sloState
+      type: string
+      description: Whether the SLO is met, and the likely cause if it is not.
     - name: Ready
       jsonPath: .status.readyReplicas
       type: integer
@@ -52,11 +60,6 @@ spec:
       jsonPath: .metadata.creationTimestamp
       type: date
       description: The policy's age.
-    - name: Mode
-      jsonPath: .spec.mode
-      type: string
-      description: Whether Warmline writes replicas.
-      priority: 1
     - name: Target
       jsonPath: .spec.scaleTargetRef.name
       type: string
@@ -499,10 +502,23 @@ spec:
                     type: string
                     maxLength: 63
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+              gpuPrice:
+                description: What one of its GPUs costs an hour, in any currency, to show savings in money. By default the
+                  chart's.
+                type: number
+                maximum: 1000000000
+                minimum: 0
           status:
             description: What Warmline has measured and decided.
             type: object
             properties:
+              atAGlance:
+                description: The SLO, the last decision, the savings and each warning, in words.
+                type: array
+                maxItems: 8
+                items:
+                  type: string
+                  maxLength: 400
               observedGeneration:
                 description: The generation of the policy that this status describes.
                 type: integer
@@ -777,6 +793,9 @@ spec:
                   highAttainmentPercent:
                     description: For an estimate, the most that it can be.
                     type: number
+                  errorBudgetLeftPercent:
+                    description: How much of the window's allowed misses is left. It is negative once the SLO is missed.
+                    type: number
                   estimated:
                     description: 'True when it is not a count of requests: the server''s latency summaries are off, or say
                       too little.'
@@ -828,6 +847,67 @@ spec:
                         capacityItemsPerSecond:
                           description: The rate up to which one replica holds this objective.
                           type: number
+              sloState:
+                description: 'The condition `SLOMet` in a word: `Met`, `Unknown`, or `Missed:` and the likely cause.'
+                type: string
+                maxLength: 64
+              savings:
+                description: Warmline's GPU-hours beside a baseline's. Unset until a replica's GPUs are known.
+                type: object
+                required:
+                - baseline
+                - since
+                - until
+                properties:
+                  baseline:
+                    description: In `Shadow`, what really ran. Otherwise a fixed fleet, as large as the most Ready replicas
+                      of each week.
+                    type: string
+                    enum:
+                    - FixedAtPeak
+                    - WhatRan
+                  since:
+                    description: When the count began. It begins anew on a change to or from `Shadow`.
+                    type: string
+                    format: date-time
+                    maxLength: 64
+                  until:
+                    description: The time of these totals.
+                    type: string
+                    format: date-time
+                    maxLength: 64
+                  gpuHours:
+                    description: What Warmline ordered, with an equal share of any spare nodes. In `Shadow`, what it would
+                      have ordered.
+                    type: number
+                    default: 0.0
+                  baselineGPUHours:
+                    description: What the baseline took. While Warmline does not set the count, it grows as `gpuHours` does.
+                    type: number
+                    default: 0.0
+                  savedGPUHours:
+                    description: The difference. It is negative where Warmline costs more.
+                    type: number
+                    default: 0.0
+                  gpuPrice:
+                    description: The price of a GPU-hour, from `spec.gpuPrice` or the chart.
+                    type: number
+                  savedMoney:
+                    description: '`savedGPUHours` at that price.'
+                    type: number
+                  gpus:
+                    description: The GPUs that `gpuHours` grows by now.
+                    type: number
+                    default: 0.0
+                  baselineGPUs:
+                    description: The baseline's GPUs now.
+                    type: number
+                    default: 0.0
+                  peakSince:
+                    description: When the present week of `FixedAtPeak` began.
+                    type: string
+                    format: date-time
+                    maxLength: 64
               confirmedWake:
                 description: The wake source and the Service, once that name is known to be the target's. Only then does it
                   go to zero.

@@ -71,6 +71,9 @@ watchNamespaces: []
 # Before a Deployment shrinks, mark its least useful pods to go first. This grants the right to patch pods.
 steerScaleDown: false
 
+# What a GPU costs an hour, in any currency, to show savings in money. A policy's spec.gpuPrice overrides it. 0 is unset.
+gpuPrice: 0
+
 # Holds the connections for targets at zero, so that no request is lost (docs/zero.md). Its own account may write
 # EndpointSlices, and the operator's may delete them.
 activator:

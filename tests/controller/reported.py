@@ -12,6 +12,7 @@ from warmline.controller.metrics.policy_series import policy_series
 from warmline.controller.outcome import Decided
 from warmline.controller.policy import Policy
 from warmline.controller.report.reporter import Reporter
+from warmline.controller.report.slo import SloWatch
 from warmline.controller.tick.workers import Worker
 from warmline.kube.client import PolicyRef
 
@@ -52,7 +53,7 @@ class Reported:
         return next(each["message"] for each in self.status["conditions"] if each["type"] == kind)
 
     def metric(self, name, **labels):
-        worker = Worker(SimpleNamespace(learning=None), 0, self.reporter)
+        worker = Worker(SimpleNamespace(learning=None, slo=SloWatch()), 0, self.reporter)
         families = text_string_to_metric_families(policy_series({self.policy.ref: worker}))
         wanted = f"warmline_{name}", {"namespace": "ml", "policy": "p", **labels}
         return next((sample.value for each in families for sample in each.samples if sample[:2] == wanted), None)

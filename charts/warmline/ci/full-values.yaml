@@ -29,6 +29,7 @@ tick: 10s
 log: {format: json, level: debug}
 watchNamespaces: [vision, speech]
 steerScaleDown: true
+gpuPrice: 2.5
 replicas: 3
 networkPolicy:
   enabled: true

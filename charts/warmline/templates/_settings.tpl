@@ -6,6 +6,9 @@ LEASE: {{ .Release.Namespace }}/{{ include "warmline.fullname" . }}
 {{- if .Values.steerScaleDown }}
 STEER_SCALE_DOWN: "true"
 {{- end }}
+{{- with .Values.gpuPrice }}
+GPU_PRICE: {{ . | quote }}
+{{- end }}
 {{- if (.Values.activator).enabled }}
 ACTIVATOR: {{ include "warmline.activator" . }}
 {{- end }}

@@ -23,6 +23,8 @@ class Column:
 
 
 COLUMNS = (
+    Column("Mode", ".spec.mode", "string", "Whether Warmline writes replicas."),
+    Column("SLO", ".status.sloState", "string", "Whether the SLO is met, and the likely cause if it is not."),
     Column("Ready", ".status.readyReplicas", "integer", "The target's Ready pods."),
     Column("Desired", ".status.desiredReplicas", "integer", "The count that Warmline decided on."),
     Column("GPUs", ".status.gpus.desired", "number", "The GPUs of that count."),
@@ -31,7 +33,6 @@ COLUMNS = (
     Column("Demand", ".status.lastDecision.demandItemsPerSecond", "number", "Offered load, in items a second."),
     Column("Reason", ".status.lastDecision.reason", "string", "Why the count is what it is."),
     Column("Age", ".metadata.creationTimestamp", "date", "The policy's age."),
-    Column("Mode", ".spec.mode", "string", "Whether Warmline writes replicas.", wide=True),
     Column("Target", ".spec.scaleTargetRef.name", "string", "The workload that is scaled.", wide=True),
     Column("Capacity", ".status.capacity.itemsPerSecond", "number", "Items a second for one replica.", wide=True),
     Column("Message", ".status.lastDecision.message", "string", "The decision with its arithmetic.", wide=True),

@@ -50,6 +50,7 @@ class ConditionType(StrEnum):
     ABLE_TO_SCALE = "AbleToScale"
     SCALING_ACTIVE = "ScalingActive"
     SCALING_LIMITED = "ScalingLimited"
+    SLO_MET = "SLOMet"
     SLO_ATTAINABLE = "SLOAttainable"
     BOTTLENECK_OUTSIDE_GPU = "BottleneckOutsideGPU"
     REPLICA_SHORTAGE = "ReplicaShortage"

@@ -261,6 +261,8 @@ class Spec(PolicyModel):
     """What tells of a request while the target is at zero. By default the `gateway`."""
     gateway: GatewayRef | None = None
     """Where to measure latency, failures and demand as clients see them."""
+    gpu_price: float | None = Field(default=None, ge=0, le=1_000_000_000)
+    """What one of its GPUs costs an hour, in any currency, to show savings in money. By default the chart's."""
 
     @property
     def wakes_by(self) -> Wake | None:

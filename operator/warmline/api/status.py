@@ -9,6 +9,7 @@ from warmline.api.base import ApiModel
 LONGEST_MESSAGE = 2048
 LONGEST_SAVED_STATE = 65_536
 RECENT_DECISIONS, LONGEST_RECENT_DECISION = 5, 256
+MOST_GLANCES, LONGEST_GLANCE = 8, 400
 # With no news, the status is written after this many ticks, or after this long if that is sooner.
 REFRESH_TICKS, LONGEST_REFRESH_S = 20, 300.0
 
@@ -160,6 +161,8 @@ class SloStatus(ApiModel):
     """For an estimate, the least that it can be. The SLO is surely met only if this reaches the percentile."""
     high_attainment_percent: float | None = None
     """For an estimate, the most that it can be."""
+    error_budget_left_percent: float | None = None
+    """How much of the window's allowed misses is left. It is negative once the SLO is missed."""
     estimated: bool | None = None
     """True when it is not a count of requests: the server's latency summaries are off, or say too little."""
     binding: Literal["timeToFirstToken", "timePerOutputToken", "latency", "kvCache", "throughput"] | None = None
@@ -195,6 +198,31 @@ class ManualScaleStatus(ApiModel):
     """When the count may fall below it again."""
 
 
+class SavingsStatus(ApiModel):
+    baseline: Literal["FixedAtPeak", "WhatRan"]
+    """In `Shadow`, what really ran. Otherwise a fixed fleet, as large as the most Ready replicas of each week."""
+    since: Word = Field(json_schema_extra={"format": "date-time"})
+    """When the count began. It begins anew on a change to or from `Shadow`."""
+    until: Word = Field(json_schema_extra={"format": "date-time"})
+    """The time of these totals."""
+    gpu_hours: float = 0.0
+    """What Warmline ordered, with an equal share of any spare nodes. In `Shadow`, what it would have ordered."""
+    baseline_gpu_hours: float = 0.0
+    """What the baseline took. While Warmline does not set the count, it grows as `gpuHours` does."""
+    saved_gpu_hours: float = 0.0
+    """The difference. It is negative where Warmline costs more."""
+    gpu_price: float | None = None
+    """The price of a GPU-hour, from `spec.gpuPrice` or the chart."""
+    saved_money: float | None = None
+    """`savedGPUHours` at that price."""
+    gpus: float = 0.0
+    """The GPUs that `gpuHours` grows by now."""
+    baseline_gpus: float = 0.0
+    """The baseline's GPUs now."""
+    peak_since: Word | None = Field(default=None, json_schema_extra={"format": "date-time"})
+    """When the present week of `FixedAtPeak` began."""
+
+
 class SavedState(ApiModel):
     version: int
     """The version of the format."""
@@ -203,6 +231,11 @@ class SavedState(ApiModel):
 
 
 class Status(ApiModel):
+    # kubectl describe sorts the fields by name, and this one comes near the top.
+    at_a_glance: tuple[Annotated[str, Field(max_length=LONGEST_GLANCE)], ...] | None = Field(
+        default=None, max_length=MOST_GLANCES
+    )
+    """The SLO, the last decision, the savings and each warning, in words."""
     observed_generation: int | None = None
     """The generation of the policy that this status describes."""
     current_replicas: int | None = None
@@ -232,6 +265,10 @@ class Status(ApiModel):
     """How long a replica takes to start."""
     slo: SloStatus | None = None
     """How well the SLO has been held."""
+    slo_state: Word | None = None
+    """The condition `SLOMet` in a word: `Met`, `Unknown`, or `Missed:` and the likely cause."""
+    savings: SavingsStatus | None = None
+    """Warmline's GPU-hours beside a baseline's. Unset until a replica's GPUs are known."""
     confirmed_wake: str | None = Field(default=None, max_length=127)
     """The wake source and the Service, once that name is known to be the target's. Only then does it go to zero."""
     activator: ActivatorStatus | None = None

@@ -28,6 +28,9 @@ def run(
     steer_scale_down: Annotated[
         bool, option("steer_scale_down", "", "Mark the least useful pods to go first. Needs the right to patch pods.")
     ] = False,
+    gpu_price: Annotated[
+        str | None, option("gpu_price", "PRICE", "What a GPU costs an hour, to show savings in money.")
+    ] = None,
     wake_sources: Annotated[
         str | None, option("wake_sources", "JSON", "Gateways' request counters, by name, that can wake a target.")
     ] = None,

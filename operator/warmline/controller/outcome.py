@@ -55,6 +55,9 @@ class Decided:
     published: int | None = None
     # For a policy that uses the activator.
     held: Held | None = None
+    # The policy's share of its budget's spare nodes.
+    spare_gpus: float = 0.0
+    gpu_price: float | None = None
 
     @property
     def needs_activator(self) -> bool:

@@ -28,6 +28,7 @@ class Settings(SignalSettings):
     activator: str | None = None
     spares: SpareSettings | None = None
     steer_scale_down: bool = False
+    gpu_price: float | None = Field(default=None, ge=0, le=1e9)
     listen: Listen = "0.0.0.0:8080"
     log_format: LogFormat = "text"
     log_level: LogLevel = "info"

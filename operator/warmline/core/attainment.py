@@ -77,6 +77,14 @@ class Attainment:
     least_share: float
     most_share: float
     is_estimate: bool
+    # In the window.
+    requests: float
+    # Of the latest samples that had a request.
+    latest: Tally
+
+    @property
+    def misses(self) -> float:
+        return (1 - self.share) * self.requests
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +104,8 @@ class ObjectiveLog:
         if total.requests <= 0:
             return None
         share, least, most = (1 - _miss_share(total, late) for late in (total.late, total.most_late, total.least_late))
-        return Attainment(share, least, most, total.estimated > _ESTIMATED_SHARE * total.requests)
+        is_estimate = total.estimated > _ESTIMATED_SHARE * total.requests
+        return Attainment(share, least, most, is_estimate, total.requests, self.latest)
 
 
 def worst_attainment(logs: Sequence[ObjectiveLog]) -> Attainment | None:
@@ -105,7 +114,8 @@ def worst_attainment(logs: Sequence[ObjectiveLog]) -> Attainment | None:
         return None
     worst = min(known, key=lambda each: each.share)
     least, most = min(each.least_share for each in known), min(each.most_share for each in known)
-    return Attainment(worst.share, least, most, worst.is_estimate)
+    latest = max((each.latest for each in known), key=lambda each: (each.start_s, each.failures + each.late))
+    return Attainment(worst.share, least, most, worst.is_estimate, worst.requests, latest)
 
 
 def log_of(name: ObjectiveName, target_s: float, tallies: Sequence[Tally]) -> ObjectiveLog:

@@ -41,6 +41,10 @@ class Membership:
     def has_spares(self) -> bool:
         return self._budget.spec is not None and self._budget.spec.spares is not None
 
+    @property
+    def spare_gpus(self) -> float:
+        return self._pools.share_of(_member(self._policy))
+
     def spare_for(self, entry: Entry, now_s: float) -> Spare | None:
         self._pools.note(_member(self._policy), entry)
         return self._pools.offer(_member(self._policy), now_s)

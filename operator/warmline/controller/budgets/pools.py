@@ -78,6 +78,11 @@ class Pools:
         has_pulled = all(pod.is_ready for pod in self._placed(kept.order))
         return pool.offer(now_s, holds_image=has_pulled and set(own.images) <= set(shape.images))
 
+    def share_of(self, member: Member) -> float:
+        """The GPUs of the member's pool, split equally."""
+        kept = self._by_member.get(member)
+        return kept.order.replicas * kept.order.shape.gpus / len(kept.members) if kept else 0.0
+
     def make_room(self, budget_uid: str, free_gpus: float) -> None:
         """Before a member grows. The spares give up what it takes, and its pod then has their node."""
         with self._lock:

@@ -24,7 +24,7 @@ def policy_series(workers: Mapping[PolicyRef, Worker]) -> str:
         if worker.reporter is None:
             continue
         own = f"{_label('policy', ref.name)},{_label('namespace', ref.namespace)}"
-        for name, labels, value in policy_readings(worker.reporter, worker.scaler.learning):
+        for name, labels, value in policy_readings(worker.reporter, worker.scaler):
             if value is not None:
                 further = _further_labels(*labels.items()) if labels else ""
                 families[name].append(f"warmline_{name}{{{own}{further}}} {float(value)!r}\n")

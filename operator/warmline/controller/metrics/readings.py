@@ -6,9 +6,12 @@ import numpy as np
 
 from warmline.api.reasons import ConditionType
 from warmline.api.spec import Spec
-from warmline.controller.learning.state import Learning
+from warmline.api.status import SavingsStatus
 from warmline.controller.outcome import Decided, count_gpus
 from warmline.controller.report.reporter import Reporter
+from warmline.controller.report.savings import advance
+from warmline.controller.report.status import budget_left
+from warmline.controller.tick.scaler import Scaler
 from warmline.core.decision import Decision
 from warmline.core.token_report import TokenReport
 
@@ -56,6 +59,10 @@ POLICY_GAUGES = {
     "slo_attainment_low_ratio": "The least that this share can be. The SLO is surely met if this reaches it.",
     "slo_attainment_high_ratio": "The most that it can be.",
     "slo_attainment_estimated": "1 if the attainment is not a plain count of requests.",
+    "slo_error_budget_left_ratio": "The share of the window's allowed misses that is left. Negative once it is missed.",
+    "savings_gpu_hours": "GPU-hours so far, by fleet: warmline or baseline. The baseline's name is a label.",
+    "savings_gpus": "The GPUs that those hours grow by now, by fleet.",
+    "gpu_price": "The price of a GPU-hour, if one is set.",
     "objective_target_seconds": "Each time that the SLO names.",
     "objective_attainment_ratio": "The share of requests within it: working, and the sure bounds low and high.",
     "objective_attainment_estimated": "1 if that share is not a plain count of requests.",
@@ -69,6 +76,8 @@ POLICY_GAUGES = {
 }
 POLICY_COUNTERS = {
     "gpu_seconds_total": "The GPUs held, added up over time.",
+    "slo_requests_total": "Requests that were measured against the SLO.",
+    "slo_misses_total": "Those that were late or failed. It is an estimate where the attainment is.",
     "scales_total": "Changes made to the replicas.",
     "activator_connections_total": "Connections that found no pod, by result: passed_on, refused or abandoned.",
     "activator_wait_seconds_total": "How long those that were passed on had waited, added up.",
@@ -77,8 +86,8 @@ POLICY_COUNTERS = {
 Reading = tuple[str, Mapping[str, str], float | None]
 
 
-def policy_readings(reporter: Reporter, learning: Learning | None) -> Iterator[Reading]:
-    status, outcome = reporter.status, reporter.outcome
+def policy_readings(reporter: Reporter, scaler: Scaler) -> Iterator[Reading]:
+    status, outcome, learning = reporter.status, reporter.outcome, scaler.learning
     yield from _spec_readings(reporter.policy.spec)
     if learning is not None:
         minutes = learning.state.planner.forecaster.history.items_per_s
@@ -93,7 +102,12 @@ def policy_readings(reporter: Reporter, learning: Learning | None) -> Iterator[R
     yield "observed_generation", {}, status.observed_generation
     for condition in status.conditions:
         yield "condition", {"type": condition.type, "status": condition.status, "reason": condition.reason}, 1
+    yield "slo_requests_total", {}, scaler.slo.requests
+    yield "slo_misses_total", {}, scaler.slo.misses
+    if status.savings and reporter.reported_at_s is not None:
+        yield from _savings_readings(advance(status.savings, reporter.reported_at_s))
     if isinstance(outcome, Decided):
+        yield "slo_error_budget_left_ratio", {}, budget_left(reporter.policy.spec, outcome.decision)
         yield from _decision_readings(outcome.decision)
         yield from _learned_readings(outcome.decision)
         yield from _gpu_readings(outcome)
@@ -112,6 +126,15 @@ def _spec_readings(spec: Spec | str) -> Iterator[Reading]:
     if isinstance(spec, Spec):
         yield "max_replicas", {}, spec.max_replicas
         yield "slo_target_ratio", {}, spec.slo.percentile / 100
+
+
+def _savings_readings(savings: SavingsStatus) -> Iterator[Reading]:
+    own, other = ({"baseline": savings.baseline, "fleet": fleet} for fleet in ("warmline", "baseline"))
+    yield "savings_gpu_hours", own, savings.gpu_hours
+    yield "savings_gpu_hours", other, savings.baseline_gpu_hours
+    yield "savings_gpus", own, savings.gpus
+    yield "savings_gpus", other, savings.baseline_gpus
+    yield "gpu_price", {}, savings.gpu_price
 
 
 def _decision_readings(decision: Decision) -> Iterator[Reading]:

@@ -38,6 +38,7 @@ _TRUE_IS_GOOD = {
     ConditionType.READY,
     ConditionType.ABLE_TO_SCALE,
     ConditionType.SCALING_ACTIVE,
+    ConditionType.SLO_MET,
     ConditionType.SLO_ATTAINABLE,
     ConditionType.PODS_SERVE_EVENLY,
     ConditionType.SIGNALS_COMPLETE,

@@ -9,7 +9,13 @@ from warmline.controller.outcome import Decided, Outcome
 from warmline.controller.report.conditions import NO_DECISION, OPTIONAL, is_warning
 
 # These change from one healthy state to another at every start of the operator or of a workload.
-_ROUTINE = {ConditionType.STATE_RESTORED, ConditionType.HISTORY_LOADED, ConditionType.DRAINS_CLEANLY, *OPTIONAL}
+_ROUTINE = {
+    ConditionType.SLO_MET,
+    ConditionType.STATE_RESTORED,
+    ConditionType.HISTORY_LOADED,
+    ConditionType.DRAINS_CLEANLY,
+    *OPTIONAL,
+}
 
 
 class Event(NamedTuple):

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from warmline.api.duration import format_duration
+from warmline.api.spec import Spec
 from warmline.api.status import (
     LONGEST_MESSAGE,
     LONGEST_RECENT_DECISION,
@@ -21,6 +22,8 @@ from warmline.api.status import (
 from warmline.controller.outcome import Decided, Fault, Finding, Outcome, count_gpus
 from warmline.controller.policy import Policy
 from warmline.controller.report.conditions import find_conditions
+from warmline.controller.report.glance import with_glance
+from warmline.controller.report.savings import count_savings
 from warmline.controller.report.token_status import objectives, percent
 from warmline.core.decision import Decision
 from warmline.wording import format_time, significant
@@ -56,6 +59,11 @@ def as_conditions(
 
 
 def build_status(policy: Policy, outcome: Outcome, last: Status, now_s: float) -> Status:
+    savings = count_savings(last.savings, policy.spec, outcome, now_s)
+    return with_glance(_figures(policy, outcome, last, now_s).model_copy(update={"savings": savings}))
+
+
+def _figures(policy: Policy, outcome: Outcome, last: Status, now_s: float) -> Status:
     now = format_time(now_s)
     findings = find_conditions(policy.spec, outcome, {condition.type for condition in last.conditions})
     conditions = as_conditions(findings.items(), last.conditions, policy.generation, now)
@@ -86,7 +94,7 @@ def build_status(policy: Policy, outcome: Outcome, last: Status, now_s: float) -
         recent_decisions=last.recent_decisions,
         capacity=_capacity(decision),
         cold_start=_cold_start(decision),
-        slo=_slo(decision),
+        slo=_slo(decision, policy.spec),
         confirmed_wake=decision.wake.confirmed if decision.wake else None,
         activator=_activator(outcome),
         conditions=conditions,
@@ -111,7 +119,7 @@ def gist(policy: Policy, outcome: Outcome) -> object:
     decision = outcome.decision
     counts = decision.current_replicas, decision.ready_replicas, decision.desired_replicas, decision.gpus_per_replica
     waking = outcome.needs_activator, decision.wake and decision.wake.confirmed
-    return policy.generation, decision.reason, conditions, counts, outcome.published, waking
+    return policy.generation, decision.reason, conditions, counts, outcome.published, waking, outcome.spare_gpus
 
 
 def is_news(status: Status, written: Status) -> bool:
@@ -172,11 +180,13 @@ def _last_decision(outcome: Decided, now: str) -> LastDecision:
     )
 
 
-def _slo(decision: Decision) -> SloStatus | None:
+def _slo(decision: Decision, spec: Spec | str) -> SloStatus | None:
     attainment, tokens = decision.attainment, decision.tokens
     if attainment is None and tokens is None:
         return None
+    left = budget_left(spec, decision)
     return SloStatus(
+        error_budget_left_percent=None if left is None else round(100 * left, 1),
         attainment_percent=percent(attainment.share) if attainment else None,
         low_attainment_percent=percent(attainment.least_share) if attainment and attainment.is_estimate else None,
         high_attainment_percent=percent(attainment.most_share) if attainment and attainment.is_estimate else None,
@@ -184,6 +194,13 @@ def _slo(decision: Decision) -> SloStatus | None:
         binding=tokens.binding if tokens else None,
         objectives=objectives(tokens) if tokens else None,
     )
+
+
+def budget_left(spec: Spec | str, decision: Decision) -> float | None:
+    """The share of the window's allowed misses that has not been used."""
+    if decision.attainment is None or isinstance(spec, str):
+        return None
+    return 1 - (1 - decision.attainment.share) / spec.slo.miss_budget
 
 
 def _activator(outcome: Decided) -> ActivatorStatus | None:

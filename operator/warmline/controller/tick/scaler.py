@@ -15,6 +15,7 @@ from warmline.controller.learning.history import HistoryLoader
 from warmline.controller.learning.state import Learning
 from warmline.controller.outcome import Decided, Fault, Finding, Outcome
 from warmline.controller.policy import Policy
+from warmline.controller.report.slo import SloWatch
 from warmline.controller.settings import Settings
 from warmline.controller.target.changes import OutsideChanges
 from warmline.controller.target.drain import check_drain, longest_request_s, steer_scale_down
@@ -77,6 +78,7 @@ class Scaler:
         self._pairs = ScrapePairs()
         self.pod_names: Sequence[str] = ()
         self.learning: Learning | None = None
+        self.slo = SloWatch()
         # As of the last decision.
         self.is_at_zero, self.delay_s = False, 0.0
 
@@ -226,9 +228,12 @@ class Scaler:
         self._cold_start_s, self.delay_s = decision.cold_start.duration_s, decision.delay_s
         self.is_at_zero = decision.desired_replicas == 0
         self._restored = self._restored.after(policy, decision, budgets_are_unread=services.budgets.unread is not None)
+        slo_met = {ConditionType.SLO_MET: self.slo.note(spec, decision, now_s)}
         return Decided(
             decision,
-            findings=self._findings(spec, cluster, decision) | learning.findings,
+            findings=slo_met | self._findings(spec, cluster, decision) | learning.findings,
+            spare_gpus=self._membership.spare_gpus if self._membership else 0.0,
+            gpu_price=services.settings.gpu_price if spec.gpu_price is None else spec.gpu_price,
             held_gpus=cluster.target.held_gpus,
             manual_scale=self._changes.to_keep(services.index.now_s(), now_s),
             held=services.waking.activators.held(policy) if spec.uses_activator else None,
@@ -239,6 +244,7 @@ class Scaler:
         if self.learning is None or self.learning.subject != subject_of(spec):
             self.close()
             self._pairs = ScrapePairs()
+            self.slo = SloWatch(() if self.learning else policy.status.conditions)
             history = self._services.history.open(policy.ref.namespace)
             self.learning = Learning(spec, policy.status.saved_state, pods, history)
         elif leads and not self._has_led:
