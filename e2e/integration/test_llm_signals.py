@@ -102,8 +102,8 @@ def watcher(url, namespace, kind="vllm", model="chat"):
 
     def attempt():
         signals = collector.collect({kind: {namespace}})
-        (seen,), doubt, _ = signals.observe(pairs, namespace, Server(type=kind, model=model), [pod(0)])
-        return seen.load or (doubt and doubt.reason is not Reason.LEARNING and doubt)
+        (seen,), signal_problem, _ = signals.observe(pairs, namespace, Server(type=kind, model=model), [pod(0)])
+        return seen.load or (signal_problem and signal_problem.reason is not Reason.LEARNING and signal_problem)
 
     return attempt
 

@@ -75,8 +75,8 @@ def observe(url, namespace, *, name=0, model="detector", **settings):
 
     def attempt():
         signals = collector.collect({"triton": {namespace}})
-        (seen,), doubt, _ = signals.observe(pairs, namespace, Server(type="triton", model=model), [pod(name)])
-        return seen if seen.load else doubt and doubt.reason is not Reason.LEARNING and doubt
+        (seen,), signal_problem, _ = signals.observe(pairs, namespace, Server(type="triton", model=model), [pod(name)])
+        return seen if seen.load else signal_problem and signal_problem.reason is not Reason.LEARNING and signal_problem
 
     return wait_for(attempt, "a sample")
 

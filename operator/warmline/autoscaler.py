@@ -60,12 +60,12 @@ class PodReader:
         bare = [self._unloaded.get(key) or _without_load(pod) for key, pod in zip(keys, pods, strict=True)]
         self._unloaded = dict(zip(keys, bare, strict=True))
         scrapes = list(map(self._scrape, pods))
-        loads, doubt, unserved = self._pairs.read(self._server, bare, scrapes, now_s, self._front(gateway))
+        loads, signal_problem, unserved = self._pairs.read(self._server, bare, scrapes, now_s, self._front(gateway))
         observed = tuple(
             observation.Pod(pod.uid, pod.name, pod.template, pod.start, load)
             for pod, load in zip(bare, loads, strict=True)
         )
-        return observation.Observation(replicas, observed, tick_s, doubt, unserved=unserved)
+        return observation.Observation(replicas, observed, tick_s, signal_problem, unserved=unserved)
 
     def _front(self, pods: Sequence[Pod]) -> Front | None:
         if self._gateway is None:

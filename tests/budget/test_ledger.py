@@ -106,9 +106,9 @@ def test_headroom_takes_a_lower_prioritys_only_once_it_has_been_wanted_for_a_whi
 def test_a_cut_is_still_reported_while_the_claim_wavers_and_not_for_ever():
     pool = Pool(3, low=3)
     assert {pool.run(1, low=(2, 3 + tick % 2))["low"].cut for tick in range(1, 30)} == {Cut.HEADROOM}
-    assert pool.run(10, low=(2, 3))["low"].has_held_down
+    assert pool.run(10, low=(2, 3))["low"].was_limited
     grant = pool.run(12, low=(2, 3))["low"]
-    assert (grant.cut, grant.has_held_down) == (None, False)
+    assert (grant.cut, grant.was_limited) == (None, False)
 
 
 def test_a_large_budget_allocates_seldom_and_still_reserves_from_the_latest_claims(monkeypatch):

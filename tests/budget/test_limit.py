@@ -4,7 +4,7 @@ from tests.core.builders import Story
 from warmline.api.reasons import Reason
 from warmline.budget.terms import holding_of
 from warmline.core.grant import Cut, Grant
-from warmline.core.observation import Doubt, WakeFault, WakeReading
+from warmline.core.observation import SignalProblem, WakeFault, WakeReading
 
 
 def under(grant, replicas, **fields):
@@ -38,24 +38,24 @@ def test_the_last_replica_stays_unless_a_request_can_wake_the_target():
 
 def test_a_member_in_doubt_does_not_say_that_fewer_would_do():
     story = under(Grant("shared", 6), 6)
-    decision = story.see(story.pods(1), Doubt(Reason.PARTIAL_METRICS, ""))
+    decision = story.see(story.pods(1), SignalProblem(Reason.PARTIAL_METRICS, ""))
     assert (decision.claim.demand_replicas, decision.desired_replicas) == (None, 6)
 
 
-@pytest.mark.parametrize(("mode", "rival"), [("Paused", None), ("Shadow", None), ("Active", "an HPA")])
-def test_a_count_that_is_not_warmlines_is_claimed_as_it_stands(mode, rival):
+@pytest.mark.parametrize(("mode", "other_writer"), [("Paused", None), ("Shadow", None), ("Active", "an HPA")])
+def test_a_count_that_is_not_warmlines_is_claimed_as_it_stands(mode, other_writer):
     story = under(Grant("shared", 1), 4, mode=mode)
-    story.told["rival"] = rival
+    story.told["other_writer"] = other_writer
     decision = story.run(3, 100)[-1]
     assert (decision.claim.is_frozen, decision.claim.wanted_replicas) == (True, 4)
     assert decision.reason is not Reason.GPU_BUDGET
 
 
-@pytest.mark.parametrize("has_held_down", [False, True])
-def test_misses_under_a_cut_are_not_charged_to_the_planner(has_held_down):
-    story = under(Grant("shared", 2, Cut.DEMAND, has_held_down), 2, coldStart={"fixed": "30s"})
+@pytest.mark.parametrize("was_limited", [False, True])
+def test_misses_under_a_cut_are_not_charged_to_the_planner(was_limited):
+    story = under(Grant("shared", 2, Cut.DEMAND, was_limited), 2, coldStart={"fixed": "30s"})
     story.run(12, 38, mean_latency_s=5.0, mean_queue_s=4.2)
-    assert (story.state.planner.really_missed == 0) == has_held_down
+    assert (story.state.planner.really_missed == 0) == was_limited
 
 
 def test_orders_and_leaving_pods_are_both_charged_and_an_unknown_size_is_one_gpu():

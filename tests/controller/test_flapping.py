@@ -7,9 +7,12 @@ import pytest
 from tests.controller.reported import Reported
 from warmline.api.reasons import ConditionType, Reason
 from warmline.controller.outcome import Finding
-from warmline.core.observation import Doubt
+from warmline.core.observation import SignalProblem
 
-DOWN = {"reason": Reason.PROMETHEUS_UNAVAILABLE, "doubt": Doubt(Reason.PROMETHEUS_UNAVAILABLE, "too slow")}
+DOWN = {
+    "reason": Reason.PROMETHEUS_UNAVAILABLE,
+    "signal_problem": SignalProblem(Reason.PROMETHEUS_UNAVAILABLE, "too slow"),
+}
 LOST, BACK = [(True, "PrometheusUnavailable")], [(False, "ValidMetricFound")]
 BAD_GPU = {ConditionType.GPUS_HEALTHY: Finding("False", "DeviceError", "XID 79")}
 GOOD_GPU = {ConditionType.GPUS_HEALTHY: Finding("True", "NoFaults", "")}

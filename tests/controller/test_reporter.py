@@ -9,10 +9,10 @@ from warmline.controller.index import Index
 from warmline.controller.outcome import Fault, Finding
 from warmline.controller.report.reporter import Reporter
 from warmline.core.grant import Claim, Grant
-from warmline.core.observation import Doubt
+from warmline.core.observation import SignalProblem
 
 GONE = Fault(Reason.TARGET_NOT_FOUND, "it is gone")
-NO_PODS = {"ready_replicas": 0, "need": None, "doubt": Doubt(Reason.PODS_NOT_READY, "no pod is Ready")}
+NO_PODS = {"ready_replicas": 0, "need": None, "signal_problem": SignalProblem(Reason.PODS_NOT_READY, "no pod is Ready")}
 OPTIONAL = (ConditionType.GPUS_HEALTHY, ConditionType.WITHIN_BUDGET, ConditionType.ABLE_TO_WAKE)
 
 
@@ -100,7 +100,7 @@ def test_a_shadow_that_would_go_to_zero_still_says_that_it_is_a_shadow():
 
 def test_waking_does_not_hide_that_prometheus_is_away():
     reported = Reported()
-    reported.tick(**at(1, 1, Reason.WOKEN) | {"doubt": Doubt(Reason.PROMETHEUS_UNAVAILABLE, "away")})
+    reported.tick(**at(1, 1, Reason.WOKEN) | {"signal_problem": SignalProblem(Reason.PROMETHEUS_UNAVAILABLE, "away")})
     assert reported.condition("Ready") == ("False", "PrometheusUnavailable")
 
 

@@ -5,10 +5,10 @@ from warmline.controller.outcome import Decided, Fault
 from warmline.controller.policy import Policy
 from warmline.controller.report.events import events_for
 from warmline.controller.report.status import build_status, is_news
-from warmline.core.observation import Doubt
+from warmline.core.observation import SignalProblem
 from warmline.kube.client import PolicyRef
 
-DOWN = Doubt(Reason.PROMETHEUS_UNAVAILABLE, "cannot reach Prometheus")
+DOWN = SignalProblem(Reason.PROMETHEUS_UNAVAILABLE, "cannot reach Prometheus")
 
 
 class Report:
@@ -24,8 +24,8 @@ class Report:
         )
         return [event[:2] for event in events_for(spec, outcome, self.status, last)]
 
-    def tick(self, requests_per_s=52, doubt=None, **fields):
-        decision = self.story.see(self.story.pods(requests_per_s, **fields), doubt)
+    def tick(self, requests_per_s=52, signal_problem=None, **fields):
+        decision = self.story.see(self.story.pods(requests_per_s, **fields), signal_problem)
         changed = decision.desired_replicas != decision.current_replicas
         return self.of(Decided(decision, scaled=changed and self.story.spec.mode == "Active"))
 
@@ -56,7 +56,10 @@ def test_a_scale_is_one_event_and_a_quiet_tick_is_none():
 def test_a_change_of_condition_is_one_event_and_moves_its_time():
     report = Report()
     report.tick()
-    assert [report.tick(doubt=DOWN), report.tick(doubt=DOWN)] == [[(True, "PrometheusUnavailable")], []]
+    assert [report.tick(signal_problem=DOWN), report.tick(signal_problem=DOWN)] == [
+        [(True, "PrometheusUnavailable")],
+        [],
+    ]
     assert (report.condition("Ready").status, report.condition("Ready").reason) == ("False", "PrometheusUnavailable")
     assert report.condition("ScalingActive").last_transition_time == "1970-01-01T00:00:30Z"
     assert report.condition("AbleToScale").last_transition_time == "1970-01-01T00:00:15Z"
@@ -102,5 +105,5 @@ def test_figures_alone_are_no_news():
     report.tick(53)
     assert report.status != written
     assert not is_news(report.status, written)
-    report.tick(doubt=DOWN)
+    report.tick(signal_problem=DOWN)
     assert is_news(report.status, written)

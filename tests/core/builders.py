@@ -51,9 +51,9 @@ class Story:
         # Further fields of each observation.
         self.told = {}
 
-    def see(self, pods, doubt=None):
+    def see(self, pods, signal_problem=None):
         self.now_s += TICK_S
-        observation = Observation(self.replicas, tuple(pods), TICK_S, doubt, **self.told)
+        observation = Observation(self.replicas, tuple(pods), TICK_S, signal_problem, **self.told)
         decision, self.state = decide(self.spec, self.state, observation, self.now_s)
         if self.spec.mode == "Active":
             self.replicas = decision.desired_replicas

@@ -17,7 +17,7 @@ from warmline.controller.outcome import Decided
 from warmline.controller.policy import Policy
 from warmline.controller.report.status import build_status
 from warmline.core.decide import State, decide
-from warmline.core.observation import Doubt, Observation, Pod, PodStart
+from warmline.core.observation import Observation, Pod, PodStart, SignalProblem
 from warmline.kube.client import PolicyRef
 
 LEAST, MOST = 2, 30
@@ -61,7 +61,7 @@ stretches = st.fixed_dictionaries(
         "ticks": st.integers(1, 14),
         "jump_s": st.sampled_from([0, 0, 0, 0, -15, -500, -1e6, 100, 1e6]),
         "replicas": st.sampled_from([None] * 12 + [0, 1, 20, 1000, *WILD]),
-        "doubt": st.sampled_from([None] * 5 + [Doubt(Reason.PROMETHEUS_UNAVAILABLE, "away")]),
+        "signal_problem": st.sampled_from([None] * 5 + [SignalProblem(Reason.PROMETHEUS_UNAVAILABLE, "away")]),
         "awaits_history": st.sampled_from([False, False, False, True]),
     }
 )
@@ -99,7 +99,7 @@ def play(spec, script):
         for _ in range(stretch["ticks"]):
             now_s += TICK_S
             pods, awaits_history = pods_of(stretch, now_s), stretch["awaits_history"]
-            observation = Observation(replicas, pods, TICK_S, stretch["doubt"], awaits_history=awaits_history)
+            observation = Observation(replicas, pods, TICK_S, stretch["signal_problem"], awaits_history=awaits_history)
             decision, state = decide(spec, state, observation, now_s)
             yield decision, state, now_s
             replicas = decision.desired_replicas or 3
@@ -121,7 +121,7 @@ def test_no_input_raises_or_breaks_the_bounds_and_doubt_lowers_the_count_only_to
     for decision, _, _ in play(spec, script):
         current, desired = decision.current_replicas, decision.desired_replicas
         assert LEAST <= desired <= MOST or desired == current == 0
-        assert decision.doubt is None or desired >= min(current, MOST)
+        assert decision.signal_problem is None or desired >= min(current, MOST)
         json.dumps(build_status(owner, Decided(decision), Status(), 0).model_dump(mode="json"), allow_nan=False)
 
 

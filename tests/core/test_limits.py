@@ -6,9 +6,9 @@ import pytest
 from tests.core.builders import Story, counts, load, pod
 from warmline.api.reasons import Reason
 from warmline.core.decide import decide
-from warmline.core.observation import Doubt, Observation
+from warmline.core.observation import Observation, SignalProblem
 
-DOWN = Doubt(Reason.PROMETHEUS_UNAVAILABLE, "cannot reach Prometheus")
+DOWN = SignalProblem(Reason.PROMETHEUS_UNAVAILABLE, "cannot reach Prometheus")
 
 
 def steps(decisions):
@@ -98,7 +98,7 @@ def test_the_policy_can_bound_how_many_start_at_once():
 
 
 @pytest.mark.parametrize(
-    ("reason", "spoil", "doubt"),
+    ("reason", "spoil", "signal_problem"),
     [
         (Reason.PROMETHEUS_UNAVAILABLE, lambda pods: pods, DOWN),
         (Reason.NO_METRICS, lambda pods: [replace(each, load=None) for each in pods], None),
@@ -118,10 +118,10 @@ def test_the_policy_can_bound_how_many_start_at_once():
         ),
     ],
 )
-def test_doubt_never_scales_down_and_the_wait_starts_anew_after_it(reason, spoil, doubt):
+def test_doubt_never_scales_down_and_the_wait_starts_anew_after_it(reason, spoil, signal_problem):
     story = Story(8)
     story.run(5, 10)
-    decisions = [story.see(spoil(story.pods(10)), doubt) for _ in range(40)]
+    decisions = [story.see(spoil(story.pods(10)), signal_problem) for _ in range(40)]
     assert set(counts(decisions)) == {8}
     assert decisions[-1].reason is reason
     assert steps(story.run(11, 10))[0] == (8, 9)
@@ -178,7 +178,7 @@ def test_a_trickle_of_requests_does_not_flip_the_reason():
 @pytest.mark.parametrize(("replicas", "requests_per_s"), [(1, 200), (4, 1), (9, 1)])
 def test_a_rival_is_stronger_than_the_load_and_the_bounds(replicas, requests_per_s):
     story = Story(replicas, minWarmReplicas=2, maxReplicas=5)
-    story.told = {"rival": "the HPA detector also scales it"}
+    story.told = {"other_writer": "the HPA detector also scales it"}
     assert {(d.desired_replicas, d.reason, d.note) for d in story.run(30, requests_per_s)} == {
         (replicas, Reason.STANDING_DOWN, "the HPA detector also scales it")
     }
@@ -186,7 +186,7 @@ def test_a_rival_is_stronger_than_the_load_and_the_bounds(replicas, requests_per
 
 def test_a_rivals_misses_are_not_the_planners_and_the_wait_starts_anew_after_it():
     story = Story(8)
-    story.told = {"rival": "an HPA"}
+    story.told = {"other_writer": "an HPA"}
     story.run(30, 10, failures=1)
     assert story.state.planner.replayed_s > 0
     assert story.state.planner.really_missed == 0
@@ -197,7 +197,7 @@ def test_a_rivals_misses_are_not_the_planners_and_the_wait_starts_anew_after_it(
 
 def test_a_shadow_reports_beside_a_rival():
     story = Story(12, mode="Shadow")
-    story.told = {"rival": "an HPA"}
+    story.told = {"other_writer": "an HPA"}
     assert story.run(12, 10)[-1].desired_replicas == 1
 
 
@@ -206,7 +206,7 @@ def test_while_history_loads_it_scales_up_and_holds_scale_downs_but_for_the_maxi
     story.told = {"awaits_history": True}
     decisions = story.run(30, 10)
     assert set(counts(decisions)) == {10}
-    assert (decisions[-1].reason, decisions[-1].doubt) == (Reason.LOADING_HISTORY, None)
+    assert (decisions[-1].reason, decisions[-1].signal_problem) == (Reason.LOADING_HISTORY, None)
     story.told = {}
     assert story.run(1, 10)[0].desired_replicas == 8
     story.told = {"awaits_history": True}
@@ -215,7 +215,7 @@ def test_while_history_loads_it_scales_up_and_holds_scale_downs_but_for_the_maxi
 
 def test_no_declared_delay_lets_the_first_samples_after_doubt_scale_down():
     story = Story(8, scaleDown={"delay": "0s"})
-    story.see(story.pods(10), Doubt(Reason.PROMETHEUS_UNAVAILABLE, "away"))
+    story.see(story.pods(10), SignalProblem(Reason.PROMETHEUS_UNAVAILABLE, "away"))
     assert counts(story.run(4, 10)) == [8, 8, 8, 6]
 
 

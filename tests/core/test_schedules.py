@@ -10,7 +10,7 @@ from warmline.api.cron import last_start_s, next_start_s
 from warmline.api.reasons import Reason
 from warmline.core.limits import floor
 from warmline.core.limits.floor import find_floor
-from warmline.core.observation import Doubt
+from warmline.core.observation import SignalProblem
 from warmline.core.timing import Timing
 
 BERLIN = ZoneInfo("Europe/Berlin")
@@ -131,7 +131,7 @@ def test_an_order_stands_when_the_lead_time_shrinks():
 
 def test_a_schedule_beats_doubt_and_load_beats_a_schedule_up_to_the_maximum():
     story = story_at("2026-07-01T09:10+02:00", schedules=[schedule()], maxReplicas=6)
-    decision = story.see([], Doubt(Reason.PROMETHEUS_UNAVAILABLE, "down"))
+    decision = story.see([], SignalProblem(Reason.PROMETHEUS_UNAVAILABLE, "down"))
     assert (decision.desired_replicas, decision.reason) == (4, Reason.SCHEDULE)
     assert story.run(10, 500)[-1].desired_replicas == 6
 

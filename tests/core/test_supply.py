@@ -6,7 +6,7 @@ from tests.core.builders import KNOWN, Story, counts, load, pod, policy
 from tests.core.faulty_fleet import FaultyFleet, condition, reasons
 from tests.core.plain_fleet import Model
 from warmline.api.reasons import Reason
-from warmline.core.observation import Doubt, Pod, PodStart
+from warmline.core.observation import Pod, PodStart, SignalProblem
 
 SHORTAGE = "ReplicaShortage"
 
@@ -151,9 +151,12 @@ def test_busy_gpus_keep_the_ready_pods_but_not_the_pending_ones():
 
 def test_doubt_keeps_the_order_but_timeouts_on_too_few_pods_are_no_doubt():
     overloaded = {"failures": 1800, "mean_queue_s": 29, "mean_latency_s": 30, "pending": 4000}
-    for doubt, expected in ((None, 4), (Doubt(Reason.PROMETHEUS_UNAVAILABLE, "away"), 22)):
+    for signal_problem, expected in ((None, 4), (SignalProblem(Reason.PROMETHEUS_UNAVAILABLE, "away"), 22)):
         story = Story(22)
         for _ in range(60):
-            pods = [each if not doubt else replace(each, load=None) for each in story.pods(40, count=2, **overloaded)]
-            story.see([*pods, *map(pending, range(2, story.replicas))], doubt)
+            pods = [
+                each if not signal_problem else replace(each, load=None)
+                for each in story.pods(40, count=2, **overloaded)
+            ]
+            story.see([*pods, *map(pending, range(2, story.replicas))], signal_problem)
         assert story.replicas == expected

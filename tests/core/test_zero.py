@@ -6,7 +6,7 @@ import pytest
 from tests.core.builders import KNOWN, TICK_S, Story, counts, load, pod, policy
 from warmline.api.reasons import Reason
 from warmline.core.decide import State
-from warmline.core.observation import Doubt, WakeFault, WakeReading
+from warmline.core.observation import SignalProblem, WakeFault, WakeReading
 from warmline.core.token_load import TokenLoad
 
 WAKE = {"minWarmReplicas": 0, "wake": {"source": "gateway", "service": "detector"}}
@@ -65,7 +65,7 @@ def test_it_goes_to_zero_after_the_idle_time_and_says_what_holds_it(fields, tick
     assert counts(decisions) == [1] * (ticks - 1) + [0] * 3
     assert decisions[ticks - 2].reason is Reason.SCALE_DOWN_DELAYED
     assert "the last replica goes in 15s" in decisions[ticks - 2].note
-    assert [(each.reason, each.doubt) for each in decisions[-3:]] == [(Reason.IDLE, None)] * 3
+    assert [(each.reason, each.signal_problem) for each in decisions[-3:]] == [(Reason.IDLE, None)] * 3
 
 
 def test_a_large_fleet_is_gone_by_the_idle_time_too():
@@ -129,7 +129,7 @@ def test_time_that_was_not_seen_is_not_idle_time(trouble):
     story = Sleeper()
     story.rest(IDLE_TICKS - 2)
     if trouble == "no Prometheus":
-        story.see(story.pods(0), Doubt(Reason.PROMETHEUS_UNAVAILABLE, "down"))
+        story.see(story.pods(0), SignalProblem(Reason.PROMETHEUS_UNAVAILABLE, "down"))
     elif trouble == "not scraped":
         story.see([pod(0)])
     elif trouble == "a restart":
@@ -178,7 +178,7 @@ def test_a_woken_pod_has_its_chance_and_brings_no_fallback():
     story.call()
     decisions = [story.see([]), *story.start(2 * LEAD_TICKS)]
     assert {(each.desired_replicas, each.reason) for each in decisions} == {(1, Reason.WOKEN)}
-    assert {each.doubt.reason for each in decisions[1:]} == {Reason.LEARNING}
+    assert {each.signal_problem.reason for each in decisions[1:]} == {Reason.LEARNING}
     fresh = pod("new", created_s=story.now_s - 300, start_s=300)
     assert counts([story.see([fresh]) for _ in range(2)]) == [1, 1]
     assert counts([story.see([replace(fresh, load=load(0, story.now_s + TICK_S))]) for _ in range(6)])[:3] == [1] * 3
@@ -191,7 +191,7 @@ def test_a_woken_pod_that_never_comes_is_doubt_like_any_other():
     story.see([])
     decisions = story.start(20 * LEAD_TICKS)
     assert set(counts(decisions)) == {1}
-    assert decisions[-1].doubt.reason is Reason.PODS_NOT_READY
+    assert decisions[-1].signal_problem.reason is Reason.PODS_NOT_READY
 
 
 @pytest.mark.parametrize(
@@ -227,23 +227,25 @@ def test_after_a_restart_only_a_request_since_the_last_scaling_wakes(request_ago
 def test_the_fallback_rises_from_zero_only_once_signals_are_missing(is_prometheus_down):
     story, by_default, without = asleep(fallbackReplicas=3), asleep(), asleep(fallbackReplicas=0)
     assert set(counts(story.rest(5 * LEAD_TICKS))) == {0}
-    doubt = Doubt(Reason.PROMETHEUS_UNAVAILABLE, "down") if is_prometheus_down else None
+    signal_problem = SignalProblem(Reason.PROMETHEUS_UNAVAILABLE, "down") if is_prometheus_down else None
     for each in (story, by_default, without):
         each.gateway(fault=UNREADABLE)
-    decisions = [story.see([], doubt) for _ in range(LEAD_TICKS + 1)]
+    decisions = [story.see([], signal_problem) for _ in range(LEAD_TICKS + 1)]
     assert counts(decisions) == [0] * LEAD_TICKS + [3]
     assert decisions[-1].reason is Reason.FALLBACK
-    assert decisions[0].doubt.reason is (Reason.PROMETHEUS_UNAVAILABLE if doubt else Reason.NO_WAKE_SIGNAL)
-    assert counts([by_default.see([], doubt) for _ in range(LEAD_TICKS + 1)]) == [0] * LEAD_TICKS + [1]
-    assert set(counts([without.see([], doubt) for _ in range(5 * LEAD_TICKS)])) == {0}
+    assert decisions[0].signal_problem.reason is (
+        Reason.PROMETHEUS_UNAVAILABLE if signal_problem else Reason.NO_WAKE_SIGNAL
+    )
+    assert counts([by_default.see([], signal_problem) for _ in range(LEAD_TICKS + 1)]) == [0] * LEAD_TICKS + [1]
+    assert set(counts([without.see([], signal_problem) for _ in range(5 * LEAD_TICKS)])) == {0}
 
 
 @pytest.mark.parametrize("reading", [{}, {"fault": UNREADABLE, "may_be_idle": True}])
 def test_by_default_a_target_sleeps_on_while_its_requests_would_be_seen(reading):
     story = asleep()
     story.gateway(**reading)
-    doubt = None if reading else Doubt(Reason.PROMETHEUS_UNAVAILABLE, "the servers' query fails")
-    assert set(counts([story.see([], doubt) for _ in range(3 * LEAD_TICKS)])) == {0}
+    signal_problem = None if reading else SignalProblem(Reason.PROMETHEUS_UNAVAILABLE, "the servers' query fails")
+    assert set(counts([story.see([], signal_problem) for _ in range(3 * LEAD_TICKS)])) == {0}
 
 
 def test_a_paused_policy_neither_sleeps_nor_wakes_and_a_shadow_only_says_so():

@@ -21,8 +21,8 @@ def load_between(server, before, after):
 
 
 def fault(server, values):
-    doubt = server.kind.find_fault(server, [scrape(server, values)])
-    return doubt and doubt.message
+    signal_problem = server.kind.find_fault(server, [scrape(server, values)])
+    return signal_problem and signal_problem.message
 
 
 def workload(image, *command, name="server"):

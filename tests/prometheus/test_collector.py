@@ -38,15 +38,15 @@ class Rig:
     def see(self, now_s, scraped_s, count, created_s=-1000):
         self.now_s, self.scraped_s, self.count = now_s, scraped_s, count
         signals = self.collector.collect({"triton": {"ml"}})
-        pods, doubt, _ = signals.observe(self.pairs, "ml", SERVER, [pod(0, created_s=created_s, start_s=1)])
-        return pods[0].load, doubt and doubt.reason
+        pods, signal_problem, _ = signals.observe(self.pairs, "ml", SERVER, [pod(0, created_s=created_s, start_s=1)])
+        return pods[0].load, signal_problem and signal_problem.reason
 
 
 def test_the_first_scrape_is_learning_and_the_second_is_a_sample_on_the_operators_clock():
     rig = Rig()
     assert rig.see(100, 95, 1000) == (None, Reason.LEARNING)
-    load, doubt = rig.see(160, 155, 1600)
-    assert (load.start_s, load.end_s, load.requests, doubt) == (95, 155, 600, None)
+    load, signal_problem = rig.see(160, 155, 1600)
+    assert (load.start_s, load.end_s, load.requests, signal_problem) == (95, 155, 600, None)
 
 
 def test_a_scrape_slower_than_the_tick_gives_the_same_sample_again():

@@ -36,8 +36,11 @@ def load_of(engine, server=ENGINE, before=None, **others):
 @needs_recorded
 def test_a_real_scrape_lacks_the_backends_gauges_and_with_them_is_idle():
     lines = recorded("triton_trtllm.prom")
-    doubt = tensorrt_llm.SERVER.find_fault(ENGINE, [scrape(tensorrt_llm.SERVER, 0, lines)])
-    assert (doubt.reason, doubt.message.split(";")[0]) == (Reason.NO_METRICS, f"{REQUESTS} is missing")
+    signal_problem = tensorrt_llm.SERVER.find_fault(ENGINE, [scrape(tensorrt_llm.SERVER, 0, lines)])
+    assert (signal_problem.reason, signal_problem.message.split(";")[0]) == (
+        Reason.NO_METRICS,
+        f"{REQUESTS} is missing",
+    )
 
     whole = scrape(tensorrt_llm.SERVER, 0, lines).models["tensorrt_llm"] | gauges(0, 0)
     load = load_of(whole)
@@ -117,8 +120,11 @@ def test_a_restart_gives_no_sample():
 
 def test_an_ensemble_beside_two_engines_must_name_one():
     models = {"ensemble": served(), "draft": served() | gauges(), "tensorrt_llm": served(30) | gauges()}
-    doubt = tensorrt_llm.SERVER.find_fault(ENSEMBLE, [Scrape(0, models)])
-    assert (doubt.reason, doubt.message.endswith("draft, tensorrt_llm")) == (Reason.UNKNOWN_MODEL, True)
+    signal_problem = tensorrt_llm.SERVER.find_fault(ENSEMBLE, [Scrape(0, models)])
+    assert (signal_problem.reason, signal_problem.message.endswith("draft, tensorrt_llm")) == (
+        Reason.UNKNOWN_MODEL,
+        True,
+    )
     assert tensorrt_llm.SERVER.find_fault(ENGINE, [Scrape(0, models)]) is None
     engine = models.pop("tensorrt_llm")
     assert (load_of(engine, ENSEMBLE, **models), load_of(engine, ENGINE, **models).requests) == (None, 30)
@@ -146,8 +152,8 @@ def test_the_last_step_of_an_engine_that_is_now_idle_is_no_running_request():
     ],
 )
 def test_an_engine_that_returns_from_execute_at_once_is_refused(engine, is_refused):
-    doubt = tensorrt_llm.SERVER.find_fault(ENGINE, [Scrape(0, {"tensorrt_llm": engine | gauges()})])
-    assert (doubt is not None and "tensorrtllm, not python" in doubt.message) == is_refused
+    signal_problem = tensorrt_llm.SERVER.find_fault(ENGINE, [Scrape(0, {"tensorrt_llm": engine | gauges()})])
+    assert (signal_problem is not None and "tensorrtllm, not python" in signal_problem.message) == is_refused
     assert (load_of(engine | gauges()) is None) == is_refused
 
 

@@ -124,9 +124,9 @@ def test_summaries_come_out_in_seconds_and_in_order():
 
 
 def test_an_unknown_model_lists_those_that_are_there():
-    doubt = triton.SERVER.find_fault(DETECTOR, [Scrape(0, {"detectr": counters(), "resnet": counters()})])
-    assert doubt.reason is Reason.UNKNOWN_MODEL
-    assert doubt.message.endswith("They report: detectr, resnet")
+    signal_problem = triton.SERVER.find_fault(DETECTOR, [Scrape(0, {"detectr": counters(), "resnet": counters()})])
+    assert signal_problem.reason is Reason.UNKNOWN_MODEL
+    assert signal_problem.message.endswith("They report: detectr, resnet")
 
 
 @pytest.mark.parametrize("dropped", ["_us", "inference_count", "exec_count", "compute_infer_duration_us"])

@@ -143,13 +143,16 @@ def test_an_old_release_that_has_served_nothing_has_no_histograms_yet():
 
 @pytest.mark.parametrize("name", list(BUSY)[1:])
 def test_a_series_without_which_a_pod_would_look_idle_is_named(name):
-    doubt = vllm.SERVER.find_fault(CHAT, [at(0, BUSY), at(0, BUSY | {name: None})])
-    assert (doubt.reason, doubt.message.split(";")[0]) == (Reason.NO_METRICS, f"vllm:{name} is missing")
+    signal_problem = vllm.SERVER.find_fault(CHAT, [at(0, BUSY), at(0, BUSY | {name: None})])
+    assert (signal_problem.reason, signal_problem.message.split(";")[0]) == (
+        Reason.NO_METRICS,
+        f"vllm:{name} is missing",
+    )
     assert load_of({name: None}) is None
 
 
 def test_a_wrong_model_name_is_told_the_right_one():
     server = Server(type="vllm", model="llama")
-    doubt = vllm.SERVER.find_fault(server, [at(0, BUSY)])
-    assert (doubt.reason, doubt.message.endswith("They report: chat")) == (Reason.UNKNOWN_MODEL, True)
+    signal_problem = vllm.SERVER.find_fault(server, [at(0, BUSY)])
+    assert (signal_problem.reason, signal_problem.message.endswith("They report: chat")) == (Reason.UNKNOWN_MODEL, True)
     assert vllm.SERVER.load_between(server, at(0, BUSY), at(10, BUSY)) is None

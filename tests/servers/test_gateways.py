@@ -95,7 +95,7 @@ def test_failures_in_a_histogram_without_a_status_do_not_pass_for_fast_answers()
 
 def test_pods_without_series_share_what_all_of_the_gateways_instances_saw():
     told = observe(GENERIC, lambda at_s: counted("traefik", at_s, {"200": 10, "499": 2}), pods=4, gateways=2)
-    assert told.doubt is None
+    assert told.signal_problem is None
     assert [pod.load.arrivals_per_s for pod in told.pods] == pytest.approx([6] * 4)
 
 
@@ -114,7 +114,7 @@ def test_a_gateway_adds_its_misses_and_only_the_demand_that_the_pods_did_not_see
 
 @pytest.mark.parametrize("fields", [GENERIC, {"gateway": TRAEFIK}])
 def test_a_service_that_the_gateway_does_not_know_is_a_doubt_and_never_an_idle_one(fields):
-    assert "check gateway.service" in observe(fields, lambda _: [], pod_rate=10).doubt.message
+    assert "check gateway.service" in observe(fields, lambda _: [], pod_rate=10).signal_problem.message
 
 
 def advice_after(slo, rates, late_share=0.0, pods=2):
@@ -165,7 +165,7 @@ def test_a_series_that_one_scrape_lacks_is_neither_a_lull_nor_a_spike(statuses):
 
 def test_an_instance_that_goes_silent_is_a_doubt():
     told = list(ticks(lambda at_s: [counted("traefik", at_s, {"200": 10}) for _ in range(1 + (at_s < 1060))]))
-    assert [bool(each.doubt) for each in told[1:]] == [False] * 3 + [True] * 4
+    assert [bool(each.signal_problem) for each in told[1:]] == [False] * 3 + [True] * 4
 
 
 def test_a_port_that_is_called_metrics_makes_no_request_a_probe():

@@ -92,5 +92,5 @@ def test_clients_that_stop_reading_an_answer_are_no_misses():
 
 def test_refusals_are_named_as_overload():
     for decision in during("refusals", "refused-28"):
-        assert decision.doubt is None and decision.desired_replicas >= 4
+        assert decision.signal_problem is None and decision.desired_replicas >= 4
         assert "overloaded" in decision.explain() and "refused" in decision.explain()

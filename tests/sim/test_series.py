@@ -29,9 +29,9 @@ def test_a_load_is_what_the_pod_did_between_its_scrapes(steps):
     spec = policy().model_copy(update={"server": policy().server.model_copy(update={"steps": steps})})
     fleet = fleet_of(RequestTrace(np.array([1, 1.5, 1.75, 14.5, 14.75])), ServerModel(0.0, 1.0, 4), IN_STEP)
     first, second = observed(fleet, (1, 16), spec)
-    assert (first.doubt.reason, first.pods[0].load) == (Reason.LEARNING, None)
+    assert (first.signal_problem.reason, first.pods[0].load) == (Reason.LEARNING, None)
     load = second.pods[0].load
-    assert (second.doubt, load.start_s, load.end_s) == (None, 0, 15)
+    assert (second.signal_problem, load.start_s, load.end_s) == (None, 0, 15)
     assert (load.requests, load.items, load.batches, load.pending, load.pending_growth) == (3, 3, 2, 1, 1)
     assert (load.mean_queue_s, load.mean_compute_s, load.mean_latency_s) == pytest.approx((0.25, 1, 1.25))
 

@@ -28,7 +28,7 @@ class Bid(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Recent:
+class RecentClaims:
     demand_peaks: Peaks = ()
     # Of the negated counts.
     demand_troughs: Peaks = ()
@@ -36,12 +36,12 @@ class Recent:
 
 
 def make_bid(
-    recent: Recent, member: Member, terms: Terms, holding: Holding, claim: Claim, now_s: float
-) -> tuple[Bid, Recent]:
+    recent: RecentClaims, member: Member, terms: Terms, holding: Holding, claim: Claim, now_s: float
+) -> tuple[Bid, RecentClaims]:
     timing, current, wanted, warm = claim.timing, holding.replicas, claim.wanted_replicas, claim.warm_replicas
     if claim.is_frozen or timing is None:
         # It ranks at its own priority, so pausing a policy costs no higher one a replica.
-        return Bid(member, terms, holding, min(warm, current), current, current, current, current), Recent()
+        return Bid(member, terms, holding, min(warm, current), current, current, current, current), RecentClaims()
     measured = claim.demand_replicas or 0
     demand_troughs = with_count(recent.demand_troughs, -measured, now_s, _CONFIRMING_SAMPLES * timing.sample_s)
     confirmed = min(measured, max(current, -demand_troughs[0][1]))
@@ -52,4 +52,4 @@ def make_bid(
     demand = min(wanted, max(warm, demand_peaks[0][1], unmeasured))
     firm = min(wanted, max(demand, current, -wanted_troughs[0][1]))
     bid = Bid(member, terms, holding, warm, demand, firm, wanted, claim.least_replicas)
-    return bid, Recent(demand_peaks, demand_troughs, wanted_troughs)
+    return bid, RecentClaims(demand_peaks, demand_troughs, wanted_troughs)

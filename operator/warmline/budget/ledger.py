@@ -5,15 +5,15 @@ from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field, replace
 
 from warmline.budget.allocation import Share, allocate
-from warmline.budget.bids import Bid, Recent, make_bid
+from warmline.budget.bids import Bid, RecentClaims, make_bid
 from warmline.budget.terms import Holding, Member, Terms
 from warmline.core.grant import Claim, Cut, Grant
 
 # Mildest first. Each outlasts its last sign, so that a load that wavers is not news on every tick.
-_LINGERING = (None, Cut.HEADROOM, Cut.DEMAND, Cut.WARM_MINIMUM)
+_STICKY_CUTS = (None, Cut.HEADROOM, Cut.DEMAND, Cut.WARM_MINIMUM)
 # An allocation's cost grows with the members, and so does the count of changed claims. So in a large budget, those
 # that can wait share one: a second's worth at about 550 members.
-_SMALL_MEMBERS, _REST_A_MEMBER_S = 50, 0.002
+_SMALL_MEMBERS, _REUSE_PER_MEMBER_S = 50, 0.002
 
 
 @dataclass(slots=True)
@@ -23,12 +23,12 @@ class Account:
     grant: Grant
     # Policies with the same target are charged for it once.
     target: Hashable
-    heard_at_s: float
+    reported_at_s: float
     # Its holding or its terms may be out of date.
     is_awaited: bool = False
-    recent: Recent = field(default_factory=Recent)
+    recent: RecentClaims = field(default_factory=RecentClaims)
     cut_at_s: float = -math.inf
-    held_down_at_s: float = -math.inf
+    limited_at_s: float = -math.inf
 
 
 class Ledger:
@@ -61,14 +61,14 @@ class Ledger:
         if member not in self.accounts:
             self.claim(member, terms, target, holding, Claim(holding.replicas, is_frozen=True), now_s)
         account = self.accounts[member]
-        account.bid, account.heard_at_s, account.is_awaited = account.bid._replace(terms=terms), now_s, True
+        account.bid, account.reported_at_s, account.is_awaited = account.bid._replace(terms=terms), now_s, True
         self._shares = None
 
     def claim(
         self, member: Member, terms: Terms, target: Hashable, holding: Holding, claim: Claim, now_s: float
     ) -> None:
         last = self.accounts.get(member)
-        bid, recent = make_bid(last.recent if last else Recent(), member, terms, holding, claim, now_s)
+        bid, recent = make_bid(last.recent if last else RecentClaims(), member, terms, holding, claim, now_s)
         if last is None:
             self.accounts[member] = Account(
                 bid, claim, Grant(self.budget, holding.replicas), target, now_s, recent=recent
@@ -81,7 +81,7 @@ class Ledger:
         elif bid != last.bid and self._stale_since_s is None:
             self._stale_since_s = now_s
         last.bid, last.claim, last.target, last.recent = bid, claim, target, recent
-        last.heard_at_s, last.is_awaited = now_s, False
+        last.reported_at_s, last.is_awaited = now_s, False
 
     def freeze(self, member: Member, now_s: float, holding: Holding | None = None) -> None:
         """For a member that cannot be decided for. It is taken to hold what it last did."""
@@ -92,7 +92,7 @@ class Ledger:
 
     def freeze_silent(self, since_s: float, now_s: float) -> None:
         for member, account in self.accounts.items():
-            if account.heard_at_s < since_s:
+            if account.reported_at_s < since_s:
                 self.freeze(member, now_s)
 
     def retain(self, members: Collection[Member]) -> None:
@@ -103,20 +103,22 @@ class Ledger:
     def grant(self, member: Member, now_s: float) -> Grant:
         account = self.accounts[member]
         bid, last, timing = account.bid, account.grant, account.claim.timing
-        rest_s = max(0, len(self.accounts) - _SMALL_MEMBERS) * _REST_A_MEMBER_S
-        if self._stale_since_s is not None and now_s - self._stale_since_s >= rest_s:
+        reuse_s = max(0, len(self.accounts) - _SMALL_MEMBERS) * _REUSE_PER_MEMBER_S
+        if self._stale_since_s is not None and now_s - self._stale_since_s >= reuse_s:
             self._shares = None
-        replicas, cut = self._judge(account)
-        is_milder = cut in _LINGERING and last.cut in _LINGERING and _LINGERING.index(cut) < _LINGERING.index(last.cut)
-        is_lately = timing is not None and now_s - account.cut_at_s < timing.linger_s
-        if is_milder and is_lately and replicas == last.replicas:
+        replicas, cut = self._granted(account)
+        is_milder = (
+            cut in _STICKY_CUTS and last.cut in _STICKY_CUTS and _STICKY_CUTS.index(cut) < _STICKY_CUTS.index(last.cut)
+        )
+        is_recent = timing is not None and now_s - account.cut_at_s < timing.linger_s
+        if is_milder and is_recent and replicas == last.replicas:
             cut = last.cut
         else:
             account.cut_at_s = now_s
         if replicas < bid.wanted_replicas:
-            account.held_down_at_s = now_s
-        has_held_down = timing is not None and now_s - account.held_down_at_s <= timing.lead_s
-        account.grant = Grant(self.budget, replicas, cut, has_held_down)
+            account.limited_at_s = now_s
+        was_limited = timing is not None and now_s - account.limited_at_s <= timing.lead_s
+        account.grant = Grant(self.budget, replicas, cut, was_limited)
         return account.grant
 
     def reserve(self, member: Member, replicas: int) -> bool:
@@ -130,7 +132,7 @@ class Ledger:
             return True
         if self._stale_since_s is not None:
             self._shares = None
-        if replicas > self._judge(account)[0]:
+        if replicas > self._granted(account)[0]:
             return False
         account.bid = account.bid._replace(holding=Holding(replicas, size, gpus + (replicas - current) * size))
         self._shares = None
@@ -156,7 +158,7 @@ class Ledger:
                 by_target[account.target] = account
         return list(by_target.values())
 
-    def _judge(self, account: Account) -> tuple[int, Cut | None]:
+    def _granted(self, account: Account) -> tuple[int, Cut | None]:
         if self._shares is None:
             self._stale_since_s = None
             self._shares = {} if self.awaits_claims else allocate(self._gpus, [each.bid for each in self.charged()])

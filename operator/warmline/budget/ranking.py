@@ -20,7 +20,7 @@ def rank_replicas(gpus: float, bids: Sequence[Bid]) -> list[int]:
     ranking.serve([bid.warm_replicas for bid in bids], even_share)
     ranking.serve([bid.demand_replicas for bid in bids])
     # Headroom is shared evenly by itself, or a large service would never get any beside a small one.
-    ranking.level_out()
+    ranking.reset_shares()
     ranking.serve([bid.firm_replicas for bid in bids])
     ranking.serve([bid.wanted_replicas for bid in bids])
     return ranking.order
@@ -36,9 +36,9 @@ class _Ranking:
         for index, bid in sorted(enumerate(bids), key=lambda each: each[1].member):
             by_priority[bid.terms.priority][bid.member.namespace].append(index)
         self._tiers = [list(by_priority[priority].values()) for priority in sorted(by_priority, reverse=True)]
-        self.level_out()
+        self.reset_shares()
 
-    def level_out(self) -> None:
+    def reset_shares(self) -> None:
         self._member_gpus = [0.0] * len(self._bids)
         self._namespace_gpus: dict[str, float] = defaultdict(float)
 

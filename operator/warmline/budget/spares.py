@@ -134,7 +134,7 @@ def size_pool(members: Sequence[Member], node_wait_s: float) -> Sizing:
         # A target that sleeps keeps no replica for its next request, so a spare saves it none.
         awake = _rises(np.maximum(demand, 1), member.policy, minutes)
         yesterday = _delayed(_over(np.fmax, awake, 2 * _SAME_TIME_MINUTES), MINUTES_A_DAY - _SAME_TIME_MINUTES)
-        unforeseen = awake - np.fmax(np.fmax(_delayed(awake, minutes), yesterday), 0)
+        unpredicted = awake - np.fmax(np.fmax(_delayed(awake, minutes), yesterday), 0)
         served = np.nan_to_num(demand)
         error_budget = member.policy.slo.miss_budget * float(served.sum(dtype=float))
         shared = max(
@@ -142,7 +142,7 @@ def size_pool(members: Sequence[Member], node_wait_s: float) -> Sizing:
             declared,
             _cover_together(rise, _ORDERED_RATIO * (taken - rise), served, EMPTY_POOL_RISK * error_budget),
         )
-        alone += max(declared, _least_cover(unforeseen, served, _RISK_ALONE * error_budget))
+        alone += max(declared, _least_cover(unpredicted, served, _RISK_ALONE * error_budget))
     return Sizing(math.ceil(shared), math.floor(alone))
 
 

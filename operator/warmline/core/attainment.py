@@ -36,11 +36,11 @@ _AROUND = np.array([_TIME_ERROR, 1.0, 1 / _TIME_ERROR])
 Modelled = Callable[[Sample], list[float] | None]
 
 
-class Unseen(NamedTuple):
+class HiddenMisses(NamedTuple):
     """The misses that show in none of the servers' series."""
 
     # The pods whose requests may all have missed.
-    doubted_uids: frozenset[str]
+    suspect_uids: frozenset[str]
     refused_share: float
     # Failed by a gateway that had no pod to send them to.
     unserved: float
@@ -148,7 +148,7 @@ def record_attainment(
     new = [sample for sample in samples if sample.is_new]
     # Answers that take no time may all be errors, and a queue in front of the pods may have delayed any request.
     is_hidden = queues.pressure is not None and queues.pressure.is_hidden
-    unseen = Unseen(
+    unseen = HiddenMisses(
         frozenset(each.pod.uid for each in new) if is_hidden else learner.speeds.collapsed,
         queues.cap.refused_share,
         unserved,
@@ -163,7 +163,7 @@ def _record(
     log: ObjectiveLog,
     samples: Sequence[Sample],
     modelled: Modelled,
-    unseen: Unseen,
+    unseen: HiddenMisses,
     slo: Slo,
     now_s: float,
 ) -> ObjectiveLog:
@@ -171,7 +171,7 @@ def _record(
     position = None
     for sample in samples:
         load = sample.load
-        if sample.pod.uid in unseen.doubted_uids:
+        if sample.pod.uid in unseen.suspect_uids:
             rows.append((load.requests, load.failures, 0.0, 0.0, load.requests, load.requests))
         elif counted := counted_times(load, log.name):
             most, least, position = bracket(counted, log.target_s)

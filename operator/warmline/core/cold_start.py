@@ -64,10 +64,15 @@ def record_starts(log: StartLog, pods: tuple[Pod, ...], now_s: float) -> StartLo
             witnessed = created_under_watch or pod.uid in log.starting
             new.append(_to_start(pod.template, pod.start, pod.start.ready_s, "witnessed" if witnessed else "inherited"))
     live = {pod.uid for pod in pods}
-    for uid, (template, marks) in log.starting.items():
+    for uid, (template, timestamps) in log.starting.items():
         # A pod that never had a node has met a shortage, however soon it was withdrawn.
-        if uid not in live and marks.scheduled_s is not None and not marks.restarted and log.updated_at_s is not None:
-            new.append(_to_start(template, marks, log.updated_at_s, "abandoned"))
+        if (
+            uid not in live
+            and timestamps.scheduled_s is not None
+            and not timestamps.restarted
+            and log.updated_at_s is not None
+        ):
+            new.append(_to_start(template, timestamps, log.updated_at_s, "abandoned"))
     usable = [start for start in new if start.node_s <= NODE_WAIT_CAP_S and start.total_s <= _LONGEST_START_S]
     starts = log.starts
     if usable:
@@ -121,18 +126,24 @@ def _estimate(log: StartLog, policy: Spec, now_s: float) -> ColdStart:
     return estimate
 
 
-def _is_seen_starting(log: StartLog, marks: PodStart) -> bool:
-    return marks.running_s is None or (log.updated_at_s is not None and marks.created_s >= log.updated_at_s - 1)
+def _is_seen_starting(log: StartLog, timestamps: PodStart) -> bool:
+    return timestamps.running_s is None or (
+        log.updated_at_s is not None and timestamps.created_s >= log.updated_at_s - 1
+    )
 
 
 def _to_start(
-    template: str, marks: PodStart, ended_s: float, kind: Literal["witnessed", "inherited", "abandoned"]
+    template: str, timestamps: PodStart, ended_s: float, kind: Literal["witnessed", "inherited", "abandoned"]
 ) -> Start:
     # The marks come from different machines' clocks, so they are forced into order.
-    ended_s = max(ended_s, marks.created_s)
-    scheduled_s = min(ended_s, max(marks.created_s, ended_s if marks.scheduled_s is None else marks.scheduled_s))
-    running_s = min(ended_s, max(scheduled_s, ended_s if marks.running_s is None else marks.running_s))
-    return Start(template, ended_s, scheduled_s - marks.created_s, running_s - scheduled_s, ended_s - running_s, kind)
+    ended_s = max(ended_s, timestamps.created_s)
+    scheduled_s = min(
+        ended_s, max(timestamps.created_s, ended_s if timestamps.scheduled_s is None else timestamps.scheduled_s)
+    )
+    running_s = min(ended_s, max(scheduled_s, ended_s if timestamps.running_s is None else timestamps.running_s))
+    return Start(
+        template, ended_s, scheduled_s - timestamps.created_s, running_s - scheduled_s, ended_s - running_s, kind
+    )
 
 
 def _from_starts(starts: list[Start], now_s: float) -> ColdStart:

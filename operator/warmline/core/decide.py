@@ -16,12 +16,12 @@ from warmline.core.latency import SUMMARY_WINDOW_S
 from warmline.core.limits.apply import apply_limits
 from warmline.core.limits.budget import claim_for, within_grant
 from warmline.core.limits.floor import find_floor
-from warmline.core.limits.idle import is_unasked, read_absence
+from warmline.core.limits.idle import is_idle_at_zero, read_scale_to_zero
 from warmline.core.limits.stable_reason import ReasonState, stable_reason
-from warmline.core.limits.state import LimitInputs, LimitState, Verdict
+from warmline.core.limits.state import LimitInputs, LimitState, Recommendation
 from warmline.core.limits.supply import Supply, read_supply
 from warmline.core.need import add_up
-from warmline.core.observation import Doubt, Observation, WakeReading
+from warmline.core.observation import Observation, SignalProblem, WakeReading
 from warmline.core.pods.fleet import Fleet, FleetMemory, read_fleet
 from warmline.core.pods.outliers import (
     Outliers,
@@ -82,12 +82,14 @@ def decide(policy: Spec, state: State, observation: Observation, now_s: float) -
 def conclude(proposal: Proposal, grant: Grant | None) -> tuple[Decision, State]:
     """`grant` is the budget's answer to `proposal.decision.claim`, or None outside any budget."""
     decision, state = proposal.decision, proposal.state
-    verdict = within_grant(Verdict(decision.desired_replicas, decision.reason, decision.note), decision.claim, grant)
-    verdict, reason_state = stable_reason(state.reason, verdict, proposal.inputs)
+    recommendation = within_grant(
+        Recommendation(decision.desired_replicas, decision.reason, decision.note), decision.claim, grant
+    )
+    recommendation, reason_state = stable_reason(state.reason, recommendation, proposal.inputs)
     order: tuple[str, ...] = ()
-    if verdict.replicas < decision.current_replicas:
+    if recommendation.replicas < decision.current_replicas:
         order = order_for_removal(proposal.inputs.pods, proposal.inputs.fleet, decision.outliers)
-    replicas, reason, note = verdict.replicas, verdict.reason, verdict.note
+    replicas, reason, note = recommendation.replicas, recommendation.reason, recommendation.note
     decision = replace(decision, desired_replicas=replicas, reason=reason, note=note, grant=grant, removal_order=order)
     return decision, replace(state, reason=reason_state)
 
@@ -111,7 +113,7 @@ def propose(policy: Spec, state: State, observation: Observation, now_s: float) 
         on_spare = estimate_cold_start(starts, policy, now_s, spare._replace(is_there=True))
         planned_timing = replace(timing, cold_start_s=on_spare.duration_s)
     supply = read_supply(state.supply, observation, starts, policy.scale_target_ref.kind, now_s)
-    fleet, wake = read_absence(state.limits.sleep, policy, observation, fleet, timing, now_s)
+    fleet, wake = read_scale_to_zero(state.limits.sleep, policy, observation, fleet, timing, now_s)
 
     # 2. Demand.
     shape = state.learner.shape if policy.server.generates_tokens else None
@@ -129,16 +131,16 @@ def propose(policy: Spec, state: State, observation: Observation, now_s: float) 
     warm_ups = track_warm_ups(state.warm_ups, fleet, learner.speeds, timing.tick_s, now_s)
 
     # 4. The queues, and the misses.
-    sound = without_outliers(fleet, outliers)
-    queues = read_queues(state.queues, policy, sound, demand, learner, burstiness.is_even, timing, now_s)
+    healthy = without_outliers(fleet, outliers)
+    queues = read_queues(state.queues, policy, healthy, demand, learner, burstiness.is_even, timing, now_s)
     attainment = record_attainment(state.attainment, fleet.samples, learner, queues, slo, now_s, observation.unserved)
-    miss_share_now, miss_share_in_window, late_share = _misses_to_steer_by(attainment, learner)
+    miss_share_now, miss_share_in_window, late_share = _miss_shares(attainment, learner)
 
     # 5. Headroom.
-    is_short = supply.shortage is not None or (observation.grant is not None and observation.grant.has_held_down)
+    is_short = supply.shortage is not None or (observation.grant is not None and observation.grant.was_limited)
     planner, need = state.planner, None
     if demand is not None and fleet.samples:
-        is_overruled = is_short or observation.rival is not None
+        is_overruled = is_short or observation.other_writer is not None
         misses = miss_share_now, miss_share_in_window
         measured = Measured(demand.items_per_s, demand.noise_items_per_s, *misses, is_overruled, shares_spares)
         curve = learner.capacity.curve if learner.capacity else None
@@ -149,13 +151,13 @@ def propose(policy: Spec, state: State, observation: Observation, now_s: float) 
         budget_at_risk = timing.lead_s / slo.window_s / slo.miss_budget if burstiness.is_even else 0.0
         need = add_up(fleet, demand, learner, headroom, queues, outliers, is_missing, budget_at_risk)
         need = replace(need, warm_hold_s=warm_ups.hold_s(fleet.ready, slo.miss_budget, miss_share_in_window))
-    elif is_unasked(policy, observation.replicas, fleet, wake):
+    elif is_idle_at_zero(policy, observation.replicas, fleet, wake):
         # A night at zero is part of the daily shape, not a gap in it.
         planner = update_planner(planner, Measured(0.0, 0.0, 0.0, 0.0), None, policy, planned_timing, now_s)
 
     # 6. Limits, and the doubts that stop a scale-down.
     is_overloaded = queues.pressure is not None and (is_short or queues.pressure.is_shedding)
-    fleet = replace(fleet, doubt=_doubt(fleet, learner, is_overloaded=is_overloaded))
+    fleet = replace(fleet, signal_problem=_signal_problem(fleet, learner, is_overloaded=is_overloaded))
     engine = read_engine(state.engine, fleet, queues.pressure is not None, timing, now_s)
     inputs = LimitInputs(
         policy=policy,
@@ -163,27 +165,27 @@ def propose(policy: Spec, state: State, observation: Observation, now_s: float) 
         pods=observation.pods,
         fleet=fleet,
         need=need,
-        swamped_pod=queues.swamped_pod,
+        overloaded_pod=queues.overloaded_pod,
         engine=engine,
         timing=timing,
         now_s=now_s,
-        rival=observation.rival,
+        other_writer=observation.other_writer,
         awaits_history=observation.awaits_history,
         supply=supply,
         new_pods_stay_idle=new_pods_stay_idle(fleet, outliers),
         floor=find_floor(policy, timing, now_s, state.limits.floor).raised_to(observation.manual, policy.max_replicas),
         wake=wake,
     )
-    verdict, limits = apply_limits(state.limits, inputs)
+    recommendation, limits = apply_limits(state.limits, inputs)
 
     slowdown = learner.speeds.slowdown
     decision = Decision(
         current_replicas=observation.replicas,
         ready_replicas=fleet.ready,
-        desired_replicas=verdict.replicas,
-        reason=verdict.reason,
-        note=verdict.note,
-        doubt=fleet.doubt,
+        desired_replicas=recommendation.replicas,
+        reason=recommendation.reason,
+        note=recommendation.note,
+        signal_problem=fleet.signal_problem,
         need=need,
         capacity=learner.capacity,
         cold_start=cold_start,
@@ -203,7 +205,7 @@ def propose(policy: Spec, state: State, observation: Observation, now_s: float) 
         ),
         floor=inputs.floor,
         wake=wake,
-        claim=claim_for(verdict, inputs) if observation.grant else Claim(verdict.replicas),
+        claim=claim_for(recommendation, inputs) if observation.grant else Claim(recommendation.replicas),
         grant=observation.grant,
         gpus_per_replica=observation.gpus_per_replica,
         tokens=report_tokens(learner, attainment, fleet) if policy.server.generates_tokens else None,
@@ -234,7 +236,7 @@ def _serves_held_requests(fleet: Fleet, wake: WakeReading | None, slo_s: float) 
     return any(sample.load.start_s < wake.released_s + SUMMARY_WINDOW_S + slo_s for sample in fleet.samples)
 
 
-def _misses_to_steer_by(logs: tuple[ObjectiveLog, ...], learner: Learner) -> tuple[float, float, float]:
+def _miss_shares(logs: tuple[ObjectiveLog, ...], learner: Learner) -> tuple[float, float, float]:
     """Shares of the requests: missed now, missed in the SLO's window, and served late now."""
     objectives = learner.capacity.objectives if learner.capacity else {}
     logs = tuple(log for log in logs if log.name not in objectives or objectives[log.name].is_attainable)
@@ -245,15 +247,19 @@ def _misses_to_steer_by(logs: tuple[ObjectiveLog, ...], learner: Learner) -> tup
     )
 
 
-def _doubt(fleet: Fleet, learner: Learner, *, is_overloaded: bool) -> Doubt | None:
-    if fleet.doubt is None and 2 * len(learner.speeds.collapsed) >= fleet.ready > 0:
+def _signal_problem(fleet: Fleet, learner: Learner, *, is_overloaded: bool) -> SignalProblem | None:
+    if fleet.signal_problem is None and 2 * len(learner.speeds.collapsed) >= fleet.ready > 0:
         message = (
             f"compute time fell to under a tenth on {len(learner.speeds.collapsed)} pods; "
             "check that they return real answers and not errors"
         )
-        return Doubt(Reason.COMPUTE_COLLAPSED, message)
+        return SignalProblem(Reason.COMPUTE_COLLAPSED, message)
     # Requests that time out in the queues of too few pods have a known cause.
-    return None if is_overloaded and fleet.doubt and fleet.doubt.reason is Reason.REQUESTS_FAILING else fleet.doubt
+    return (
+        None
+        if is_overloaded and fleet.signal_problem and fleet.signal_problem.reason is Reason.REQUESTS_FAILING
+        else fleet.signal_problem
+    )
 
 
 def _pending_requests(fleet: Fleet) -> float | None:

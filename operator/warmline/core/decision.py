@@ -12,7 +12,7 @@ from warmline.core.grant import Claim, Grant
 from warmline.core.limits.floor import Floor
 from warmline.core.limits.supply import Shortage
 from warmline.core.need import Need
-from warmline.core.observation import Doubt, WakeReading
+from warmline.core.observation import SignalProblem, WakeReading
 from warmline.core.pods.outliers import Outliers
 from warmline.core.token_report import TokenReport
 
@@ -24,7 +24,7 @@ class Decision:
     desired_replicas: int
     reason: Reason
     note: str
-    doubt: Doubt | None
+    signal_problem: SignalProblem | None
     # None when there are no usable signals.
     need: Need | None
     capacity: Capacity | None

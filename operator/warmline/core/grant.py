@@ -40,4 +40,4 @@ class Grant:
     replicas: int
     cut: Cut | None = None
     # The member has had too few within the last lead time, so its misses are not its planner's.
-    has_held_down: bool = False
+    was_limited: bool = False

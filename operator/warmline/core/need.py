@@ -83,8 +83,8 @@ def add_up(
         noise_margin = _RELEASE_MARGIN_DEVIATIONS * demand.noise_items_per_s
         rate = capacity.working_items_per_s(items_per_s, noise_margin / max(items_per_s, 1e-9), budget_at_risk)
         # Steps bound the load that replicas run at. A large headroom at that rate would keep them from ever stepping.
-        stretch = items_per_s / max(_USUAL_HEADROOM * demand.items_per_s, 1e-9)
-        rate = max(rate, min(stretch * rate, capacity.likely_items_per_s, capacity.least_throughput))
+        headroom_ratio = items_per_s / max(_USUAL_HEADROOM * demand.items_per_s, 1e-9)
+        rate = max(rate, min(headroom_ratio * rate, capacity.likely_items_per_s, capacity.least_throughput))
         if pressure is not None:
             # Steps guard against an unseen limit on the throughput, and these pods are showing theirs.
             rate = max(rate, min(capacity.likely_items_per_s, pressure.held_items_per_s))
@@ -95,10 +95,10 @@ def add_up(
         rate = min(rate, queues.cap.safe_items_per_s or rate)
         margin = _RELEASE_MARGIN_SHARE * items_per_s + noise_margin
         enough = whole_replicas((items_per_s + margin) / rate + demand.other_replicas)
-        if queues.is_at_ease and not queues.cap.is_proven and not _is_outgrown(fleet, demand, learner):
+        if queues.has_latency_slack and not queues.cap.is_proven and not _is_saturating(fleet, demand, learner):
             load, noise = demand.items_per_s / fleet.ready, noise_margin / fleet.ready
-            rate = max(rate, capacity.borne_items_per_s(load, noise, queues.eased_items_per_s))
-            rate = max(rate, min(stretch * rate, capacity.likely_items_per_s)) if capacity.is_tentative else rate
+            rate = max(rate, capacity.sustained_items_per_s(load, noise, queues.peak_with_slack_items_per_s))
+            rate = max(rate, min(headroom_ratio * rate, capacity.likely_items_per_s)) if capacity.is_tentative else rate
         required = max(1, for_queue, whole_replicas(items_per_s / rate + other_replicas))
         # At a light load, misses have a cause that more replicas do not cure.
         if is_missing and demand.items_per_s / fleet.ready > _LOADED_SHARE * rate:
@@ -119,7 +119,7 @@ def add_up(
     return Need(demand, headroom, pressure, rate, min(required, clients), clients, sick_pods, clients, other_replicas)
 
 
-def _is_outgrown(fleet: Fleet, demand: Demand, learner: Learner) -> bool:
+def _is_saturating(fleet: Fleet, demand: Demand, learner: Learner) -> bool:
     """The load has just leapt, and the pods have no idle time left. That they still serve with ease proves little."""
     is_climbing = learner.backlogs.is_climbing(demand.noise_items_per_s / max(demand.items_per_s, 1e-9))
     return is_climbing and all(sample.load.busy_share > _BUSY_SHARE for sample in fleet.samples)
@@ -133,4 +133,4 @@ def _count_sick(fleet: Fleet, learner: Learner, outliers: Outliers) -> int:
     # One that is still warming up is in no group. Its replacement would come too late, and be as slow.
     faulty = {group.slowness for group in learner.speeds.groups if group.slowness > slowest}
     slow = [sample for sample in fleet.samples if outliers.trouble(sample.pod) == "slow"]
-    return len(outliers.names("wedged")) + sum(learner.speeds.of(sample).slowness in faulty for sample in slow)
+    return len(outliers.names("stuck")) + sum(learner.speeds.of(sample).slowness in faulty for sample in slow)

@@ -158,7 +158,7 @@ class Pod:
 
 
 @dataclass(frozen=True, slots=True)
-class Doubt:
+class SignalProblem:
     """Why the signals cannot be trusted to scale down on."""
 
     reason: Reason
@@ -233,9 +233,9 @@ class Observation:
     # How often the decision is made.
     tick_s: float
     # Set when whoever read the signals knows why they are missing.
-    doubt: Doubt | None = None
+    signal_problem: SignalProblem | None = None
     # Who else writes the replicas, and what to do about it.
-    rival: str | None = None
+    other_writer: str | None = None
     # The workload's past is still being read, so the headroom may be too small.
     awaits_history: bool = False
     # None is unknown.

@@ -16,7 +16,7 @@ from warmline.core.capacity.curve import MissCurve
 from warmline.core.capacity.learner import Learner
 from warmline.core.cold_start import Start, StartLog, estimate_cold_start, record_starts
 from warmline.core.decide import State, decide
-from warmline.core.headroom.choice import Standing, choose
+from warmline.core.headroom.choice import ReplayRecord, choose
 from warmline.core.headroom.history import MINUTES_A_DAY, PAST_MINUTES, History
 from warmline.core.headroom.planner import LEADS_BEFORE_CHOOSING, Measured, Planner, memory_s, update_planner
 from warmline.core.observation import Observation, Pod
@@ -50,15 +50,15 @@ class Past:
 def past_from(items_per_s: NDArray[np.float64], first_minute: int, pods: Iterable[Pod], now_s: float) -> Past:
     """Keeps what can be believed of the demand, and of the starts of these pods."""
     minutes = first_minute + np.arange(len(items_per_s))
-    is_sound = (items_per_s >= 0) & (items_per_s < _MOST_ITEMS_PER_S)
-    is_sound &= (minutes < now_s // 60) & (minutes >= now_s // 60 - PAST_MINUTES)
+    is_valid = (items_per_s >= 0) & (items_per_s < _MOST_ITEMS_PER_S)
+    is_valid &= (minutes < now_s // 60) & (minutes >= now_s // 60 - PAST_MINUTES)
     started = tuple(pod for pod in pods if 0 < pod.start.created_s < (pod.start.ready_s or 0.0) <= now_s)
     starts = record_starts(StartLog(updated_at_s=0.0), started, now_s).starts
-    if not is_sound.any():
+    if not is_valid.any():
         return Past(starts=starts)
-    first, last = np.flatnonzero(is_sound)[[0, -1]]
-    kept = np.where(is_sound, items_per_s, np.nan)[first : last + 1].astype(np.float32)
-    return Past(_without_lone_leaps(kept), int(minutes[last]) + 1, starts)
+    first, last = np.flatnonzero(is_valid)[[0, -1]]
+    kept = np.where(is_valid, items_per_s, np.nan)[first : last + 1].astype(np.float32)
+    return Past(_without_outliers(kept), int(minutes[last]) + 1, starts)
 
 
 def learn_from(policy: Spec, observations: Iterable[tuple[float, Observation]], pause: Pause) -> Learner:
@@ -107,10 +107,10 @@ def replay_planner(policy: Spec, state: State, tick_s: float, now_s: float, paus
         pause()
     scores = replace(planner.scores, items=planner.scores.items * _BUDGET_SHARE)
     planner = replace(planner, scores=scores, replayed_s=planner.replayed_s + _YEAR_S)
-    standing = Standing(planner.replayed_s / timing.lead_s, 0.0, 0.0, None, len(history.items_per_s) >= MINUTES_A_DAY)
-    if standing.leads_replayed <= LEADS_BEFORE_CHOOSING or scores.items <= 0:
+    record = ReplayRecord(planner.replayed_s / timing.lead_s, 0.0, 0.0, None, len(history.items_per_s) >= MINUTES_A_DAY)
+    if record.leads_replayed <= LEADS_BEFORE_CHOOSING or scores.items <= 0:
         return planner
-    return replace(planner, choice=choose(scores, standing, planner.choice[0], policy.slo, timing.lead_s))
+    return replace(planner, choice=choose(scores, record, planner.choice[0], policy.slo, timing.lead_s))
 
 
 def with_past(state: State, past: Past) -> State:
@@ -133,11 +133,11 @@ def with_replay(state: State, replayed: Planner) -> State:
     if replayed.replayed_s <= planner.replayed_s:
         return state
     planner = replace(planner, scores=replayed.scores, choice=replayed.choice, replayed_s=replayed.replayed_s)
-    forecaster = replace(planner.forecaster, surprise=replayed.forecaster.surprise)
+    forecaster = replace(planner.forecaster, forecast_error=replayed.forecaster.forecast_error)
     return replace(state, planner=replace(planner, forecaster=forecaster))
 
 
-def _without_lone_leaps(items_per_s: Minutes) -> Minutes:
+def _without_outliers(items_per_s: Minutes) -> Minutes:
     """A height is believed if it lasted, or if it came back in other hours."""
     known = np.nan_to_num(items_per_s)
     windows = sliding_window_view(np.pad(known, _MEDIAN_MINUTES // 2), _MEDIAN_MINUTES)

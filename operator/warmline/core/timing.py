@@ -23,7 +23,7 @@ class Timing:
         return 4 * self.sample_s
 
     @property
-    def doubt_hold_s(self) -> float:
+    def signal_hold_s(self) -> float:
         # After doubt, a whole lead time must be seen: a replica given up cannot be had back sooner.
         return max(self.lead_s, self.few_samples_s)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from warmline.api.reasons import Reason
 from warmline.api.spec import Server, Spec
-from warmline.core.observation import Doubt, Pod
+from warmline.core.observation import Pod, SignalProblem
 from warmline.prometheus import dcgm, gateway, gpus, scrapes
 from warmline.prometheus.client import Prometheus, PrometheusError
 from warmline.prometheus.delay import Delay, PodMetrics
@@ -32,7 +32,7 @@ class Observed(NamedTuple):
     # With their load and their GPUs filled in.
     pods: tuple[Pod, ...]
     # Why those cannot be trusted, if they cannot.
-    doubt: Doubt | None
+    signal_problem: SignalProblem | None
     unserved: float = 0.0
 
 
@@ -61,9 +61,13 @@ class Signals:
     ) -> Observed:
         found, observed = self.scrapes_of(namespace, server, [pod.name for pod in pods]), []
         if self.error is None:
-            loads, doubt, unserved = pairs.read(server, pods, found, self.read_at_s, front)
+            loads, signal_problem, unserved = pairs.read(server, pods, found, self.read_at_s, front)
         else:
-            loads, doubt, unserved = [None] * len(pods), Doubt(Reason.PROMETHEUS_UNAVAILABLE, self.error), 0.0
+            loads, signal_problem, unserved = (
+                [None] * len(pods),
+                SignalProblem(Reason.PROMETHEUS_UNAVAILABLE, self.error),
+                0.0,
+            )
         for pod, scrape, load in zip(pods, found, loads, strict=True):
             activity, readings = self.gpus.of_replica(namespace, pod)
             if load is None and (scrape is None or not pod.is_ready or scrape.at_s < pod.start.created_s):
@@ -74,7 +78,7 @@ class Signals:
                     pod.uid, pod.name, pod.template, pod.start, load, activity, readings, pod.workers, pod.lacks_workers
                 )
             )
-        return Observed(tuple(observed), doubt, unserved)
+        return Observed(tuple(observed), signal_problem, unserved)
 
 
 class Collector:

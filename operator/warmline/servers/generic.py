@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from warmline.core.observation import Doubt, PodLoad
+from warmline.core.observation import PodLoad, SignalProblem
 from warmline.servers.reading.gateways import FRAMEWORKS
 from warmline.servers.reading.http import (
     has_series,
@@ -22,8 +22,8 @@ from warmline.servers.reading.server import (
     RecordQueries,
     Scrape,
     ServerType,
-    doubt_of_missing,
     find_unknown_model,
+    missing_metrics_problem,
 )
 
 if TYPE_CHECKING:
@@ -50,14 +50,14 @@ class Generic(ServerType):
         key = key_of(framework, metric, labels) or ((metric, "probe") if metric == framework.metric else None)
         return None if key is None else ("", key)
 
-    def find_fault(self, server: Server, scrapes: list[Scrape]) -> Doubt | None:
-        if doubt := find_unknown_model(server, scrapes):
-            return doubt
+    def find_fault(self, server: Server, scrapes: list[Scrape]) -> SignalProblem | None:
+        if signal_problem := find_unknown_model(server, scrapes):
+            return signal_problem
         for scrape in scrapes:
             values, framework = scrape.models.get("", {}), FRAMEWORKS[_framework_of(scrape)]
             total = f"{framework.latency_metric}_sum"
             if values.get((framework.metric, "served")) and (total, "") not in values:
-                return doubt_of_missing([total], "keep the latency histogram in Prometheus, or set spec.gateway")
+                return missing_metrics_problem([total], "keep the latency histogram in Prometheus, or set spec.gateway")
         return None
 
     def load_between(self, server: Server, before: Scrape, after: Scrape) -> PodLoad | None:

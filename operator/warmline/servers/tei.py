@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from warmline.core.observation import Doubt, PodLoad
+from warmline.core.observation import PodLoad, SignalProblem
 from warmline.servers.reading.interval import Interval, Parts, by_metric, histogram_series
 from warmline.servers.reading.server import (
     Rates,
@@ -13,8 +13,8 @@ from warmline.servers.reading.server import (
     ServerType,
     Timed,
     Values,
-    doubt_of_missing,
     find_unknown_model,
+    missing_metrics_problem,
 )
 
 if TYPE_CHECKING:
@@ -55,11 +55,11 @@ class Tei(ServerType):
     def waiting(self, values: Values) -> float:
         return values.get((_WAITING, ""), 0.0) / _inputs_per_call(values)
 
-    def find_fault(self, server: Server, scrapes: list[Scrape]) -> Doubt | None:
-        if doubt := find_unknown_model(server, scrapes):
-            return doubt
+    def find_fault(self, server: Server, scrapes: list[Scrape]) -> SignalProblem | None:
+        if signal_problem := find_unknown_model(server, scrapes):
+            return signal_problem
         missing = max((_lacking(by_metric(scrape.models.get(server.model_key, {}))) for scrape in scrapes), key=len)
-        return doubt_of_missing(missing, "keep the te_* series in Prometheus") if missing else None
+        return missing_metrics_problem(missing, "keep the te_* series in Prometheus") if missing else None
 
     def notes(self, server: Server, scrapes: list[Scrape]) -> list[str]:
         has_queue = any((_WAITING, "") in scrape.models.get(server.model_key, {}) for scrape in scrapes)

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from warmline.api.reasons import Reason
-from warmline.core.observation import Doubt, PodLoad
+from warmline.core.observation import PodLoad, SignalProblem
 from warmline.core.token_load import TokenLoad
 from warmline.servers import triton
 from warmline.servers.reading.interval import Interval, Parts, by_metric, histogram_series, of_mean
@@ -19,9 +19,9 @@ from warmline.servers.reading.server import (
     ServerType,
     Timed,
     Values,
-    doubt_of_missing,
     find_unknown_model,
     list_names,
+    missing_metrics_problem,
 )
 
 if TYPE_CHECKING:
@@ -72,22 +72,22 @@ class TensorRtLlm(ServerType):
     def waiting(self, values: Values) -> float:
         return _waiting(by_metric(values))
 
-    def find_fault(self, server: Server, scrapes: list[Scrape]) -> Doubt | None:
+    def find_fault(self, server: Server, scrapes: list[Scrape]) -> SignalProblem | None:
         if not any(_engines(server, scrape.models) for scrape in scrapes):
             fix = "keep the nv_trt_llm_* series in Prometheus, or for another backend set server.type to triton"
-            return Doubt(Reason.NO_METRICS, f"{REQUESTS} is missing; {fix}")
-        if doubt := find_unknown_model(server, scrapes):
-            return doubt
+            return SignalProblem(Reason.NO_METRICS, f"{REQUESTS} is missing; {fix}")
+        if signal_problem := find_unknown_model(server, scrapes):
+            return signal_problem
         for scrape in scrapes:
             if len(engines := _engines(server, scrape.models)) > 1:
                 fix = f"set server.model to the one to scale for: {list_names(engines)}"
-                return Doubt(
+                return SignalProblem(
                     Reason.UNKNOWN_MODEL, f"{server.model!r} may call any of several TensorRT-LLM models; {fix}"
                 )
             if server.model in scrape.models and (triton.REQUEST_US, "") not in scrape.models[server.model]:
-                return doubt_of_missing([triton.REQUEST_US], triton.KEEP_COUNTERS)
+                return missing_metrics_problem([triton.REQUEST_US], triton.KEEP_COUNTERS)
             if engines and triton.returns_early(scrape.models[engines[0]]):
-                return triton.doubt_of_early_return(engines[0])
+                return triton.early_return_problem(engines[0])
         return None
 
     def load_between(self, server: Server, before: Scrape, after: Scrape) -> PodLoad | None:

@@ -10,7 +10,7 @@ from itertools import combinations, pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from warmline.api.reasons import Reason
-from warmline.core.observation import Doubt, PodLoad
+from warmline.core.observation import PodLoad, SignalProblem
 from warmline.servers.reading.server import (
     Labels,
     ModelChoiceError,
@@ -20,9 +20,9 @@ from warmline.servers.reading.server import (
     ServerType,
     Shutdown,
     Values,
-    doubt_of_missing,
     find_unknown_model,
     list_names,
+    missing_metrics_problem,
 )
 
 if TYPE_CHECKING:
@@ -144,14 +144,14 @@ class Triton(ServerType):
     def waiting(self, values: Values) -> float:
         return sum(value for (metric, _), value in values.items() if metric == PENDING)
 
-    def find_fault(self, server: Server, scrapes: list[Scrape]) -> Doubt | None:
-        if doubt := find_unknown_model(server, scrapes):
-            return doubt
+    def find_fault(self, server: Server, scrapes: list[Scrape]) -> SignalProblem | None:
+        if signal_problem := find_unknown_model(server, scrapes):
+            return signal_problem
         for metric in _NEEDED:
             if not any(_has(scrape.models.get(server.model, {}), metric) for scrape in scrapes):
-                return doubt_of_missing([metric], KEEP_COUNTERS)
+                return missing_metrics_problem([metric], KEEP_COUNTERS)
         is_early = any(_shows_early_return(scrape.models.get(server.model, {})) for scrape in scrapes)
-        return doubt_of_early_return(server.model) if is_early else None
+        return early_return_problem(server.model) if is_early else None
 
     def notes(self, server: Server, scrapes: list[Scrape]) -> list[str]:
         own = [scrape.models.get(server.model, {}) for scrape in scrapes]
@@ -420,8 +420,8 @@ def _shows_early_return(values: Values) -> bool:
     return ((ENGINE_REQUESTS, "") in values or (_FIRST_RESPONSES_MS, "") in values) and returns_early(values)
 
 
-def doubt_of_early_return(model: str) -> Doubt:
-    return Doubt(
+def early_return_problem(model: str) -> SignalProblem:
+    return SignalProblem(
         Reason.NO_METRICS,
         f"{model[:64]!r} returns from execute before it has answered, so Triton's times leave out its work; for "
         "TensorRT-LLM use the backend tensorrtllm, not python, or else set server.type to generic, with spec.gateway",

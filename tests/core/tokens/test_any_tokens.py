@@ -65,7 +65,7 @@ def test_no_input_raises_or_spoils_the_status_or_the_saved_state(slo, script):
         story.now_s += jump_s
         for decision in story.run(ticks, requests_per_s, count=3, **fields):
             assert 1 <= decision.desired_replicas <= 100
-            assert decision.doubt is None or decision.desired_replicas >= decision.current_replicas
+            assert decision.signal_problem is None or decision.desired_replicas >= decision.current_replicas
         json.dumps(build_status(owner, Decided(decision), Status(), 0).model_dump(mode="json"), allow_nan=False)
     assert unpack(save(story.spec, story.state)).memory == remember(story.state)
     assert longest(story.state) <= 64

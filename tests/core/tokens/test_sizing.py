@@ -112,7 +112,7 @@ def test_generating_explains_the_gpus_activity():
 def test_a_pod_that_starts_nothing_new_while_it_generates_is_not_stalled():
     story = TokenStory(4)
     story.run(4, 8)
-    assert story.see(story.pods(8, requests=0, pending=5)).doubt is None
+    assert story.see(story.pods(8, requests=0, pending=5)).signal_problem is None
 
 
 def test_a_server_that_counts_no_tokens_is_sized_by_its_requests():

@@ -16,7 +16,7 @@ from warmline.api.reasons import ConditionType, Reason
 from warmline.cli.main import app
 from warmline.controller.outcome import Fault, Finding
 from warmline.core.grant import Cut, Grant
-from warmline.core.observation import Doubt
+from warmline.core.observation import SignalProblem
 from warmline.tools.explain.answer import as_news
 
 QUEUE = {"mean_queue_s": 3, "mean_latency_s": 3.8, "pending": 50}
@@ -128,7 +128,7 @@ def test_faults_say_what_to_do_and_a_watch_tells_of_their_start_and_end():
     told = told_of(4, 3, 52)
     healthy = told.explanation()
     assert as_news(told.explanation(30), healthy) == ""
-    told.story.see([pod(number) for number in range(4)], Doubt(Reason.PROMETHEUS_UNAVAILABLE, "it refused"))
+    told.story.see([pod(number) for number in range(4)], SignalProblem(Reason.PROMETHEUS_UNAVAILABLE, "it refused"))
     blind = told.explanation()
     assert as_news(blind, healthy).splitlines() == [
         "1970-01-01T00:01:00Z  PrometheusUnavailable: Holding at 4: it refused (4 Ready)",

@@ -67,7 +67,7 @@ class Membership:
         with self._lock:
             self._ledger.claim(member, self._terms, _target_of(self._policy), holding, claim, self._now_s)
             grant = self._ledger.grant(member, self._now_s)
-        return replace(grant, cut=Cut.UNCOUNTED, has_held_down=True) if is_uncounted and grant.cut is None else grant
+        return replace(grant, cut=Cut.UNCOUNTED, was_limited=True) if is_uncounted and grant.cut is None else grant
 
     def reserve(self, replicas: int, *, in_passing: bool = False) -> bool:
         with self._lock:

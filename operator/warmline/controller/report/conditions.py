@@ -53,7 +53,7 @@ _SHORTAGES = {
     "PodsNotCreated": "the rest have no pod. Look for a ResourceQuota or a webhook in the target's FailedCreate events",
 }
 _OUTLIERS: dict[Trouble, tuple[str, str]] = {
-    "wedged": ("PodWedged", "requests reach {} and none succeeds; see the logs, and delete the pod"),
+    "stuck": ("PodWedged", "requests reach {} and none succeeds; see the logs, and delete the pod"),
     "slow": ("PodSlow", "batches take far longer on {} than on the other pods; check the GPU, or delete the pod"),
     "idle": (
         "UnevenLoad",
@@ -64,7 +64,7 @@ _OUTLIERS: dict[Trouble, tuple[str, str]] = {
 # States that someone asked for.
 _INTENDED = {Reason.PAUSED.value, "TooFewReplicas", "ScaleUpLimit", Cut.HEADROOM.value, Cut.WAITING.value}
 # The doubts that follow from having no pod, or none that has been Ready for long.
-_DOUBTS_AT_ZERO = (Reason.PODS_NOT_READY, Reason.LEARNING)
+_PROBLEMS_AT_ZERO = (Reason.PODS_NOT_READY, Reason.LEARNING)
 # A target that stays at zero for one of these cannot answer a request.
 _KEPT_AT_ZERO = (Reason.NO_WAKE_SIGNAL, Reason.GPU_BUDGET)
 _WORST_FIRST = {"False": 0, "Unknown": 1, "True": 2}
@@ -139,9 +139,13 @@ def _scaling_active(spec: Spec, decision: Decision) -> Finding:
         return Finding("False", decision.reason.value, decision.note)
     is_from_zero = decision.reason is Reason.SCHEDULE and decision.current_replicas == 0
     needs_no_pods = is_from_zero or decision.reason in (Reason.IDLE, Reason.WOKEN)
-    if decision.doubt is not None and not (needs_no_pods and decision.doubt.reason in _DOUBTS_AT_ZERO):
-        status: Literal["False", "Unknown"] = "Unknown" if decision.doubt.reason is Reason.LEARNING else "False"
-        return Finding(status, decision.doubt.reason.value, decision.doubt.message)
+    if decision.signal_problem is not None and not (
+        needs_no_pods and decision.signal_problem.reason in _PROBLEMS_AT_ZERO
+    ):
+        status: Literal["False", "Unknown"] = (
+            "Unknown" if decision.signal_problem.reason is Reason.LEARNING else "False"
+        )
+        return Finding(status, decision.signal_problem.reason.value, decision.signal_problem.message)
     if spec.mode is Mode.SHADOW:
         return Finding("True", "Shadow", "decisions are reported, and no replicas are written")
     if needs_no_pods:

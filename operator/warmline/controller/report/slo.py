@@ -161,7 +161,7 @@ def _likely_cause(spec: Spec, decision: Decision, misses: float) -> tuple[Cause,
     if decision.slowed_by is not None:
         slower = f"the model became {decision.slowed_by:.1f} times slower"
         return Cause.SLOW_MODEL, f"{slower}. Check the last rollout and the GPUs"
-    if sick := [*decision.outliers.names("wedged"), *decision.outliers.names("slow")]:
+    if sick := [*decision.outliers.names("stuck"), *decision.outliers.names("slow")]:
         return Cause.UNHEALTHY_PODS, f"stuck or slow pods ({listed(sick, 3)}). See their logs, or delete them"
     if decision.outliers.names("idle"):
         return Cause.UNHEALTHY_PODS, _PLAIN[Cause.UNHEALTHY_PODS]

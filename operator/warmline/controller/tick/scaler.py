@@ -259,7 +259,7 @@ class Scaler:
         services, target, conflict = self._services, cluster.target, cluster.writers.conflict
         namespace, bare = policy.ref.namespace, [each.pod for each in target.pods]
         front = signals.front_of(namespace, spec)
-        pods, doubt, unserved = signals.observe(self._pairs, namespace, spec.server, bare, front)
+        pods, signal_problem, unserved = signals.observe(self._pairs, namespace, spec.server, bare, front)
         self.pod_names = [name for pod in pods for name in (pod.name, *pod.workers)]
         now_s, is_active = services.index.now_s(), spec.mode is Mode.ACTIVE
         waiting = self._changes.why_waiting(self._cold_start_s, spec.max_replicas, now_s)
@@ -267,8 +267,8 @@ class Scaler:
             target.scale.replicas,
             pods,
             self._tick_s,
-            doubt,
-            rival=conflict.message if conflict and spec.mode.sets_count else waiting if is_active else None,
+            signal_problem,
+            other_writer=conflict.message if conflict and spec.mode.sets_count else waiting if is_active else None,
             gpus_per_replica=target.gpus_per_replica,
             wake=services.waking.reading(policy, spec, self._restored, target),
             grant=self._membership.last_grant(target) if self._membership else None,

@@ -14,7 +14,7 @@ from warmline.core.shape import Shape
 # A mean wait of this many SLOs is an overload or a pause, and no steady state.
 _INCIDENT_SLOS = 2.0
 # Times say nothing of the present load if their requests came under one this much higher. A queue needs less.
-_EASED_RATIO, _EASED_RATIO_IN_QUEUE = 1.3, 1.1
+_FALLEN_RATIO, _FALLEN_RATIO_IN_QUEUE = 1.3, 1.1
 _RISEN_RATIO, _STARTING_RATIO = 1.15, 2.2
 _OLDEST_OVER_MEAN = 1.5
 _KEPT_LOADS = 40
@@ -44,19 +44,19 @@ class Backlogs:
         load, margin = self.loads[-1][1], 1 + 2 * noise_share
         far = higher = lower = -math.inf
         for at_s, old in self.loads:
-            far = at_s if old > _EASED_RATIO * margin * load else far
-            higher = at_s if old > _EASED_RATIO_IN_QUEUE * margin * load else higher
+            far = at_s if old > _FALLEN_RATIO * margin * load else far
+            higher = at_s if old > _FALLEN_RATIO_IN_QUEUE * margin * load else higher
             lower = at_s if old * _RISEN_RATIO * margin < load else lower
         return far, higher, lower
 
-    def has_leapt(self, noise_share: float) -> bool:
+    def has_jumped(self, noise_share: float) -> bool:
         """Whether the latest samples may span two very different loads, so that their means describe neither."""
         low, high = sorted((self.loads[-2:][0][1], self.loads[-1][1]))
-        return high > _EASED_RATIO * (1 + 2 * noise_share) * low
+        return high > _FALLEN_RATIO * (1 + 2 * noise_share) * low
 
     def is_climbing(self, noise_share: float) -> bool:
         """Whether the load has just leapt from one that had lasted. Traffic that is only starting has not."""
-        if len(self.loads) < 3 or not self.has_leapt(noise_share):
+        if len(self.loads) < 3 or not self.has_jumped(noise_share):
             return False
         (_, first), (_, second), (_, third) = self.loads[-3:]
         return second < third and second < _STARTING_RATIO * first

@@ -47,12 +47,12 @@ def miss_shares(
     is_counted = any(not times[0].is_estimate for _, times in timed)
     misses, requests = np.zeros(len(loads)), np.zeros(len(loads))
     for (level, times), own_s in zip(timed, typical_times_s(model, [level for level, _ in timed], name), strict=True):
-        stretch = wanted_s / own_s
-        apart = (np.log(stretch) / _NEAR_TIME) ** 2 + (math.log(like.slowness / level.slowness) / _NEAR_SPEED) ** 2
+        time_scale = wanted_s / own_s
+        apart = (np.log(time_scale) / _NEAR_TIME) ** 2 + (math.log(like.slowness / level.slowness) / _NEAR_SPEED) ** 2
         apart += (np.log(loads * like.slowness / level.scaled_load) / _NEAR_LOAD) ** 2
         weight = times[0].requests * level.freshness * (_ESTIMATE_WEIGHT if is_counted and times[0].is_estimate else 1)
         weights = weight / (1 + apart) ** 2
-        misses += weights * shares_above(times, target_s / stretch)
+        misses += weights * shares_above(times, target_s / time_scale)
         requests += weights
     # More load never means fewer misses. Where chance has it so, neither level is believed over the other.
     shares = misses / requests

@@ -126,7 +126,7 @@ class Capacity:
             reached = min(reached, proven * (1 + _RISKED_STEP / min(0.75, max(0.25, budget_at_risk))))
         return min(self.likely_items_per_s, max(reached, self.low_items_per_s))
 
-    def borne_items_per_s(self, load: float, noise: float, heaviest: float) -> float:
+    def sustained_items_per_s(self, load: float, noise: float, heaviest: float) -> float:
         """The rate below which no replica is added, while the pods serve `load` with ease. 0 if that proves nothing."""
         if self.is_tentative:
             # Each new replica lowers the load. To go by the present one alone would order more with each.
@@ -134,7 +134,7 @@ class Capacity:
         return load if load > _SHORTEST_STEP * self.proven_items_per_s and self.has_hidden_limit else 0.0
 
 
-class Known(NamedTuple):
+class CapacityInputs(NamedTuple):
     """What a capacity is worked out from."""
 
     model: Model
@@ -150,7 +150,7 @@ class Known(NamedTuple):
     source: Source
 
 
-def estimate_capacity(known: Known, slo: Slo, wait_s: float, last: Capacity | None) -> Capacity:
+def estimate_capacity(known: CapacityInputs, slo: Slo, wait_s: float, last: Capacity | None) -> Capacity:
     model, shape, budget = known.model, known.shape, slo.miss_budget
     # A batch server's samples are filed only once its queues have followed the load. An engine's are filed at once.
     if not isinstance(model, BatchModel):
@@ -242,11 +242,11 @@ def estimate_capacity(known: Known, slo: Slo, wait_s: float, last: Capacity | No
 
 
 def _trust_beyond(model: Model, requests: float) -> float:
-    doubt = 0.0 if isinstance(model, BatchModel) else math.exp(-((requests / _FIRST_REQUESTS) ** 2))
-    return _TRUST_BEYOND - doubt * (_TRUST_BEYOND - _FIRST_TRUST_BEYOND)
+    uncertainty = 0.0 if isinstance(model, BatchModel) else math.exp(-((requests / _FIRST_REQUESTS) ** 2))
+    return _TRUST_BEYOND - uncertainty * (_TRUST_BEYOND - _FIRST_TRUST_BEYOND)
 
 
-def _without_brief_highs(known: Known, slo: Slo, wait_s: float) -> Sequence[Level]:
+def _without_brief_highs(known: CapacityInputs, slo: Slo, wait_s: float) -> Sequence[Level]:
     """A high load that ended before a queue could grow long may show misses, but not their absence."""
     least_s = _LASTING_WAITS * wait_s * max(group.pods for group in known.groups)
     highest = max((level.scaled_load for level in known.levels if level.means.duration_s >= least_s), default=math.inf)
@@ -262,7 +262,7 @@ def _without_brief_highs(known: Known, slo: Slo, wait_s: float) -> Sequence[Leve
     ]
 
 
-def _is_sized_for(group: Group, known: Known, slo: Slo) -> bool:
+def _is_sized_for(group: Group, known: CapacityInputs, slo: Slo) -> bool:
     if group.slowness <= known.usual_slowness:
         return True
     light = np.array([_TRIAL_LOAD * known.model.light_load(known.shape)])
@@ -273,7 +273,7 @@ def _is_sized_for(group: Group, known: Known, slo: Slo) -> bool:
 
 
 def _fleet_miss_shares(
-    known: Known, groups: Sequence[Group], name: ObjectiveName, target_s: float, loads: Floats
+    known: CapacityInputs, groups: Sequence[Group], name: ObjectiveName, target_s: float, loads: Floats
 ) -> Floats | None:
     misses, requests = np.zeros(len(loads)), 0.0
     for group in groups:
@@ -295,7 +295,11 @@ def _proven_load(measured: Sequence[tuple[Level, float]], miss_budget: float) ->
 
 
 def _load_that_held(
-    measured: Sequence[tuple[Level, float]], known: Known, name: ObjectiveName, target_s: float, miss_budget: float
+    measured: Sequence[tuple[Level, float]],
+    known: CapacityInputs,
+    name: ObjectiveName,
+    target_s: float,
+    miss_budget: float,
 ) -> float:
     """The heaviest load that such pods lately served with half of the budget to spare. No curve overrules that."""
     for level, load in sorted(measured, key=lambda pair: -pair[1]):

@@ -65,8 +65,8 @@ def gather(
         speed, pod = speeds.of(sample), sample.pod
         # A pod's first sample may hold its first, slow requests.
         is_warm = sample.load.start_s >= (pod.start.ready_s or now_s) + fleet.sample_s
-        is_sound = not speed.is_changing and pod.uid not in speeds.collapsed
-        if sample.is_new and sample.is_established and is_warm and is_sound and pod.template == evidence.template:
+        is_valid = not speed.is_changing and pod.uid not in speeds.collapsed
+        if sample.is_new and sample.is_established and is_warm and is_valid and pod.template == evidence.template:
             groups.setdefault(speed.slowness, []).append(sample)
     # While many pods change speed, the others' known speeds are in doubt too, and a wrong one would confirm itself.
     if not groups or demand.items_per_s < 1e-9 or speeds.are_changing(fleet):
@@ -92,7 +92,7 @@ def gather(
         timely = [sample for sample in samples if backlogs.is_of_present_load(sample, changes_s, 0.0)]
         usual = fmean([pod.offset for pod in pods])
         means = added(means_of(sample.load, speeds.of(sample).offset / usual) for sample in timely)
-        is_mixed = samples[0].load.tokens is None and bool(levels) and backlogs.has_leapt(noise_share)
+        is_mixed = samples[0].load.tokens is None and bool(levels) and backlogs.has_jumped(noise_share)
         if not timely or is_mixed or not is_settled(fleet) or _is_overload(samples, items_per_s):
             continue
         if not overloaded and means.requests >= 20:

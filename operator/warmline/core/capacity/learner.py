@@ -8,7 +8,7 @@ import numpy as np
 from warmline.api.spec import Profile, Slo, Spec
 from warmline.core.capacity.backlog import Backlogs, track_backlogs
 from warmline.core.capacity.curve import shares_above, times_of
-from warmline.core.capacity.estimate import Capacity, Known, Source, estimate_capacity
+from warmline.core.capacity.estimate import Capacity, CapacityInputs, Source, estimate_capacity
 from warmline.core.capacity.evidence import Evidence, gather
 from warmline.core.capacity.levels import Level
 from warmline.core.capacity.priors import fit_model
@@ -100,7 +100,9 @@ def _estimated(learner: Learner, policy: Spec, fleet: Fleet, burstiness: float, 
     is_own = evidence.requests >= min(_OWN_REQUESTS, 0.999 * sum(level.means.requests for level in evidence.levels))
     source: Source = "Policy" if fitted.is_declared else "Learned" if is_own else "PreviousFit"
     is_draining = learner.backlogs.is_draining(now_s)
-    known = Known(fitted.model, fitted.used, full, speeds.groups, speeds.usual, shape, load, is_draining, source)
+    known = CapacityInputs(
+        fitted.model, fitted.used, full, speeds.groups, speeds.usual, shape, load, is_draining, source
+    )
     capacity = estimate_capacity(known, policy.slo, longest_wait_s(policy.slo, policy.server.generates_tokens), last)
     samples = _SETTLED_SAMPLES if last and _is_unchanged(last, capacity) else _MOVING_SAMPLES
     kept_until_s = now_s + (samples - 0.5) * fleet.sample_s

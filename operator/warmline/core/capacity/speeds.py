@@ -27,7 +27,7 @@ WARM_UP_S = 900.0
 # Pods that became Ready within this long of their template's first pod count as its oldest.
 _FIRST_PODS_S = 60.0
 # No real speed-up is this large. Errors that the server counts as successes are, so it is doubted for a day.
-_COLLAPSE, _COLLAPSE_DOUBT_S = 0.1, 86_400.0
+_COLLAPSE, _COLLAPSE_SUSPECT_S = 0.1, 86_400.0
 _REPORTED_SLOWDOWN = 1.2
 
 
@@ -137,7 +137,7 @@ def measure_speeds(
 
     collapsed = frozenset(uid for uid, speed in pods.items() if speed.slowness < _COLLAPSE * min(1.0, last.usual))
     since_s = (now_s if last.collapsed_since_s is None else last.collapsed_since_s) if collapsed else None
-    if since_s is not None and now_s - since_s >= _COLLAPSE_DOUBT_S:
+    if since_s is not None and now_s - since_s >= _COLLAPSE_SUSPECT_S:
         collapsed = frozenset()
     speeds = Speeds(last.usual, pods, noise, noise_samples, last.groups, last.slowdown, collapsed, since_s)
     lasting = _lasting(speeds, fleet, is_rolling_out, now_s)

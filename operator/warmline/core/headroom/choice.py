@@ -42,14 +42,14 @@ _SWITCH_SAVING = 0.003
 _TREND_PREFERENCE = np.array([0.99 if method.has_trend else 1.0 for method in METHODS])
 _SHAPE_PREFERENCE = np.array([1.0 if method.shape == "none" else 0.975 for method in METHODS])
 # A peak carries no allowance for a small margin to take back, and no floor can lift it before the spike has come.
-_IS_SOUND = np.array([(method.peak_window_s == 0) | (MARGINS > 0.965) for method in METHODS])
+_IS_ALLOWED = np.array([(method.peak_window_s == 0) | (MARGINS > 0.965) for method in METHODS])
 _DISTANCE_FROM_FIRST = np.add.outer(
     np.arange(len(METHODS)) != FIRST_CHOICE[0], np.abs(MARGINS - MARGINS[FIRST_CHOICE[1]])
 )
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class ReplayRecord:
     leads_replayed: float
     # In items: what the replay said that the choices so far would miss, and what was really missed.
     expected_missed: float
@@ -64,34 +64,34 @@ def first_choice(lead_s: float) -> tuple[int, int]:
     return FIRST_CHOICE if lead_s < LONG_LEAD_S else _LONG_LEAD_CHOICE
 
 
-def choose(scores: Scores, standing: Standing, incumbent: int, slo: Slo, lead_s: float) -> tuple[int, int]:
+def choose(scores: Scores, record: ReplayRecord, current_method: int, slo: Slo, lead_s: float) -> tuple[int, int]:
     """What recurs must be covered at any price. Caution beyond that, a lone accident's too, only at a bounded one."""
-    costs = _costs(scores, incumbent, standing.has_a_day)
+    costs = _costs(scores, current_method, record.has_a_day)
     budget_items = slo.miss_budget * scores.items
-    widest_margin = MARGINS[first_choice(lead_s)[1]] + _MARGIN_GROWTH * standing.leads_replayed
-    recurring = np.where(_IS_SOUND & (widest_margin >= MARGINS), scores.missed_but_once, math.inf)
-    trust = (standing.expected_missed + 0.1 * budget_items) / (standing.really_missed + 0.1 * budget_items)
-    trust = min(_MOST_TRUST, 1 + (standing.leads_replayed / LEADS_TO_TRUST) ** 2, max(_LEAST_TRUST, trust))
+    widest_margin = MARGINS[first_choice(lead_s)[1]] + _MARGIN_GROWTH * record.leads_replayed
+    recurring = np.where(_IS_ALLOWED & (widest_margin >= MARGINS), scores.missed_but_once, math.inf)
+    trust = (record.expected_missed + 0.1 * budget_items) / (record.really_missed + 0.1 * budget_items)
+    trust = min(_MOST_TRUST, 1 + (record.leads_replayed / LEADS_TO_TRUST) ** 2, max(_LEAST_TRUST, trust))
     least_cost = costs[recurring <= max(budget_items * min(1.0, trust), _UNAVOIDABLE_SLACK * recurring.min())].min()
 
     missed = np.where(costs <= _LARGEST_CAUTION_PREMIUM * least_cost, (recurring + scores.missed) / 2, math.inf)
-    allowed_items = budget_items * _risk(standing, slo, lead_s) * trust
+    allowed_items = budget_items * _risk(record, slo, lead_s) * trust
     allowed_items = max(allowed_items, _UNAVOIDABLE_SLACK * float(missed.min()))
     return divmod(int(np.where(missed <= allowed_items, costs, math.inf).argmin()), len(MARGINS))
 
 
-def _risk(standing: Standing, slo: Slo, lead_s: float) -> float:
+def _risk(record: ReplayRecord, slo: Slo, lead_s: float) -> float:
     """The share of the error budget that a candidate may have used."""
     aim = max(_LEAST_AIM, _MOST_AIM - _OVERLOADS_RESERVED_FOR * lead_s / slo.window_s / slo.miss_budget)
-    spent = aim if standing.real_miss_share is None else standing.real_miss_share / slo.miss_budget
-    aim -= EMPTY_POOL_RISK * standing.shares_spares
+    spent = aim if record.real_miss_share is None else record.real_miss_share / slo.miss_budget
+    aim -= EMPTY_POOL_RISK * record.shares_spares
     steered = min(1.25 * aim, max(_LEAST_RISK, aim + _STEERING_GAIN * (aim - spent)))
-    return steered * standing.leads_replayed / (standing.leads_replayed + _CAUTIOUS_LEADS)
+    return steered * record.leads_replayed / (record.leads_replayed + _CAUTIOUS_LEADS)
 
 
-def _costs(scores: Scores, incumbent: int, has_a_day: bool) -> Floats:
+def _costs(scores: Scores, current_method: int, has_a_day: bool) -> Floats:
     costs: Floats = (scores.ordered * _TREND_PREFERENCE * (_SHAPE_PREFERENCE if has_a_day else 1.0))[:, None] * MARGINS
-    costs[incumbent] *= 1 - _SWITCH_SAVING
+    costs[current_method] *= 1 - _SWITCH_SAVING
     # Where the warm minimum covers the load all cost the same, and the first choice's caution is free.
     np.maximum(costs, scores.least_ordered * (1 + 1e-6 * _DISTANCE_FROM_FIRST), out=costs)
     return costs

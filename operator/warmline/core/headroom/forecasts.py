@@ -13,10 +13,10 @@ from warmline.core.headroom.history import History
 Floats = NDArray[np.float64]
 
 # In lead times.
-_QUICK_SMOOTHING, _SLOW_SMOOTHING, _SURPRISE_MEMORY = 1 / 8, 2.0, 12.0
+_QUICK_SMOOTHING, _SLOW_SMOOTHING, _ERROR_MEMORY = 1 / 8, 2.0, 12.0
 # The slow level never falls further below the quick one than this, so that it cannot sleep through a step.
 _LEAST_SLOW_SHARE = 0.9
-_SURPRISE_DEVIATIONS = 1.5
+_ERROR_DEVIATIONS = 1.5
 _LARGEST_ALLOWANCE = 0.4
 _NOISE_DEVIATIONS = 2.0
 # A ramp is steep if it adds this share within one lead time.
@@ -24,7 +24,7 @@ _STEEP_SHARE = 0.15
 # And each third of it must rise by this many standard deviations of the noise.
 _THIRD_DEVIATIONS = 0.7
 # For this many lead times nothing is known of the traffic, so two like rises in a row are taken for a ramp too.
-_YOUNG_LEADS, _LIKE_RISES = 3.0, 2.0
+_FIRST_LEADS, _SIMILAR_RISE_RATIO = 3.0, 2.0
 # Unless they multiply the demand by more than this, which only a step does.
 _STEP_RATIO = 3.5
 # No ramp is taken to add more than this share of the demand; or the second within a long lead time, by whose end most
@@ -91,7 +91,7 @@ class Forecaster:
     # The slow level smoothed once more. It trails that level by the trend times the smoothing time.
     slower_items_per_s: float = 0.0
     # For each method, the mean square of the shares by which demand came out above its forecast.
-    surprise: Floats = field(default_factory=lambda: np.zeros(len(METHODS)))
+    forecast_error: Floats = field(default_factory=lambda: np.zeros(len(METHODS)))
     # From the history, as of its open minute: two shapes' rises, and three peaks.
     remembered: tuple[float, ...] = (0.0,) * 5
     seen_s: float = 0.0
@@ -120,20 +120,20 @@ class Forecaster:
         """`forecast_for_now` holds the plain forecasts of one lead time ago."""
         seen_s = self.seen_s + elapsed_s
 
-        def weight(leads: float, calm_leads: float = 0.0) -> float:
+        def weight(leads: float, prior_leads: float = 0.0) -> float:
             # A plain mean at first, so that the first sample does not count for more than the others.
-            return max(-math.expm1(-elapsed_s / (leads * lead_s)), elapsed_s / (seen_s + calm_leads * lead_s))
+            return max(-math.expm1(-elapsed_s / (leads * lead_s)), elapsed_s / (seen_s + prior_leads * lead_s))
 
         history, remembered = self.history.with_sample(items_per_s, now_s), self.remembered
         if history.minute != self.history.minute:
             rises = {days: history.rise_days_ago(days, lead_s) for days in _SHAPE_DAYS["weeks"]}
             remembered = (rises[1], max(rises.values()), *map(history.peak, _PEAK_WINDOWS_S))
-        surprise = self.surprise
+        forecast_error = self.forecast_error
         # A steep ramp has a forecast of its own, and is no sign that the load will stay unruly.
         if forecast_for_now is not None and not self.ramp_items_per_s:
             real = self.denoised(items_per_s, noise_items_per_s)
             above = np.minimum(np.maximum(real / np.maximum(forecast_for_now, 1e-9) - 1, 0.0), _LARGEST_ALLOWANCE)
-            surprise = surprise + weight(_SURPRISE_MEMORY, 3) * (above * above - surprise)
+            forecast_error = forecast_error + weight(_ERROR_MEMORY, 3) * (above * above - forecast_error)
         slow = self.slow_items_per_s + weight(_SLOW_SMOOTHING) * (items_per_s - self.slow_items_per_s)
         quick = self.quick_items_per_s + weight(_QUICK_SMOOTHING) * (items_per_s - self.quick_items_per_s)
         levels = self.levels
@@ -143,14 +143,14 @@ class Forecaster:
                 (now_s, quick, noise_items_per_s),
             )
         ramp = _steep_ramp(levels, quick, noise_items_per_s, lead_s, now_s)
-        if seen_s < _YOUNG_LEADS * lead_s:
+        if seen_s < _FIRST_LEADS * lead_s:
             ramp = max(ramp, _early_ramp(levels, lead_s))
         return Forecaster(
             history,
             quick,
             slow,
             self.slower_items_per_s + weight(_SLOW_SMOOTHING) * (slow - self.slower_items_per_s),
-            surprise,
+            forecast_error,
             remembered,
             seen_s,
             levels,
@@ -180,9 +180,9 @@ class Forecaster:
         # No method may sleep through a steep ramp, even on a workload that has never shown one.
         return np.maximum(forecasts, quick + self.ramp_items_per_s) if self.ramp_items_per_s else forecasts
 
-    def with_surprises(self, plain: Floats) -> Floats:
+    def with_error_margins(self, plain: Floats) -> Floats:
         """Each forecast plus an allowance for how far demand has lately come out above it."""
-        allowance = np.minimum(_SURPRISE_DEVIATIONS * np.sqrt(self.surprise), _LARGEST_ALLOWANCE)
+        allowance = np.minimum(_ERROR_DEVIATIONS * np.sqrt(self.forecast_error), _LARGEST_ALLOWANCE)
         # A ramp's own forecast already answers the surprise that it caused.
         return np.where(_IS_PEAK, plain, np.maximum(plain, (plain - self.ramp_items_per_s) * (1 + allowance)))
 
@@ -193,7 +193,7 @@ def _early_ramp(levels: tuple[tuple[float, float, float], ...], lead_s: float) -
         return 0.0
     (first_s, first, _), (_, middle, noise), (last_s, last, _) = levels[-3:]
     least, most = sorted((middle - first, last - middle))
-    if least < max(_STEEP_SHARE * middle, 3 * noise, most / _LIKE_RISES) or last > _STEP_RATIO * first:
+    if least < max(_STEEP_SHARE * middle, 3 * noise, most / _SIMILAR_RISE_RATIO) or last > _STEP_RATIO * first:
         return 0.0
     return 2 * least * min(lead_s / (last_s - first_s), 2.0)
 
@@ -209,12 +209,12 @@ def _steep_ramp(
     first_s, first, first_noise = levels[0]
     if len(levels) < 4 or quick - first < max(_STEEP_SHARE * first, 3 * max(first_noise, noise_items_per_s)):
         return 0.0
-    marks = (*(levels[len(levels) * third // 3][:2] for third in range(3)), (now_s, quick))
+    points = (*(levels[len(levels) * third // 3][:2] for third in range(3)), (now_s, quick))
     if any(
-        high - low < _THIRD_DEVIATIONS * max(first_noise, noise_items_per_s) for (_, low), (_, high) in pairwise(marks)
+        high - low < _THIRD_DEVIATIONS * max(first_noise, noise_items_per_s) for (_, low), (_, high) in pairwise(points)
     ):
         return 0.0
-    slowest = min((high - low) / (end_s - start_s) for (start_s, low), (end_s, high) in pairwise(marks))
+    slowest = min((high - low) / (end_s - start_s) for (start_s, low), (end_s, high) in pairwise(points))
     slope = min((quick - first) / (now_s - first_s), 1.5 * slowest)
     # A ramp is extended no further than it was seen. The level itself trails the demand, by its smoothing.
     ahead_s = min(lead_s, now_s - first_s)

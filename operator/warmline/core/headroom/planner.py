@@ -8,10 +8,10 @@ import numpy as np
 
 from warmline.api.spec import Slo, Spec, Spike
 from warmline.core.capacity.curve import MissCurve
-from warmline.core.headroom.choice import FIRST_CHOICE, LEADS_TO_TRUST, Standing, choose, first_choice
+from warmline.core.headroom.choice import FIRST_CHOICE, LEADS_TO_TRUST, ReplayRecord, choose, first_choice
 from warmline.core.headroom.forecasts import METHODS, Floats, Forecaster
 from warmline.core.headroom.history import MINUTES_A_DAY
-from warmline.core.headroom.leaps import Leaps
+from warmline.core.headroom.spikes import Spikes
 from warmline.core.headroom.trials import MARGINS, Orders, Scores, Step
 from warmline.core.timing import Timing
 
@@ -19,7 +19,7 @@ from warmline.core.timing import Timing
 _INCIDENT_BUDGETS = 20
 LEADS_BEFORE_CHOOSING = 2.0
 # Until this many have been replayed, the largest rise from a lull may come again.
-_LEADS_WARY_OF_LEAPS = 7.0
+_LEADS_EXPECTING_SPIKES = 7.0
 # Where whole replicas leave error budget unspent, a lasting demand may load them this far past their capacity, but no
 # nearer to their throughput than the second.
 _LEAST_LASTING_MARGIN, _MOST_UTILISATION = 0.94, 0.98
@@ -44,7 +44,7 @@ class Planner:
     updated_at_s: float | None = None
     # By method, as of that update, with their allowances for surprise.
     forecasts: Floats = field(default_factory=lambda: np.zeros(len(METHODS)))
-    leaps: Leaps | None = None
+    spikes: Spikes | None = None
     # The least share of a lasting demand that is sized for.
     least_margin: float = 1.0
 
@@ -88,18 +88,22 @@ def update_planner(
     forecaster, orders, recent = planner.forecaster, planner.orders, planner.recent
     if not 0 < elapsed_s <= max(timing.lead_s, timing.few_samples_s):
         # A difference across a gap is neither a trend nor a surprise.
-        forecaster, orders, recent = Forecaster(forecaster.history, surprise=forecaster.surprise), Orders(), ()
+        forecaster, orders, recent = (
+            Forecaster(forecaster.history, forecast_error=forecaster.forecast_error),
+            Orders(),
+            (),
+        )
         elapsed_s = timing.tick_s
     if not recent or now_s - recent[-1][0] >= timing.sample_s - timing.tick_s / 2:
         recent = (*recent[-2:], (now_s, measured.items_per_s))
-    items_per_s = _without_lone_leap(measured.items_per_s, recent)
+    items_per_s = _without_outlier(measured.items_per_s, recent)
 
     real_items_per_s = forecaster.denoised(items_per_s, measured.noise_items_per_s)
     forecaster = forecaster.with_sample(
         items_per_s, measured.noise_items_per_s, orders.forecast_for_now, timing.lead_s, elapsed_s, now_s
     )
     plain = forecaster.plain_forecasts()
-    forecasts = forecaster.with_surprises(plain)
+    forecasts = forecaster.with_error_margins(plain)
     orders, ordered, ready = orders.with_forecasts(plain, forecasts, timing, now_s)
     scores, choice, replayed_s = planner.scores, planner.choice, planner.replayed_s
     if 0 <= replayed_s <= LEADS_BEFORE_CHOOSING * timing.lead_s:
@@ -116,9 +120,9 @@ def update_planner(
             items, most = items_per_s * elapsed_s, _INCIDENT_BUDGETS * slo.miss_budget
             expected_missed = expected_missed * kept_share + min(float(missed[choice]), most * items)
             really_missed = really_missed * kept_share + min(measured.miss_share_now, most) * items
-    leaps = None
-    if max(replayed_s, forecaster.seen_s - timing.lead_s) < _LEADS_WARY_OF_LEAPS * timing.lead_s:
-        leaps = (planner.leaps or Leaps()).with_sample(items_per_s, measured.noise_items_per_s, timing.lead_s, now_s)
+    spikes = None
+    if max(replayed_s, forecaster.seen_s - timing.lead_s) < _LEADS_EXPECTING_SPIKES * timing.lead_s:
+        spikes = (planner.spikes or Spikes()).with_sample(items_per_s, measured.noise_items_per_s, timing.lead_s, now_s)
     least_margin = 1.0
     if curve is not None and replayed_s > LEADS_TO_TRUST * timing.lead_s:
         lacking_share = _MOST_LACKING_REPLICAS * curve.capacity_items_per_s / max(items_per_s, 1e-9)
@@ -134,12 +138,12 @@ def update_planner(
         recent,
         now_s,
         forecasts,
-        leaps,
+        spikes,
         least_margin,
     )
     # Once a block is enough: the scores move slowly.
     if orders.open_highest is None and replayed_s > LEADS_BEFORE_CHOOSING * timing.lead_s and scores.items > 0:
-        standing = Standing(
+        record = ReplayRecord(
             replayed_s / timing.lead_s,
             expected_missed,
             really_missed,
@@ -147,7 +151,7 @@ def update_planner(
             has_a_day=len(forecaster.history.items_per_s) >= MINUTES_A_DAY,
             shares_spares=measured.shares_spares,
         )
-        return replace(planner, choice=choose(scores, standing, choice[0], slo, timing.lead_s))
+        return replace(planner, choice=choose(scores, record, choice[0], slo, timing.lead_s))
     return planner
 
 
@@ -161,8 +165,8 @@ def plan_headroom(planner: Planner, items_per_s: float, spike: Spike | None, tim
     on_a_ramp = forecaster.quick_items_per_s + forecaster.ramp_items_per_s if forecaster.ramp_items_per_s else 0.0
     planned = max(planned, items_per_s / 1.2, lasting, on_a_ramp)
     source = method.name if planner.replayed_s > LEADS_BEFORE_CHOOSING * timing.lead_s else "ShortHistory"
-    if planner.leaps and items_per_s + planner.leaps.largest_items_per_s > max(planned, items_per_s):
-        planned, source = items_per_s + planner.leaps.largest_items_per_s, "ShortHistory"
+    if planner.spikes and items_per_s + planner.spikes.largest_items_per_s > max(planned, items_per_s):
+        planned, source = items_per_s + planner.spikes.largest_items_per_s, "ShortHistory"
     if spike is not None:
         size = spike.items_per_second or items_per_s * (spike.percent or 0.0) / 100
         declared = items_per_s + size * timing.lead_s / max(spike.rise_time_s, timing.lead_s)
@@ -172,6 +176,6 @@ def plan_headroom(planner: Planner, items_per_s: float, spike: Spike | None, tim
     return Headroom(base, planned - base, source, max(method.hold_leads * timing.lead_s, 2 * timing.sample_s))
 
 
-def _without_lone_leap(items_per_s: float, recent: tuple[tuple[float, float], ...]) -> float:
+def _without_outlier(items_per_s: float, recent: tuple[tuple[float, float], ...]) -> float:
     """One bad sample must not become a peak, a trend, or misses for the replay to pay for."""
     return min(items_per_s, 2 * median(rate for _, rate in recent))

@@ -2,7 +2,7 @@
 
 from warmline.api.reasons import Reason
 from warmline.core.grant import Claim, Cut, Grant
-from warmline.core.limits.state import LimitInputs, Verdict
+from warmline.core.limits.state import LimitInputs, Recommendation
 from warmline.core.pods.fleet import whole_replicas
 
 # A tenant reads these, so they tell nothing of any other.
@@ -20,10 +20,12 @@ _CAUSES = {
 }
 
 
-def within_grant(verdict: Verdict, claim: Claim, grant: Grant | None) -> Verdict:
-    if grant is None or claim.is_frozen or verdict.replicas <= max(grant.replicas, claim.least_replicas):
-        return verdict
-    return Verdict(max(grant.replicas, claim.least_replicas), Reason.GPU_BUDGET, explain_grant(grant, verdict.replicas))
+def within_grant(recommendation: Recommendation, claim: Claim, grant: Grant | None) -> Recommendation:
+    if grant is None or claim.is_frozen or recommendation.replicas <= max(grant.replicas, claim.least_replicas):
+        return recommendation
+    return Recommendation(
+        max(grant.replicas, claim.least_replicas), Reason.GPU_BUDGET, explain_grant(grant, recommendation.replicas)
+    )
 
 
 def explain_grant(grant: Grant, wanted_replicas: int) -> str:
@@ -38,13 +40,13 @@ def explain_grant(grant: Grant, wanted_replicas: int) -> str:
     return f"{head} gives all the replicas that are wanted"
 
 
-def claim_for(verdict: Verdict, inputs: LimitInputs) -> Claim:
-    policy, current, wanted = inputs.policy, inputs.current, verdict.replicas
-    if not policy.mode.sets_count or inputs.rival is not None:
+def claim_for(recommendation: Recommendation, inputs: LimitInputs) -> Claim:
+    policy, current, wanted = inputs.policy, inputs.current, recommendation.replicas
+    if not policy.mode.sets_count or inputs.other_writer is not None:
         return Claim(current, None, min(current, inputs.floor.replicas), current, True, inputs.timing)
     wake = inputs.wake
     can_wake = policy.min_warm_replicas == 0 and wake is not None and wake.fault is None and wake.is_in_place
-    demand = wanted if verdict.reason is Reason.WOKEN else _present_demand(inputs)
+    demand = wanted if recommendation.reason is Reason.WOKEN else _present_demand(inputs)
     return Claim(
         wanted_replicas=wanted,
         demand_replicas=None if demand is None else min(wanted, demand),
@@ -63,5 +65,5 @@ def _present_demand(inputs: LimitInputs) -> int | None:
         replicas = max(replicas, whole_replicas(need.demand_replicas))
     replicas += need.sick_pods
     # Signals in doubt can show that more are needed, but not that fewer would do.
-    is_unsure = inputs.fleet.doubt is not None or need.demand_replicas is None
+    is_unsure = inputs.fleet.signal_problem is not None or need.demand_replicas is None
     return None if is_unsure and replicas <= inputs.current else replicas

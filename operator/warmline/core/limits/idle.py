@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from warmline.api.reasons import Reason
 from warmline.api.spec import Spec
-from warmline.core.observation import Doubt, Observation, WakeFault, WakeReading
+from warmline.core.observation import Observation, SignalProblem, WakeFault, WakeReading
 from warmline.core.pods.fleet import Fleet
 from warmline.core.timing import Timing
 
@@ -39,27 +39,29 @@ def idle_s(policy: Spec, timing: Timing) -> float:
     return max(wait_s, timing.few_samples_s, 2 * policy.slo.longest_s)
 
 
-def read_absence(
+def read_scale_to_zero(
     sleep: IdleState, policy: Spec, observation: Observation, fleet: Fleet, timing: Timing, now_s: float
 ) -> tuple[Fleet, WakeReading | None]:
     """The fleet without doubt over pods that are not meant to be there, and the wake signal as the pods bear it out."""
     if policy.min_warm_replicas > 0:
         return fleet, None
-    wake, doubt = _check_wake(sleep, policy, observation.wake, timing, now_s), observation.doubt
+    wake, signal_problem = _check_wake(sleep, policy, observation.wake, timing, now_s), observation.signal_problem
     if observation.replicas == 0:
-        if doubt is None and wake is not None and wake.fault is not None:
-            doubt = Doubt(
+        if signal_problem is None and wake is not None and wake.fault is not None:
+            signal_problem = SignalProblem(
                 Reason.LEARNING if wake.fault.cause == "NotReadYet" else Reason.NO_WAKE_SIGNAL, wake.fault.message
             )
-        return replace(fleet, doubt=doubt), wake
-    if doubt is None and not fleet.ready and sleep.is_waking(timing, now_s):
-        return replace(fleet, doubt=Doubt(Reason.LEARNING, "waiting for the first pod to be Ready")), wake
+        return replace(fleet, signal_problem=signal_problem), wake
+    if signal_problem is None and not fleet.ready and sleep.is_waking(timing, now_s):
+        return replace(
+            fleet, signal_problem=SignalProblem(Reason.LEARNING, "waiting for the first pod to be Ready")
+        ), wake
     return fleet, wake
 
 
-def is_unasked(policy: Spec, replicas: int, fleet: Fleet, wake: WakeReading | None) -> bool:
+def is_idle_at_zero(policy: Spec, replicas: int, fleet: Fleet, wake: WakeReading | None) -> bool:
     """The target is at zero, and its demand is known to be none."""
-    is_asleep = replicas == policy.min_warm_replicas == 0 and fleet.doubt is None
+    is_asleep = replicas == policy.min_warm_replicas == 0 and fleet.signal_problem is None
     return is_asleep and (wake is None or not wake.requests_per_s)
 
 

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 
 from warmline.api.reasons import Reason
-from warmline.core.limits.state import LimitInputs, Verdict
+from warmline.core.limits.state import LimitInputs, Recommendation
 
-_LINGERING = {
+_STICKY_REASONS = {
     Reason.MAX_REPLICAS,
     Reason.WARM_MINIMUM,
     Reason.SCHEDULE,
@@ -22,7 +22,7 @@ _MARGINAL_SHARE = 0.8
 @dataclass(frozen=True, slots=True)
 class ReasonState:
     # The last limit that held the count, when it did, and the Ready pods then.
-    limit: Verdict | None = None
+    limit: Recommendation | None = None
     limited_at_s: float = -math.inf
     ready: int = 0
     # The policy's least and most replicas then. A limit that has been changed no longer holds anything.
@@ -31,29 +31,36 @@ class ReasonState:
     needed_at_s: float = -math.inf
 
 
-def stable_reason(last: ReasonState, verdict: Verdict, inputs: LimitInputs) -> tuple[Verdict, ReasonState]:
+def stable_reason(
+    last: ReasonState, recommendation: Recommendation, inputs: LimitInputs
+) -> tuple[Recommendation, ReasonState]:
     """Never changes the count."""
     current, need, now_s, ready = inputs.current, inputs.need, inputs.now_s, inputs.fleet.ready
-    if verdict.replicas != current or need is None:
-        return verdict, ReasonState(needed_at_s=now_s if verdict.replicas > current else -math.inf)
+    if recommendation.replicas != current or need is None:
+        return recommendation, ReasonState(needed_at_s=now_s if recommendation.replicas > current else -math.inf)
     needed_at_s = now_s if need.enough >= current else last.needed_at_s
     bounds = inputs.floor.replicas, inputs.policy.max_replicas
-    if verdict.reason in _LINGERING:
-        return verdict, ReasonState(verdict, now_s, ready, bounds, needed_at_s)
+    if recommendation.reason in _STICKY_REASONS:
+        return recommendation, ReasonState(recommendation, now_s, ready, bounds, needed_at_s)
 
     planned = (need.demand_replicas or 0.0) + (need.headroom_replicas or 0.0)
     is_marginal = planned + need.sick_pods > _MARGINAL_SHARE * (current - 1) > 0
     # A dip that ends before a replica has gone was no scale-down in waiting.
     if (
-        verdict.reason is Reason.SCALE_DOWN_DELAYED
+        recommendation.reason is Reason.SCALE_DOWN_DELAYED
         and is_marginal
         and 0 <= now_s - needed_at_s < inputs.timing.linger_s
     ):
-        verdict = Verdict(current, Reason.STEADY, verdict.note)
-    if verdict.reason is Reason.SCALE_DOWN_DELAYED:
+        recommendation = Recommendation(current, Reason.STEADY, recommendation.note)
+    if recommendation.reason is Reason.SCALE_DOWN_DELAYED:
         needed_at_s = -math.inf
     limit = last.limit
     is_recent = 0 <= now_s - last.limited_at_s < inputs.timing.linger_s and bounds == last.bounds
-    if verdict.reason is Reason.STEADY and limit and is_recent and (limit.replicas, last.ready) == (current, ready):
-        verdict = Verdict(current, limit.reason, f"lately, {limit.note}")
-    return verdict, ReasonState(limit, last.limited_at_s, last.ready, last.bounds, needed_at_s)
+    if (
+        recommendation.reason is Reason.STEADY
+        and limit
+        and is_recent
+        and (limit.replicas, last.ready) == (current, ready)
+    ):
+        recommendation = Recommendation(current, limit.reason, f"lately, {limit.note}")
+    return recommendation, ReasonState(limit, last.limited_at_s, last.ready, last.bounds, needed_at_s)

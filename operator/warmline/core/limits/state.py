@@ -17,7 +17,7 @@ from warmline.core.timing import Timing
 
 
 @dataclass(frozen=True, slots=True)
-class Surge:
+class ScaleUpRequest:
     """The sample that last asked for more replicas: when it ended, what it asked for, and what it may have."""
 
     sampled_at_s: float
@@ -30,8 +30,8 @@ class LimitState:
     # The counts that must still be kept.
     wanted: Peaks = ()
     last_step_down_s: float = -math.inf
-    surge: Surge | None = None
-    doubt_since_s: float | None = None
+    scale_up_request: ScaleUpRequest | None = None
+    no_signals_since_s: float | None = None
     last_tick: tuple[float, int] | None = None
     floor: Floor | None = None
     sleep: IdleState = field(default_factory=IdleState)
@@ -44,11 +44,11 @@ class LimitInputs:
     pods: tuple[Pod, ...]
     fleet: Fleet
     need: Need | None
-    swamped_pod: str | None
+    overloaded_pod: str | None
     engine: EngineReading | None
     timing: Timing
     now_s: float
-    rival: str | None
+    other_writer: str | None
     awaits_history: bool
     supply: Supply
     new_pods_stay_idle: bool
@@ -62,7 +62,7 @@ class LimitInputs:
     @property
     def hold_s(self) -> float:
         """How long a count is kept after the load last called for it."""
-        return self._unless_declared(self.need.headroom.hold_s) if self.need else self.doubt_hold_s
+        return self._unless_declared(self.need.headroom.hold_s) if self.need else self.signal_hold_s
 
     @property
     def warm_hold_s(self) -> float:
@@ -74,12 +74,12 @@ class LimitInputs:
         return max(self.hold_s, self._unless_declared(self.timing.lead_s + self.timing.sample_s))
 
     @property
-    def doubt_hold_s(self) -> float:
+    def signal_hold_s(self) -> float:
         # However short a declared delay, a few sound samples must be seen.
-        return max(self._unless_declared(self.timing.doubt_hold_s), self.timing.few_samples_s)
+        return max(self._unless_declared(self.timing.signal_hold_s), self.timing.few_samples_s)
 
-    def at_floor(self, replicas: int) -> "Verdict":
-        return Verdict(replicas, self.floor.reason, self.floor.note)
+    def at_floor(self, replicas: int) -> "Recommendation":
+        return Recommendation(replicas, self.floor.reason, self.floor.note)
 
     def _unless_declared(self, hold_s: float) -> float:
         declared = self.policy.scale_down
@@ -87,7 +87,7 @@ class LimitInputs:
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class Recommendation:
     replicas: int
     reason: Reason
     # What limited the count, in words. Empty where the arithmetic says it all.
@@ -99,22 +99,28 @@ def note_tick(state: LimitState, inputs: LimitInputs) -> LimitState:
     last_s, last_replicas = state.last_tick or (-math.inf, current)
     # What happened while we were not looking is unknown, so the wait for a scale-down starts again.
     if not 0 <= now_s - last_s <= inputs.timing.few_samples_s:
-        anew = LimitState(doubt_since_s=state.doubt_since_s, sleep=replace(state.sleep, busy_at_s=now_s))
-        state = want(anew, inputs, current, inputs.doubt_hold_s)
-    doubt = inputs.fleet.doubt
-    blind = doubt is not None and inputs.need is None
+        anew = LimitState(no_signals_since_s=state.no_signals_since_s, sleep=replace(state.sleep, busy_at_s=now_s))
+        state = keep_count(anew, inputs, current, inputs.signal_hold_s)
+    signal_problem = inputs.fleet.signal_problem
+    has_no_signals = signal_problem is not None and inputs.need is None
     # A first pod that is on its way has no signals to miss.
-    if doubt is not None and doubt.reason is Reason.LEARNING and state.sleep.is_waking(inputs.timing, now_s):
-        blind = False
+    if (
+        signal_problem is not None
+        and signal_problem.reason is Reason.LEARNING
+        and state.sleep.is_waking(inputs.timing, now_s)
+    ):
+        has_no_signals = False
     return replace(
         state,
         last_tick=(now_s, current),
         floor=inputs.floor,
         # Read from the target, so that a step whose write failed is tried again at once.
         last_step_down_s=last_s if current < last_replicas else state.last_step_down_s,
-        doubt_since_s=min(now_s, now_s if state.doubt_since_s is None else state.doubt_since_s) if blind else None,
+        no_signals_since_s=min(now_s, now_s if state.no_signals_since_s is None else state.no_signals_since_s)
+        if has_no_signals
+        else None,
     )
 
 
-def want(state: LimitState, inputs: LimitInputs, replicas: int, hold_s: float) -> LimitState:
+def keep_count(state: LimitState, inputs: LimitInputs, replicas: int, hold_s: float) -> LimitState:
     return replace(state, wanted=with_count(state.wanted, replicas, inputs.now_s, hold_s))

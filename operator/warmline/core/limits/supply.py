@@ -10,7 +10,7 @@ from warmline.core.observation import Observation, Pod
 # A controller creates a pod, and the scheduler finds it a free GPU, well within this.
 _PROMPT_S = 60.0
 # A node autoscaler gets this long to bring a first node, before the order is cut.
-_LEAST_PATIENCE_S = 600.0
+_LEAST_NODE_TIMEOUT_S = 600.0
 _NODE_WAIT_MARGIN = 1.5
 _FEWEST_WAITING, _WAITING_SHARE = 2, 0.25
 
@@ -60,12 +60,12 @@ def read_supply(last: Supply, observation: Observation, starts: StartLog, kind: 
         since_s = now_s
     pool_wait_s = observation.spare.node_wait_s if observation.spare else 0.0
     node_wait_s = _NODE_WAIT_MARGIN * max([pool_wait_s, *(each.node_s for each in starts.starts)])
-    patience_s = min(NODE_WAIT_CAP_S, max(_LEAST_PATIENCE_S, node_wait_s))
+    node_timeout_s = min(NODE_WAIT_CAP_S, max(_LEAST_NODE_TIMEOUT_S, node_wait_s))
     placements_s = [at_s for pod in pods if (at_s := pod.start.scheduled_s) is not None and at_s <= now_s]
     stuck_s = now_s - max([since_s, *placements_s])
 
     cause = last.shortage.cause if last.shortage else None
-    if waiting_s and now_s - min(waiting_s) >= min(patience_s, max(_PROMPT_S, node_wait_s)):
+    if waiting_s and now_s - min(waiting_s) >= min(node_timeout_s, max(_PROMPT_S, node_wait_s)):
         cause = "PodsUnschedulable"
     elif lacking and not waiting_s and stuck_s >= _PROMPT_S + 2 * observation.follow_s:
         cause = "PodsNotCreated"
@@ -76,13 +76,15 @@ def read_supply(last: Supply, observation: Observation, starts: StartLog, kind: 
         return Supply(lacking, since_s, many_since_s)
 
     limited_since_s, most_replicas = last.limited_since_s, None
-    if limited_since_s is not None and _was_overtaken(pods, waiting_s, limited_since_s):
+    if limited_since_s is not None and _later_pods_were_scheduled(pods, waiting_s, limited_since_s):
         limited_since_s = None
-    elif limited_since_s is not None or (many_since_s is not None and min(stuck_s, now_s - many_since_s) >= patience_s):
+    elif limited_since_s is not None or (
+        many_since_s is not None and min(stuck_s, now_s - many_since_s) >= node_timeout_s
+    ):
         limited_since_s = now_s if limited_since_s is None else min(now_s, limited_since_s)
         # Each pod that is placed earns one more, so the order doubles for as long as it is filled.
-        earned = sum(at_s > max(limited_since_s, now_s - patience_s) for at_s in placements_s)
-        most_replicas = placed + few + earned
+        newly_placed = sum(at_s > max(limited_since_s, now_s - node_timeout_s) for at_s in placements_s)
+        most_replicas = placed + few + newly_placed
     shortage = Shortage(cause, placed, lacking, most_replicas, _withdrawable(observation, kind, lacking))
     return Supply(lacking, since_s, many_since_s, limited_since_s, shortage)
 
@@ -91,7 +93,7 @@ def _waits(pod: Pod) -> bool:
     return pod.start.scheduled_s is None and not pod.is_ready
 
 
-def _was_overtaken(pods: tuple[Pod, ...], waiting_s: list[float], since_s: float) -> bool:
+def _later_pods_were_scheduled(pods: tuple[Pod, ...], waiting_s: list[float], since_s: float) -> bool:
     """If later pods have found nodes, what holds the waiting ones is their own trouble and not the cluster's."""
     after_s = max([since_s, *waiting_s])
     return bool(waiting_s) and any(pod.start.created_s > after_s and not _waits(pod) for pod in pods)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from warmline.api.duration import format_duration
 from warmline.api.reasons import Reason
 from warmline.core.limits.idle import IdleState, idle_s
-from warmline.core.limits.state import LimitInputs, LimitState, Verdict
+from warmline.core.limits.state import LimitInputs, LimitState, Recommendation
 from warmline.core.observation import PodLoad
 
 # Whoever asked longer ago than this has given up.
@@ -40,56 +40,56 @@ def note_use(state: LimitState, inputs: LimitInputs) -> LimitState:
     return replace(state, sleep=sleep)
 
 
-def sleep_if_idle(verdict: Verdict, sleep: IdleState, inputs: LimitInputs) -> Verdict:
+def zero_if_idle(recommendation: Recommendation, sleep: IdleState, inputs: LimitInputs) -> Recommendation:
     """Given what the load alone calls for, which is never less than one. Headroom does not outlast the idle time."""
     policy, wake, now_s = inputs.policy, inputs.wake, inputs.now_s
     if policy.min_warm_replicas > 0 or sleep.busy_at_s is None or (policy.spike and policy.spike.items_per_second):
-        return verdict
+        return recommendation
     asked_at_s = -math.inf if wake is None or wake.last_request_s is None else wake.last_request_s
     quiet_s, wait_s = now_s - max(sleep.busy_at_s, asked_at_s), idle_s(policy, inputs.timing)
     fault = wake.fault if wake else None
     if quiet_s >= wait_s and fault is None and not inputs.floor.replicas:
         if wake is not None and not wake.is_in_place:
             note = "idle; the last replica goes once the activator is in the Service"
-            return Verdict(verdict.replicas, Reason.AWAITING_ACTIVATOR, note)
-        return Verdict(0, Reason.IDLE, f"no request for {format_duration(math.floor(quiet_s))}")
+            return Recommendation(recommendation.replicas, Reason.AWAITING_ACTIVATOR, note)
+        return Recommendation(0, Reason.IDLE, f"no request for {format_duration(math.floor(quiet_s))}")
     # Any sooner, and each pause of a thin load would change the reason.
-    if not (quiet_s >= wait_s / 2 and verdict.replicas == inputs.current == 1):
-        return verdict
+    if not (quiet_s >= wait_s / 2 and recommendation.replicas == inputs.current == 1):
+        return recommendation
     if inputs.floor.replicas:
-        return inputs.at_floor(1) if inputs.floor.replicas == 1 else verdict
+        return inputs.at_floor(1) if inputs.floor.replicas == 1 else recommendation
     if fault is not None:
-        return Verdict(1, Reason.NO_WAKE_SIGNAL, f"idle, but one replica stays: {fault.message}")
+        return Recommendation(1, Reason.NO_WAKE_SIGNAL, f"idle, but one replica stays: {fault.message}")
     note = f"idle; the last replica goes in {format_duration(math.ceil(wait_s - quiet_s))} unless a request comes"
-    return Verdict(1, Reason.SCALE_DOWN_DELAYED, note)
+    return Recommendation(1, Reason.SCALE_DOWN_DELAYED, note)
 
 
-def wake_if_called(sleep: IdleState, inputs: LimitInputs) -> Verdict | None:
+def wake_on_request(sleep: IdleState, inputs: LimitInputs) -> Recommendation | None:
     """The count from zero until the first pod is Ready. None at any other time."""
-    current, wake, doubt = inputs.current, inputs.wake, inputs.fleet.doubt
+    current, wake, signal_problem = inputs.current, inputs.wake, inputs.fleet.signal_problem
     is_starting = not inputs.fleet.ready and sleep.is_waking(inputs.timing, inputs.now_s)
-    if current > 0 and not (is_starting and doubt is not None and doubt.reason is Reason.LEARNING):
+    if current > 0 and not (is_starting and signal_problem is not None and signal_problem.reason is Reason.LEARNING):
         return None
     if wake is not None and wake.fault is not None and wake.fault.is_lasting:
-        return Verdict(max(1, current), Reason.NO_WAKE_SIGNAL, f"one replica is kept: {wake.fault.message}")
-    if current == 0 and not _was_called(sleep, inputs):
-        if doubt is not None:
-            return Verdict(0, doubt.reason, doubt.message)
-        return Verdict(0, Reason.IDLE, f"idle until {'a request comes' if wake else 'the next schedule'}")
+        return Recommendation(max(1, current), Reason.NO_WAKE_SIGNAL, f"one replica is kept: {wake.fault.message}")
+    if current == 0 and not _had_request(sleep, inputs):
+        if signal_problem is not None:
+            return Recommendation(0, signal_problem.reason, signal_problem.message)
+        return Recommendation(0, Reason.IDLE, f"idle until {'a request comes' if wake else 'the next schedule'}")
     replicas = _replicas_for_callers(sleep, inputs)
     if replicas > current:
         note = "a request came while the target was at zero"
         if replicas > 1 and wake is not None and sleep.replica_requests_per_s:
             note = f"{wake.requests_per_s:.3g} req/s at the gateway / {sleep.replica_requests_per_s:.3g} a replica"
-        return Verdict(replicas, Reason.WOKEN, note)
+        return Recommendation(replicas, Reason.WOKEN, note)
     if current <= inputs.floor.replicas:
         return inputs.at_floor(current)
-    return Verdict(current, Reason.WOKEN, "waiting for the first pod to be Ready")
+    return Recommendation(current, Reason.WOKEN, "waiting for the first pod to be Ready")
 
 
 def _is_surely_idle(inputs: LimitInputs) -> bool:
     fleet, engine = inputs.fleet, inputs.engine
-    if inputs.need is None or fleet.doubt or inputs.is_rolling_out or inputs.awaits_history:
+    if inputs.need is None or fleet.signal_problem or inputs.is_rolling_out or inputs.awaits_history:
         return False
     if len(fleet.samples) < fleet.ready or (engine is not None and engine.is_unexplained):
         return False
@@ -101,7 +101,7 @@ def _has_work(load: PodLoad) -> bool:
     return is_generating or any((load.requests, load.items, load.failures, load.pending, load.other_busy_share))
 
 
-def _was_called(sleep: IdleState, inputs: LimitInputs) -> bool:
+def _had_request(sleep: IdleState, inputs: LimitInputs) -> bool:
     wake, now_s = inputs.wake, inputs.now_s
     if wake is None or wake.last_request_s is None:
         return False

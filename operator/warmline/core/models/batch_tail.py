@@ -24,7 +24,7 @@ _UNIFORM_MEAN_DEVIATIONS = 1.75
 # A batch inherits at most this share of the last one's extra time, since the limit cuts long runs short.
 _MOST_FEEDBACK = 0.65
 # Waits behind left-over requests are this much longer than the random walk has them, and more so with feedback.
-_OVERFLOW_STRETCH, _FEEDBACK_POWER = 1.15, 0.7
+_OVERFLOW_SCALE, _FEEDBACK_POWER = 1.15, 0.7
 # Without batching, they are at most this multiple of the mean wait of those who wait.
 _LONGEST_OVER_MEAN = 1.6
 # Feedback ties successive batches together, so the spread between samples overstates that of one batch.
@@ -135,7 +135,7 @@ def read_queue(means: Means, batcher: Batcher) -> Queue:
     limit, least_limit, likely_limit = (max(batch, (arrivals + each) / instances) * size for each in spare)
     if sure_s <= 0:
         likely_limit *= _HIDDEN_LIMIT_RATIO
-    scale_s = _OVERFLOW_STRETCH * step / (2 * rooms[0] * (1 - feedback) ** _FEEDBACK_POWER) / rate
+    scale_s = _OVERFLOW_SCALE * step / (2 * rooms[0] * (1 - feedback) ** _FEEDBACK_POWER) / rate
     if batch < LEAST_BATCHING:
         # At a light load, requests that come one by one seldom pile up as far as a random walk would.
         slack = -math.log(min(0.99, max(1e-3, arrivals / instances)))

@@ -35,8 +35,8 @@ def modelled_means(replica: Replica, load: float, requests: float) -> Means | No
     return means_of(PodLoad(0.0, items / load, requests, items, 0.0, batches, latency_s, queue_s, point.batch_s))
 
 
-def modelled_times(replica: Replica, load: float, target_s: float, requests: float, stretch: float = 1.0) -> Times:
-    """With every time `stretch` times longer than the queueing model has it."""
+def modelled_times(replica: Replica, load: float, target_s: float, requests: float, time_scale: float = 1.0) -> Times:
+    """With every time `time_scale` times longer than the queueing model has it."""
     point, bounds_s = operating_point(replica, load), bounds_around(target_s)
-    above = tuple(requests * (point.miss_share(bound_s / stretch) if point else 1.0) for bound_s in bounds_s)
+    above = tuple(requests * (point.miss_share(bound_s / time_scale) if point else 1.0) for bound_s in bounds_s)
     return Times(requests, bounds_s, above, is_estimate=True)

@@ -7,7 +7,7 @@ from statistics import median
 from typing import NamedTuple
 
 from warmline.api.reasons import Reason
-from warmline.core.observation import Doubt, Observation, Pod, PodLoad
+from warmline.core.observation import Observation, Pod, PodLoad, SignalProblem
 from warmline.core.timing import Timing
 
 # A sample is stale once the next two should have come.
@@ -44,7 +44,7 @@ class Fleet:
     # When pods came and went while the samples were taken. Both move load between pods.
     joins_s: tuple[float, ...]
     departures_s: tuple[float, ...]
-    doubt: Doubt | None
+    signal_problem: SignalProblem | None
     ready_uids: frozenset[str] = frozenset()
     # While pods of several templates live side by side: when the last one was created.
     rolled_at_s: float | None = None
@@ -52,7 +52,7 @@ class Fleet:
     def is_rolling_out(self, timing: Timing, now_s: float) -> bool:
         """Templates are mixed and pods are still being replaced. A canary that has come to rest is no rollout."""
         return (
-            self.rolled_at_s is not None and abs(now_s - self.rolled_at_s) < timing.doubt_hold_s + timing.few_samples_s
+            self.rolled_at_s is not None and abs(now_s - self.rolled_at_s) < timing.signal_hold_s + timing.few_samples_s
         )
 
     def mean_ready_during(self, load: PodLoad) -> float:
@@ -98,7 +98,8 @@ def read_fleet(memory: FleetMemory, observation: Observation, now_s: float) -> t
         sample_s=sample_s,
         joins_s=tuple(at_s for pod in ready if (at_s := pod.start.ready_s) is not None and at_s > first_start_s),
         departures_s=departures_s,
-        doubt=observation.doubt or _find_doubt(ready, samples, lapsed, now_s - stale_s - sample_s),
+        signal_problem=observation.signal_problem
+        or _find_signal_problem(ready, samples, lapsed, now_s - stale_s - sample_s),
         ready_uids=ready_uids,
         rolled_at_s=_last_roll_s(observation.pods),
     )
@@ -139,27 +140,31 @@ def _ready_by(pod: Pod, time_s: float) -> bool:
     return pod.start.ready_s is not None and pod.start.ready_s <= time_s
 
 
-def _find_doubt(ready: list[Pod], samples: tuple[Sample, ...], lapsed: int, overdue_before_s: float) -> Doubt | None:
+def _find_signal_problem(
+    ready: list[Pod], samples: tuple[Sample, ...], lapsed: int, overdue_before_s: float
+) -> SignalProblem | None:
     if not ready:
-        return Doubt(Reason.PODS_NOT_READY, "no pod of the target is Ready")
+        return SignalProblem(Reason.PODS_NOT_READY, "no pod of the target is Ready")
     if lapsed >= len(ready):
-        return Doubt(Reason.PODS_NOT_READY, f"{lapsed} of {lapsed + len(ready)} pods have stopped being Ready")
+        return SignalProblem(Reason.PODS_NOT_READY, f"{lapsed} of {lapsed + len(ready)} pods have stopped being Ready")
     reporting = {sample.pod.uid for sample in samples}
     # A pod that has just become Ready needs two scrapes before it has a sample.
     silent = sorted(pod.name for pod in ready if pod.uid not in reporting and _ready_by(pod, overdue_before_s))
     if not samples and silent:
-        return Doubt(Reason.NO_METRICS, "no Ready pod has a recent sample; check that Prometheus scrapes them")
+        return SignalProblem(Reason.NO_METRICS, "no Ready pod has a recent sample; check that Prometheus scrapes them")
     if not samples:
-        return Doubt(Reason.LEARNING, "waiting for two scrapes of the new pods")
+        return SignalProblem(Reason.LEARNING, "waiting for two scrapes of the new pods")
     if silent:
-        return Doubt(
+        return SignalProblem(
             Reason.PARTIAL_METRICS,
             f"{len(silent)} of {len(ready)} Ready pods have no recent sample ({', '.join(silent[:3])}); "
             "check that Prometheus scrapes them",
         )
     stalled = sum(sample.load.is_stalled for sample in samples)
     if 2 * stalled >= len(samples):
-        return Doubt(Reason.REQUESTS_STALLED, f"requests wait on {stalled} pods that complete none; check their logs")
+        return SignalProblem(
+            Reason.REQUESTS_STALLED, f"requests wait on {stalled} pods that complete none; check their logs"
+        )
     if sum(sample.load.failures - sample.load.requests for sample in samples) > 0:
-        return Doubt(Reason.REQUESTS_FAILING, "most requests fail; check the pods' logs")
+        return SignalProblem(Reason.REQUESTS_FAILING, "most requests fail; check the pods' logs")
     return None

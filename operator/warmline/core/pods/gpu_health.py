@@ -16,7 +16,7 @@ _SMOOTHING_S = 180.0
 # A fault is named once it has been seen for this much longer than not, and cleared the same way.
 _EVIDENCE_S = 120.0
 # An idle GPU cools down and shows no imbalance, just when the scale-down comes. So a lull clears a name only slowly.
-_LULL_EVIDENCE_S = 3600.0
+_QUIET_EVIDENCE_S = 3600.0
 # How far the least active GPU is below the most active, as a share, beyond what is usual for the template.
 # The pair is the bar to be named, and the easier one to stay named.
 _EXCESS_SPREAD = (0.3, 0.2)
@@ -149,9 +149,9 @@ def _judged(last: ReplicaGpus, sample: Sample, usual_spread: float | None) -> Re
         if not last.is_named or suspect.cause == "XidError":
             suspect = same_gpu[0]
         return replace(last, suspect=suspect, evidence=evidence, is_named=last.is_named or evidence >= 1)
-    is_lull = not sample.load.requests if activity is None else activity < LOADED_ACTIVITY
-    is_held = is_lull and last.is_named and suspect.cause != "XidError"
-    return _faded(last, _step_s(sample) / (_LULL_EVIDENCE_S if is_held else _EVIDENCE_S))
+    is_quiet = not sample.load.requests if activity is None else activity < LOADED_ACTIVITY
+    is_held = is_quiet and last.is_named and suspect.cause != "XidError"
+    return _faded(last, _step_s(sample) / (_QUIET_EVIDENCE_S if is_held else _EVIDENCE_S))
 
 
 def _imbalance(replica: ReplicaGpus, most_spread: float) -> list[GpuFault]:

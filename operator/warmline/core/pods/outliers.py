@@ -11,8 +11,8 @@ from warmline.core.observation import Pod, PodLoad
 from warmline.core.pods.fleet import Fleet, Sample
 from warmline.core.pods.gpu_health import GpuHealth, check_gpus
 
-Trouble = Literal["wedged", "slow", "idle"]
-_LEAST_USEFUL_FIRST: tuple[Trouble | None, ...] = ("wedged", "slow", "idle", None)
+Trouble = Literal["stuck", "slow", "idle"]
+_LEAST_USEFUL_FIRST: tuple[Trouble | None, ...] = ("stuck", "slow", "idle", None)
 
 # A pod is named, and cleared, once this many samples in a row agree.
 _AGREEING_SAMPLES = 4
@@ -45,7 +45,7 @@ class Outliers:
     @property
     def not_serving(self) -> frozenset[str]:
         """The UIDs of the pods that look wedged or passed over. Their samples show nothing of what a replica can do."""
-        return frozenset(uid for uid, each in self.suspects.items() if {each.named, each.seen} & {"wedged", "idle"})
+        return frozenset(uid for uid, each in self.suspects.items() if {each.named, each.seen} & {"stuck", "idle"})
 
     def names(self, *troubles: Trouble) -> list[str]:
         return sorted(suspect.pod_name for suspect in self.suspects.values() if suspect.named in troubles)
@@ -77,7 +77,7 @@ def find_outliers(
         seen: Trouble | None = None
         if load.is_stalled or (load.failures > 0 and load.requests == 0):
             # What ails every pod is the fleet's doubt, not one pod's fault.
-            seen = "wedged" if is_anyone_serving or named == "wedged" else None
+            seen = "stuck" if is_anyone_serving or named == "stuck" else None
         elif is_slow:
             seen = "slow"
         elif rate < _IDLE_SHARE[named == "idle"] * busy_rate:
@@ -116,7 +116,7 @@ def order_for_removal(pods: tuple[Pod, ...], fleet: Fleet, outliers: Outliers) -
         trouble = outliers.trouble(pod)
         rank = _LEAST_USEFUL_FIRST.index(trouble)
         # A wedged pod serves nothing, which is less than one with a bad GPU does.
-        return trouble != "wedged", pod.uid not in with_bad_gpu, rank, requests, -pod.start.created_s
+        return trouble != "stuck", pod.uid not in with_bad_gpu, rank, requests, -pod.start.created_s
 
     return tuple(pod.uid for pod in sorted((pod for pod in pods if pod.is_ready), key=usefulness))
 

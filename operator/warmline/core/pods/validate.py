@@ -15,31 +15,31 @@ def validated(observation: Observation) -> Observation:
     if not 0 <= replicas <= _MOST_REPLICAS:
         # A target at zero is left alone, unless its policy may go there.
         observation = replace(observation, replicas=0)
-    if all(map(_is_sane, observation.pods)):
+    if all(map(_is_valid, observation.pods)):
         return observation
-    return replace(observation, pods=tuple(pod if _is_sane(pod) else _repaired(pod) for pod in observation.pods))
+    return replace(observation, pods=tuple(pod if _is_valid(pod) else _repaired(pod) for pod in observation.pods))
 
 
-def _is_sane(pod: Pod) -> bool:
+def _is_valid(pod: Pod) -> bool:
     load = pod.load
-    return _has_sane_marks(pod.start) and (
-        load is None or (_are_sane(load.latency_quantiles) and _has_sane_counts(load))
+    return _has_valid_timestamps(pod.start) and (
+        load is None or (_are_valid(load.latency_quantiles) and _has_valid_counts(load))
     )
 
 
-def _has_sane_counts(load: PodLoad) -> bool:
+def _has_valid_counts(load: PodLoad) -> bool:
     is_timed = load.end_to_end is None or load.end_to_end.is_plausible
     is_counted = min(load.refused, load.abandoned) >= 0 and 0 <= (load.in_flight or 0.0) < _FURTHEST_S
     return is_timed and is_counted and (load.tokens is None or load.tokens.is_plausible)
 
 
-def _has_sane_marks(start: PodStart) -> bool:
+def _has_valid_timestamps(start: PodStart) -> bool:
     # A NaN anywhere makes the sum fail its test.
     total_s = abs(start.created_s) + abs(start.scheduled_s or 0) + abs(start.running_s or 0) + abs(start.ready_s or 0)
     return total_s < _FURTHEST_S
 
 
-def _are_sane(quantiles: tuple[tuple[float, float], ...]) -> bool:
+def _are_valid(quantiles: tuple[tuple[float, float], ...]) -> bool:
     last, last_s = 0.0, 1e-9
     for quantile, latency_s in quantiles:
         if not (last + 1e-9 < quantile < 1 and last_s <= latency_s < _FURTHEST_S):
@@ -50,14 +50,14 @@ def _are_sane(quantiles: tuple[tuple[float, float], ...]) -> bool:
 
 def _repaired(pod: Pod) -> Pod:
     start, load = pod.start, pod.load
-    if not _has_sane_marks(start):
+    if not _has_valid_timestamps(start):
         # The stages that it has reached still count. As with a restart, their times are no cold start.
         scheduled_s, running_s, ready_s = (
             None if at_s is None else _LONG_AGO_S for at_s in (start.scheduled_s, start.running_s, start.ready_s)
         )
         start = PodStart(_LONG_AGO_S, scheduled_s, running_s, ready_s, restarted=True)
-    if load is not None and not _are_sane(load.latency_quantiles):
+    if load is not None and not _are_valid(load.latency_quantiles):
         load = replace(load, latency_quantiles=())
-    if load is not None and not _has_sane_counts(load):
+    if load is not None and not _has_valid_counts(load):
         load = None
     return replace(pod, start=start, load=load)

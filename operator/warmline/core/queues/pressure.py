@@ -74,10 +74,10 @@ def saturated(samples: Sequence[Sample], wait_s: float) -> list[Sample]:
     ]
 
 
-def find_swamped_pod(fleet: Fleet, wait_s: float) -> str | None:
+def find_overloaded_pod(fleet: Fleet, wait_s: float) -> str | None:
     """A pod whose requests wait far past the SLO. Fewer replicas would send it more."""
-    swamped = [each for each in fleet.samples if each.load.tokens is None and each.load.mean_queue_s > 2 * wait_s]
-    return next((sample.pod.name for sample in swamped or saturated(fleet.samples, 2 * wait_s)), None)
+    overloaded = [each for each in fleet.samples if each.load.tokens is None and each.load.mean_queue_s > 2 * wait_s]
+    return next((sample.pod.name for sample in overloaded or saturated(fleet.samples, 2 * wait_s)), None)
 
 
 def find_pressure(

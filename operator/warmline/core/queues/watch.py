@@ -10,15 +10,15 @@ from warmline.core.demand import Demand
 from warmline.core.pods.fleet import Fleet
 from warmline.core.queues.cap import QueueCap, read_queue_cap
 from warmline.core.queues.closed_loop import ClosedLoop, find_closed_loop
-from warmline.core.queues.pressure import QueuePressure, find_pressure, find_swamped_pod, longest_wait_s
+from warmline.core.queues.pressure import QueuePressure, find_overloaded_pod, find_pressure, longest_wait_s
 from warmline.core.timing import Timing
 
 # Where no count can hold the SLO, a queue is judged against this multiple of the least latency.
 _RELAXED_LATENCY = 3.0
 # A batch server at its capacity has a mean latency of up to about this share of the SLO.
-_EASE_SHARE = 0.7
+_SLACK_LATENCY_SHARE = 0.7
 # The p99 of the time per token is about twice its mean, and grows by a quarter with a step of the load.
-_EASE_SHARE_PER_TOKEN = 0.4
+_SLACK_TOKEN_TIME_SHARE = 0.4
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,11 +28,11 @@ class Queues:
     # When the cap was first proven.
     capped_since_s: float | None = None
     pressure: QueuePressure | None = None
-    swamped_pod: str | None = None
+    overloaded_pod: str | None = None
     # Requests are served well within the SLO on average, and no pod has a backlog.
-    is_at_ease: bool = False
+    has_latency_slack: bool = False
     # The heaviest load on a replica since that began, in items a second.
-    eased_items_per_s: float = 0.0
+    peak_with_slack_items_per_s: float = 0.0
 
     def reported_cap(self, timing: Timing, now_s: float) -> float | None:
         """A fixed number of clients looks like a cap, until a scale-up has shown the difference."""
@@ -65,27 +65,32 @@ def read_queues(
     cap = QueueCap() if closed_loop.explains_cap and last.reported_cap(timing, now_s) is None else cap
     since_s = (now_s if last.capped_since_s is None else last.capped_since_s) if cap.is_proven else None
     queues = Queues(
-        cap, closed_loop, since_s, None, find_swamped_pod(fleet, wait_s), _is_at_ease(fleet, wait_s, policy.slo)
+        cap,
+        closed_loop,
+        since_s,
+        None,
+        find_overloaded_pod(fleet, wait_s),
+        _has_latency_slack(fleet, wait_s, policy.slo),
     )
     if demand is None or not fleet.samples:
         return queues
     known = capacity.low_items_per_s if capacity else 0.0
     pressure = find_pressure(fleet, demand, wait_s, known, instances, cap.refused_share, timing)
     served = min(demand.items_per_s / fleet.ready, fmean(s.load.items / s.load.duration_s for s in fleet.samples))
-    eased = max(last.eased_items_per_s, served) if queues.is_at_ease else 0.0
-    return replace(queues, pressure=pressure, eased_items_per_s=eased)
+    peak = max(last.peak_with_slack_items_per_s, served) if queues.has_latency_slack else 0.0
+    return replace(queues, pressure=pressure, peak_with_slack_items_per_s=peak)
 
 
-def _is_at_ease(fleet: Fleet, wait_s: float, slo: Slo) -> bool:
+def _has_latency_slack(fleet: Fleet, wait_s: float, slo: Slo) -> bool:
     loads = [sample.load for sample in fleet.samples]
     if any(load.is_backlogged for load in loads):
         return False
     gaps_s = [load.tokens.mean_token_gap_s for load in loads if load.tokens and load.tokens.mean_token_gap_s]
-    if gaps_s and fmean(gaps_s) > _EASE_SHARE_PER_TOKEN * (slo.time_per_output_token_s or math.inf):
+    if gaps_s and fmean(gaps_s) > _SLACK_TOKEN_TIME_SHARE * (slo.time_per_output_token_s or math.inf):
         return False
     # By template, so that old pods do not hide new and slower ones.
     sums: dict[str, float] = {}
     for sample, load in zip(fleet.samples, loads, strict=True):
-        over_s = (load.mean_queue_s if load.tokens else load.mean_latency_s) - _EASE_SHARE * wait_s
+        over_s = (load.mean_queue_s if load.tokens else load.mean_latency_s) - _SLACK_LATENCY_SHARE * wait_s
         sums[sample.pod.template] = sums.get(sample.pod.template, 0.0) + over_s * load.requests
     return all(total <= 0 for total in sums.values())

@@ -99,8 +99,8 @@ def read_window(prometheus: Prometheus, question: Question, *, in_slices: bool =
     if "" in scrapes:
         raise WindowError(f"the series have no label {scope.pod_label!r}; give --pod-label")
     server, fullest = _choose_server(seen, scrapes, question), [max(own, key=_size) for own in scrapes.values()]
-    if doubt := seen.kind.find_fault(server, fullest):
-        raise WindowError(doubt.message.replace("server.model", "--model").replace("server.steps", "--step"))
+    if signal_problem := seen.kind.find_fault(server, fullest):
+        raise WindowError(signal_problem.message.replace("server.model", "--model").replace("server.steps", "--step"))
     pods = {pod: _pod_past(server, own, question.ready_s.get(pod)) for pod, own in scrapes.items()}
     durations_s = [each.load.duration_s for past in pods.values() for each in past.models[server.model].work]
     share = min(1.0, sum(part.end_s - part.start_s + step_s for part in parts) / length_s)

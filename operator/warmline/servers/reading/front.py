@@ -6,7 +6,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from warmline.api.reasons import Reason
-from warmline.core.observation import Doubt, Pod, PodLoad
+from warmline.core.observation import Pod, PodLoad, SignalProblem
 from warmline.core.token_load import Histogram, TokenLoad
 from warmline.servers.reading.gateways import Gateway
 from warmline.servers.reading.server import SEVERAL_CLUSTERS, Scrape
@@ -24,7 +24,7 @@ class Front(NamedTuple):
     gateway: Gateway | None
     scrapes: Mapping[str, Scrape]
 
-    def find_fault(self, is_idle: bool) -> Doubt | None:
+    def find_fault(self, is_idle: bool) -> SignalProblem | None:
         """`is_idle` says that the pods' own series show no request, so that the gateway need have none."""
         if self.gateway is None:
             message = f"the operator has no gateway called {self.preset}; correct gateway.preset, or have it added"
@@ -39,7 +39,7 @@ class Front(NamedTuple):
                 f"{self.preset} has no series for the service {self.service}; check gateway.service and that "
                 "Prometheus scrapes the gateway, and send a request through it"
             )
-        return Doubt(Reason.NO_METRICS, message)
+        return SignalProblem(Reason.NO_METRICS, message)
 
 
 def added_up(loads: Sequence[PodLoad]) -> PodLoad | None:

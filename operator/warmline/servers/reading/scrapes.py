@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from warmline.api.reasons import Reason
 from warmline.api.spec import Server
-from warmline.core.observation import Doubt, Pod, PodLoad
+from warmline.core.observation import Pod, PodLoad, SignalProblem
 from warmline.servers.reading.front import Front, added_up, joined, shared_out, without_stale
 from warmline.servers.reading.gateways import Gateway
 from warmline.servers.reading.http import http_load, key_of, metrics_of
@@ -52,7 +52,7 @@ class Reading(NamedTuple):
     # By pod.
     loads: list[PodLoad | None]
     # Why they cannot be trusted, if they cannot.
-    doubt: Doubt | None
+    signal_problem: SignalProblem | None
     # Requests that a gateway has just failed while no pod had a sample to count them in.
     unserved: float = 0.0
 
@@ -118,12 +118,12 @@ class GatewayPairs:
             self._end_s, self.first_read_s = seen.end_s, now_s
         return seen
 
-    def doubt(self, seen: PodLoad | None, now_s: float) -> Doubt | None:
+    def signal_problem(self, seen: PodLoad | None, now_s: float) -> SignalProblem | None:
         if seen is None:
-            return Doubt(Reason.LEARNING, "waiting for a second scrape of the gateway")
+            return SignalProblem(Reason.LEARNING, "waiting for a second scrape of the gateway")
         if now_s < self._partial_until_s:
             message = "an instance of the gateway has restarted or gone; if it runs, check that Prometheus scrapes it"
-            return Doubt(Reason.PARTIAL_METRICS, message)
+            return SignalProblem(Reason.PARTIAL_METRICS, message)
         return None
 
     def departures_s(self, pods: Sequence[Pod], now_s: float) -> list[float]:
@@ -169,13 +169,17 @@ class ScrapePairs:
         seen, ready = self._gateway.read(front, now_s), sum(pod.is_ready for pod in pods)
         if server.kind.tells == "latency":
             loads = shared_out(seen, pods, self._gateway.departures_s(pods, now_s))
-            doubt = front.find_fault(is_idle=not ready) or (self._gateway.doubt(seen, now_s) if ready else None)
+            signal_problem = front.find_fault(is_idle=not ready) or (
+                self._gateway.signal_problem(seen, now_s) if ready else None
+            )
         else:
-            loads, doubt, _ = self._read_pods(server, pods, scrapes, now_s)
-            doubt = doubt or front.find_fault(is_idle=not any(load and load.requests for load in loads))
+            loads, signal_problem, _ = self._read_pods(server, pods, scrapes, now_s)
+            signal_problem = signal_problem or front.find_fault(
+                is_idle=not any(load and load.requests for load in loads)
+            )
             loads = joined(seen, loads, ready) if seen else loads
         is_new = self._gateway.first_read_s == now_s
-        return Reading(loads, doubt, seen.failures if seen and is_new and not any(loads) else 0.0)
+        return Reading(loads, signal_problem, seen.failures if seen and is_new and not any(loads) else 0.0)
 
     def _read_pods(
         self, server: Server, pods: Sequence[Pod], scrapes: Sequence[Scrape | None], now_s: float
@@ -196,8 +200,8 @@ class ScrapePairs:
                 unpaired.append(pod)
             elif not latest.is_ambiguous:
                 loads[index] = server_type.load_between(server, before, latest)
-        doubt = server_type.find_fault(server, seen) if seen else None
+        signal_problem = server_type.find_fault(server, seen) if seen else None
         is_first_look = len(unpaired) == len(seen) or any((pod.start.ready_s or 0) < since_s for pod in unpaired)
-        if doubt is None and unpaired and is_first_look:
-            doubt = Doubt(Reason.LEARNING, "waiting for a second scrape of the pods")
-        return Reading(loads, doubt)
+        if signal_problem is None and unpaired and is_first_look:
+            signal_problem = SignalProblem(Reason.LEARNING, "waiting for a second scrape of the pods")
+        return Reading(loads, signal_problem)

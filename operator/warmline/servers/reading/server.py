@@ -9,7 +9,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self
 
 from warmline.api.reasons import Reason
-from warmline.core.observation import Doubt, PodLoad
+from warmline.core.observation import PodLoad, SignalProblem
 
 if TYPE_CHECKING:
     from warmline.api.spec import Server
@@ -160,7 +160,7 @@ class ServerType(ABC):
         """None where the counters were reset in between, or the model is absent."""
 
     @abstractmethod
-    def find_fault(self, server: Server, scrapes: list[Scrape]) -> Doubt | None:
+    def find_fault(self, server: Server, scrapes: list[Scrape]) -> SignalProblem | None:
         """What these pods' series lack for this policy."""
 
     @abstractmethod
@@ -224,22 +224,28 @@ class ServerType(ABC):
         return ()
 
 
-def find_unknown_model(server: Server, scrapes: list[Scrape]) -> Doubt | None:
+def find_unknown_model(server: Server, scrapes: list[Scrape]) -> SignalProblem | None:
     if any(scrape.is_ambiguous for scrape in scrapes):
-        return Doubt(Reason.NO_METRICS, SEVERAL_CLUSTERS)
+        return SignalProblem(Reason.NO_METRICS, SEVERAL_CLUSTERS)
     reported = {model for scrape in scrapes for model in scrape.models}
     if not reported:
-        return Doubt(Reason.NO_METRICS, "the pods' series hold no numbers; check what Prometheus scrapes from them")
+        return SignalProblem(
+            Reason.NO_METRICS, "the pods' series hold no numbers; check what Prometheus scrapes from them"
+        )
     named = (("server.model", server.model), *(("server.steps", step) for step in server.steps))
     for field, model in named if server.kind.model_label else ():
         if model not in reported:
             names = list_names(reported)
-            return Doubt(Reason.UNKNOWN_MODEL, f"no pod reports a model {model!r}; check {field}. They report: {names}")
+            return SignalProblem(
+                Reason.UNKNOWN_MODEL, f"no pod reports a model {model!r}; check {field}. They report: {names}"
+            )
     return None
 
 
-def doubt_of_missing(metrics: Sequence[str], fix: str) -> Doubt:
-    return Doubt(Reason.NO_METRICS, f"{', '.join(metrics)} {'is' if len(metrics) == 1 else 'are'} missing; {fix}")
+def missing_metrics_problem(metrics: Sequence[str], fix: str) -> SignalProblem:
+    return SignalProblem(
+        Reason.NO_METRICS, f"{', '.join(metrics)} {'is' if len(metrics) == 1 else 'are'} missing; {fix}"
+    )
 
 
 def list_names(models: Iterable[str]) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from warmline.core.observation import Doubt, PodLoad
+from warmline.core.observation import PodLoad, SignalProblem
 from warmline.core.token_load import Histogram, TokenLoad
 from warmline.servers.reading.interval import Interval, Parts, by_metric, histogram_series, of_mean
 from warmline.servers.reading.server import (
@@ -15,8 +15,8 @@ from warmline.servers.reading.server import (
     ServerType,
     Timed,
     Values,
-    doubt_of_missing,
     find_unknown_model,
+    missing_metrics_problem,
 )
 
 if TYPE_CHECKING:
@@ -124,13 +124,13 @@ class TokenServer(ServerType):
     def waiting(self, values: Values) -> float:
         return self._waiting(by_metric(values))
 
-    def find_fault(self, server: Server, scrapes: list[Scrape]) -> Doubt | None:
-        if doubt := find_unknown_model(server, scrapes):
-            return doubt
+    def find_fault(self, server: Server, scrapes: list[Scrape]) -> SignalProblem | None:
+        if signal_problem := find_unknown_model(server, scrapes):
+            return signal_problem
         own = [by_metric(each.models[server.model_key]) for each in scrapes if server.model_key in each.models]
         fix = "keep the server's series in Prometheus, and check that no relabelling drops or renames them"
         missing = max((self._lacking(server, parts) for parts in own), key=len)
-        return doubt_of_missing(missing, f"{self.setup}; {fix}" if self.setup else fix) if missing else None
+        return missing_metrics_problem(missing, f"{self.setup}; {fix}" if self.setup else fix) if missing else None
 
     def load_between(self, server: Server, before: Scrape, after: Scrape) -> PodLoad | None:
         earlier, later = before.models.get(server.model_key, {}), after.models.get(server.model_key, {})
