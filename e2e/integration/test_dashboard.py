@@ -3,7 +3,6 @@
 The pods and their series are synthetic. Grafana's part, the filling in of variables, is done here.
 """
 
-import json
 import math
 import re
 import time
@@ -18,14 +17,13 @@ from e2e.integration.faults.load import Load
 from e2e.integration.faults.rig import Rig
 from e2e.integration.llm_series import placed, vllm_lines
 from e2e.integration.test_budgets import BUDGETS, POD, budget, grant_everywhere, install
-from e2e.integration.test_chart_alerts import CHART, RULES
+from e2e.integration.test_chart_alerts import DASHBOARD, RULES, TABLE, fleet_query
 from e2e.testbed.api_server import ApiServer
 from e2e.testbed.prometheus import Prometheus
 from e2e.testbed.wait import wait_for
 from warmline.api.crd import BUDGET_CRD_NAME, CRD_NAME
 from warmline.api.generate import BUDGET_CRD_PATH, CRD_PATH
 
-DASHBOARD = json.loads((CHART / "files/dashboard.json").read_text())
 # Each panel with the policy to show it for. Only the row for language models is collapsed.
 PANELS = [(panel, "app") for panel in DASHBOARD["panels"] if panel["type"] != "row"]
 PANELS += [(panel, "chat") for row in DASHBOARD["panels"] for panel in row.get("panels", ())]
@@ -52,7 +50,8 @@ def monitors(tmp_path_factory):
         rig = Rig("shop", folder, api, signals, load)
         stack.enter_context(rig.cleanup)
         add_policies(rig)
-        operators = [rig.start(["run", "--tick=500ms", f"--lease={SHOP}/warmline"], rig.token) for _ in range(2)]
+        arguments = ["run", "--tick=500ms", f"--lease={SHOP}/warmline", "--gpu-price=2.5"]
+        operators = [rig.start(arguments, rig.token) for _ in range(2)]
         targets = {"targets": [f"127.0.0.1:{each.port}" for each in operators], "labels": {"namespace": "operators"}}
         job = {"job_name": "warmline", "static_configs": [targets]}
         servers = {
@@ -136,6 +135,19 @@ def test_the_variables_find_the_policies_and_every_query_has_data(monitors, hono
 
 
 @pytest.mark.parametrize("honors", [True, False])
+def test_the_table_puts_the_overloaded_policy_first_with_its_cause(monitors, honors):
+    def first_row():
+        state, cause = (
+            [each["metric"] for each in ask(monitors[honors], "query", query=query)["result"]]
+            for query in (f"topk(1, {fleet_query(TABLE, 'state')})", fleet_query(TABLE, "cause"))
+        )
+        return state, cause
+
+    app = {"namespace": SHOP, "policy": "app"}
+    await_equal(first_row, ([app], [app | {"cause": "AtMaximum"}]), "the first row")
+
+
+@pytest.mark.parametrize("honors", [True, False])
 def test_the_alerts_find_the_real_faults_and_no_others(monitors, honors):
     def raised():
         return {
@@ -146,5 +158,6 @@ def test_the_alerts_find_the_real_faults_and_no_others(monitors, honors):
 
     # The short look back forgets the first ticks, in which no policy had samples yet.
     expected = {("WarmlineNotScaling", SHOP, "active"), ("WarmlinePolicyNotReady", SHOP, "shadow")}
-    expected |= {(f"Warmline{alert}", SHOP, "app") for alert in ("OutOfCapacity", "HeldBack", "SLOMissed")}
+    overloaded = ("OutOfCapacity", "HeldBack", "SLOMissed", "SLOFastBurn", "SLOSlowBurn")
+    expected |= {(f"Warmline{alert}", SHOP, "app") for alert in overloaded}
     await_equal(raised, expected, "just these alerts")

@@ -15,7 +15,7 @@
     {{- /* absent() gives no labels, and Alertmanager's routes often match on a namespace. */}}
     {{- $_ := merge $rule.labels (dict "namespace" $.Release.Namespace) }}
     {{- if $.Values.serviceMonitor.enabled }}
-      {{- /* Another release's leader must not stand in for this one's. */}}
+      {{- /* Watch only this release's leader, so that another release cannot hide its outage. */}}
       {{- $own := printf "warmline_leader{namespace=%q, service=%q}" $.Release.Namespace (include "warmline.fullname" $) }}
       {{- $_ := set $rule "expr" (replace "warmline_leader" $own $rule.expr) }}
     {{- end }}
