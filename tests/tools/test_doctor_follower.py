@@ -132,15 +132,12 @@ def test_a_count_that_is_not_followed_is_put_down_to_a_missing_gauge(label, verd
     assert fix in checks[verdicts.index("fault")].cause
 
 
-def test_the_activators_fault_and_its_waits_are_shown_by_doctor_and_explain():
+def test_the_activators_fault_is_shown_by_both_and_its_waits_by_explain():
     held = {"requested": False, "heldConnections": 1, "passedOn": 40, "refused": 2, "abandoned": 3}
     said = Finding("False", "ActivatorDown", "no pod of the activator is Ready; see its pods")
     told = told_with(ConditionType.ABLE_TO_WAKE, said, activator=held | {"meanWait": "31s", "longestWait": "47s"})
-    check, waits = (
-        check_wake(SUBJECT, report_of(told), None, None),
-        "40 passed on after a mean wait of 31s (longest 47s)",
-    )
-    assert (check.verdict, check.cause, waits in check.measured) == ("fault", "see its pods", True)
-    assert waits in told.text()
+    check = check_wake(SUBJECT, report_of(told), None, None)
+    assert (check.verdict, check.cause) == ("fault", "see its pods")
+    assert "40 passed on after a mean wait of 31s (longest 47s)" in told.text()
     assert [each["reason"] for each in told.figures()["problems"]] == ["ActivatorDown"]
     assert told.figures()["activator"]["longest_wait_s"] == 47

@@ -12,12 +12,11 @@ from warmline.api.status import Status
 from warmline.cli.cluster import ClusterFlags
 from warmline.controller.outcome import Finding
 from warmline.controller.policy import Policy
-from warmline.kube.client import PolicyRef, Workload
+from warmline.kube.client import PolicyRef
 from warmline.kube.incumbents import Incumbent
 from warmline.kube.installation import Operator
 from warmline.prometheus.settings import SignalSettings
-from warmline.tools.doctor.answer import answer_of
-from warmline.tools.doctor.findings import Subject
+from warmline.tools.doctor.findings import Subject, answer_of
 from warmline.tools.doctor.reports import Report, check_status
 from warmline.tools.doctor.source import Source, check_prometheus, with_labels_of
 from warmline.tools.doctor.workload import check_autoscalers, check_target, read_target
@@ -74,11 +73,30 @@ def test_a_target_that_wakes_has_no_fault_until_its_start_is_overdue():
 )
 def test_the_fix_for_a_rival_removes_what_owns_it_and_keeps_the_count(hpa, kind, restores_count, command, warns):
     told = Told(story := Story(2))
-    hpas = {Workload.of(story.spec.scale_target_ref): hpa}
-    old = Incumbent(kind, "old", 1, 4, restores_count=restores_count)
-    fix = check_autoscalers(SUBJECT, story.spec, report_of(told), hpas, [], lambda: [old]).cause
+    told.findings[ConditionType.SOLE_WRITER] = Finding("False", "HorizontalPodAutoscaler", f"{hpa} scales it")
+    story.run(1, 20)
+    old = Incumbent(kind, "old" if kind == "ScaledObject" else hpa, 1, 4, restores_count=restores_count)
+    fix = check_autoscalers(SUBJECT, story.spec, report_of(told), lambda: [old], None).cause
     assert f"`kubectl delete {command}`" in fix
     assert ("restoreToOriginalReplicaCount" in fix) == warns
+
+
+@pytest.mark.parametrize(("mode", "verdict"), [("Shadow", "ok"), ("Active", "fault"), ("Publish", "fault")])
+def test_another_policy_is_a_fault_where_this_one_is_to_set_the_count(mode, verdict):
+    told = Told(story := Story(2, mode=mode))
+    assert check_autoscalers(SUBJECT, story.spec, report_of(told), list, None).verdict == "unknown"
+    told.findings[ConditionType.SOLE_WRITER] = Finding("False", "OtherPolicy", "the policy old scales it; keep one")
+    story.run(1, 20)
+    assert check_autoscalers(SUBJECT, story.spec, report_of(told), list, None).verdict == verdict
+
+
+@pytest.mark.parametrize(("later_s", "verdict"), [(300, "ok"), (400, "fault")])
+def test_a_status_is_a_fault_when_explain_calls_it_stale(later_s, verdict):
+    told = Told(story := Story(4))
+    story.run(3, 52)
+    report = Report(report_of(told).policy, story.now_s + later_s)
+    assert check_status(SUBJECT, report, None, is_explained=False).verdict == verdict
+    assert (told.figures(later_s)["freshness"] == "stale") == (verdict == "fault")
 
 
 def test_a_models_name_cannot_forge_a_line():

@@ -301,4 +301,4 @@ def test_an_operator_that_has_died(clinic):
     assert having("fault", checks) == ["operator"]
     assert "no pod renews the Lease warmline/warmline" in checks["operator"]["measured"]
     # What it last reported no longer counts.
-    assert having("unknown", checks) == ["prometheus", "status", "gpus", "slo"]
+    assert having("unknown", checks) == ["prometheus", "status", "gpus", "slo", "probes", "autoscalers"]

@@ -97,7 +97,7 @@ def test_kedas_query_finds_the_count_once_and_doctor_passes_what_init_prints(api
     assert checks["follower"].startswith("ok: the ScaledObject detector-warmline")
 
 
-def test_the_printed_hpa_replaces_the_old_one_and_is_no_rival(site):
+def test_the_printed_hpa_replaces_the_old_one(site):
     site.target("detector", replicas=2, pod_spec={"containers": [{"name": "server", "image": "tritonserver"}]})
     site.policy("detector", mode="Publish", minWarmReplicas=2, maxReplicas=9)
     assert doctor(site)["follower"].startswith("fault: no HPA or ScaledObject")
@@ -111,7 +111,8 @@ def test_the_printed_hpa_replaces_the_old_one_and_is_no_rival(site):
     assert [rules.pop("selectPolicy") for rules in kept["behavior"].values()] == ["Max", "Max"]
     assert kept == hpa["spec"]
     checks = doctor(site)
-    assert [checks[name][:3] for name in ("follower", "autoscalers")] == ["ok:", "ok:"]
+    # Only an operator tells of other writers, and none runs here.
+    assert [checks[name].partition(":")[0] for name in ("follower", "autoscalers")] == ["ok", "unknown"]
 
     hpa["spec"]["behavior"]["scaleUp"]["tolerance"] = "0"
     site.api.kubectl("apply", "--validate=strict", "--filename=-", stdin=json.dumps(hpa))

@@ -32,8 +32,8 @@ def doctor(
     \b
     warmline doctor detector -n shop
     """
-    from warmline.tools.doctor.answer import answer_of
     from warmline.tools.doctor.chain import Doctor
+    from warmline.tools.doctor.findings import answer_of
 
     if all_namespaces and (name is not None or cluster.namespace is not None):
         raise InputError("--all-namespaces checks every policy; leave out the policy's name and --namespace")

@@ -24,15 +24,26 @@ from warmline.cli.run import run
 from warmline.cli.validate import answers, fleet, nccl, scaling
 from warmline.errors import InputError
 
+# As in requirements/tools-only.txt.
+_TOOLS_ONLY = ("babel", "chardet", "clevercsv", "xopen")
+
 
 class _Group(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
-        """Bad input ends every command here."""
+        """Bad input, or a library that is not installed, ends every command here."""
         try:
             return super().invoke(ctx)
         except InputError as error:
             for line in str(error).split("\n"):
                 say(f"warmline: {line}")
+            raise typer.Exit(BAD_INPUT) from None
+        except ModuleNotFoundError as error:
+            if (library := str(error.name).partition(".")[0]) not in _TOOLS_ONLY:
+                raise
+            say(
+                f"warmline: this command needs the Python library {library}, which the operator's image leaves out; "
+                "run it where Warmline was installed with pip"
+            )
             raise typer.Exit(BAD_INPUT) from None
 
     def get_help_option(self, ctx: Any) -> TyperOption | None:

@@ -178,7 +178,6 @@ def _from_files(sources: list[str], flags: FileFlags, settings: "Settings") -> "
         raise InputError(f"--where: {quote(wrong[0])} is not COLUMN=VALUE")
     options = ReadOptions(
         decimal=flags.decimal,
-        owns_decimal=flags.decimal is not None,
         where=tuple((name.strip(), value.strip()) for name, _, value in pairs),
         model=settings.model,
         batch_column=flags.batch_column,

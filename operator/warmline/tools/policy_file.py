@@ -1,6 +1,5 @@
 """Reads an InferenceAutoscaler from the manifest that one would give to kubectl."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,11 +20,9 @@ class Policy:
 
 def read_policy(path: Path, name: str | None = None) -> Policy:
     """`name` chooses among several. An InputError has a line for each fault."""
-    manifests = _manifests(read_yaml(path, MAX_POLICY_BYTES))
-    try:
-        policies = [manifest for manifest in manifests if manifest.fields.get("kind") == KIND]
-    except RecursionError as error:
-        raise InputError(f"{path}: not valid YAML: a list of items contains itself") from error
+    # `kubectl get -o yaml` prints a list of items.
+    manifests = (each for whole in read_yaml(path, MAX_POLICY_BYTES) for each in whole.listed("items") or [whole])
+    policies = [manifest for manifest in manifests if manifest.fields.get("kind") == KIND]
     if not policies:
         raise InputError(f"{path}: no document has `kind: {KIND}`; give the manifest that you would give to kubectl")
     chosen = [policy for policy in policies if name is None or name in _names(policy)]
@@ -41,13 +38,6 @@ def read_policy(path: Path, name: str | None = None) -> Policy:
     plain, whole = _names(manifest)
     namespace = whole.removesuffix(plain).removesuffix("/") or None
     return Policy(plain, manifest.validate(spec.Spec, under="spec", see="docs/api.md"), namespace)
-
-
-def _manifests(documents: Iterable[YamlMapping]) -> Iterator[YamlMapping]:
-    for document in documents:
-        # What `kubectl get -o yaml` prints.
-        items = document.listed("items")
-        yield from [document] if items is None else _manifests(items)
 
 
 def _names(manifest: YamlMapping) -> tuple[str, str]:

@@ -154,9 +154,6 @@ def read_table(document: Document, is_known_name: Callable[[str], object]) -> Ta
         raise InputError(f"{document.name}, line {first_line}: over the limit of {_MAX_COLUMNS:,} columns")
     # Files that were joined repeat their header.
     data = [row for row in chain(sample[start:], rows) if row[1] != names]
-    # Under a column of numbers or dates, a last row that is called Total cannot be data.
-    if len(data) > 1 and data[-1][1][0].lower() == "total" and all(_VALUE.match(row[1][0]) for row in data[:-1]):
-        data.pop()
     if not data:
         raise InputError(f"{document.name}: there are no rows of data")
     for line, cells in data:
@@ -288,7 +285,7 @@ def read_numbers(column: Column, mark: DecimalMark | None = None) -> NDArray[np.
         row = int(np.isinf(numbers).argmax())
         if is_number(column.cells[row]):
             raise column.fault(row, "is too large, or has another decimal mark than its column; see --decimal")
-        raise column.fault(row, "is not a number; write the number alone")
+        raise column.fault(row, "is not a number; write the number alone, or remove the row")
     if other and not np.isinf(other[0]).any() and (differs := np.abs(numbers - other[0]) > 0).any():
         cause = "may have decimals or thousands; say which with --decimal point or comma"
         raise column.fault(int(differs.argmax()), cause)
@@ -315,7 +312,7 @@ def read_dates_s(column: Column, order: DateOrder | None = None) -> NDArray[np.f
                 moment = _parse_date(cell, order)
                 times_s[cell] = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
             except (ValueError, ArithmeticError) as error:
-                cause = "is not a time; write a plain number, or a date like 2025-01-31 14:05:00"
+                cause = "is not a time; write a plain number, or a date like 2025-01-31 14:05:00, or remove the row"
                 raise column.fault(row, cause) from error
             # A row in UTC fits beside rows with an offset, and beside rows with no zone.
             zones |= {"offset" if moment.utcoffset() else moment.tzname() or "none"} - {"UTC", "GMT"}

@@ -11,7 +11,7 @@ from warmline.controller.policy import Policy, read_policy
 from warmline.controller.report.reporter import Reporter
 from warmline.kube.client import PolicyRef
 from warmline.tools.explain.answer import answer_of
-from warmline.tools.explain.explanation import explain_policy
+from warmline.tools.explain.explanation import Explanation
 from warmline.tools.report.text import as_text
 
 
@@ -47,7 +47,7 @@ class Told:
         metadata["creationTimestamp"] = "1970-01-01T00:00:00Z"
         spec = self.story.spec.model_dump(mode="json", exclude_none=True)
         policy = read_policy({"metadata": metadata, "spec": spec, "status": self.status})
-        return explain_policy(policy, self.events, self.story.now_s + later_s)
+        return Explanation(policy, self.events, self.story.now_s + later_s)
 
     def text(self, later_s=0.0, width=1000):
         return as_text(answer_of(self.explanation(later_s)), width)

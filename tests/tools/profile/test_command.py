@@ -74,7 +74,7 @@ def test_names_stay_text(profile):
         ("c.txt", "lacks timings; give it as --model-config"),
         ("t.csv c.pbtxt --model-config c.txt", "give one config.pbtxt"),
         (f"t.csv {TOKENS}", "cannot be joined"),
-        (f"{TOKENS} --decimal comma", "is a stored profile; leave it out"),
+        (f"{TOKENS} --latency-unit ms", "is a stored profile; leave it out"),
         (f"{TOKENS} --patch", "--patch: this is for a profile of batches"),
         (f"{TOKENS} --model other", "choose among 'made-up'"),
     ],

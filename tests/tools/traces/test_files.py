@@ -9,11 +9,15 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
+from warmline.cli.main import app
 from warmline.tools.files import MAX_BYTES, MAX_LINES, read_documents
 from warmline.tools.traces import InputError, TraceOptions, read_trace
 
 CLEAN = b"time_s,rate\n0,1\n60,2\n"
+PINS = Path(__file__).parents[3] / "requirements"
+TOOLS_ONLY = [line for line in (PINS / "tools-only.txt").read_text().splitlines() if not line.startswith("#")]
 SHARED = Path(__file__).parents[3] / "../shared/traces"
 
 
@@ -108,14 +112,21 @@ def test_a_public_trace_loads(name, options, duration_s, requests):
     assert trace.requests_before(trace.duration_s) == pytest.approx(requests, rel=1e-6)
 
 
+@pytest.mark.parametrize("library", TOOLS_ONLY)
+def test_a_library_that_is_not_installed_is_named(tmp_path, monkeypatch, library):
+    (path := tmp_path / "t.csv").write_text("batch,latency_ms\n1,12\n8,26\n")
+    monkeypatch.setitem(sys.modules, library, None)
+    result = CliRunner().invoke(app, ["profile", str(path)])
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert f"needs the Python library {library}" in result.stderr
+
+
 def test_the_operator_needs_none_of_the_libraries_that_its_image_lacks():
-    pins = Path(__file__).parents[3] / "requirements"
-    lacking = [line for line in (pins / "tools-only.txt").read_text().splitlines() if not line.startswith("#")]
-    assert lacking
-    assert not set(lacking) & {line.partition("==")[0] for line in (pins / "operator.txt").read_text().splitlines()}
+    assert TOOLS_ONLY
+    assert not set(TOOLS_ONLY) & {line.partition("==")[0] for line in (PINS / "operator.txt").read_text().splitlines()}
     program = f"""
 import sys
-sys.modules.update(dict.fromkeys({lacking}))
+sys.modules.update(dict.fromkeys({TOOLS_ONLY}))
 import warmline.activator.main, warmline.agent.main, warmline.controller.main
 from warmline.cli.main import app
 for words in [], ["run"], ["agent"], ["activator"]:

@@ -23,7 +23,6 @@ def dated(*times):
         *(title + CLEAN for title in ("Load\n\n", "Load, by minute\n", "Exported,2025-01-31\n", "# made\n", "sep=,\n")),
         ("Débit,\n" + CLEAN).encode("cp1252"),
         CLEAN.upper(),
-        CLEAN + "Total,1262.75\n",
         f"```csv\n{CLEAN}```\n",
         "Time (s);Requests/sec\n0;12,5\n60;1.250,25\n120;0\n",
         'time_s,rate\n0,12.5\n60,"1,250.25"\n120,0\n',
@@ -110,6 +109,7 @@ def test_zeros_can_be_taken_for_gaps(steps):
     ("content", "said"),
     [
         ("", "no rows"),
+        (CLEAN + "Total,1262.75\n", "line 5: 'Total' in column 'time_s' is not a number"),
         ("time_s,rate\n", "no rows"),
         ("time_s,rate\n0,5\n", "line 2: one time alone"),
         ("time_s,rate\n0,0\n5,0\n", "0 throughout"),

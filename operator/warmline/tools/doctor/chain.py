@@ -1,7 +1,8 @@
 """Runs the checks from the CRDs down to the pods. A fault is named once, and the checks that depend on it wait."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, partial
@@ -11,7 +12,7 @@ from warmline.api.reasons import ConditionType
 from warmline.api.spec import Mode, Spec
 from warmline.controller.policy import Policy, read_policy
 from warmline.errors import InputError
-from warmline.kube.client import KubeClient, Workload
+from warmline.kube.client import KubeClient
 from warmline.kube.cluster import Cluster
 from warmline.kube.incumbents import read_incumbents
 from warmline.kube.installation import Operator, Right, find_operators
@@ -27,14 +28,7 @@ from warmline.tools.doctor.installation import check_absence, check_crds, check_
 from warmline.tools.doctor.reports import Report, check_condition, check_status, check_wake
 from warmline.tools.doctor.series import SERIES_CHECKS, SeriesChecks, check_gateway, series_by_report
 from warmline.tools.doctor.source import Source, check_prometheus, with_labels_of
-from warmline.tools.doctor.workload import (
-    Target,
-    check_autoscalers,
-    check_owner,
-    check_probes,
-    check_target,
-    read_target,
-)
+from warmline.tools.doctor.workload import Target, check_autoscalers, check_owner, check_target, read_target
 from warmline.tools.validate.check import Check, Verdict
 from warmline.wording import listed
 
@@ -55,28 +49,25 @@ class Doctor:
     def __init__(self, cluster: Cluster, namespace: str | None, named: Source | None) -> None:
         """Without a namespace it checks them all. `named` is a Prometheus to read series from."""
         self._cluster, self._namespace, self._named = cluster, namespace, named
-        self._kube = KubeClient(cluster.transport)
-        self._hpas, self._signals = cache(self._list_hpas), cache(self._collect)
-        self._policies: list[Policy] = []
+        self._signals = cache(_collect)
 
     def examine(self, name: str | None) -> list[Check]:
         """Checks the policy of this name, or all of them."""
         try:
-            return self._examine(name)
+            return self._examine(self._list_policies(), name)
         except KubeError as error:
             raise InputError(f"cannot read the policies: {error}; {error.fix('list them')}") from None
 
-    def _examine(self, name: str | None) -> list[Check]:
-        self._policies = self._list_policies()
+    def _examine(self, every: list[Policy], name: str | None) -> list[Check]:
         likely = ["warmline", "warmline-system", *filter(None, [self._namespace])]
         operators, saw_all = find_operators(self._cluster.transport, likely)
         relevant = [each for each in operators if self._namespace is None or each.serves(self._namespace)]
         crds = check_crds(self._cluster.transport, [each.version for each in relevant])
-        if crds.verdict is Verdict.FAULT and not self._policies:
+        if crds.verdict is Verdict.FAULT and not every:
             return [crds]
-        chosen = [policy for policy in self._policies if name in (None, policy.ref.name)]
+        chosen = [policy for policy in every if name in (None, policy.ref.name)]
         if name is not None and not chosen:
-            others = listed([policy.ref.name for policy in self._policies], 10)
+            others = listed([policy.ref.name for policy in every], 10)
             fix = f"it has {others}" if others else "check --namespace"
             raise InputError(f"namespace {self._namespace} has no policy {name[:253]!r}; {fix}")
         checks = [crds]
@@ -138,8 +129,12 @@ class Doctor:
         incumbents = cache(
             lambda: read_incumbents(self._cluster.transport, policy.ref.namespace, spec.scale_target_ref)
         )
-        yield from (owner := self._examine_owner(subject, policy.ref.namespace, spec))
-        owner_fault, target_check = first_fault(*owner), check_target(subject, target, report)
+        owner_fault, target_check = None, check_target(subject, target, report)
+        # The check of the target says why it cannot be read.
+        with suppress(KubeError):
+            if ownership := read_ownership(self._cluster.transport, policy.ref.namespace, spec.scale_target_ref):
+                yield (owner := check_owner(subject, spec, ownership))
+                owner_fault = first_fault(owner)
         # An owner has no /scale, and its adapter is absent until the setting is made.
         if owner_fault and target.pods is None:
             yield subject.unknown("target", waits_for(target_check := owner_fault))
@@ -157,19 +152,8 @@ class Doctor:
             yield from (following := check_following(subject, spec, report, found.source, *incumbents()))
         if spec.min_warm_replicas == 0:
             yield check_wake(subject, report, first_fault(found.prometheus), first_fault(*following))
-        yield check_probes(subject, spec, target.pods or (), report)
-        hpas = self._hpas(policy.ref.namespace)
-        rivals = check_autoscalers(subject, spec, report, hpas, self._policies, lambda: incumbents()[0])
-        # The owner would only make its autoscaler again.
-        yield subject.unknown("autoscalers", waits_for(owner_fault)) if owner_fault and first_fault(rivals) else rivals
-
-    def _examine_owner(self, subject: Subject, namespace: str, spec: Spec) -> list[Check]:
-        try:
-            ownership = read_ownership(self._cluster.transport, namespace, spec.scale_target_ref)
-        except KubeError:
-            # The check of the target says why.
-            return []
-        return [check_owner(subject, spec, ownership)] if ownership else []
+        yield check_condition(subject, "probes", report.condition(ConditionType.DRAINS_CLEANLY))
+        yield check_autoscalers(subject, spec, report, lambda: incumbents()[0], owner_fault)
 
     def _examine_series(
         self, subject: Subject, source: Source, spec: Spec, target: Target, report: Report
@@ -184,7 +168,7 @@ class Doctor:
                 if signals.error is not None:
                     raise PrometheusError(signals.error)
                 if front := signals.front_of(namespace, spec):
-                    yield check_gateway(subject, front, spec.slo, report)
+                    yield check_gateway(subject, front, report)
                 for check in SeriesChecks(subject, source, signals, namespace, spec.server, ready, front).run(report):
                     done += 1
                     yield check
@@ -202,23 +186,18 @@ class Doctor:
             return []
 
     def _read_targets(self, policies: Sequence[Policy]) -> list[Target | None]:
+        def read(policy: Policy) -> Target | None:
+            spec = policy.spec
+            return None if isinstance(spec, str) else read_target(kube, _subject(policy), policy.ref.namespace, spec)
+
+        kube = KubeClient(self._cluster.transport)
         with ThreadPoolExecutor(_AT_A_TIME) as pool:
-            return list(pool.map(self._read_target, policies))
+            return list(pool.map(read, policies))
 
-    def _read_target(self, policy: Policy) -> Target | None:
-        if isinstance(policy.spec, str):
-            return None
-        return read_target(self._kube, _subject(policy), policy.ref.namespace, policy.spec)
 
-    def _list_hpas(self, namespace: str) -> Mapping[Workload, str] | KubeError:
-        try:
-            return {target: hpa.name for target, hpa in self._kube.list_autoscalers(namespace).items()}
-        except KubeError as error:
-            return error
-
-    def _collect(self, source: Source, namespace: str, server_type: str, routed: Routed | None) -> Signals:
-        collector = Collector(source.settings, source.prometheus)
-        return collector.collect({server_type: [namespace]}, routed=[routed] if routed else ())
+def _collect(source: Source, namespace: str, server_type: str, routed: Routed | None) -> Signals:
+    collector = Collector(source.settings, source.prometheus)
+    return collector.collect({server_type: [namespace]}, routed=[routed] if routed else ())
 
 
 def _subject(policy: Policy) -> Subject:

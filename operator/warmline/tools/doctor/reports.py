@@ -1,21 +1,18 @@
 """What the operator reports in a policy's status, while that is recent."""
 
-from dataclasses import dataclass, replace
-from datetime import datetime
+import time
+from dataclasses import dataclass
 
-from warmline.api.duration import format_duration
 from warmline.api.reasons import ConditionType, Reason
 from warmline.api.spec import Mode, Spec
 from warmline.api.status import Condition
 from warmline.controller.policy import Policy
 from warmline.controller.report.conditions import is_warning
 from warmline.tools.doctor.findings import Subject, waits_for
-from warmline.tools.explain.learned import held_in_words
+from warmline.tools.explain.explanation import judge_freshness
 from warmline.tools.validate.check import Check
 from warmline.wording import listed
 
-# Status is refreshed every five minutes, and a tick may take two.
-_OLDEST_REPORT_S, _FIRST_REPORT_S = 660.0, 240.0
 SIGNAL_FAULTS = (Reason.NO_METRICS, Reason.PARTIAL_METRICS, Reason.UNKNOWN_MODEL)
 _WHILE_MEASURING = ("ValidMetricFound", "Shadow", Reason.REQUESTS_STALLED, Reason.REQUESTS_FAILING)
 # The other checks name these.
@@ -48,16 +45,8 @@ class Report:
     now_s: float | None
 
     @property
-    def age_s(self) -> float | None:
-        decision = self.policy.status.last_decision
-        if decision is None or self.now_s is None:
-            return None
-        return self.now_s - datetime.fromisoformat(decision.time).timestamp()
-
-    @property
     def is_current(self) -> bool:
-        is_recent = self.age_s is not None and self.age_s < _OLDEST_REPORT_S
-        return is_recent and self.policy.status.observed_generation == self.policy.generation
+        return self.now_s is not None and judge_freshness(self.policy, self.now_s)[0] == "current"
 
     def condition(self, kind: ConditionType) -> Condition | None:
         return next((each for each in self.policy.status.conditions if each.type == kind and self.is_current), None)
@@ -112,27 +101,16 @@ def check_condition(subject: Subject, name: str, said: Condition | None, earlier
 
 def check_wake(subject: Subject, report: Report, prometheus: Check | None, follower: Check | None) -> Check:
     """`prometheus` and `follower` are the faults in those checks."""
-    said, status = report.condition(ConditionType.ABLE_TO_WAKE), report.policy.status
+    said = report.condition(ConditionType.ABLE_TO_WAKE)
     cause = {"SourceUnreadable": prometheus, "FollowerCannotWake": follower}.get(said.reason) if said else None
-    check = check_condition(subject, "wake", said, cause)
-    if said is None or status.activator is None:
-        return check
-    attained = status.slo and status.slo.attainment_percent
-    share = "" if attained is None else f", and is {attained:g}%"
-    return replace(check, measured=f"{check.measured}; {held_in_words(status.activator)}{share}")
+    return check_condition(subject, "wake", said, cause)
 
 
 def _silent(subject: Subject, report: Report, earlier: Check | None) -> Check:
     if earlier:
         return subject.unknown("status", waits_for(earlier))
-    fix = "check that an operator serves this namespace (watchNamespaces), and see its log"
-    if report.age_s is not None and report.age_s >= _OLDEST_REPORT_S:
-        return subject.fault("status", f"the policy's status is {format_duration(report.age_s // 60 * 60)} old", fix)
-    created_s = datetime.fromisoformat(report.policy.created_at).timestamp()
-    if report.age_s is None and (report.now_s or 0.0) - created_s > _FIRST_REPORT_S:
-        return subject.fault("status", "no operator has ever written the policy's status", fix)
-    return subject.unknown(
-        "status",
-        "the operator has not reported on this spec yet",
-        "try again after the operator's next tick, 15s by default",
-    )
+    freshness, problem = judge_freshness(report.policy, report.now_s or time.time())
+    if problem and freshness in ("stale", "no_status"):
+        fix = "check that an operator serves this namespace (watchNamespaces), and see its log"
+        return subject.fault("status", problem.message, fix)
+    return subject.unknown("status", "the operator has not reported on this spec yet", "try again after its next tick")

@@ -1,20 +1,17 @@
 """Whether Prometheus holds what the operator needs of a policy's pods."""
 
-import math
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from warmline.api.duration import format_duration
 from warmline.api.reasons import ConditionType, Reason
-from warmline.api.spec import Server, Slo
+from warmline.api.spec import Server
 from warmline.core.observation import Pod
 from warmline.prometheus.collector import Signals
-from warmline.prometheus.dcgm import ENGINE_ACTIVE, SM_CLOCK
+from warmline.prometheus.dcgm import ENGINE_ACTIVE
 from warmline.prometheus.diagnosis import AGENT_ACTIVITY, PodSeries, Sighting
 from warmline.servers.reading.front import Front
-from warmline.servers.reading.http import http_load
-from warmline.servers.reading.server import Scrape
 from warmline.servers.types import most_particular
 from warmline.tools.doctor.findings import Subject, waits_for
 from warmline.tools.doctor.reports import SIGNAL_FAULTS, Report
@@ -71,7 +68,7 @@ class SeriesChecks:
             yield self.subject.ok("model", named if self.server.kind.model_label else "its series name no model")
             notes = self.server.kind.notes(self.server, list(scrapes.values()))
             yield self.subject.ok("series", "; ".join(["all that are needed are there", *notes]))
-        yield self._interval(series, self._heartbeat(series))
+        yield self._interval(series)
         yield self._gpus(series)
 
     def _series_of(self, pods: Sequence[str]) -> PodSeries:
@@ -120,19 +117,14 @@ class SeriesChecks:
         values = f"{namespace_value}: {pair[0]}, {pod_value}: {pair[1]}"
         return f"their series have other labels; set the chart's prometheus.seriesLabels to {{{values}}}"
 
-    def _heartbeat(self, series: PodSeries) -> str:
+    def _interval(self, series: PodSeries) -> Check:
         first, *others = self.server.kind.heartbeats
-        return min(series.present(first, *others), default=first) if others else first
-
-    def _interval(self, series: PodSeries, heartbeat: str) -> Check:
-        interval_s = series.scrape_interval_s(heartbeat)
+        interval_s = series.scrape_interval_s(min(series.present(first, *others), default=first) if others else first)
         if interval_s is None:
             return self.subject.unknown("interval", "no pod has been scraped twice yet")
         seen = f"a scrape every {format_duration(round(interval_s) or round(interval_s, 3))}"
         if round(interval_s) > _LONGEST_INTERVAL_S:
-            return self.subject.fault(
-                "interval", seen, "scrape the pods every 15s, and never less often than every 60s"
-            )
+            return self.subject.fault("interval", seen, "scrape the pods every 15s")
         return self.subject.ok("interval", seen)
 
     def _gpus(self, series: PodSeries) -> Check:
@@ -147,33 +139,19 @@ class SeriesChecks:
             return self.subject.fault(
                 "gpus", "DCGM reads the pods' GPUs, but the operator's labels do not match its series", fix
             )
-        present = series.present_anywhere(*ENGINE_ACTIVE, AGENT_ACTIVITY, *SM_CLOCK)
-        if not present:
-            return self.subject.unknown("gpus", "no series from DCGM or the agent, which are optional")
-        if present <= set(SM_CLOCK):
-            (old_name, new_name), (_, new_clock) = ENGINE_ACTIVE, SM_CLOCK
-            fix = f"add {new_name if new_clock in present else old_name} to its counters"
-            return self.subject.unknown("gpus", "DCGM gives no engine activity", fix)
+        if not series.present_anywhere(*ENGINE_ACTIVE, AGENT_ACTIVITY):
+            why = f"no GPU activity from DCGM ({' or '.join(ENGINE_ACTIVE)}) or the agent, which are optional"
+            return self.subject.unknown("gpus", why)
         fix = "run dcgm-exporter with DCGM_EXPORTER_KUBERNETES=true, or the agent, on their nodes"
         return self.subject.unknown("gpus", "Prometheus has GPU activity, but none for these pods", fix)
 
 
-def check_gateway(subject: Subject, front: Front, slo: Slo, report: Report) -> Check:
+def check_gateway(subject: Subject, front: Front, report: Report) -> Check:
     if front.gateway is None and not report.says(*SIGNAL_FAULTS):
         return subject.unknown("gateway", f"only the operator's settings have {front.preset}, and it reports no fault")
     if doubt := front.find_fault(is_idle=False):
         return subject.told("gateway", doubt.message)
-    assert front.gateway
-    seen = f"{front.preset} counts the requests for {front.service}"
-    load = http_load(front.gateway, Scrape(0.0, {}), replace(next(iter(front.scrapes.values())), at_s=1.0))
-    bounds_s = load.end_to_end.bounds_s if load and load.end_to_end else ()
-    if slo.latency_s and bounds_s and not any(math.isclose(slo.latency_s, each) for each in bounds_s):
-        nearest = sorted(sorted(bounds_s, key=lambda each: abs(math.log(each / (slo.latency_s or 1))))[:2])
-        seen += (
-            f"; slo.latency is not a bucket bound, so attainment is a range: add {slo.latency_s:g} s to the "
-            f"gateway's buckets, or use {' or '.join(map(format_duration, nearest))}"
-        )
-    return subject.ok("gateway", seen)
+    return subject.ok("gateway", f"{front.preset} counts the requests for {front.service}")
 
 
 def series_by_report(subject: Subject, report: Report) -> Iterator[Check]:

@@ -1,13 +1,11 @@
-"""Whether a policy's target is there, is the right one, stops cleanly, and has no other writer."""
+"""Whether a policy's target is there, is the right one, and has no other writer."""
 
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from warmline.api.reasons import ConditionType, Reason
 from warmline.api.spec import Mode, Spec
-from warmline.controller.policy import Policy
-from warmline.controller.target.drain import check_drain
 from warmline.kube.client import KubeClient, Workload
 from warmline.kube.cluster import spell
 from warmline.kube.incumbents import Incumbent
@@ -17,7 +15,7 @@ from warmline.kube.owners import Owners
 from warmline.kube.pods import PodRecord
 from warmline.kube.transport import KubeError
 from warmline.tools.doctor.findings import Subject
-from warmline.tools.doctor.reports import Report
+from warmline.tools.doctor.reports import Report, check_condition
 from warmline.tools.validate.check import Check, Verdict
 
 
@@ -62,59 +60,32 @@ def check_target(subject: Subject, target: Target, report: Report) -> Check:
     return subject.told("target", said.message) if said and target.check.verdict is Verdict.UNKNOWN else target.check
 
 
-def check_probes(subject: Subject, spec: Spec, pods: Sequence[PodRecord], report: Report) -> Check:
-    finding = check_drain(pods, spec.slo.longest_s, spec.server.kind.drain_limit)
-    said = report.condition(ConditionType.DRAINS_CLEANLY)
-    status, message = finding.status, finding.message
-    # The operator also knows how long a language model's answers take.
-    if said and said.status != "Unknown" and (not pods or (status == "True" and said.reason.endswith("TooShort"))):
-        status, message = said.status, said.message
-    elif not pods:
-        message = "there is no pod to look at"
-    return {"True": subject.ok, "False": subject.told, "Unknown": subject.unknown}[status]("probes", message)
-
-
 def check_autoscalers(
-    subject: Subject,
-    spec: Spec,
-    report: Report,
-    hpas: Mapping[Workload, str] | KubeError,
-    policies: Sequence[Policy],
-    incumbents: Callable[[], Sequence[Incumbent]],
+    subject: Subject, spec: Spec, report: Report, incumbents: Callable[[], Sequence[Incumbent]], owner: Check | None
 ) -> Check:
-    own, workload = report.policy.ref, Workload.of(spec.scale_target_ref)
+    """`owner` is the fault in that check. An owner would only make its autoscaler again."""
     said = report.condition(ConditionType.SOLE_WRITER)
-    claimants = [each for each in policies if each.claim == (own.namespace, workload)]
-    writer = min(claimants, key=lambda policy: (policy.created_at, policy.ref.name), default=report.policy).ref
-    if spec.mode is not Mode.PUBLISH and not isinstance(hpas, KubeError) and workload in hpas:
-        rival = f"the HorizontalPodAutoscaler {hpas[workload]} scales the same target"
-        fix = f"{_removal(own.namespace, hpas[workload], incumbents())}, or set mode: Shadow"
-        fix += "; to keep it as the writer, see docs/publish.md"
-    elif writer != own:
-        rival, fix = f"the policy {writer.name} scales the same target", "leave only one of them Active or in Publish"
-    elif said and said.reason == "ReplicasReset":
-        return subject.told("autoscalers", said.message)
-    elif said and said.status == "False" and isinstance(hpas, KubeError):
-        rival, _, fix = said.message.partition("; ")
-    elif isinstance(hpas, KubeError) and not (said and said.status == "True"):
-        return subject.refused("autoscalers", "list HorizontalPodAutoscalers", hpas)
-    else:
-        other = "policy" if spec.mode is Mode.PUBLISH else "autoscaler"
-        return subject.ok("autoscalers", f"no other {other} scales the target")
-    if spec.mode.sets_count:
-        return subject.fault("autoscalers", f"{rival}, so Warmline does not scale it", fix or "stop the other writer")
-    return subject.ok("autoscalers", f"{rival}, as expected in {spec.mode.value}; remove it before Active")
+    if said is None or said.status != "False" or said.reason == "ReplicasReset":
+        return check_condition(subject, "autoscalers", said, owner)
+    rival = said.message.partition("; ")[0]
+    if not spec.mode.sets_count:
+        return subject.ok("autoscalers", f"{rival}, as expected in {spec.mode.value}; remove it before Active")
+    is_hpa = said.reason == "HorizontalPodAutoscaler"
+    if is_hpa and not owner and (removal := _removal(report.policy.ref.namespace, incumbents())):
+        fix = f"{removal}, or set mode: Shadow; to keep it as the writer, see docs/publish.md"
+        return subject.fault("autoscalers", f"{rival}, so Warmline does not scale it", fix)
+    return check_condition(subject, "autoscalers", said, owner)
 
 
-def _removal(namespace: str, hpa: str, incumbents: Sequence[Incumbent]) -> str:
-    """KEDA makes its HPA again, whatever that is called."""
-    owner = next((each for each in incumbents if each.kind == "ScaledObject"), None)
-    if owner is None:
-        return f"run `kubectl delete hpa -n {namespace} {shlex.quote(hpa)}`"
-    deletion = f"run `kubectl delete scaledobject -n {namespace} {shlex.quote(owner.name)}`"
-    if owner.restores_count is False:
-        return deletion
-    return f"see that its ScaledObject has restoreToOriginalReplicaCount off, or KEDA resets the count; then {deletion}"
+def _removal(namespace: str, incumbents: Sequence[Incumbent]) -> str | None:
+    """A ScaledObject comes first, since KEDA would make its HPA again."""
+    by_kind = {each.kind: each for each in incumbents}
+    if scaled := by_kind.get("ScaledObject"):
+        deletion = f"run `kubectl delete scaledobject -n {namespace} {shlex.quote(scaled.name)}`"
+        first = "see that its ScaledObject has restoreToOriginalReplicaCount off, or KEDA resets the count"
+        return deletion if scaled.restores_count is False else f"{first}; then {deletion}"
+    hpa = by_kind.get("HorizontalPodAutoscaler")
+    return f"run `kubectl delete hpa -n {namespace} {shlex.quote(hpa.name)}`" if hpa else None
 
 
 def check_owner(subject: Subject, spec: Spec, found: Ownership) -> Check:

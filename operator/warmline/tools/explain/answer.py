@@ -5,15 +5,16 @@ from typing import Any
 
 from warmline.api.duration import format_duration
 from warmline.api.spec import Mode
-from warmline.controller.report.status import age_s
-from warmline.tools.explain.explanation import Explanation
+from warmline.controller.report.status import age_s, status_age_s
+from warmline.tools.explain.explanation import Explanation, Problem, seconds_of
 from warmline.tools.explain.learned import Row, cold_start_rows, learned_rows
-from warmline.tools.explain.problems import Problem, seconds_of
 from warmline.tools.explain.steps import Step
 from warmline.tools.report.answer import Answer, Section
 from warmline.wording import format_count, format_time, printable
 
 _ADDED = ("other models", "headroom", "sick pods")
+_FROM_STATUS = ["current_replicas", "ready_replicas", "desired_replicas", "published_replicas", "gpus"]
+_FROM_STATUS += ["capacity", "cold_start", "slo", "activator"]
 _DURATIONS = {"alpha", "beta", "least_time_per_output_token", "target", "duration", "lead_time", "demand_history"}
 _DURATIONS |= {"node", "image", "model_load", "follower_delay", "mean_wait", "longest_wait"}
 
@@ -116,20 +117,17 @@ def _ago(time: str, now_s: float) -> str:
 
 def _figures(told: Explanation) -> dict[str, Any]:
     status = _with_units(told.status.model_dump(mode="json", by_alias=False))
+    age = status_age_s(told.status, told.now_s)
     return {
         "namespace": told.namespace,
         "name": told.name,
         "workload": told.target,
         "mode": told.spec.mode.value if told.spec else None,
         "freshness": told.freshness,
-        "age_s": told.age_s,
-        **{
-            key: status[key]
-            for key in ("current_replicas", "ready_replicas", "desired_replicas", "published_replicas", "gpus")
-        },
+        "age_s": None if age is None else round(max(0.0, age)),
         "decision": status["last_decision"],
         "steps": list(map(asdict, told.steps)),
-        **{key: status[key] for key in ("capacity", "cold_start", "slo", "activator")},
+        **{key: status[key] for key in _FROM_STATUS},
         "problems": list(map(asdict, told.problems)),
         "recent": list(map(asdict, told.recent)),
     }

@@ -1,18 +1,150 @@
-"""All that is to be said of one policy at one moment."""
+"""All that is to be said of one policy at one moment: what needs attention, and what changed lately."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
+from warmline.api.duration import format_duration, parse_duration_s
+from warmline.api.reasons import ConditionType
 from warmline.api.spec import Spec
-from warmline.api.status import Status
+from warmline.api.status import LONGEST_REFRESH_S, REFRESH_TICKS, Status
 from warmline.controller.policy import Policy
-from warmline.controller.report.status import status_age_s
+from warmline.controller.report.conditions import is_warning
+from warmline.controller.report.status import age_s
 from warmline.kube.cluster import spell
 from warmline.kube.transport import Body
-from warmline.tools.explain.problems import Freshness, Problem, judge_freshness, unhealthy
-from warmline.tools.explain.steps import Step, steps_of, unit_of
+from warmline.tools.explain.steps import steps_of, unit_of
 
+Freshness = Literal["current", "stale", "earlier_spec", "no_status"]
+
+# For a busy operator's queue of writes, a failover, and clocks that differ.
+_SLACK_S = 60.0
 _MOST_EVENTS = 5
+_DOCTOR = "run warmline doctor -n {namespace}"
+_PODS = "look at the pods of {target}: kubectl describe and kubectl logs, in namespace {namespace}"
+# By a condition's reason. The messages of the others say what to do.
+_FIXES = {
+    "PrometheusUnavailable": _DOCTOR,
+    "NoMetrics": _DOCTOR,
+    "PartialMetrics": _DOCTOR,
+    "NoFollower": _DOCTOR,
+    "NotFollowed": _DOCTOR,
+    "HistoryUnavailable": _DOCTOR,
+    "FailedGetScale": _DOCTOR,
+    "FailedUpdateScale": f"scale {{target}} by hand for now, and {_DOCTOR}",
+    "TargetNotFound": "correct spec.scaleTargetRef, or create {target}",
+    "PodsNotReady": _PODS,
+    "RequestsStalled": _PODS,
+    "RequestsFailing": _PODS,
+    "ComputeCollapsed": _PODS,
+    "TooManyReplicas": "raise spec.maxReplicas if there are GPUs for more",
+    "UnexplainedGPUActivity": "find what else runs on these GPUs",
+    "InvalidPolicy": "correct the policy, or upgrade the operator",
+    "PolicyStuck": "read the operator's log",
+    "DemandCut": "raise the GPUBudget, or this policy's priority in it",
+    "WarmMinimumCut": "raise the GPUBudget, or lower its members' minWarmReplicas",
+}
+# The count is held for these, and the condition that names the cause says it better.
+_REPEATS = {
+    "StandingDown": ConditionType.SOLE_WRITER,
+    "GPUBudget": ConditionType.WITHIN_BUDGET,
+    "NoWakeSignal": ConditionType.ABLE_TO_WAKE,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    # None for one that the operator did not report itself.
+    condition: str | None
+    reason: str
+    message: str
+    since: str | None
+    # None where the message has it.
+    fix: str | None
+
+
+def seconds_of(duration: str) -> float | None:
+    try:
+        return parse_duration_s(duration)
+    except ValueError:
+        return None
+
+
+def judge_freshness(policy: Policy, now_s: float) -> tuple[Freshness, Problem | None]:
+    status, doctor = policy.status, _DOCTOR.format(namespace=policy.ref.namespace)
+    if status.last_decision is None:
+        if (age_s(policy.created_at, now_s) or 0.0) < _SLACK_S:
+            return "no_status", None
+        message = "no operator has reported on this policy: none runs, or none watches this namespace"
+        return "no_status", Problem(None, "NoOperator", message, policy.created_at, doctor)
+    time = status.last_decision.time
+    age, refresh_s = age_s(time, now_s) or 0.0, _longest_silence_s(status)
+    if age > refresh_s + _SLACK_S:
+        message = (
+            f"the status is out of date: a running operator writes it at least every {format_duration(refresh_s)}, "
+            "so the operator has stopped or cannot write"
+        )
+        return "stale", Problem(None, "StaleStatus", message, time, f"{doctor}; meanwhile, scale the target by hand")
+    if status.observed_generation != policy.generation:
+        message = "the operator has not yet seen the latest change of the spec, so this is about the earlier spec"
+        return "earlier_spec", Problem(
+            None, "SpecNotSeen", message, None, f"wait for the next tick; if this lasts, {doctor}"
+        )
+    if age < -_SLACK_S:
+        message = f"the status is dated {format_duration(-age)} ahead, so a stopped operator would be noticed late"
+        return "current", Problem(None, "ClocksDiffer", message, None, "set this machine's clock, or the node's")
+    return "current", None
+
+
+def _longest_silence_s(status: Status) -> float:
+    """The status does not give the tick, but a lead time is the cold start plus at least two of them."""
+    start = status.cold_start
+    if start is None or (lead_s := seconds_of(start.lead_time)) is None:
+        return LONGEST_REFRESH_S
+    tick_s = max(0.5, (lead_s - (seconds_of(start.duration) or 0.0)) / 2)
+    return float(round(min(LONGEST_REFRESH_S, REFRESH_TICKS * tick_s) + (tick_s if tick_s > _SLACK_S / 2 else 0.0)))
+
+
+def unhealthy(policy: Policy, target: str) -> list[Problem]:
+    conditions = [each for each in policy.status.conditions if each.type != ConditionType.READY]
+    warnings = {each.type: each for each in conditions if is_warning(each.type, each.status, each.reason)}
+    # Another writer is expected then, and to delete it as the condition says would leave the target with none.
+    if isinstance(policy.spec, Spec) and not policy.spec.mode.sets_count:
+        warnings.pop(ConditionType.SOLE_WRITER, None)
+    found: dict[str, Problem] = {}
+    for each in warnings.values():
+        if _REPEATS.get(each.reason) in warnings:
+            continue
+        fix = _FIXES.get(each.reason, "").format(namespace=policy.ref.namespace, target=target)
+        found.setdefault(
+            each.reason, Problem(each.type, each.reason, each.message, each.last_transition_time, fix or None)
+        )
+    # An SLO that is out of reach is missed of course, and more headroom would not help.
+    return [*found.values(), *([] if ConditionType.SLO_ATTAINABLE in warnings else _missed_slo(policy))]
+
+
+def _missed_slo(policy: Policy) -> list[Problem]:
+    spec, slo = policy.spec, policy.status.slo
+    if not isinstance(spec, Spec) or slo is None or slo.attainment_percent is None:
+        return []
+    least = slo.attainment_percent if slo.low_attainment_percent is None else slo.low_attainment_percent
+    if least >= spec.slo.percentile:
+        return []
+    if slo.attainment_percent >= spec.slo.percentile:
+        message = (
+            f"an estimated {slo.attainment_percent:g}% of requests met the SLO, but it may be as little as {least:g}%, "
+            f"short of {spec.slo.percentile:g}%"
+        )
+        fix = "make the target a bound of the gateway's histogram" if spec.gateway else spec.server.kind.tail_advice
+        return [Problem(None, "SLOUncertain", message, None, fix)]
+    message = (
+        f"{'an estimated ' if slo.estimated else ''}{slo.attainment_percent:g}% of requests met the SLO within the "
+        f"last {format_duration(spec.slo.window_s)}, short of {spec.slo.percentile:g}%; the cause may have passed"
+    )
+    fix = "if demand rises faster than replicas start, set spec.spike or raise spec.minWarmReplicas"
+    if not spec.mode.sets_count:
+        fix = f"Warmline sets no count in {spec.mode.value} mode, so compare the count that runs with the one needed"
+    return [Problem(None, "SLOMissed", message, None, fix)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,56 +154,32 @@ class Happening:
     message: str
 
 
-@dataclass(frozen=True, slots=True)
 class Explanation:
-    namespace: str
-    name: str
-    # None if this version cannot read it.
-    spec: Spec | None
-    target: str | None
-    status: Status
-    now_s: float
-    age_s: float | None
-    freshness: Freshness
-    unit: str
-    steps: list[Step]
-    problems: list[Problem]
-    # Oldest first.
-    recent: list[Happening]
-
-
-def explain_policy(policy: Policy, events: Sequence[Body], now_s: float) -> Explanation:
-    spec, status = policy.spec if isinstance(policy.spec, Spec) else None, policy.status
-    target = spell(spec.scale_target_ref) if spec else None
-    freshness, doubt = judge_freshness(policy, now_s, target or "the target")
-    age, unit = status_age_s(status, now_s), unit_of(spec, status)
-    return Explanation(
-        namespace=policy.ref.namespace,
-        name=policy.ref.name,
-        spec=spec,
-        target=target,
-        status=status,
-        now_s=now_s,
-        age_s=None if age is None else round(max(0.0, age)),
-        freshness=freshness,
-        unit=unit,
-        steps=steps_of(status, unit),
-        problems=([doubt] if doubt else []) + unhealthy(policy, target or "the target"),
-        recent=_recent(status, events),
-    )
+    def __init__(self, policy: Policy, events: Sequence[Body], now_s: float) -> None:
+        self.namespace, self.name, self.status, self.now_s = policy.ref.namespace, policy.ref.name, policy.status, now_s
+        # None if this version cannot read it.
+        self.spec = policy.spec if isinstance(policy.spec, Spec) else None
+        self.target = spell(self.spec.scale_target_ref) if self.spec else None
+        self.freshness, doubt = judge_freshness(policy, now_s)
+        self.problems = ([doubt] if doubt else []) + unhealthy(policy, self.target or "the target")
+        self.unit = unit_of(self.spec, self.status)
+        self.steps = steps_of(self.status, self.unit)
+        self.recent = _recent(self.status, events)
 
 
 def _recent(status: Status, events: Sequence[Body]) -> list[Happening]:
-    """The changes of the count that the status keeps, and the latest Events besides."""
+    """The changes of the count that the status keeps, and the latest Events besides, oldest first."""
     kept = [Happening(*[*line.split(" ", 2), "", ""][:3]) for line in status.recent_decisions or ()]
     told = [
         Happening(each.get("lastTimestamp") or "", each.get("reason") or "", each.get("message") or "")
         for each in events
         if (each.get("source") or {}).get("component") == "warmline"
     ]
-    others = [each for each in told if not any(_is_same(each, line) for line in kept)]
+    others = [
+        each
+        for each in told
+        if not any(
+            each.time == line.time and each.message.startswith(line.message.removesuffix("...")) for line in kept
+        )
+    ]
     return sorted([*kept, *sorted(others, key=lambda each: each.time)[-_MOST_EVENTS:]], key=lambda each: each.time)
-
-
-def _is_same(event: Happening, kept: Happening) -> bool:
-    return event.time == kept.time and event.message.startswith(kept.message.removesuffix("..."))

@@ -1,10 +1,9 @@
 """What a policy has learned, and how certain it is, in words."""
 
 from warmline.api.duration import format_duration
-from warmline.api.status import ActivatorStatus, CapacityStatus, ColdStartStatus, ObjectiveStatus
+from warmline.api.status import ActivatorStatus, CapacityStatus, ColdStartStatus, ObjectiveStatus, SloStatus
 from warmline.core.explain import figure
-from warmline.tools.explain.explanation import Explanation
-from warmline.tools.explain.problems import seconds_of
+from warmline.tools.explain.explanation import Explanation, seconds_of
 from warmline.wording import format_count
 
 Row = tuple[str, str]
@@ -28,20 +27,11 @@ _WIDE_RANGE = 1.3
 
 
 def learned_rows(told: Explanation) -> list[Row]:
-    status, last = told.status, told.status.last_decision
-    if last is None or status.desired_replicas is None:
+    status = told.status
+    if status.last_decision is None or status.desired_replicas is None:
         return []
     rows = _capacity_rows(told, status.capacity) if status.capacity else [("capacity", "not known yet")]
-    if last.prompt_tokens_per_request is not None and last.output_tokens_per_request is not None:
-        shape = f"{last.prompt_tokens_per_request:.0f} tokens in and {last.output_tokens_per_request:.0f} out"
-        rows.append(("requests", f"{shape}, on average"))
-    if last.kv_cache_share is not None:
-        preempted = f"; {last.preemptions_per_second:g} preemptions per second" if last.preemptions_per_second else ""
-        rows.append(("KV cache", f"{last.kv_cache_share:.0%} in use{preempted}"))
-    if last.engine_activity is not None:
-        busy = "" if last.busy_share is None else f"; requests keep the replicas {last.busy_share:.0%} busy"
-        rows.append(("GPUs", f"{last.engine_activity:.0%} active{busy}"))
-    return rows + _slo_rows(told) + ([("activator", held_in_words(status.activator))] if status.activator else [])
+    return rows + _slo_rows(told) + ([("activator", _held_in_words(status.activator))] if status.activator else [])
 
 
 def _capacity_rows(told: Explanation, capacity: CapacityStatus) -> list[Row]:
@@ -52,10 +42,8 @@ def _capacity_rows(told: Explanation, capacity: CapacityStatus) -> list[Row]:
     low, high = capacity.low_items_per_second, capacity.high_items_per_second
     if low is not None and high is not None and figure(low) != figure(high):
         text = f"between {figure(low)} and {figure(high)} {told.unit}"
-        if high > _WIDE_RANGE * low:
-            text += ", which is wide"
-            if capacity.max_batch_size is None:
-                text += ": spec.profile.maxBatchSize and instances would narrow it"
+        if high > _WIDE_RANGE * low and capacity.max_batch_size is None:
+            text += ", which is wide: spec.profile.maxBatchSize and instances would narrow it"
         rows.append(("range", text))
     if capacity.alpha and capacity.beta:
         limit = f"batch limit {capacity.max_batch_size}" if capacity.max_batch_size else "batch limit not yet seen"
@@ -74,21 +62,16 @@ def _slo_rows(told: Explanation) -> list[Row]:
     aim = told.spec.slo
     wanted = f"the target is {aim.percentile:g}% over {format_duration(aim.window_s)}"
     if slo.objectives:
-        return [("SLO", wanted), *(("", _objective(each)) for each in slo.objectives)]
+        return [("SLO", wanted), *(("", f"{each.name}: {_attained(each, each.target)}") for each in slo.objectives)]
+    return [("SLO", f"{_attained(slo, format_duration(aim.longest_s))}; {wanted}")]
+
+
+def _attained(slo: SloStatus | ObjectiveStatus, target: str) -> str:
     if slo.attainment_percent is None:
-        return []
-    how = "estimated" if slo.estimated else "measured"
-    if slo.low_attainment_percent is not None and slo.high_attainment_percent is not None:
-        how += f" (between {slo.low_attainment_percent:g} and {slo.high_attainment_percent:g})"
-    return [("SLO", f"{slo.attainment_percent:g}% within {format_duration(aim.longest_s)}, {how}; {wanted}")]
-
-
-def _objective(each: ObjectiveStatus) -> str:
-    if each.attainment_percent is None:
-        return f"{each.name} within {each.target}: no request has been timed"
-    least, most = each.low_attainment_percent, each.high_attainment_percent
+        return "no request has been timed"
+    least, most = slo.low_attainment_percent, slo.high_attainment_percent
     bounds = f" (between {least:g} and {most:g})" if least is not None and most is not None and least != most else ""
-    return f"{each.name} within {each.target}: {'about ' if each.estimated else ''}{each.attainment_percent:g}%{bounds}"
+    return f"{slo.attainment_percent:g}% within {target}, {'estimated' if slo.estimated else 'measured'}{bounds}"
 
 
 def cold_start_rows(told: Explanation, start: ColdStartStatus) -> list[Row]:
@@ -120,7 +103,7 @@ def _saving(told: Explanation, start: ColdStartStatus, stage: str) -> str:
     return f"{halving} might save {size}{each}; {basis}"
 
 
-def held_in_words(held: ActivatorStatus) -> str:
+def _held_in_words(held: ActivatorStatus) -> str:
     parts = [f"{format_count(held.held_connections, 'connection')} held now", f"{held.passed_on:,} passed on"]
     if held.mean_wait and held.longest_wait:
         parts[-1] += f" after a mean wait of {held.mean_wait} (longest {held.longest_wait})"

@@ -11,7 +11,7 @@ from warmline.errors import InputError
 from warmline.kube.one_policy import PolicyReader
 from warmline.kube.transport import Body, KubeError
 from warmline.tools.explain.answer import as_news
-from warmline.tools.explain.explanation import Explanation, explain_policy
+from warmline.tools.explain.explanation import Explanation
 from warmline.wording import listed
 
 _KIND = rf"(?i:{SHORT_NAME}|{PLURAL}|{KIND})(?:\.{re.escape(GROUP)})?"
@@ -37,7 +37,7 @@ def explain_with_events(reader: PolicyReader, body: Body) -> Explanation:
     # Without them, the status still has the last changes of the count.
     with suppress(KubeError):
         events = reader.events(body["metadata"]["uid"])
-    return explain_policy(read_policy(body), events, time.time())
+    return Explanation(read_policy(body), events, time.time())
 
 
 def follow(
@@ -52,7 +52,7 @@ def follow(
             if is_cut_off != was_cut_off:
                 say(f"Cut off: {seen}. Trying again." if is_cut_off else "Connected again.")
             if not isinstance(seen, KubeError):
-                now = explain_policy(read_policy(seen), (), time.time())
+                now = Explanation(read_policy(seen), (), time.time())
                 if news := as_news(now, shown):
                     yield news, seen
                 shown = now

@@ -1,8 +1,8 @@
 """A profile from files of any form that Warmline reads. The form is told by the content, and not by the name."""
 
+import glob
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,13 +11,11 @@ from warmline.tools.files import Document, is_data_file, read_documents
 from warmline.tools.profile.format import BatchProfile, Profile, TokenProfile
 from warmline.tools.profile.readers import plain, splitwise
 from warmline.tools.profile.readers.common import Reading, ReadOptions, choose_rows, fit_readings
-from warmline.tools.profile.readers.llm_benchmarks import read_benchmark_runs
+from warmline.tools.profile.readers.llm_benchmarks import read_benchmark_runs, token_profile
 from warmline.tools.profile.readers.model_analyzer import is_model_analyzer_table, read_model_analyzer
-from warmline.tools.profile.readers.nexus import is_nexus, read_nexus
 from warmline.tools.profile.readers.perf_analyzer import is_perf_table, read_perf_analyzer
-from warmline.tools.profile.readers.token_runs import token_profile
 from warmline.tools.profile.stored import is_stored, read_stored
-from warmline.tools.table import Table, read_table
+from warmline.tools.table import read_table
 from warmline.wording import listed
 
 __all__ = ["ReadOptions", "read_profile", "read_profiles"]
@@ -34,14 +32,11 @@ _STEP = re.compile(r"(.+?)_v-?\d+\.(.+)")
 # What AIPerf, genai-perf and Model Analyzer call their results, among the other files of their folders.
 _RESULTS = ("*_aiperf.csv", "*_genai_perf.csv", "metrics-model-inference.csv")
 _TABLES = ("plain table", "perf_analyzer CSV", "Model Analyzer CSV", "table of token times")
-# With the option that each sets, and the forms that it has an effect on.
-_FLAGS = {
-    "--decimal": ("owns_decimal", _TABLES),
-    "--where": ("where", _TABLES),
-    "--batch-column": ("batch_column", ("plain table",)),
-    "--latency-column": ("latency_column", ("plain table",)),
-    "--latency-unit": ("latency_unit", ("plain table",)),
-    "--client-batch-size": ("client_batch_size", ("perf_analyzer CSV",)),
+# The forms that each option has an effect on.
+_FORMS_OF = {
+    "where": _TABLES,
+    "client_batch_size": ("perf_analyzer CSV",),
+    **dict.fromkeys(("batch_column", "latency_column", "latency_unit"), ("plain table",)),
 }
 
 
@@ -53,20 +48,21 @@ def read_profile(path: Path, options: ReadOptions | None = None) -> Profile:
 def read_profiles(paths: Sequence[Path], options: ReadOptions) -> Profile:
     """Several files, or those of a folder or an archive, are runs of one model at different loads or batch sizes."""
     source = listed((path.name or str(path) for path in paths), 4)
-    paths = list(dict.fromkeys(file for path in paths for file in _files_of(path)))
-    documents = _read_all(paths)
+    files = [file for path in paths for file in _files_of(path)]
+    documents = _read_all(list(dict.fromkeys(files)))
     benchmarks = [read_benchmark_runs(document) for document in documents]
     if any(benchmarks):
         for document, own in zip(documents, benchmarks, strict=True):
             _refuse_unused(options, document, "benchmark's result")
             if not own:
                 raise InputError(f"{document.name}: unlike the others, this is no benchmark's result; leave it out")
-        profile = token_profile([run for own in benchmarks for run in own], source, options.model)
-        return _of_kind(profile, source, options)
+        return _of_kind(
+            token_profile([run for own in benchmarks for run in own], source, options.model), source, options
+        )
 
     names = {_file_name(document) for document in documents}
     steps = [each for each in documents if (step := _STEP.fullmatch(_file_name(each))) and step[2] in names]
-    steps += _read_all([step for path in paths for step in _steps_beside(path) if step.name not in names])
+    steps += _read_all([step for file in files for step in _steps_beside(file) if step.name not in names])
     # A file may only have a step's kind of name, as resnet_v2.results.csv has.
     steps = list(filter(_is_step, steps))
     runs = [document for document in documents if document not in steps]
@@ -91,11 +87,12 @@ def _read(document: Document, steps: Sequence[Document], source: str, options: R
             f"{document.name}: a config.pbtxt has batching settings, and lacks timings; "
             "give it as --model-config, beside a profile"
         )
-    if is_nexus(document):
+    if document.text.count("\n") > MAX_ROWS:
+        raise InputError(f"{document.name}: over the limit of {MAX_ROWS:,} lines for a profile's table")
+    if plain.is_nexus(document):
         _refuse_unused(options, document, "plain table")
-        _check_length(document)
-        return read_nexus(document, options)
-    table = choose_rows(_table(document), options)
+        return plain.read_nexus(document, options)
+    table = choose_rows(read_table(document, plain.is_known_name), options)
     if is_model_analyzer_table(table):
         _refuse_unused(options, document, "Model Analyzer CSV")
         return read_model_analyzer(table, options)
@@ -107,21 +104,11 @@ def _read(document: Document, steps: Sequence[Document], source: str, options: R
         return plain.read_batch_table(table, options)
     _refuse_unused(options, document, "perf_analyzer CSV")
     named = [(match, step) for step in steps if (match := _STEP.fullmatch(_file_name(step)))]
-    own = {match[1]: _table(step) for match, step in named if match[2] == _file_name(document)}
+    own = {match[1]: read_table(step, plain.is_known_name) for match, step in named if match[2] == _file_name(document)}
     reading = read_perf_analyzer(table, own, options)
     if _is_step(document) and (match := _STEP.fullmatch(_file_name(document))):
         return replace(reading, model=match[1])
     return reading
-
-
-def _table(document: Document) -> Table:
-    _check_length(document)
-    return read_table(document, plain.is_known_name)
-
-
-def _check_length(document: Document) -> None:
-    if document.text.count("\n") > MAX_ROWS:
-        raise InputError(f"{document.name}: over the limit of {MAX_ROWS:,} lines for a profile's table")
 
 
 def _files_of(path: Path) -> list[Path]:
@@ -158,21 +145,13 @@ def _is_step(document: Document) -> bool:
 
 
 def _steps_beside(path: Path) -> list[Path]:
-    with suppress(OSError):
-        return sorted(
-            each
-            for each in path.parent.iterdir()
-            if (step := _STEP.fullmatch(each.name)) and step[2] == path.name and each.is_file()
-        )
-    return []
+    return sorted(each for each in path.parent.glob(f"*_v*.{glob.escape(path.name)}") if each.is_file())
 
 
 def _refuse_unused(options: ReadOptions, document: Document, form: str) -> None:
-    for flag, (name, forms) in _FLAGS.items():
+    for name, forms in _FORMS_OF.items():
         if getattr(options, name) and form not in forms:
-            raise InputError(
-                f"{flag}: this is for a {' or a '.join(forms)}, and {document.name} is a {form}; leave it out"
-            )
+            raise InputError(f"--{name.replace('_', '-')} has no effect, as {document.name} is a {form}; leave it out")
 
 
 def _of_kind(profile: Profile, name: str, options: ReadOptions) -> Profile:

@@ -9,10 +9,9 @@ from warmline.errors import InputError
 from warmline.sim.trace import Floats, RateTrace, RequestTrace, Sizes, Trace
 from warmline.tools.files import Document, TooLargeError, is_json, read_documents, read_objects
 from warmline.tools.table import Table, read_table, table_of_objects
-from warmline.tools.traces import columns, grafana
+from warmline.tools.traces import columns, monitoring
 from warmline.tools.traces.logs import RequestLog, read_json_log, read_text_log
 from warmline.tools.traces.options import VALUES_HINT, TraceOptions
-from warmline.tools.traces.prometheus import is_query_answer, read_query_answer
 from warmline.tools.traces.steps import Samples, add_up, fill_gaps, to_steps, with_zeros_as_gaps
 
 # Far above any real service, and far below where sums of rates overflow.
@@ -61,10 +60,10 @@ def _open(document: Document, options: TraceOptions) -> RequestLog | Table | lis
         return read_text_log(document) or read_table(document, columns.is_time_name)
     objects = read_objects(document)
     head = list(islice(objects, 50)) or [(1, {})]
-    if is_query_answer(head[0][1]):
+    if monitoring.is_query_answer(head[0][1]):
         if len(head) > 1:
             raise InputError(f"{document.name}, line {head[1][0]}: more follows the query's answer; keep one a file")
-        return read_query_answer(document.name, head[0][1], options)
+        return monitoring.read_query_answer(document.name, head[0][1], options)
     objects = chain(head, objects)
     is_log = options.values in (None, "none") and not options.value_columns
     log = read_json_log(document.name, [fields for _, fields in head], objects) if is_log else None
@@ -73,8 +72,8 @@ def _open(document: Document, options: TraceOptions) -> RequestLog | Table | lis
 
 def _read_load(table: Table, options: TraceOptions) -> list[Samples] | Floats:
     """A series for each column of load, or else the requests' times."""
-    if is_long := grafana.is_long_export(table) and options.values != "none":
-        pairs = grafana.long_series(table, options)
+    if is_long := monitoring.is_long_export(table) and options.values != "none":
+        pairs = monitoring.long_series(table, options)
         timed = [(columns.read_times_s(times, options), values) for times, values in pairs]
         is_schedule = False
     else:
@@ -85,7 +84,7 @@ def _read_load(table: Table, options: TraceOptions) -> list[Samples] | Floats:
         timed, is_schedule = [(times_s, each) for each in loads], set(times.words) == {"time", "s"}
     series = []
     for times_s, column in timed:
-        numbers, meaning = grafana.read_load(column, options, is_long=is_long)
+        numbers, meaning = monitoring.read_load(column, options, is_long=is_long)
         if meaning is None:
             raise table.fault(f"cannot tell what the numbers in {column.label} are; {VALUES_HINT}")
         series.append(Samples(times_s, numbers, meaning, column.place, is_schedule and meaning == "rate"))

@@ -39,8 +39,6 @@ _BATCHING = ("max_batch_size", "max_queue_delay_s", "instances")
 @dataclass(frozen=True, slots=True)
 class ReadOptions:
     decimal: DecimalMark | None = None
-    # Whether `decimal` is for these files alone, and not for a trace too.
-    owns_decimal: bool = False
     # The kind of profile that the caller needs, if only one will do.
     kind: Literal["batch", "tokens"] | None = None
     # Keeps the rows whose column has this value, for each pair.

@@ -32,8 +32,8 @@ _STAGES = {
     "compute_s": "Server Compute Infer",
     "output_s": "Server Compute Output",
 }
-_OTHER_TIMES = ("Server Compute", "Avg latency", "p50 latency")
-_REST = ("Client Send", "Network+Server Send/Recv", "Server Cache Hit", "Server Cache Miss", "Client Recv")
+_CLIENT = ("Client Send", "Client Recv")
+_REST = (*_CLIENT, "Network+Server Send/Recv", "Server Cache Hit", "Server Cache Miss")
 _ITS_OWN = re.compile(
     r"(client|server|network|response|request per|inferences) |p\d+ latency|(avg|max|total) (gpu|lat)"
 )
@@ -47,18 +47,30 @@ class Row:
     items_per_s: float
     # Only where the user added a column for it.
     client_batch: float | None
-    stages: Stages
-    # At the client, and the part of that outside its own sending and receiving.
-    latency_s: float | None
-    wait_s: float | None
-    has_cache_hits: bool
-    # False for a step of an ensemble.
-    is_seen_by_client: bool
+    # By the columns that the table has.
+    times_s: dict[str, float]
+
+    def sum_s(self, *names: str) -> float:
+        return sum(self.times_s.get(name, 0.0) for name in names)
+
+    @property
+    def stages(self) -> Stages:
+        times_s = {stage: self.times_s[name] for stage, name in _STAGES.items() if name in self.times_s}
+        times_s["rest_s"] = min(self.sum_s(*_REST), MAX_SECONDS)
+        return Stages(**{stage: round(time_s, 9) for stage, time_s in times_s.items()})
 
     @property
     def server_s(self) -> float:
         """Each request is charged its whole batch's time. 0 without the server's statistics."""
-        return sum(time_s or 0.0 for time_s in (self.stages.input_s, self.stages.compute_s, self.stages.output_s))
+        return self.sum_s("Server Compute Input", "Server Compute Infer", "Server Compute Output")
+
+    @property
+    def latency_s(self) -> float:
+        """At the client. 0 for a step of an ensemble, which the client does not see."""
+        is_whole = {"Server Compute Infer", "Network+Server Send/Recv"} <= self.times_s.keys()
+        if is_whole and self.sum_s(*_CLIENT, "p50 latency"):
+            return self.sum_s("Avg latency") or self.sum_s(*_STAGES.values(), *_REST)
+        return self.sum_s("Avg latency") or self.sum_s("p50 latency")
 
     @property
     def load_in_words(self) -> str:
@@ -107,21 +119,20 @@ def _client_batches(rows: Sequence[Row], source: str, options: ReadOptions, note
         return [options.client_batch_size] * len(rows)
     lacks, fix = "The file lacks the client's batch size (-b).", "If that is wrong, give --client-batch-size."
     # A step's file has no time at the client, and Little's law does not hold for a part of the loop.
-    if not all(row.is_seen_by_client for row in rows):
+    if not all(row.latency_s for row in rows):
         notes.append(f"{lacks} It is taken as 1. {fix}")
         return [1.0] * len(rows)
     if rows[0].is_concurrency:
         # Little's law: items in flight are throughput times latency.
-        guesses = [row.items_per_s * (row.latency_s or 0.0) / row.load for row in rows]
+        guesses = [row.items_per_s * row.latency_s / row.load for row in rows]
         middle = median(guesses)
         is_one_run = len({row.load for row in rows}) == len(rows) and max(guesses) < 1.5 * min(guesses)
-        guesses, basis = [middle] * len(rows) if is_one_run else guesses, "latency and concurrency"
+        guesses = [middle] * len(rows) if is_one_run else guesses
     else:
         # The server falls behind the higher rates, so the best ratio is the true one.
-        guesses, basis = [max(row.items_per_s / row.load for row in rows)] * len(rows), "and the request rate"
+        guesses = [max(row.items_per_s / row.load for row in rows)] * len(rows)
     sizes = [_whole(guess) for guess in guesses]
-    told = listed(f"{size:g}" for size in sorted(set(sizes)))
-    notes.append(f"{lacks} By throughput{',' * rows[0].is_concurrency} {basis} it was {told}. {fix}")
+    notes.append(f"{lacks} By the throughput, it was {listed(f'{size:g}' for size in sorted(set(sizes)))}. {fix}")
     return sizes
 
 
@@ -139,13 +150,13 @@ def _add_server_times(rows: Sequence[tuple[Row, float]], instances: int | None, 
         alone_s = lightest_s.setdefault(size, row.server_s)
         # Little's law again. It is the mean batch while the instances are never idle, and less than that otherwise.
         running = row.items_per_s * row.server_s / (instances or 1)
-        if running > _NOISE * size and not (row.is_concurrency and row.load == 1) and not row.has_cache_hits:
+        if running > _NOISE * size and not (row.is_concurrency and row.load == 1) and not row.sum_s("Server Cache Hit"):
             batch, worked_out = min(round(running, 2), MAX_BATCH), True
         elif row.server_s <= _NOISE * alone_s:
             batch = size
             # A wait that is the batcher's own delay leaves the instance idle.
-            is_backed_up = (row.stages.queue_s or 0.0) > 1.5 * row.server_s and running > size / _NOISE
-            reading.runs_alone |= is_backed_up and not row.has_cache_hits
+            is_backed_up = row.sum_s("Server Queue") > 1.5 * row.server_s and running > size / _NOISE
+            reading.runs_alone |= is_backed_up and not row.sum_s("Server Cache Hit")
         else:
             unknown.append(row.load_in_words)
             continue
@@ -161,15 +172,15 @@ def _add_server_times(rows: Sequence[tuple[Row, float]], instances: int | None, 
         reading.notes.append(
             f"Not in the fit, as the file does not tell how large the batches were: {listed(unknown)}."
         )
-    if any(row.has_cache_hits for row, _ in rows):
+    if any(row.sum_s("Server Cache Hit") for row, _ in rows):
         reading.notes.append("Some requests hit the response cache. The times are those of the others.")
 
 
 def _add_client_times(rows: Sequence[tuple[Row, float]], source: str, reading: Reading) -> None:
     reading.points += [
-        Point(batch_size=size, latency_s=min(max(row.wait_s, 1e-9), MAX_SECONDS))
+        Point(batch_size=size, latency_s=min(max(wait_s, 1e-9), MAX_SECONDS))
         for row, size in rows
-        if row.is_concurrency and row.load == 1 and row.wait_s
+        if row.is_concurrency and row.load == 1 and (wait_s := row.latency_s - row.sum_s(*_CLIENT)) > 0
     ]
     if not reading.points:
         raise InputError(
@@ -197,37 +208,15 @@ def _read_rows(table: Table, decimal: DecimalMark | None) -> list[Row]:
     batches = read_within(batch, 1, MAX_BATCH, decimal) if batch else [None] * count
     others = [each for each in table.columns if each not in (*loads, batch) and not _ITS_OWN.match(each.plain_name)]
     refuse_mixed_runs(table, others, list(zip(amounts, batches, strict=True)))
-    columns = {name: _find(table, name) for name in (*_STAGES.values(), *_REST, *_OTHER_TIMES)}
+    columns = {name: _find(table, name) for name in (*_STAGES.values(), *_REST, "Avg latency", "p50 latency")}
+    # Releases before 2020 have the three compute times as one.
+    columns["Server Compute Infer"] = columns["Server Compute Infer"] or _find(table, "Server Compute")
     times_s = {name: read_times_s(each, 1e-6, decimal, least_s=0) for name, each in columns.items() if each}
     rows = (
-        _row(is_concurrency, amounts[at], rates[at], batches[at], {name: each[at] for name, each in times_s.items()})
+        Row(is_concurrency, amounts[at], rates[at], batches[at], {name: each[at] for name, each in times_s.items()})
         for at in range(count)
     )
     return sorted(rows, key=lambda row: (row.client_batch or 0, row.load))
-
-
-def _row(is_concurrency: bool, load: float, items_per_s: float, batch: float | None, times_s: dict[str, float]) -> Row:
-    """`times_s` go by the columns that the table has."""
-    # Releases before 2020 have the three compute times as one.
-    if "Server Compute" in times_s:
-        times_s.setdefault("Server Compute Infer", times_s["Server Compute"])
-    stages = {stage: times_s[name] for stage, name in _STAGES.items() if name in times_s}
-    stages["rest_s"] = min(sum(times_s.get(name, 0.0) for name in _REST), MAX_SECONDS)
-    mean_s, median_s = times_s.get("Avg latency"), times_s.get("p50 latency")
-    is_whole = "compute_s" in stages and "Network+Server Send/Recv" in times_s
-    latency_s = mean_s or (sum(stages.values()) if is_whole else median_s)
-    client_s = times_s.get("Client Send", 0.0) + times_s.get("Client Recv", 0.0)
-    return Row(
-        is_concurrency,
-        load,
-        items_per_s,
-        batch,
-        Stages(**{stage: round(time_s, 9) for stage, time_s in stages.items()}),
-        latency_s,
-        wait_s=latency_s - client_s if latency_s and latency_s > client_s else None,
-        has_cache_hits=bool(times_s.get("Server Cache Hit")),
-        is_seen_by_client=bool(latency_s and (client_s or median_s or mean_s)),
-    )
 
 
 def _find(table: Table, name: str) -> Column | None:

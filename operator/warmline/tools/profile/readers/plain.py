@@ -1,8 +1,10 @@
-"""Reads a plain table of batch sizes, with their latencies or their throughputs."""
+"""Reads a plain table of batch sizes with their latencies or throughputs, alone or in a profile of Nexus."""
 
 import re
+from dataclasses import replace
 
-from warmline.errors import format_lines
+from warmline.errors import InputError, format_lines
+from warmline.tools.files import Document
 from warmline.tools.profile.format import MAX_BATCH, MAX_SECONDS, Point
 from warmline.tools.profile.readers.common import (
     BATCH,
@@ -11,13 +13,14 @@ from warmline.tools.profile.readers.common import (
     Reading,
     ReadOptions,
     bare_name,
+    choose_rows,
     only_value,
     read_times_s,
     read_within,
     refuse_mixed_runs,
     unit_of,
 )
-from warmline.tools.table import MISSING, SECONDS_OF_WORD, UNIT_S, Column, Table, words_of
+from warmline.tools.table import MISSING, SECONDS_OF_WORD, UNIT_S, Column, Table, read_table, words_of
 
 _NOT_MEASURED = MISSING | {"oom", "out of memory", "failed", "error"}
 
@@ -37,7 +40,7 @@ def is_known_name(name: str) -> bool:
 
 
 def read_batch_table(table: Table, options: ReadOptions) -> Reading:
-    batch, latency = _find_batch(table, options), find_latency(table, options)
+    batch, latency = _find_batch(table, options), _find_latency(table, options)
     if batch is latency:
         raise table.fault(f"{batch.label} cannot be both the batch size and the latency")
     if not (rows := _measured_rows(latency)):
@@ -93,7 +96,7 @@ def _find_batch(table: Table, options: ReadOptions) -> Column:
     return found[0]
 
 
-def find_latency(table: Table, options: ReadOptions) -> Column:
+def _find_latency(table: Table, options: ReadOptions) -> Column:
     """The mean if there is one, then a plain latency or time, then the median, then a throughput."""
     if options.latency_column is not None:
         return table.column(options.latency_column, "--latency-column")
@@ -110,3 +113,43 @@ def find_latency(table: Table, options: ReadOptions) -> Column:
             "For a throughput, call it items/s or batches/s"
         )
     return found[0]
+
+
+_NEXUS_HEADING = re.compile(r"(?im)^[^\w\n]{0,20}(forward|preprocess|postprocess) latency[^\w\n]{0,200}$")
+# As in caffe:vgg16:1.
+_NEXUS_MODEL = re.compile(r"\w+:[^:\s]+:\d[\w:]*")
+
+
+def is_nexus(document: Document) -> bool:
+    return any(heading[1].lower() == "forward" for heading in _NEXUS_HEADING.finditer(document.text))
+
+
+def read_nexus(document: Document, options: ReadOptions) -> Reading:
+    """A plain table, between a preamble and two times on the CPU."""
+    preamble, *parts = _NEXUS_HEADING.split(document.text)
+    sections, lines_before = {}, preamble.count("\n")
+    for heading, text in zip(parts[::2], parts[1::2], strict=True):
+        if heading.lower() in sections:
+            raise InputError(
+                f"{document.name}, line {lines_before + 1}: a second {heading} latency; keep one profile in a file"
+            )
+        # Empty lines stand for what came before, so that messages give the file's own line.
+        sections[heading.lower()] = Document(document.name, "\n" * lines_before + text)
+        lines_before += text.count("\n")
+
+    reading = read_batch_table(choose_rows(read_table(sections["forward"], is_known_name), options), options)
+    lines = [line for raw in preamble.split("\n") if (line := raw.strip(" \t,;|\"'"))]
+    if (at := next((index for index, line in enumerate(lines) if _NEXUS_MODEL.fullmatch(line)), None)) is not None:
+        reading = replace(reading, model=lines[at], hardware=next(iter(lines[at + 1 :]), None))
+    return replace(
+        reading,
+        preprocess_s=_mean_s(sections.get("preprocess"), options),
+        postprocess_s=_mean_s(sections.get("postprocess"), options),
+    )
+
+
+def _mean_s(section: Document | None, options: ReadOptions) -> float | None:
+    if section is None:
+        return None
+    column = _find_latency(read_table(section, is_known_name), ReadOptions())
+    return round(read_times_s(column, None, options.decimal, least_s=0)[0], 12)
