@@ -1,9 +1,9 @@
 """Runs the checks from the CRDs down to the pods. A fault is named once, and the checks that depend on it wait."""
 
 import time
-from contextlib import suppress
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 
