@@ -247,5 +247,4 @@ def nccl(
     """Check the bandwidth and the values in a log of nccl-tests."""
     from warmline.tools.validate.nccl.answer import validate_nccl
 
-    least = None if min_efficiency is None else parse_share("--min-efficiency", min_efficiency)
-    conclude(validate_nccl(file, link_peak, least, collective, ranks), as_json)
+    conclude(validate_nccl(file, link_peak, min_efficiency, collective, ranks), as_json)

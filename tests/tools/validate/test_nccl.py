@@ -60,7 +60,7 @@ def test_the_recorded_log_of_eight_a100s(read):
     assert (not_ok(whole), whole["has_wrong_values"]) == ({"values": "conditional"}, None)
 
 
-@pytest.mark.parametrize("era", [2018, 2020, 2023, 2025])
+@pytest.mark.parametrize("era", [2020, 2023, 2025])
 @pytest.mark.parametrize("collective", COLLECTIVES)
 def test_each_collective_has_its_factor_in_each_layout(read, collective, era):
     whole = read(log(collective, 4, era=era))
@@ -107,13 +107,10 @@ SAVED = {
     "tags inside rows": inside_rows("-1", "[1,0]<stdout>:"),
     "debug after the root": inside_rows("-1", f"{INFO}\n{INFO}\n".format(host="gpu-a")),
     "debug after a half": inside_rows("  0", f"{INFO}\n".format(host="gpu-a")),
-    "debug of an unlisted host": inside_rows("  0", f"{INFO}\n".format(host="other.example")),
     "debug inside a number": inside_rows(r"\.", f"{INFO}\n".format(host="gpu-a")),
     "a warning": inside_rows("-1", "\n[2025-03-01 10:00:00] gpu-a:7:7 [0] net.cc:9 NCCL WARN slow 1 2\n"),
     "debug under srun": lambda text: each_line("0: ")(SAVED["debug after the root"](text)),
     "debug under kubectl": lambda text: SAVED["kubectl"](SAVED["debug after a half"](text)),
-    "only rows": lambda text: without(text, "#  |nThread|starting"),
-    "no rank lines": lambda text: without(text, "Rank"),
     "some rank lines": lambda text: without(text, "Rank  [2-5]"),
 }
 
@@ -136,10 +133,12 @@ def test_extra_columns_are_passed_over(read):
     assert (whole["verdict"], whole["peak_busbw_gbps"]) == ("ok", peak())
 
 
-def test_the_cpus_time_is_not_the_operations(read):
-    text = re.sub(r"\S+(?=( +[\d.]+){2} +0\b)", "4.20", log().replace(" time ", " cputime "))
-    assert text.count("4.20") == 2 * len(SIZES)
-    assert (read(text)["verdict"], read(text)["peak_busbw_gbps"]) == ("ok", peak())
+def test_a_row_that_an_unlisted_host_broke_into_is_named_and_not_guessed(read):
+    lines = log().splitlines(True)
+    lines[16] = inside_rows("  0", f"{INFO}\n".format(host="7b"))(lines[16])
+    whole = read("".join(lines))
+    assert not_ok(whole) == {"completion": "conditional"}
+    assert "line 17 lacks figures" in told(whole, "completion")
 
 
 def test_the_in_place_half_of_alltoall_sets_no_peak(read):
@@ -175,16 +174,16 @@ def test_split_groups_count_the_ranks_of_one(read):
 
 
 def test_ranks_that_the_log_does_not_bear_out(read):
-    assert not_ok(read(without(log(), "Rank  [4-7]"))) == {"ranks": "conditional"}
+    assert not_ok(read(without(log(), "Rank  [4-7]"))) == {"bus_factor": "conditional"}
+    assert read(without(log(), "Rank  [4-7]"), "--ranks", "8")["verdict"] == "ok"
     assert not_ok(read(log(), "--ranks", "16")) == {"ranks": "fault"}
     assert not_ok(read(log(ranks=1), "--link-peak", "300GB/s")) == {"ranks": "conditional"}
 
 
-def test_many_ranks_cannot_be_told_from_the_figures(read):
+def test_without_rank_lines_the_flag_gives_the_ranks(read):
     text = without(log(ranks=1024), "Rank")
     assert (read(text)["ranks"], not_ok(read(text))) == (None, {"bus_factor": "conditional"})
     assert read(text, "--ranks", "1024")["bus_factor"] == 2 * 1023 / 1024
-    assert read(text.replace("#\n", "h:1:1 [0] NCCL INFO comm 0x1 rank 0 nranks 1024\n", 1))["ranks"] == 1024
 
 
 @pytest.mark.parametrize(
@@ -309,8 +308,11 @@ def test_the_json_of_newer_versions(read):
         (log(), "--collective ring", "not one of all_reduce"),
         (log(), "--collective reduce", "says that it is of all_reduce"),
         (log(era=2020), "--collective broadcast", "not a row of broadcast"),
+        (log(era=2018), "", "2019 or later"),
+        (log().replace(" time ", " cputime "), "", "without -C"),
+        (without(log(), "busbw"), "", "line 14: this row has no header"),
     ],
-    ids=range(13),
+    ids=range(16),
 )
 def test_what_cannot_be_read_is_refused_with_the_cause(run, text, flags, message):
     result = run(text, *flags.split())

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 from warmline.tools.report.answer import Answer, Section
 
@@ -28,6 +29,15 @@ class Check:
     expected: str
     verdict: Verdict
     # The likely cause and what to do, unless the verdict is OK.
+    cause: str | None = None
+
+
+class Result(NamedTuple):
+    """A check without its name and subject."""
+
+    measured: str
+    expected: str
+    verdict: Verdict = Verdict.OK
     cause: str | None = None
 
 
