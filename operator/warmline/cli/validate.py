@@ -181,7 +181,7 @@ def scaling(
         str | None,
         typer.Option(
             metavar="SHARE",
-            help="The least E(n) that passes. By default the reference's, or 85% for replicas and 70% otherwise.",
+            help="The least that passes. By default the reference's, or 85% for replicas and 70% otherwise.",
         ),
     ] = None,
     reference_tolerance: Annotated[
@@ -208,20 +208,10 @@ def scaling(
 ) -> None:
     """Work out speed-up and efficiency from a table of runs."""
     from warmline.tools.validate.scaling.answer import validate_scaling
-    from warmline.tools.validate.scaling.names import Kind, Mode
     from warmline.tools.validate.scaling.table import TableOptions
 
-    tolerance = None if reference_tolerance is None else parse_share("--reference-tolerance", reference_tolerance)
-    least = None if min_efficiency is None else parse_share("--min-efficiency", min_efficiency)
-    options = TableOptions(
-        mode=Mode(mode) if mode else None,
-        gpus_column=gpus_column,
-        value_columns=value_column or (),
-        kind=Kind(values) if values else None,
-        group_by=group_by or (),
-        decimal=decimal,
-    )
-    conclude(validate_scaling(file, reference, options, least, tolerance), as_json)
+    options = TableOptions(mode, gpus_column, value_column or (), values, group_by or (), decimal)
+    conclude(validate_scaling(file, reference, options, min_efficiency, reference_tolerance), as_json)
 
 
 def nccl(

@@ -7,7 +7,6 @@ import pytest
 from typer.testing import CliRunner
 
 from warmline.cli.main import validate
-from warmline.tools.validate.scaling.names import Kind
 from warmline.tools.validate.scaling.speedup import Sample, speedup, student_t
 
 SETUP = {
@@ -111,7 +110,7 @@ def test_the_interval_holds_the_true_speedup_about_95_times_in_100(repeats):
     rng, held = np.random.default_rng(1), 0
     for _ in range(1500):
         draws = [rng.normal(mean, 0.05 * mean, count) for mean, count in zip((25, 100), repeats, strict=True)]
-        ratio = speedup(*(Sample(len(x), x.mean(), x.std(ddof=1) if len(x) > 1 else None) for x in draws), Kind.TIME)
+        ratio = speedup(*(Sample(len(x), x.mean(), x.std(ddof=1) if len(x) > 1 else None) for x in draws), "time")
         held += ratio.low <= 4 <= ratio.high
     assert 0.93 <= held / 1500 <= 0.98
 
@@ -128,10 +127,8 @@ def test_more_than_linear_points_at_the_baseline(read):
 
 
 def test_a_loss_points_to_what_the_mode_depends_on(read):
-    # 20 ms that are not split, and 80 that are.
-    assert "20% of the work were not split: suspect the interconnect" in causes(read("tp,latency\n1,100\n8,30"))
+    assert "Suspect the interconnect" in causes(read("tp,latency\n1,100\n8,30"))
     assert "what they share" in causes(read("replicas,rps\n1,100\n8,400"))
-    assert "Raise concurrency" in causes(read("replicas,rps,concurrency\n1,100,16\n8,400,16"))
     assert "--mode" in causes(read("gpus,rps\n1,100\n8,400"))
 
 
@@ -325,7 +322,7 @@ def test_a_reference_must_be_alike_too(run, reference, message):
         ("a,rps\n1,2", "", "no column gives each run's GPUs"),
         ("gpus,b\n1,2", "", "no column is a time or a rate"),
         ("gpus,value\n1,2\n2,3", "", "line 2: 'value' may be a time or a rate"),
-        ("gpus,rps\n2,2\n2,3", "", "the same number of GPUs"),
+        ("gpus,rps\n2,2\n2,3", "", "no two runs differ only"),
         ("gpus,rps\n1,2\n0,3", "", "line 3: '0' in column 'gpus' is not a count"),
         ("gpus,rps\n1,2\n2,0", "", "line 3: '0' in column 'rps' is not a time or a rate above 0"),
         ("gpus,rps\n1,2\n2,NaN", "", "line 3: 'NaN' in column 'rps' is no measurement"),

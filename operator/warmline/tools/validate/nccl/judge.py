@@ -133,7 +133,9 @@ def _candidates(run: Run, given: str | None) -> list[str]:
     if run.program:
         return [named] if (named := collective_called(run.program)) else [given] if given else []
     names = [
-        name for name, each in COLLECTIVES.items() if each.reduces in (None, run.reduces) and each.has_root == run.has_root
+        name
+        for name, each in COLLECTIVES.items()
+        if each.reduces in (None, run.reduces) and each.has_root == run.has_root
     ]
     if given and given not in names:
         raise InputError(f"{run.source}, line {run.timings[0].line}: not a row of {given}; leave out --collective")

@@ -2,10 +2,11 @@
 
 import math
 import statistics
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from warmline.tools.validate.scaling.names import Kind, Mode, is_per_client
+from warmline.tools.validate.scaling.names import Kind
 from warmline.tools.validate.scaling.series import Series
 from warmline.tools.validate.scaling.table import Run
 
@@ -35,16 +36,12 @@ class Ratio:
     def high(self) -> float:
         return self.interval[1] if self.interval else self.value
 
-    def over(self, divisor: float) -> "Ratio":
-        return Ratio(self.value / divisor, self.interval and (self.low / divisor, self.high / divisor))
-
 
 @dataclass(frozen=True, slots=True)
 class Step:
     """The runs at one count of shards or replicas."""
 
     n: int
-    gpus: int
     sample: Sample
     # Against the smallest count, which need not be 1.
     speedup: Ratio
@@ -54,48 +51,34 @@ class Step:
     # Above 1 where the runs are faster than the reference's.
     against_reference: Ratio | None
     # None unless the reference has the smallest count too.
-    reference_speedup: Ratio | None
+    reference_speedup: float | None
+    min_efficiency: float
 
     @property
     def efficiency(self) -> Ratio:
-        return self.speedup.over(self.ideal_speedup)
-
-    @property
-    def reference_efficiency(self) -> float | None:
-        return self.reference_speedup.value / self.ideal_speedup if self.reference_speedup else None
+        gain, ideal = self.speedup, self.ideal_speedup
+        return Ratio(gain.value / ideal, gain.interval and (gain.low / ideal, gain.high / ideal))
 
 
-def should_stay_flat(series: Series) -> bool:
-    """A request runs on one replica, however many there are."""
-    first = series.runs[0]
-    return series.mode is Mode.REPLICAS and (first.kind is Kind.LATENCY or is_per_client(first.label))
-
-
-def find_steps(series: Series) -> list[Step]:
+def find_steps(series: Series, min_efficiency: float | None, share_of_reference: float) -> list[Step]:
     own, reference = _samples(series, series.runs), _samples(series, series.reference)
-    kind, base = series.runs[0].kind, min(own)
-    gpus = {run.layout.count(series.mode): run.layout.gpus for run in series.runs}
-    return [
-        Step(
-            n=n,
-            gpus=gpus[n],
-            sample=own[n],
-            speedup=Ratio(1.0, None) if n == base else speedup(own[n], own[base], kind),
-            ideal_speedup=1.0 if should_stay_flat(series) else n / base,
-            reference=reference.get(n),
-            against_reference=speedup(own[n], reference[n], kind) if n in reference else None,
-            reference_speedup=speedup(reference[n], reference[base], kind) if {n, base} <= reference.keys() else None,
-        )
-        for n in sorted(own)
-    ]
+    kind, base, steps = series.runs[0].kind, min(own), []
+    for n in sorted(own):
+        gain = Ratio(1.0, None) if n == base else speedup(own[n], own[base], kind)
+        ideal = 1.0 if series.stays_flat else n / base
+        against = speedup(own[n], reference[n], kind) if n in reference else None
+        theirs = speedup(reference[n], reference[base], kind).value if against and base in reference else None
+        # Replicas share nothing, while shards talk at every layer.
+        least = min(theirs / ideal, 1.0) * share_of_reference if theirs else 0.85 if series.mode == "replicas" else 0.7
+        least = least if min_efficiency is None else min_efficiency
+        steps.append(Step(n, own[n], gain, ideal, reference.get(n), against, theirs, least))
+    return steps
 
 
 def _samples(series: Series, runs: Sequence[Run]) -> dict[int, Sample]:
-    unit_s = series.runs[0].unit_s
-    values: dict[int, list[float]] = {}
+    unit_s, values = series.runs[0].unit_s, defaultdict(list)
     for run in runs:
-        scale = run.unit_s / unit_s if run.unit_s and unit_s else 1.0
-        values.setdefault(run.layout.count(series.mode), []).append(run.value * scale)
+        values[run.layout.count(series.mode)].append(run.value * ((run.unit_s or 1) / (unit_s or 1)))
     return {
         n: Sample(len(each), statistics.fmean(each), statistics.stdev(each) if len(each) > 1 else None)
         for n, each in values.items()
@@ -104,7 +87,7 @@ def _samples(series: Series, runs: Sequence[Run]) -> dict[int, Sample]:
 
 def speedup(sample: Sample, base: Sample, kind: Kind) -> Ratio:
     """Welch's interval, on the logarithm of the ratio of the means."""
-    ratio = sample.mean / base.mean if kind is Kind.RATE else base.mean / sample.mean
+    ratio = sample.mean / base.mean if kind == "rate" else base.mean / sample.mean
     repeated = [((each.stdev / each.mean) ** 2, each.repeats) for each in (sample, base) if each.stdev is not None]
     if not repeated:
         return Ratio(ratio, None)

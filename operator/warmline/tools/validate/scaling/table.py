@@ -1,42 +1,46 @@
 """Reads a table of benchmark runs: a row a run, with its GPUs, what it measured, and how it was set up."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from warmline.errors import InputError, quote
+from warmline.errors import InputError, format_lines, quote
 from warmline.tools.files import read_document
 from warmline.tools.table import MISSING, Column, DecimalMark, Table, is_numeric, read_numbers, read_table, split_units
 from warmline.tools.validate.scaling import names
-from warmline.tools.validate.scaling.layouts import COUNT_ROLES, Layout, read_layouts
-from warmline.tools.validate.scaling.names import FIELDS, HARDWARE, Kind, Mode
+from warmline.tools.validate.scaling.names import COUNTS, FIELDS, LOAD, Kind, Mode
 
-MAX_BYTES = 8 * 2**20
-MAX_VALUES = 50_000
-# Named for what it holds; named by the metric column; one of several that hold repeats.
-_MEASURE_ROLES = ("measure", "value", "repeat")
+MAX_BYTES, MAX_VALUES = 8 * 2**20, 50_000
 _BLANK = MISSING - {"none"} | {"?", "unknown"}
+
+Roles = defaultdict[str, list[Column]]
 
 
 @dataclass(frozen=True, slots=True)
 class TableOptions:
-    mode: Mode | None = None
-    gpus_column: str | None = None
-    value_columns: Sequence[str] = ()
-    kind: Kind | None = None
-    group_by: Sequence[str] = ()
-    decimal: DecimalMark | None = None
+    mode: Mode | None
+    gpus_column: str | None
+    value_columns: Sequence[str]
+    kind: Kind | None
+    group_by: Sequence[str]
+    decimal: DecimalMark | None
 
 
-@dataclass(frozen=True, slots=True)
-class Setting:
-    field: str
-    # The same in two tables that give its column different names.
-    key: str
-    # The column to --group-by, so empty for what the name of the value's own column says.
-    column: str
-    cell: str
+class Layout(NamedTuple):
+    gpus: int
+    # None where the table does not tell.
+    shards: int | None
+    # What the run was meant to test, if the table or the user says.
+    mode: Mode | None
+
+    def count(self, mode: Mode | None) -> int:
+        """The n of S(n)."""
+        if mode is None or self.shards is None:
+            return self.gpus
+        return self.shards if mode == "shards" else self.gpus // self.shards
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,141 +50,154 @@ class Run:
     source: str
     line: int
     layout: Layout
-    # The column that it is from, and the cells of --group-by: runs that differ in these are never compared.
-    column: str
+    # The cells of --group-by, and the column that it is from: runs that differ in these are never compared.
     group: tuple[str, ...]
+    column: str
     # As the table calls what was measured.
     label: str
     kind: Kind
-    # For the whole fleet, in the table's unit.
+    # For the whole fleet, in the table's unit; and that unit in seconds, for a time that has one.
     value: float
-    # That unit in seconds, for a time whose name gives it.
     unit_s: float | None
-    settings: Sequence[Setting]
+    # By field, and by which of the field's columns it is: the column's name, and the cell.
+    settings: dict[tuple[str, str], tuple[str, str]]
 
 
-@dataclass(frozen=True, slots=True)
-class Runs:
-    runs: Sequence[Run]
-    unused_columns: Sequence[str]
-    # By column, where a run has only its other measurements.
-    blank_lines: Mapping[str, Sequence[int]]
-
-
-def read_runs(path: Path, options: TableOptions) -> Runs:
-    table = read_table(read_document(path, MAX_BYTES), lambda name: names.role_of(name) in COUNT_ROLES)
-    by_role = _find_roles(table, options)
-    measures = [column for role in _MEASURE_ROLES for column in by_role.get(role, ())]
+def read_runs(path: Path, options: TableOptions) -> tuple[list[Run], list[str]]:
+    """With notes on what was not used."""
+    table = read_table(read_document(path, MAX_BYTES), lambda name: names.role_of(name) in COUNTS)
+    roles, groups = _find_roles(table, options), [table.column(name, "--group-by") for name in options.group_by]
+    measures = roles["measure"] + roles["value"]
     if len(table.columns[0].lines) * len(measures) > MAX_VALUES:
         raise InputError(f"{table.source}: over the limit of {MAX_VALUES:,} measurements")
-    layouts = read_layouts(table, by_role, options.mode, options.decimal)
+    layouts = _read_layouts(table, roles, options)
     if not measures:
         raise table.fault("no column is a time or a rate; call one time_s, latency_ms or rps, or give --value-column")
-
-    if options.kind and not options.value_columns:
-        for column in measures:
-            if (kind := names.kind_of(column.name)) and (kind is Kind.RATE) != (options.kind is Kind.RATE):
-                raise table.fault(f"{column.label} looks like a {kind}; say with --value-column what --values is for")
-
-    groups = [table.column(name, "--group-by") for name in options.group_by]
-    numbers = [
-        list(zip(read_numbers(bare, options.decimal).tolist(), units_s, strict=True))
-        for bare, units_s in map(split_units, measures)
-    ]
-    naming = [each for role in ("metric", "unit") for each in by_role.get(role, ()) if each not in groups]
-    metric_column = next((each.name for each in naming if len(set(each.cells)) > 1), "")
-    runs: list[Run] = []
-    for row, layout in enumerate(layouts):
-        values = [(column, *each[row]) for column, each in zip(measures, numbers, strict=True)]
-        if all(math.isnan(value) for _, value, _ in values):
-            raise measures[0].fault(row, "is no measurement; fill it in, or take the run out")
-        group = tuple(names.canonical(names.role_of(each.name) or "", each.cells[row]) for each in groups)
-        runs += _runs_of_row(row, layout, group, values, by_role, options.kind, metric_column)
-    blank_lines = {
-        column.name: lines
-        for column, own in zip(measures, numbers, strict=True)
-        if column in by_role.get("measure", ())
-        and (lines := [line for line, (value, _) in zip(column.lines, own, strict=True) if math.isnan(value)])
-    }
-    unused = [each for role in (None, "unused") for each in by_role.get(role, ()) if each not in groups]
-    return Runs(runs, [column.name or str(column.number) for column in unused], blank_lines)
+    runs, notes, lines = [], [], set(table.columns[0].lines)
+    for column in measures:
+        runs += (own := list(_runs_of(column, roles, layouts, groups, options)))
+        if column in roles["measure"] and (blank := lines - {run.line for run in own}):
+            notes.append(f"Not judged, as it is blank: {column.name} on {format_lines(blank)}.")
+    if empty := lines - {run.line for run in runs}:
+        raise measures[0].fault(measures[0].lines.index(min(empty)), "is no measurement; fill it in, or remove the run")
+    if unused := [each.name or str(each.number) for each in roles["unused"] if each not in groups]:
+        notes.append(f"Columns not used: {', '.join(unused)}.")
+    return runs, notes
 
 
-def _find_roles(table: Table, options: TableOptions) -> dict[str | None, list[Column]]:
-    """The columns that the user named come before those that their own names would choose."""
-    roles = {column.number: _own_role(column) for column in table.columns}
-    chosen = [table.column(name, "--value-column") for name in options.value_columns]
-    measures = [each for each in table.columns if roles[each.number] in _MEASURE_ROLES]
-    numeric = [each for each in measures if is_numeric(split_units(each)[0])] or measures
-    # Beside a rate or a latency, a duration is mostly how long the benchmark was left to run.
-    used = chosen or [each for each in numeric if names.kind_of(each.name) is not Kind.TIME] or numeric
-    roles |= {each.number: None for each in measures if each not in used}
-    roles |= {each.number: "measure" for each in chosen if each not in measures}
-    if options.gpus_column is not None:
-        roles = {number: None if role == "gpus" else role for number, role in roles.items()}
-        roles[table.column(options.gpus_column, "--gpus-column").number] = "gpus"
-    by_role: dict[str | None, list[Column]] = {}
-    for column in table.columns:
-        by_role.setdefault(roles[column.number], []).append(column)
-    return by_role
-
-
-def _own_role(column: Column) -> str | None:
-    name = column.plain_name
-    if name in ("gpu", "device", "accelerator", "runtime") and not is_numeric(split_units(column)[0]):
-        return "software" if name == "runtime" else HARDWARE
-    role = names.role_of(column.name)
-    return None if role == "mode" and not any(map(names.modes_of, set(column.cells))) else role
-
-
-def _runs_of_row(
-    row: int,
-    layout: Layout,
-    group: tuple[str, ...],
-    values: Sequence[tuple[Column, float, float | None]],
-    by_role: dict[str | None, list[Column]],
-    given_kind: Kind | None,
-    metric_column: str,
+def _runs_of(
+    column: Column, roles: Roles, layouts: Sequence[Layout], groups: Sequence[Column], options: TableOptions
 ) -> Iterator[Run]:
-    settings = list(_settings_of_row(row, by_role))
-    said = [column.cells[row] for role in ("metric", "unit") for column in by_role.get(role, ())]
-    for column, value, cell_unit_s in values:
+    # A column of plain values is named by each row's metric. Where those differ, they are what to --group-by.
+    name = column.name or str(column.number) if column in roles["measure"] else ""
+    varying = next((each.name for each in roles["metric"] if len(set(each.cells)) > 1 and each not in groups), "")
+    own_kind, (bare, units_s) = names.kind_of(name), split_units(column)
+    if own_kind and options.kind and not options.value_columns and (own_kind == "rate") != (options.kind == "rate"):
+        cause = f"looks like a {own_kind}; say with --value-column what --values is for"
+        raise InputError(f"{column.source}: {column.label} {cause}")
+    for row, value in enumerate(read_numbers(bare, options.decimal).tolist()):
         if math.isnan(value):
             continue
         if not 1e-12 <= value <= 1e15:
             raise column.fault(row, "is not a time or a rate above 0; take out a run that failed")
-        is_named = column in by_role.get("measure", ())
-        label = column.name if is_named else " ".join(filter(None, said))
-        if (kind := given_kind or names.kind_of(label) or names.kind_of(" ".join([column.name, *said]))) is None:
-            raise InputError(
-                f"{column.place(row)}: {quote(label or column.name)} may be a time or a rate; "
-                "say which with --values rate, time or latency"
-            )
-        metric, percentile, unit_s = names.split_metric(" ".join([label, *said]) if is_named else label, kind)
-        if cell_unit_s:
-            if kind is Kind.RATE:
+        said = " ".join(each.cells[row] for each in roles["metric"]).strip()
+        label, layout = name or said, layouts[row]
+        if (kind := options.kind or own_kind or names.kind_of(said)) is None:
+            cause = "may be a time or a rate; say which with --values rate, time or latency"
+            raise InputError(f"{column.place(row)}: {quote(label or column.name)} {cause}")
+        metric, percentile, unit_s = names.split_metric(f"{name} {said}", kind)
+        settings = _settings(roles, row, layout)
+        settings |= {("metric", ""): (varying, metric)} if label else {}
+        settings |= {("percentile", ""): (varying, percentile)} if percentile else {}
+        if cell_unit_s := units_s[row]:
+            if kind == "rate":
                 raise column.fault(row, "is a time, where the column is of rates; rename the column")
-            if unit_s is None:
-                label, unit_s = f"{label or kind} (s)", 1.0
+            label, unit_s = (label, unit_s) if unit_s else (f"{label or kind} (s)", 1.0)
             value *= cell_unit_s / unit_s
-        own = [Setting("metric", "", metric_column, metric)] if label else []
-        own += [Setting("percentile", "", metric_column, percentile)] if percentile else []
-        if kind is Kind.RATE and (unit := names.per_unit_of(label)):
-            if unit == "node":
-                raise InputError(f"{column.place(row)}: {quote(label)} is one node's; give the whole run's, or a GPU's")
-            value *= layout.gpus if unit == "gpu" else layout.count(Mode.REPLICAS)
+        if kind == "rate" and names.has(label, "per (?:node|host)"):
+            raise InputError(f"{column.place(row)}: {quote(label)} is one node's; give the whole run's, or a GPU's")
+        if kind == "rate" and names.has(label, "per (?:gpu|device|replica|pod)"):
+            value *= layout.count(None if names.has(label, "per (?:gpu|device)") else "replicas")
             label += ", summed"
-        name = column.name or str(column.number) if is_named else ""
-        line = column.lines[row]
-        yield Run(column.source, line, layout, name, group, label or kind, kind, value, unit_s, [*own, *settings])
+        group = tuple(names.canonical(names.role_of(each.name), each.cells[row]) for each in groups)
+        yield Run(column.source, column.lines[row], layout, group, name, label or kind, kind, value, unit_s, settings)
 
 
-def _settings_of_row(row: int, by_role: dict[str | None, list[Column]]) -> Iterator[Setting]:
-    for field in (*FIELDS, HARDWARE):
-        taken = set()
-        for column in by_role.get(field, ()):
-            # Two columns of one table, as model and model_id, are not to be held against each other.
-            key = column.name if (key := names.setting_key(field, column.name)) in taken else key
-            taken.add(key)
-            if field != "metric" and column.cells[row].lower() not in _BLANK:
-                yield Setting(field, key, column.name, column.cells[row])
+def _find_roles(table: Table, options: TableOptions) -> Roles:
+    """The columns that the user named come before those that their own names would choose."""
+    chosen = [table.column(name, "--value-column") for name in options.value_columns]
+    gpus = None if options.gpus_column is None else table.column(options.gpus_column, "--gpus-column")
+    roles: Roles = defaultdict(list)
+    for column in table.columns:
+        role, is_text = names.role_of(column.name), not is_numeric(split_units(column)[0])
+        if column is gpus:
+            role = "gpus"
+        elif column in chosen:
+            role = "value" if role == "value" else "measure"
+        elif is_text and column.plain_name in ("gpu", "runtime"):
+            role = "hardware" if role == "gpus" else "software"
+        elif (gpus and role == "gpus") or (role in ("measure", "value") and (chosen or is_text)):
+            role = "unused"
+        roles[role].append(column)
+    # Beside a rate or a latency, a duration is mostly how long the benchmark was left to run.
+    durations = [each for each in roles["measure"] if names.kind_of(each.name) == "time" and not chosen]
+    if (others := [each for each in roles["measure"] if each not in durations]) or roles["value"]:
+        roles["measure"], roles["unused"] = others, roles["unused"] + durations
+    return roles
+
+
+def _read_layouts(table: Table, roles: Roles, options: TableOptions) -> list[Layout]:
+    counts = {}
+    for role in filter(roles.__getitem__, COUNTS):
+        column = roles[role][0]
+        if other := next((each for each in roles[role] if each.cells != column.cells), None):
+            raise table.fault(f"{column.label} and {other.label} count the same thing, and differ; rename one")
+        counts[role] = read_numbers(column, options.decimal).tolist()
+        for row, number in enumerate(counts[role]):
+            if not (1 <= number <= 10**6 and number.is_integer()):
+                raise column.fault(row, "is not a count; write a whole number from 1 to 1,000,000")
+    if not counts.keys() - {"gpus per node"}:
+        raise table.fault("no column gives each run's GPUs; call one gpus, replicas or shards, or give --gpus-column")
+    labels = next((each for each in roles["mode"] if any(map(names.modes_of, set(each.cells)))), None)
+    first, layouts = table.columns[0], []
+    for row in range(len(first.lines)):
+        modes = names.modes_of(labels.cells[row]) if labels else []
+        given = {role: int(numbers[row]) for role, numbers in counts.items()}
+        layout = _layout(given, modes[0] if len(modes) == 1 else options.mode, first.place(row))
+        if labels and layout.shards is None and layout.gpus > 1:
+            raise labels.fault(row, "is neither shards nor replicas; for a mix, give a column of each")
+        if options.mode not in (None, layout.mode):
+            raise InputError(f"{first.place(row)}: the run is of {layout.mode}, not {options.mode}; leave out --mode")
+        layouts.append(layout)
+    return layouts
+
+
+def _layout(given: dict[str, int], mode: Mode | None, place: str) -> Layout:
+    parts = [given[role] for role in ("tensor", "pipeline") if role in given]
+    shards, replicas = given.get("shards") or (math.prod(parts) if parts else None), given.get("replicas")
+    gpus = given.get("gpus")
+    if gpus is None and "nodes" in given and ("gpus per node" in given or not (shards or replicas)):
+        gpus = given["nodes"] * given.get("gpus per node", 1)
+    gpus = gpus or (shards or 1) * (replicas or 1)
+    if gpus % (shards or replicas or 1) or (shards and replicas and shards * replicas != gpus):
+        raise InputError(
+            f"{place}: {gpus} GPUs are not {replicas or 'a whole number of'} replicas of "
+            f"{shards or 'a whole number of'} shards; give the GPUs of the whole run"
+        )
+    if shards is None and (replicas or mode):
+        shards = gpus // replicas if replicas else gpus if mode == "shards" else 1
+    return Layout(gpus, shards, mode)
+
+
+def _settings(roles: Roles, row: int, layout: Layout) -> dict[tuple[str, str], tuple[str, str]]:
+    settings = {}
+    for field in (*FIELDS, "hardware"):
+        # One GPU uses no interconnect, whatever its row says.
+        if field == "metric" or (field == "interconnect" and layout.gpus == 1):
+            continue
+        for at, column in enumerate(roles[field]):
+            # A reference's dtype is this table's precision, but its batch size is not this table's concurrency.
+            key = names.plain(column.name) if at or field in (LOAD, "request shape", "software") else ""
+            if column.cells[row].lower() not in _BLANK:
+                settings[field, key] = column.name, column.cells[row]
+    return settings
