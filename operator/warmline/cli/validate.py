@@ -21,22 +21,13 @@ _LONGEST_WINDOW_S = 6 * 3600
 
 @dataclass(frozen=True)
 class FleetFlags:
-    profile: Annotated[
-        Path | None, typer.Option("--profile", metavar="FILE", help="The batch times that each replica should reach.")
-    ] = None
-    since: Annotated[str, typer.Option("--since", metavar="DURATION", help="How far to look back, up to 6h.")] = "10m"
+    profile: Annotated[Path | None, option("--profile", "FILE", "The batch times that a replica should reach.")] = None
+    since: Annotated[str, option("--since", "DURATION", "How far to look back, up to 6h.")] = "10m"
     until: UntilFlag = None
-    model: Annotated[
-        str | None, typer.Option("--model", metavar="NAME", help="The model that clients call, if several are busy.")
-    ] = None
+    model: Annotated[str | None, option("--model", "NAME", "The model that clients call, if several are busy.")] = None
     steps: StepFlag = None
-    max_slowdown: Annotated[
-        float, typer.Option("--max-slowdown", metavar="FACTOR", help="A replica may take this many times as long.")
-    ] = 1.25
-    save_profile: Annotated[
-        Path | None,
-        typer.Option("--save-profile", metavar="FILE", help="Write what the sound replicas did, for the next plan."),
-    ] = None
+    max_slowdown: Annotated[float, option("--max-slowdown", "FACTOR", "How much slower a replica may be.")] = 1.25
+    save_profile: Annotated[Path | None, option("--save-profile", "FILE", "Write the sound replicas' profile.")] = None
     as_json: JsonFlag = False
 
 
@@ -86,27 +77,12 @@ def fleet(
 
 @dataclass(frozen=True)
 class AnswerFlags:
-    reference: Annotated[
-        str | None,
-        option("--reference", "SERVER", "A server that is trusted: an address, pod/NAME or deployment/NAME."),
-    ] = None
-    expected: Annotated[
-        Path | None,
-        option("--expected", "FILE", "Inputs with their outputs, as --record writes or perf_analyzer reads."),
-    ] = None
-    record: Annotated[
-        Path | None, option("--record", "FILE", "Store the reference's inputs and answers here, for --expected.")
-    ] = None
+    reference: Annotated[str | None, option("--reference", "SERVER", "A trusted server, named as a replica is.")] = None
+    expected: Annotated[Path | None, option("--expected", "FILE", "Inputs with their right outputs.")] = None
+    record: Annotated[Path | None, option("--record", "FILE", "Store the reference's answers, for --expected.")] = None
     model: Annotated[str | None, option("--model", "NAME", "Needed if the servers have several.")] = None
-    repeats: Annotated[
-        int,
-        typer.Option(
-            "--repeats", metavar="N", min=2, max=100, help="Times that a replica gets each input; the reference, 4 x N."
-        ),
-    ] = 2
-    tolerance: Annotated[
-        str | None, option("--tolerance", "SHARE", "Let floats differ by at least this much, as in 0.1%.")
-    ] = None
+    repeats: Annotated[int, typer.Option("--repeats", metavar="N", min=2, max=100, help="Send each input N times.")] = 2
+    tolerance: Annotated[str | None, option("--tolerance", "SHARE", "Let floats differ this much, as in 0.1%.")] = None
     max_duration: Annotated[str, option("--max-duration", "DURATION", "Stop sending after this.")] = "10m"
     as_json: JsonFlag = False
 
@@ -130,24 +106,20 @@ def answers(
     warmline validate answers http://a:8000 grpc://b:8001 --reference http://c:8000
     """
     if (flags.reference is None) == (flags.expected is None):
-        raise InputError(
-            "give one of --reference SERVER and --expected FILE; --reference with --record writes such a file"
-        )
+        raise InputError("give one of --reference SERVER and --expected FILE; --record writes such a file")
     if flags.expected and flags.record:
         raise InputError("--record stores a reference's answers; give --reference in place of --expected")
     if flags.expected and triton.inputs:
         raise InputError("--inputs has no effect with --expected, whose file has its inputs")
     if not replicas and not flags.record:
-        raise InputError(
-            "name the replicas: deployment/NAME, pod/NAME or addresses; see warmline validate answers --help"
-        )
+        raise InputError("name the replicas: deployment/NAME, pod/NAME or addresses")
     tolerance = 0.0 if flags.tolerance is None else parse_share("--tolerance", flags.tolerance)
     if flags.tolerance is not None and not 0 < tolerance < 0.5:
         raise InputError("--tolerance: must be above 0 and below 50%, as in 0.1%")
     if flags.tolerance is not None and not replicas:
         raise InputError("--tolerance is not recorded; give it when replicas are checked")
     check_outputs({"--record": flags.record}, files_of(triton, cluster))
-    max_duration_s = duration_s("--max-duration", flags.max_duration, "1s", "1h")
+    limit_s = duration_s("--max-duration", flags.max_duration, "1s", "1h")
     require_extra("triton", "warmline validate answers")
 
     from warmline.tools.validate.answers.run import Run, recording
@@ -156,9 +128,7 @@ def answers(
     found = find_servers([*targets, *([] if flags.reference is None else [flags.reference])], triton, cluster)
     servers = list({each.name: each for own in found[: len(targets)] for each in own}.values())
     with progress_line() as progress:
-        run = Run(
-            flags.model, flags.repeats, version, triton.inputs, shapes, time.monotonic() + max_duration_s, progress
-        )
+        run = Run(flags.model, flags.repeats, version, triton.inputs, shapes, time.monotonic() + limit_s, progress)
         if flags.expected:
             known = run.read_expected(flags.expected, [each for each in servers if each.is_ready])
         else:
@@ -171,32 +141,19 @@ def answers(
 
 def scaling(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A row a run: its GPUs, a time or a rate, its set-up.")],
-    reference: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Runs to hold these against, in a table of the same kind.")
-    ] = None,
+    reference: Annotated[Path | None, option("--reference", "FILE", "A table of runs to compare these with.")] = None,
     mode: Annotated[
         Literal["shards", "replicas"] | None, typer.Option(help="What the added GPUs were, if no column says.")
     ] = None,
     min_efficiency: Annotated[
-        str | None,
-        typer.Option(
-            metavar="SHARE",
-            help="The least that passes. By default the reference's, or 85% for replicas and 70% otherwise.",
-        ),
+        str | None, option("--min-efficiency", "SHARE", "By default the reference's, or 85% for replicas, or 70%.")
     ] = None,
     reference_tolerance: Annotated[
         str | None, typer.Option(metavar="SHARE", help="How far short of the reference passes: 10% by default.")
     ] = None,
-    group_by: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="Judge each of its values apart. Repeatable.")
-    ] = None,
-    gpus_column: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Each run's GPUs, by name or by number from 1.")
-    ] = None,
-    value_column: Annotated[
-        list[str] | None,
-        typer.Option(metavar="COLUMN", help="What to judge. Repeatable; by default, every time and rate."),
-    ] = None,
+    group_by: Annotated[list[str] | None, option("--group-by", "COLUMN", "Judge its values apart. Repeatable.")] = None,
+    gpus_column: Annotated[str | None, option("--gpus-column", "COLUMN", "Each run's GPUs: a name or number.")] = None,
+    value_column: Annotated[list[str] | None, option("--value-column", "COLUMN", "What to judge. Repeatable.")] = None,
     values: Annotated[
         Literal["rate", "time", "latency"] | None,
         typer.Option(help="What the values are: a rate, the time of a whole job, or that of one request."),
@@ -217,18 +174,12 @@ def scaling(
 def nccl(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="What nccl-tests printed, or its JSON.")],
     link_peak: Annotated[
-        str | None,
-        typer.Option(
-            metavar="RATE",
-            help="One direction of the narrowest link: a GPU's NVLink, as in 300GB/s, or a node's NICs: 8x400Gb/s.",
-        ),
+        str | None, option("--link-peak", "RATE", "One direction of the narrowest link: 300GB/s, or 8x400Gb/s.")
     ] = None,
     min_efficiency: Annotated[
         str | None, typer.Option(metavar="SHARE", help="The least share of --link-peak that passes: 70% by default.")
     ] = None,
-    collective: Annotated[
-        str | None, typer.Option(metavar="NAME", help="As in all_gather, for a log that does not say.")
-    ] = None,
+    collective: Annotated[str | None, option("--collective", "NAME", "As in all_gather, if the log omits it.")] = None,
     ranks: Annotated[
         int | None, typer.Option(metavar="N", min=1, max=10**7, help="The ranks that each collective should have.")
     ] = None,

@@ -10,8 +10,7 @@ import pytest
 from tests.tools.serving.served import served
 from warmline.errors import InputError
 from warmline.tools.serving import inputs
-from warmline.tools.serving.cases import Case
-from warmline.tools.serving.cases_json import open_cases, recording_of
+from warmline.tools.serving.cases import Case, CaseFile, recording_of
 
 MODEL = served("""
     max_batch_size: 4
@@ -25,7 +24,7 @@ TYPES = "BOOL UINT8 UINT16 UINT32 UINT64 INT8 INT16 INT32 INT64 FP16 BF16 FP32 F
 def read(tmp_path, content, model=MODEL, shapes=None, name="in.json"):
     path = tmp_path / name
     path.write_bytes(content if isinstance(content, bytes) else json.dumps(content, indent=1).encode())
-    return open_cases(path).cases(model, shapes or {})
+    return CaseFile(path).cases(model, shapes or {})
 
 
 def b64(data):
@@ -88,11 +87,10 @@ def test_streams_and_expected_outputs_are_read_in_any_encoding(tmp_path):
         ('{"ids": [1, 2]}', "no such tensor as 'ids'"),
         ('{"TEXT": ["}{"]}', "'IDS' is missing"),
         ('{"IDS": [1, 2], "TEXT": [1]}', "1 is not a string"),
-        ('{"IDS": [1, 2],}', "not valid JSON"),
     ],
 )
-def test_a_bad_entry_is_named_by_its_line(tmp_path, entry, cause):
-    with pytest.raises(InputError, match="in.json, line 3") as raised:  # noqa: RUF043
+def test_a_bad_entry_is_named_by_its_number(tmp_path, entry, cause):
+    with pytest.raises(InputError, match="in.json, item 2") as raised:  # noqa: RUF043
         read(tmp_path, f'{{"data": [\n{{"IDS": [1, 2], "TEXT": ["{{\\""]}},\n{entry}\n]}}'.encode())
     assert cause in str(raised.value)
 
@@ -100,12 +98,13 @@ def test_a_bad_entry_is_named_by_its_line(tmp_path, entry, cause):
 @pytest.mark.parametrize(
     ("whole", "cause"),
     [
-        ([], 'no "data"'),
+        ({}, "data: Field required"),
+        (b'{\n"data": [,]}', "not valid JSON .*line 2"),
         ({"data": []}, "0 items"),
-        ({"data": [3]}, "not an object of tensors"),
+        ({"data": [3]}, "data.0: .* dictionary"),
         ({"data": [{"IDS": [1, 2]}] * 2, "validation_data": [{"SCORE": [1, 2]}]}, "2 inputs but outputs for 1"),
         ({"data": [{"IDS": [1, 2]}], "validation_data": [{"SCORE": [1, 1e9]}]}, "FP16 cannot hold"),
-        ({"data": [{"IDS": [1, 2]}], "runs": [[{"times": 10**9}]]}, "record it again"),
+        ({"data": [{"IDS": [1, 2]}], "runs": [[{"times": 10**9}]]}, "runs.0.0.times: .* 1000"),
         ({"format_version": 2}, "later Warmline"),
     ],
 )
@@ -153,10 +152,10 @@ def test_an_npz_has_an_item_in_each_row_or_just_one(tmp_path):
         tmp_path / "many.npz", IDS=np.arange(12).reshape(3, 2, 2), TEXT=[["a"], ["b"], ["é"]], SCORE=np.ones((3, 2))
     )
     np.savez_compressed(tmp_path / "one.npz", IDS=[[1, 2]])
-    last = open_cases(tmp_path / "many.npz").cases(MODEL, {})[-1]
+    last = CaseFile(tmp_path / "many.npz").cases(MODEL, {})[-1]
     assert (last.inputs["IDS"].tolist(), last.inputs["TEXT"].tolist()) == ([[8, 9], [10, 11]], ["é".encode()])
     assert last.runs[0]["SCORE"].dtype == np.float16
-    assert [case.inputs["IDS"].tolist() for case in open_cases(tmp_path / "one.npz").cases(MODEL, {})] == [[[1, 2]]]
+    assert [case.inputs["IDS"].tolist() for case in CaseFile(tmp_path / "one.npz").cases(MODEL, {})] == [[[1, 2]]]
 
 
 @pytest.mark.parametrize(
@@ -165,7 +164,7 @@ def test_an_npz_has_an_item_in_each_row_or_just_one(tmp_path):
         ({"IDS": np.array([print], dtype=object)}, "pickled objects"),
         ({"arr_0": np.ones((1, 2))}, "no such tensor as 'arr_0'"),
         ({"IDS": np.ones((3, 1, 2)), "TEXT": [["a"]]}, "same number of items"),
-        ({"IDS": np.full((1, 2), 0.5)}, "array IDS: .* UINT8 cannot hold"),
+        ({"IDS": np.full((1, 2), 0.5)}, "IDS: .* UINT8 cannot hold"),
         ({"IDS": np.ones((0, 1, 2))}, "0 items"),
         ({}, "it has none"),
     ],
@@ -173,17 +172,17 @@ def test_an_npz_has_an_item_in_each_row_or_just_one(tmp_path):
 def test_a_bad_npz_says_why(tmp_path, arrays, cause):
     np.savez(tmp_path / "in.npz", **arrays)
     with pytest.raises(InputError, match=cause):
-        open_cases(tmp_path / "in.npz").cases(MODEL, {})
+        CaseFile(tmp_path / "in.npz").cases(MODEL, {})
 
 
 def test_an_npz_that_is_damaged_or_unpacks_too_large_is_refused(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="damaged"):
         read(tmp_path, b"PK\x03\x04 cut", name="in.npz")
-    monkeypatch.setattr("warmline.tools.serving.cases_npz.MAX_BYTES", 2**20)
+    monkeypatch.setattr("warmline.tools.serving.cases.MAX_BYTES", 2**20)
     with zipfile.ZipFile(tmp_path / "in.npz", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("IDS.npy", bytes(2**20 + 1))
     with pytest.raises(InputError, match="limit of 1 MiB"):
-        open_cases(tmp_path / "in.npz")
+        CaseFile(tmp_path / "in.npz")
 
 
 @pytest.mark.parametrize(

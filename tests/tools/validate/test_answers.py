@@ -3,8 +3,8 @@ import pytest
 
 from tests.tools.validate.noisy_models import OUTPUTS, verdicts
 from warmline.tools.serving.cases import Case
+from warmline.tools.validate.answers.answer import Outcome, checks_of
 from warmline.tools.validate.answers.asking import Answer
-from warmline.tools.validate.answers.checks import Outcome, checks_of
 from warmline.tools.validate.answers.judge import Flaw, Reference
 from warmline.tools.validate.check import Verdict
 

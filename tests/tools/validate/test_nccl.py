@@ -78,6 +78,10 @@ def test_a_flag_or_an_echoed_command_names_what_the_figures_cannot(read, run):
     assert read("+ mpirun build/scatter_perf -b 1M\n" + text)["collective"] == "scatter"
 
 
+def test_figures_that_fit_several_factors_confirm_none(read):
+    assert not_ok(read(log(era=2023, sizes=[8, 32]))) == {"bus_factor": "conditional"}
+
+
 def test_a_collective_that_is_not_known_keeps_its_own_factor(read):
     whole = read(log().replace("all_reduce_perf", "bisection_perf"))
     assert (whole["collective"], not_ok(whole)) == (None, {"bus_factor": "conditional"})

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from warmline.tools.serving import inputs
-from warmline.tools.serving.cases_json import open_cases
+from warmline.tools.serving.cases import CaseFile
 from warmline.tools.serving.client import Tensors
 from warmline.tools.serving.model import ServedModel
 
@@ -20,7 +20,7 @@ class Feed:
         self._values, self._choices = np.random.default_rng(seed), random.Random(seed)
         self._shapes = None if file else inputs.item_shapes(model, shapes)
         if file:
-            self._given = items = [case.inputs for case in open_cases(file).cases(model, shapes)]
+            self._given = items = [case.inputs for case in CaseFile(file).cases(model, shapes)]
             [(usual, _)] = Counter(map(inputs.form, items)).most_common(1)
             self._items = [item for item in items if inputs.form(item) == usual]
             self._left_out = len(items) - len(self._items)

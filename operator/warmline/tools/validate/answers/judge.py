@@ -41,7 +41,7 @@ class Finding:
     output: str
     case: int
     batch_size: int
-    # What was found and what was expected, for a shape or a datatype.
+    # What is wrong, unless it is a distance.
     detail: str = ""
     distance: Distance | None = None
 
@@ -83,10 +83,6 @@ class Judgement:
     def worst(self) -> Finding | None:
         return min(self.findings, key=_rank, default=None)
 
-    @property
-    def is_only_in_batches(self) -> bool:
-        return all(each.batch_size > 1 for each in self.findings)
-
 
 class Reference:
     def __init__(self, cases: Sequence[Case], least_tolerance: float = 0.0) -> None:
@@ -105,23 +101,22 @@ class Reference:
         findings, unjudged = [], 0
         worst = dict.fromkeys(self.baselines, 0.0)
         for answer in answers:
-            found = [
-                Finding(Flaw.NAN, name, answer.case, answer.batch_size) for name in outputs_with_nan(answer.outputs)
-            ]
+            case, size = answer.case, answer.batch_size
+            found = [Finding(Flaw.NAN, name, case, size, "has NaN") for name in outputs_with_nan(answer.outputs)]
             is_judged = True
             for name, baseline in self.baselines.items():
-                if baseline.shape_of(answer.case) is None:
+                if baseline.shape_of(case) is None:
                     continue
                 data = answer.outputs.get(name)
                 is_comparable = data is not None and data.dtype == baseline.dtype
-                distance = baseline.distance(answer.case, data) if data is not None and is_comparable else None
+                distance = baseline.distance(case, data) if data is not None and is_comparable else None
                 if distance and np.isfinite(distance.error):
                     worst[name] = max(worst[name], distance.error)
                 if is_comparable and distance is None and baseline.shape_varies:
                     is_judged = False
                 elif distance is None or not distance.is_within:
-                    flaw, detail = _flaw(baseline, answer.case, data, distance)
-                    found.append(Finding(flaw, name, answer.case, answer.batch_size, detail, distance))
+                    flaw, detail = _flaw(baseline, case, data, distance)
+                    found.append(Finding(flaw, name, case, size, detail, distance))
             findings += sorted(found, key=_rank)[:1]
             unjudged += not is_judged
         excused = MARGIN * len(answers) * sum(each.stray_share for each in self.baselines.values())
@@ -135,13 +130,13 @@ def outputs_with_nan(outputs: Tensors) -> list[str]:
 
 def _flaw(baseline: Baseline, case: int, data: Array | None, distance: Distance | None) -> tuple[Flaw, str]:
     if data is None:
-        return Flaw.MISSING, ""
+        return Flaw.MISSING, "is missing"
     if data.dtype != baseline.dtype:
-        return Flaw.DATATYPE, f"{data.dtype.name}, not {baseline.dtype.name}"
+        return Flaw.DATATYPE, f"is {data.dtype.name}, not {baseline.dtype.name}"
     if distance is None:
-        return Flaw.SHAPE, f"{spell_shape(data.shape)}, not {spell_shape(baseline.shape_of(case) or ())}"
+        return Flaw.SHAPE, f"is {spell_shape(data.shape)}, not {spell_shape(baseline.shape_of(case) or ())}"
     if not np.isfinite(distance.error) and np.isinf(data).any():
-        return Flaw.INFINITY, ""
+        return Flaw.INFINITY, "has an infinity"
     return Flaw.VALUES if baseline.is_float else Flaw.LABELS, ""
 
 

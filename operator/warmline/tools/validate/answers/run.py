@@ -14,16 +14,14 @@ from warmline.errors import InputError
 from warmline.tools.files import MAX_BYTES
 from warmline.tools.report.answer import Answer
 from warmline.tools.serving import inputs
-from warmline.tools.serving.cases import Case, CaseFile
-from warmline.tools.serving.cases_json import open_cases, recording_of
+from warmline.tools.serving.cases import Case, CaseFile, recording_of
 from warmline.tools.serving.client import Tensors, Triton
 from warmline.tools.serving.endpoint import ServingError
 from warmline.tools.serving.model import ServedModel, find_model
 from warmline.tools.serving.server import Server
 from warmline.tools.serving.statistics import leads_to_several
-from warmline.tools.validate.answers.answer import Known, answer_of
+from warmline.tools.validate.answers.answer import Known, Outcome, answer_of
 from warmline.tools.validate.answers.asking import Asked, ask, reference_sizes, replica_sizes
-from warmline.tools.validate.answers.checks import Outcome
 from warmline.tools.validate.answers.judge import Reference, outputs_with_nan
 
 _MADE_UP_INPUTS = 8
@@ -51,12 +49,12 @@ class Run:
 
     def read_expected(self, path: Path, servers: Sequence[Server]) -> Known:
         """The file is read as the first server whose model fits it describes the tensors."""
-        file = open_cases(path)
+        file = CaseFile(path)
         problems: list[Exception] = []
         for server in servers[:_AT_ONCE]:
             try:
                 with server.connect() as triton:
-                    model = find_model(triton, self.model or file.model_name, self.version)
+                    model = find_model(triton, self.model or file.contents.model, self.version)
                 cases = self._read(path, file, model)
             except ServingError as error:
                 problems.append(InputError(f"{server.name}: {error}"))
@@ -65,18 +63,10 @@ class Run:
             except InputError as error:
                 problems.insert(0, error)
                 continue
-            if not all(case.runs for case in cases):
-                raise InputError(
-                    f'{path}: it lacks the expected outputs; add "validation_data", or make it with --record'
-                )
-            # A recording has runs that were alike only once. Asking stops at the limit, after one more request.
-            if sum(inputs.size_bytes(run) for case in cases for run in case.runs) > 2 * _MAX_ANSWER_BYTES:
-                raise InputError(f"{path}: its runs take over {2 * _MAX_ANSWER_BYTES // 2**20} MiB; record it again")
-            if names := [name for case in cases for run in case.runs for name in outputs_with_nan(run)]:
-                raise InputError(f"{path}: {names[0]} is expected to have NaN, which always counts as wrong")
+            _check_expected(path, cases)
             largest = inputs.largest_batch(model, [case.inputs for case in cases])
-            sizes = [size for size in file.batch_sizes if size <= largest]
-            return Known(str(path), model, cases, sizes, file.model_version)
+            sizes = [size for size in sorted(file.contents.batch_sizes) if size <= largest]
+            return Known(str(path), model, cases, sizes, file.contents.model_version)
         raise problems[0]
 
     def ask_reference(self, server: Server) -> Known:
@@ -154,7 +144,7 @@ class Run:
 
     def _items(self, model: ServedModel) -> list[Tensors]:
         if self.inputs_file:
-            return [case.inputs for case in self._read(self.inputs_file, open_cases(self.inputs_file), model)]
+            return [case.inputs for case in self._read(self.inputs_file, CaseFile(self.inputs_file), model)]
         shapes, random = inputs.item_shapes(model, self.shapes), np.random.default_rng(0)
         return [inputs.make_up_item(model, shapes, random) for _ in range(_MADE_UP_INPUTS)]
 
@@ -170,6 +160,17 @@ class Run:
             raise InputError(
                 f"the answers take over {_MAX_ANSWER_BYTES // 2**20} MiB; give fewer --inputs or --repeats"
             )
+
+
+def _check_expected(path: Path, cases: Sequence[Case]) -> None:
+    runs = [run for case in cases for run in case.runs]
+    if not all(case.runs for case in cases):
+        raise InputError(f'{path}: it lacks the expected outputs; add "validation_data", or make it with --record')
+    # A recording has runs that were alike only once. Asking stops at the limit, after one more request.
+    if sum(map(inputs.size_bytes, runs)) > 2 * _MAX_ANSWER_BYTES:
+        raise InputError(f"{path}: its runs take over {2 * _MAX_ANSWER_BYTES // 2**20} MiB; record it again")
+    if names := [name for run in runs for name in outputs_with_nan(run)]:
+        raise InputError(f"{path}: {names[0]} is expected to have NaN, which always counts as wrong")
 
 
 def recording(known: Known) -> str:

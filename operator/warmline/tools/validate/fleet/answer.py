@@ -12,7 +12,6 @@ from warmline.tools.validate.fleet.judge import Judgement
 from warmline.tools.validate.fleet.presence import failed_share
 from warmline.wording import format_number, format_time, significant
 
-_MOST_ROWS = 30
 _STAGES = {"queue": "queue_s", "input": "input_s", "compute": "compute_s", "output": "output_s", "rest": "rest_s"}
 
 
@@ -37,9 +36,6 @@ def answer_of(judgement: Judgement, namespace: str, notes: list[str]) -> Answer:
     count = f"{ready} scraped" if evidence.wanted_replicas is None else f"{ready} of {evidence.wanted_replicas} Ready"
     period = f"{format_duration(window.end_s - window.start_s)} to {format_time(window.end_s)}"
     sections = [Section("", [f"Model {window.server.model}, over the {period}."])]
-    if len(replicas) > _MOST_ROWS:
-        notes = [f"The table has the slowest {_MOST_ROWS} of {len(replicas)} replicas. --json has all.", *notes]
-        replicas = sorted(replicas, key=lambda each: each["speed_vs_siblings"] or 0.0)[:_MOST_ROWS]
     sections.append(_table("replica", [(_label(each), each) for each in replicas], window.server.generates_tokens))
     if steps := [(f"{each['name']} {step}", own) for each in replicas for step, own in each["steps"].items()]:
         sections.append(_table("step", steps, False))

@@ -50,7 +50,7 @@ def measure_shares(evidence: Evidence) -> dict[str, Share]:
     return shares
 
 
-def check_balance(evidence: Evidence, shares: dict[str, Share], slow: set[str]) -> list[Check]:
+def check_balance(evidence: Evidence, shares: dict[str, Share]) -> list[Check]:
     if len(evidence.scraped) < 2:
         return []
     expected = f"{1 - _TOLERANCE:.0%} to {1 + _TOLERANCE:.0%}, and what chance adds"
@@ -63,7 +63,5 @@ def check_balance(evidence: Evidence, shares: dict[str, Share], slow: set[str]) 
     if not is_uneven:
         return [Check("balance", evidence.name, f"{low:.0%} to {high:.0%} of an even share", expected, Verdict.OK)]
     measured = f"{least} gets {low:.0%} of an even share, and {most} {high:.0%}"
-    cause = "A Service balances connections, and gRPC and keep-alive clients hold theirs. Balance each request."
-    if least in slow:
-        cause = f"{least} is slow, and a balancer that counts open requests sends it fewer."
+    cause = "Unless one is slow, balance each request: a Service balances connections, and gRPC clients keep theirs."
     return [Check("balance", evidence.name, measured, expected, Verdict.FAULT, cause)]

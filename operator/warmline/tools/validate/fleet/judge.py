@@ -17,19 +17,11 @@ from warmline.tools.profile.format import Batching, BatchProfile
 from warmline.tools.profile.history.build import profile_of
 from warmline.tools.profile.read import read_profile
 from warmline.tools.validate.check import Check, Verdict
+from warmline.tools.validate.fleet import speed
 from warmline.tools.validate.fleet.balance import Share, check_balance, measure_shares
 from warmline.tools.validate.fleet.evidence import Evidence, Member, gather
 from warmline.tools.validate.fleet.gpus import GpuRecord, check_gpu_records, describe, read_records
 from warmline.tools.validate.fleet.presence import check_failures, check_replicas
-from warmline.tools.validate.fleet.speed import (
-    Delivery,
-    Speeds,
-    check_delivery,
-    check_siblings,
-    check_throughput,
-    measure_delivery,
-    measure_speeds,
-)
 from warmline.tools.validate.fleet.stages import check_stages
 from warmline.wording import format_time
 
@@ -39,8 +31,8 @@ _OF_SPEED = ("throughput", "siblings")
 @dataclass(frozen=True, slots=True)
 class Judgement:
     evidence: Evidence
-    speeds: Speeds
-    delivery: Delivery | None
+    speeds: speed.Speeds
+    delivery: speed.Delivery | None
     shares: Mapping[str, Share]
     gpus: Mapping[str, GpuRecord]
     checks: list[Check]
@@ -53,17 +45,16 @@ class Judgement:
 
 
 def _run_checks(evidence: Evidence, gpus: GpuWindow, namespace: str) -> Judgement:
-    speeds, shares = measure_speeds(evidence), measure_shares(evidence)
-    delivery, records = measure_delivery(evidence, speeds), read_records(evidence, gpus, namespace)
+    speeds, shares = speed.measure_speeds(evidence), measure_shares(evidence)
+    delivery, records = speed.measure_delivery(evidence, speeds), read_records(evidence, gpus, namespace)
     gpu_faults = {name: describe(record.fault, name) for name, record in records.items() if record.fault}
-    of_speed = [*check_throughput(evidence, speeds, gpu_faults), *check_siblings(evidence, speeds, gpu_faults)]
-    slow = {check.subject for check in of_speed if check.verdict is Verdict.FAULT}
     presence = check_replicas(evidence)
     checks = [
-        *of_speed,
-        *check_delivery(evidence, speeds, delivery),
-        *check_stages(evidence, slow),
-        *check_balance(evidence, shares, slow),
+        *speed.check_throughput(evidence, speeds, gpu_faults),
+        *speed.check_siblings(evidence, speeds, gpu_faults),
+        speed.check_delivery(evidence, delivery),
+        *check_stages(evidence),
+        *check_balance(evidence, shares),
         *check_failures(evidence),
         *check_gpu_records(evidence, gpus, records),
     ]
@@ -131,13 +122,9 @@ def _profile_notes(past: Window, profile: BatchProfile | None, is_saving: bool) 
         raise InputError(
             "these pods report only their latency, which includes queue time, so their speeds cannot be compared"
         )
-    if server.generates_tokens:
-        if profile or is_saving:
-            flag = "--profile" if profile else "--save-profile"
-            raise InputError(f"{flag}: these pods run {server.type}, which reports no batch times; leave the flag out")
-        return [
-            f"These pods run {server.type}: they are compared by time per token, and have no batch or stages to check."
-        ]
+    if server.generates_tokens and (profile or is_saving):
+        flag = "--profile" if profile else "--save-profile"
+        raise InputError(f"{flag}: these pods run {server.type}, which reports no batch times; leave the flag out")
     if profile and server.steps and profile.model == server.model:
         steps = ", ".join(server.steps)
         raise InputError(

@@ -41,11 +41,7 @@ def _presence(evidence: Evidence, member: Member) -> Check:
         cause = "The model or its GPU hangs, which a readiness probe does not notice. Read its log, and delete the pod."
         return check(f"requests wait, and none has finished for {format_duration(lasted_s)}", Verdict.FAULT, cause)
     if member.state == "not_ready" and (start.restarted or age_s > _LONGEST_START_S):
-        cause = "It fails its readiness probe. Read its log and its events."
-        if start.restarted:
-            cause = "Its server has ended and been restarted. Read `kubectl logs --previous`."
-        elif start.scheduled_s is None:
-            cause = "No node has room for it. Its events say what is lacking."
+        cause = "Read its events and its log, and after a restart `kubectl logs --previous`."
         return check(f"not Ready, {format_duration(age_s)} after it was created", Verdict.FAULT, cause)
     if member.past and (restarts := member.past.models[evidence.window.server.model].restarts):
         cause = "Fine if the model was reloaded or the pod replaced. Otherwise read `kubectl logs --previous`."
@@ -67,11 +63,9 @@ def failed_share(evidence: Evidence, member: Member) -> float | None:
 
 def check_failures(evidence: Evidence) -> list[Check]:
     model, expected = evidence.window.server.model, f"at most {_MOST_FAILED_SHARE:.0%}"
-    shares = {member.name: failed_share(evidence, member) for member in evidence.scraped}
-    has_sound_pod = any(share is not None and share <= _MOST_FAILED_SHARE for share in shares.values())
     findings = []
     for member in evidence.scraped:
-        failures, share = sum(load.failures for load in member.loads(model)), shares[member.name]
+        failures, share = sum(load.failures for load in member.loads(model)), failed_share(evidence, member)
         if share is None:
             if member.state == "measured":
                 cause = "Keep the server's failure counter in Prometheus."
@@ -79,11 +73,7 @@ def check_failures(evidence: Evidence) -> list[Check]:
             continue
         verdict, why = Verdict.OK, None
         if share > _MOST_FAILED_SHARE and failures >= _FEWEST_FAILURES:
-            verdict, why = Verdict.FAULT, "All replicas have failures, so look at the clients' inputs, and at the log."
-            if any(load.is_backlogged and load.failures for load in member.loads(evidence.model)):
-                why = "They failed while its queue was long, so they likely timed out there."
-            elif has_sound_pod:
-                why = "Other replicas do not fail, so look at this one's log, its GPU's memory and its node."
+            verdict, why = Verdict.FAULT, "Read its log. Requests may have timed out in its queue, or had bad inputs."
         elif share > _MOST_FAILED_SHARE:
             verdict, why = Verdict.UNKNOWN, "That is too few to judge by. Give a longer --since."
         measured = f"{failures:,.0f} failed ({share:.1%})" if failures else "none failed"

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from statistics import fmean, median
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from warmline.tools.profile.history.pace import Slowdown, against_siblings, comp
 from warmline.tools.profile.history.shape import Shape, has_served
 from warmline.tools.validate.check import Check, Verdict
 from warmline.tools.validate.fleet.evidence import Evidence, Finding, Member, summarise
-from warmline.wording import format_count, format_number
+from warmline.wording import format_count
 
 # Beyond the sizes that were measured by more than this factor, a profile's times are a guess.
 _FURTHEST_EXTRAPOLATION = 1.25
@@ -33,7 +32,6 @@ class Speeds:
     by_profile: Mapping[str, Slowdown]
     # With the model in which it is furthest behind.
     by_siblings: Mapping[str, tuple[Slowdown, str]]
-    fastest: str | None
     by_fastest: Mapping[str, Slowdown]
 
 
@@ -55,7 +53,7 @@ def measure_speeds(evidence: Evidence) -> Speeds:
                 by_siblings[name] = slowdown, step
     profile = evidence.profile
     by_profile = {name: _against_profile(evidence, member, profile) for name, member in measured.items() if profile}
-    return Speeds(by_profile, by_siblings, fastest, by_fastest)
+    return Speeds(by_profile, by_siblings, by_fastest)
 
 
 def _matters(evidence: Evidence, member: Member, step: str, slowdown: Slowdown) -> bool:
@@ -84,27 +82,6 @@ def _against_profile(evidence: Evidence, member: Member, profile: BatchProfile) 
     least = min(slowdown(replace(shape, requests_per_burst=each), is_generous=True) for each in bursts)
     most = max(slowdown(replace(shape, requests_per_burst=each)) for each in bursts)
     return Slowdown(least / pace.margin, slowdown(shape), most * pace.margin)
-
-
-def likely_cause(evidence: Evidence, member: Member, model: str, gpu_faults: Mapping[str, str]) -> str | None:
-    """What the other series show to be wrong with a slow replica, if anything."""
-    others = [other for other in evidence.measured if other is not member]
-    if member.name in gpu_faults:
-        return f"Its {gpu_faults[member.name]}."
-    if any(gpu.is_shared for gpu in member.pod.gpus):
-        return "It shares its GPU, so look at the other pods on it."
-    if others and all(other.pod.template != member.pod.template for other in others):
-        return "It is the only one of its pod template, so look at what that rollout changed."
-    own, theirs = member.stages, [other.stages for other in others]
-    if theirs and own.input_s is not None and own.output_s is not None:
-        lost_s = own.input_s + own.output_s - median((each.input_s or 0) + (each.output_s or 0) for each in theirs)
-        beyond_s = max(0.0, (own.compute_s or 0) - median(each.compute_s or 0 for each in theirs))
-        if lost_s > max(beyond_s, 0.1 * (own.compute_s or 0)):
-            return "It loses the time in copying inputs and outputs, so look at its PCIe link and its CPU limit."
-    other_share = fmean(load.other_busy_share for load in member.loads(model))
-    if other_share > 0.25 and not evidence.window.server.steps:
-        return "Other models on the pod compete with it for the GPU."
-    return None
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,28 +116,23 @@ def _finding(evidence: Evidence, name: str, member: Member, model: str, slowdown
     return Finding(Check(name, member.name, measured, expected, verdict, why), slowdown.likely)
 
 
-def _own_trouble(member: Member) -> str:
+def _cause(member: Member, gpu_faults: Mapping[str, str]) -> str:
+    if member.name in gpu_faults:
+        return f"Its {gpu_faults[member.name]}."
     node = f"node {member.node}" if member.node else "its node"
-    return f"Look at {node}: the GPU's type, clocks and power limit, other work on it, and the pod's CPU limit."
+    return f"Look at {node} (the GPU's type, clocks, PCIe link and other work), and at the pod's release and CPU limit."
 
 
 def check_throughput(evidence: Evidence, speeds: Speeds, gpu_faults: Mapping[str, str]) -> list[Check]:
     if evidence.profile is None:
-        cause = "Without --profile, a fleet that is slow throughout passes."
-        if evidence.window.server.generates_tokens:
-            cause = "A language model's replicas are compared only with each other, so all could be slow."
+        cause = "Without --profile, which a language model cannot take, a fleet that is slow throughout passes."
         return [Check("throughput", evidence.name, "no profile", "a profile's", Verdict.UNKNOWN, cause)]
     are_all_slow = all(slowdown.likely > evidence.max_slowdown for slowdown in speeds.by_profile.values())
     findings = []
     for member in evidence.measured:
-        cause, total = _own_trouble(member), member.total(evidence.model)
-        is_odd = member.name in speeds.by_siblings and speeds.by_siblings[member.name][0].least > evidence.max_slowdown
-        if are_all_slow and not is_odd:
-            cause = "No replica reaches it, so the profile may be for another GPU, precision, input size or release."
-            if total.batches * total.mean_compute_s > 1.25 * total.duration_s:
-                cause = "Its instances slow each other, which a profile of one batch at a time does not show."
-        if speeds.by_profile[member.name].least > evidence.max_slowdown:
-            cause = likely_cause(evidence, member, evidence.model, gpu_faults) or cause
+        cause = _cause(member, gpu_faults)
+        if are_all_slow and member.name not in gpu_faults:
+            cause = "No replica reaches it: the profile may be of another GPU, release, input size or instance count."
         findings.append(_finding(evidence, "throughput", member, evidence.model, speeds.by_profile[member.name], cause))
     return summarise(findings)
 
@@ -172,8 +144,7 @@ def check_siblings(evidence: Evidence, speeds: Speeds, gpu_faults: Mapping[str, 
     findings = []
     for member in evidence.measured:
         slowdown, model = speeds.by_siblings[member.name]
-        shown = likely_cause(evidence, member, model, gpu_faults) if slowdown.least > evidence.max_slowdown else None
-        findings.append(_finding(evidence, "siblings", member, model, slowdown, shown or _own_trouble(member)))
+        findings.append(_finding(evidence, "siblings", member, model, slowdown, _cause(member, gpu_faults)))
     return summarise(findings)
 
 
@@ -189,31 +160,18 @@ def measure_delivery(evidence: Evidence, speeds: Speeds) -> Delivery | None:
     return Delivery(count, worth, slowdown, worth * each_per_s, count * each_per_s)
 
 
-def check_delivery(evidence: Evidence, speeds: Speeds, delivery: Delivery | None) -> list[Check]:
+def check_delivery(evidence: Evidence, delivery: Delivery | None) -> Check:
     if delivery is None:
         need = "This needs a profile, or two replicas that have both done some work."
-        return [
-            Check(
-                "delivery", evidence.name, "nothing to compare", "the work of all its replicas", Verdict.UNKNOWN, need
-            )
-        ]
-    count, like = delivery.replicas, "the profile's" if speeds.by_profile else "its fastest"
+        return Check("delivery", evidence.name, "nothing to compare", "all replicas' work", Verdict.UNKNOWN, need)
+    count, like = delivery.replicas, "the profile's" if evidence.profile else "its fastest"
     measured = f"the work of {delivery.worth:.1f} replicas like {like}"
-    expected = str(count)
-    if delivery.items_per_s and delivery.expected_items_per_s:
-        measured += f" ({format_number(delivery.items_per_s)} items/s at full batches)"
-        expected += f" ({format_number(delivery.expected_items_per_s)} items/s)"
-    expected += f", at least {count / evidence.max_slowdown:.1f}"
     verdict = _verdict(delivery.slowdown, evidence.max_slowdown)
     cause = _DOUBTS.get(verdict)
     if verdict is Verdict.FAULT:
-        cause = "The slow or stalled replicas in this report are the cause."
-        is_explained = any(slowdown.least > evidence.max_slowdown for slowdown, _ in speeds.by_siblings.values())
-        if not (speeds.by_profile or is_explained or count > len(speeds.by_fastest)):
-            cause = f"Most are slower than {speeds.fastest}: it has a faster GPU or skips work, or they are faulty."
+        cause = "Replicas are slow or stalled. If none is named, the fastest may have a better GPU, or skip work."
     elif verdict is Verdict.OK and (unjudged := sum(each.pod.is_ready for each in evidence.members) - count) > 0:
-        verdict, cause = (
-            Verdict.CONDITIONAL,
-            f"This leaves out {format_count(unjudged, 'replica')} that could not be timed.",
-        )
-    return [Check("delivery", evidence.name, measured, expected, verdict, cause)]
+        verdict = Verdict.CONDITIONAL
+        cause = f"This leaves out {format_count(unjudged, 'replica')} that could not be timed."
+    expected = f"{count}, at least {count / evidence.max_slowdown:.1f}"
+    return Check("delivery", evidence.name, measured, expected, verdict, cause)

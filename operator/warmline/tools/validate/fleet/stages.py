@@ -1,7 +1,7 @@
 """Where a replica's time goes: to waiting, to input and output, or to batches that are too small."""
 
 from collections.abc import Callable
-from statistics import fmean, median
+from statistics import fmean
 
 from warmline.api.duration import format_duration
 from warmline.tools.validate.check import Check, Verdict
@@ -12,38 +12,29 @@ _MOST_BATCHES_WAITED = 3.0
 _LEAST_FELT_S = 0.002
 _MOST_COPYING_SHARE = 0.5
 _MOST_WAITING_SHARE, _FEWEST_WAITING = 0.25, 2.0
-_FULL_KV_CACHE = 0.9
+_OVERLOADED = "It gets more than it can serve. Unless it is slow, or gets more than its share, add replicas."
 
 
-def check_stages(evidence: Evidence, slow: set[str]) -> list[Check]:
-    """`slow` are the replicas whose speed is at fault."""
+def check_stages(evidence: Evidence) -> list[Check]:
     if evidence.window.server.generates_tokens:
-        return summarise([_token_queueing(evidence, member, slow) for member in evidence.measured])
+        return summarise([_token_queueing(evidence, member) for member in evidence.measured])
     largest = max((member.total(evidence.model).items_per_batch for member in evidence.measured), default=1.0)
     return [
-        *_of_worst_step(evidence, lambda member, model: _queueing(evidence, member, model, slow)),
-        *_of_worst_step(evidence, lambda member, model: _copying(evidence, member, model)),
+        *_of_worst_step(evidence, _queueing),
+        *_of_worst_step(evidence, _copying),
         *summarise([_batch(evidence, member, largest) for member in evidence.measured]),
     ]
 
 
-def _of_worst_step(evidence: Evidence, judge: Callable[[Member, str], Finding]) -> list[Check]:
+def _of_worst_step(evidence: Evidence, judge: Callable[[Evidence, Member, str], Finding]) -> list[Check]:
     def badness(finding: Finding) -> tuple[int, float]:
         return list(Verdict).index(finding.check.verdict), finding.weight
 
-    return summarise([max((judge(each, model) for model in each.paces), key=badness) for each in evidence.measured])
+    by_member = ([judge(evidence, member, model) for model in member.paces] for member in evidence.measured)
+    return summarise([max(findings, key=badness) for findings in by_member])
 
 
-def _why_overloaded(evidence: Evidence, member: Member, model: str, slow: set[str]) -> str:
-    if member.name in slow:
-        return "It is too slow to keep up with its share."
-    others = [each.paces[model].items_per_s for each in evidence.measured if each is not member and model in each.paces]
-    if others and member.paces[model].items_per_s > 1.25 * median(others):
-        return "It gets more requests than its siblings, and more than it can serve."
-    return "It gets more than it can serve. Add replicas; `warmline plan` says how many."
-
-
-def _queueing(evidence: Evidence, member: Member, model: str, slow: set[str]) -> Finding:
+def _queueing(evidence: Evidence, member: Member, model: str) -> Finding:
     total, profile = member.total(model), evidence.profile if model == evidence.model else None
     delay_s = profile.batching.max_queue_delay_s if profile else None
     most_s = _MOST_BATCHES_WAITED * total.mean_compute_s + (delay_s or 0.0) + _LEAST_FELT_S
@@ -52,7 +43,7 @@ def _queueing(evidence: Evidence, member: Member, model: str, slow: set[str]) ->
     if total.mean_queue_s > most_s:
         busy_wait_s = sum(load.requests * load.mean_queue_s for load in member.loads(model) if load.is_backlogged)
         if busy_wait_s > total.total_queue_s / 2:
-            verdict, cause = Verdict.FAULT, _why_overloaded(evidence, member, model, slow)
+            verdict, cause = Verdict.FAULT, _OVERLOADED
         else:
             verdict = Verdict.CONDITIONAL
             cause = "It is not busy, so the wait comes from bursts or max_queue_delay_microseconds, which may be fine."
@@ -73,17 +64,14 @@ def _copying(evidence: Evidence, member: Member, model: str) -> Finding:
         fix = "Keep Triton's nv_inference_compute_input and _output series in Prometheus."
         return Finding(Check("input_output", member.name, "no series", expected, Verdict.UNKNOWN, fix))
     # A step that is over in no time holds nothing up, however its time divides.
-    share = (stages.input_s + stages.output_s) / max(member.total(model).mean_compute_s, _least_step_s(member))
+    least_s = 0.25 * (member.stages.compute_s or 0.0) if member.step_stages else 0.0
+    share = (stages.input_s + stages.output_s) / max(member.total(model).mean_compute_s, least_s)
     verdict, cause = Verdict.OK, None
     if share > most:
         verdict = Verdict.FAULT
         cause = "The GPU waits for data. Send smaller tensors (UINT8, or encoded images), or add a model instance."
     measured = f"{share:.0%} of a batch's time{evidence.of_step(model)}"
     return Finding(Check("input_output", member.name, measured, expected, verdict, cause), share)
-
-
-def _least_step_s(member: Member) -> float:
-    return 0.25 * (member.stages.compute_s or 0.0) if member.step_stages else 0.0
 
 
 def _batch(evidence: Evidence, member: Member, largest: float) -> Finding:
@@ -111,16 +99,14 @@ def _batch(evidence: Evidence, member: Member, largest: float) -> Finding:
     return Finding(check, least / total.items_per_batch)
 
 
-def _token_queueing(evidence: Evidence, member: Member, slow: set[str]) -> Finding:
+def _token_queueing(evidence: Evidence, member: Member) -> Finding:
     loads = member.loads(evidence.model)
     tokens = [load.tokens for load in loads if load.tokens]
     waiting, running = fmean(load.waiting for load in loads), fmean(each.running or 0.0 for each in tokens)
     most = max(_FEWEST_WAITING, _MOST_WAITING_SHARE * running)
     verdict, cause = Verdict.OK, None
     if waiting > most:
-        verdict, cause = Verdict.FAULT, _why_overloaded(evidence, member, evidence.model, slow)
-        if median(each.kv_cache_share or 0.0 for each in tokens) > _FULL_KV_CACHE:
-            cause += " Its KV cache is full."
+        verdict, cause = Verdict.FAULT, _OVERLOADED
     measured = f"{waiting:.1f} requests waiting and {running:.1f} running"
     check = Check("queueing", member.name, measured, f"at most {most:.1f} waiting", verdict, cause)
     return Finding(check, waiting / most)

@@ -111,10 +111,10 @@ def measure(run: Run, collective: str | None, ranks: int | None) -> Measured:
         for name in names
         if count and 2 * sum(_agrees(each, COLLECTIVES[name].bus_factor(count)) for each in sample) > len(sample)
     ]
-    if fits:
-        ranks = fits[0][1]
-        names = [name for name, count in dict.fromkeys(fits) if count == ranks]
-        factor = COLLECTIVES[names[0]].bus_factor(ranks)
+    fits = [(name, count) for name, count in dict.fromkeys(fits) if count == fits[0][1]]
+    factors = {COLLECTIVES[name].bus_factor(count) for name, count in fits}
+    if is_known := len(factors) == 1:
+        ranks, names, factor = fits[0][1], [name for name, _ in fits], factors.pop()
     else:
         ranks, names = run.listed_ranks or ranks, names if len(names) == 1 else []
         factor = median(float(each.busbw_gbps * each.time_us) * 1e3 / each.size_bytes for each in sample)
@@ -125,7 +125,7 @@ def measure(run: Run, collective: str | None, ranks: int | None) -> Measured:
         if each.size_bytes and (time_s := float(each.time_us) / 1e6):
             algbw_gbps = each.size_bytes / time_s / 1e9
             points[each.size_bytes] = Point(each.size_bytes, time_s, algbw_gbps, algbw_gbps * factor)
-    return Measured(run, names, ranks, factor, bool(fits), timings, list(points.values()))
+    return Measured(run, names, ranks, factor, is_known, timings, list(points.values()))
 
 
 def _candidates(run: Run, given: str | None) -> list[str]:
