@@ -150,7 +150,7 @@ def test_each_stage_gets_a_policy_that_keeps_it_as_planned(tmp_path):
     assert figures["floor_gpus"] < figures["gpus"] == np.dot(counts, (1, 1, 0.5)) < figures["even_split"]["gpus"]
     assert [stage["budget_s"] for stage in figures["even_split"]["stages"]] == [0.125] * 3
     assert figures["cost_per_month"] == figures["gpus"] * 730 * 2
-    assert "GPUs by stage" in (tmp_path / "p.html").read_text()
+    assert "<td>plates</td>" in (tmp_path / "p.html").read_text()
 
 
 def test_an_slo_out_of_reach_gives_the_least_and_that_can_be_planned():

@@ -158,7 +158,7 @@ def test_each_model_of_the_splitwise_table_gets_its_own_best_layout(tmp_path):
     # It was measured at 55 ms a token with one request.
     slow = layouts["llama2-70b/a100-80gb/2"]
     assert (slow["replicas"], slow["objectives"][1]["least_latency_s"]) == (None, pytest.approx(0.055, rel=0.05))
-    assert "GPUs by layout" in (tmp_path / "r.html").read_text()
+    assert "<td>llama2-70b/a100-80gb/2</td>" in (tmp_path / "r.html").read_text()
 
 
 @pytest.mark.parametrize(

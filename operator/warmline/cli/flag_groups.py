@@ -4,9 +4,12 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import is_dataclass
-from typing import Any
+from typing import Annotated, Any
 
 from typer.core import TyperCommand
+
+from warmline.cli.options import option
+from warmline.tools.values import Flags, flag_name, flags_in
 
 _OWN_FLAGS = "Options"
 
@@ -15,7 +18,7 @@ def flag_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Typer sees a parameter that is typed with a dataclass as that class's fields, and the command gets it whole."""
     own = inspect.signature(command).parameters
     groups: dict[str, Any] = {name: each.annotation for name, each in own.items() if is_dataclass(each.annotation)}
-    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+    fields = {name: _parameters(group) for name, group in groups.items()}
     flat = [
         field.replace(kind=inspect.Parameter.KEYWORD_ONLY)
         for name, parameter in own.items()
@@ -24,13 +27,28 @@ def flag_groups(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def gather(**given: Any) -> None:
-        whole = {name: group(**{field: given.pop(field) for field in fields[name]}) for name, group in groups.items()}
-        command(**given, **whole)
+        for name, group in groups.items():
+            build = group.read if issubclass(group, Flags) else group
+            given[name] = build(**{field: given.pop(field) for field in fields[name]})
+        command(**given)
 
     titles = {field: _title(group, field) for name, group in groups.items() for field in fields[name]}
     vars(gather).update(__signature__=inspect.Signature(flat), flag_titles=titles)
     gather.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
     return gather
+
+
+def _parameters(group: type) -> dict[str, inspect.Parameter]:
+    parameters = dict(inspect.signature(group).parameters)
+    if not issubclass(group, Flags):
+        return parameters
+    declared = {}
+    for name, flag in flags_in(group).items():
+        kind = str | None if flag.is_text else parameters[name].annotation
+        annotation = Annotated[kind, option(flag_name(name), flag.metavar, flag.help)]  # type: ignore[valid-type]
+        default = inspect.Parameter.empty if flag.default is ... else flag.default
+        declared[name] = parameters[name].replace(annotation=annotation, default=default)
+    return declared
 
 
 def _title(group: type, field: str) -> str:

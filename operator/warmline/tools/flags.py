@@ -1,12 +1,12 @@
 """Checks a command's flags against a pydantic model, and names the flag in each fault."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from warmline.errors import InputError
-from warmline.tools.values import read_duration_s, read_share
+from warmline.tools.values import read_duration_s
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -14,10 +14,6 @@ Model = TypeVar("Model", bound=BaseModel)
 def duration(flag: str, least: str, most: str) -> tuple[Any, Any]:
     parse = BeforeValidator(lambda text: None if text is None else read_duration_s(text, least, most))
     return Field(validation_alias=flag), parse
-
-
-def share(most: float) -> BeforeValidator:
-    return BeforeValidator(lambda text: None if text is None else read_share(text, most))
 
 
 def checked(model: type[Model], values: Mapping[str, object]) -> Model:
@@ -30,8 +26,3 @@ def checked(model: type[Model], values: Mapping[str, object]) -> Model:
             for fault in error.errors()
         )
         raise InputError("\n".join(lines)) from None
-
-
-def refuse_flags(flags: Iterable[str], purpose: str) -> None:
-    if lines := [f"{flag}: this is {purpose}; leave it out" for flag in flags]:
-        raise InputError("\n".join(lines))

@@ -20,7 +20,7 @@ def poisson(rate, duration_s):
 
 
 def dispersions(trace):
-    return dict(shape_of(trace, trace).dispersions)
+    return dict(shape_of(trace, trace).dispersion)
 
 
 def test_the_peak_is_set_against_the_mean():
@@ -54,7 +54,7 @@ def test_nothing_is_said_of_times_shorter_than_the_resolution():
 
 def test_scaling_a_trace_leaves_its_dispersion():
     rates = np.random.default_rng(0).poisson(600, 1440) / 60
-    assert shape_of(by_minute(100 * rates), by_minute(rates)).dispersions[0].ratio == pytest.approx(1, rel=0.15)
+    assert shape_of(by_minute(100 * rates), by_minute(rates)).dispersion[0].ratio == pytest.approx(1, rel=0.15)
 
 
 def test_spikes_are_timed_against_the_lead_time():

@@ -14,15 +14,14 @@ NAME = '"[red]:smile:<script>$x^{$ \x1b[2J\u6a21&'
 
 def test_a_name_stays_text_wherever_it_is_shown():
     lines = Chart(NAME, NAME, f"{NAME} each", [Series(NAME, [1, 2], [1, 2])], [(NAME, 1)], [(NAME, 1)])
-    bars = Chart(NAME, NAME, f"{NAME} each", [Series(NAME, [NAME, "b"], [1, 2], "bars")])
-    section = Section(NAME, [NAME], [(NAME, NAME)], [[NAME, NAME], [NAME, NAME]], NAME, [lines, bars])
+    section = Section(NAME, [NAME], [(NAME, NAME)], [[NAME, NAME], [NAME, NAME]], NAME, [lines])
     answer = Answer(NAME, [section], notes=[NAME], cost=NAME, title=NAME, aside=NAME + ".")
     page = as_html(answer)
     assert "<script" not in page
     assert "\x1b" not in as_text(answer)
     assert '"[red]' not in page
     assert as_text(answer).count('"[red]:smile:<script>') == 12
-    assert [each.count("&lt;script&gt;") for each in re.findall(r"<figure.*?</figure>", page, re.S)] == [8, 3]
+    assert [each.count("&lt;script&gt;") for each in re.findall(r"<figure.*?</figure>", page, re.S)] == [8]
 
 
 def test_a_name_forges_no_line_of_the_text():
@@ -34,11 +33,10 @@ def test_a_name_forges_no_line_of_the_text():
 def test_charts_take_missing_figures_and_long_series_and_the_page_needs_nothing_else():
     charts = [
         Chart("log", "x", "y", [Series("a", [1, 2, 3, 4], [math.inf, math.nan, 0, 0])], y_is_time=True, log_y=True),
-        Chart("bars", "x", "y", [Series("a", ["p", "q"], [math.nan, 0], "bars"), Series("b", ["q"], [0], "bars")]),
         Chart("long", "x", "y", [Series("a", range(100_000), [at % 97 for at in range(100_000)], "steps")]),
     ]
     page = as_html(Answer("A plan.", [Section("Charts", charts=charts)]))
-    assert (page.count("<figure"), len(page) < 300_000) == (3, True)
+    assert (page.count("<figure"), len(page) < 300_000) == (2, True)
     assert not re.search(r'(src|href)="(?!#)', page)
     ids = re.findall(r' id="([^"]+)"', page)
     assert len(ids) == len(set(ids))
@@ -75,7 +73,6 @@ def test_only_a_terminal_gets_styles(monkeypatch):
     [
         [Series("a", [1], [2])],
         [Series("a", [1, 2], [2, math.nan]), Series("b", [1], [3], "points")],
-        [Series("a", ["only"], [2], "bars")],
     ],
 )
 def test_a_chart_of_one_point_is_left_out_with_its_heading(series):

@@ -15,13 +15,14 @@ from warmline.kube.cluster import Cluster, parse_workload, spell
 from warmline.kube.subject import list_policies
 from warmline.kube.transport import KubeError
 from warmline.servers.reading.server import ServerType
-from warmline.tools.flags import checked, duration, refuse_flags
+from warmline.tools.flags import checked, duration
 from warmline.tools.plan.policy import MOST_REPLICAS, slo_of
 from warmline.tools.policy_file import Policy
 from warmline.tools.profile.configured import configured
 from warmline.tools.profile.format import Batching, BatchProfile
 from warmline.tools.profile.read import ReadOptions, read_profile
 from warmline.tools.replay.traffic import MAX_DAYS
+from warmline.tools.values import refuse_flags
 from warmline.tools.window import length_of, time_of
 
 _POLICY_KINDS = ("ias", "inferenceautoscaler", "inferenceautoscalers")

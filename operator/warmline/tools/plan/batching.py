@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 from warmline.sim.server import ServerModel
 from warmline.tools.plan.floor import nexus_floor
-from warmline.tools.plan.rate import plainly_unmet
 from warmline.tools.plan.search import replicas_for
 from warmline.tools.plan.steady import (
     Load,
@@ -15,14 +14,15 @@ from warmline.tools.plan.steady import (
     Service,
     fewest_replicas,
     holds_rate,
-    longest_run,
     rate_held,
     simulate,
     simulate_until_clear,
 )
+from warmline.tools.plan.text import outcome_cells, rate_text, time_text
 from warmline.tools.profile.fit import batch_times_s
 from warmline.tools.profile.format import BatchProfile
-from warmline.wording import significant
+from warmline.tools.report.answer import Answer, Section, table_of
+from warmline.wording import format_count, format_rate, significant
 
 # An assumption: two batches at once on one GPU each take 1.8 times as long, which gains 11%.
 DEFAULT_SLOWDOWN = 0.8
@@ -43,8 +43,6 @@ NETWORK_SHARE = 0.02
 # A queue that is cut short forgets quickly, so a short run will do.
 _OVERLOAD_REQUESTS = 100_000
 
-Way = Literal["never", "late", "early", "queue_timeout"]
-
 
 class Setting(NamedTuple):
     server: ServerModel
@@ -56,61 +54,55 @@ class Setting(NamedTuple):
         return self.outcome.replicas if self.outcome else math.inf
 
 
-@dataclass(frozen=True, slots=True)
-class Advice:
-    current: Setting
-    # None if no setting holds the SLO.
-    advised: Setting | None
-    # How the present settings fare on the advised count.
-    current_at_advised: Outcome | None
-    settings_tried: int
-    measured_batch: int | None
-
-    @property
-    def is_past_profile(self) -> bool:
-        return bool(self.advised and self.advised.server.max_batch > (self.measured_batch or math.inf))
-
-
-def advise_batching(service: Service, load: Load, profile: BatchProfile | None = None) -> Advice:
-    """`profile` is the one that the server's times come from, if any."""
+def answer(service: Service, load: Load, profile: BatchProfile | None) -> Answer:
+    """Its headline goes after the plan's. `profile` is the one that the server's times come from, if any."""
     server, sizes = service.server, [round(point.batch_size) for point in profile.table] if profile else []
-    measured_batch = sizes[-1] if sizes else None
+    measured = sizes[-1] if sizes else None
     # One measured size says nothing of others.
     reach = _LARGEST_BATCH if not sizes else sizes[-1] * (_MOST_EXTRAPOLATION if len(set(sizes)) > 1 else 1)
     largest_batch = max(server.max_batch, min(reach, _LARGEST_BATCH))
     if server.batch_times_s and profile:
-        server = replace(server, batch_times_s=batch_times_s(profile, largest_batch))
+        service = service.with_server(replace(server, batch_times_s=batch_times_s(profile, largest_batch)))
     elif server.batch_times_s:
         largest_batch = len(server.batch_times_s)
-    service = service.with_server(server)
-    if plainly_unmet(service):
-        return Advice(Setting(service.server, None), None, None, 0, measured_batch)
-    current = _sized(service, load)
+    present = _sized(service, load)
+    advised = present if service.plainly_unmet else _advised(service, load, present, measured, largest_batch)
+    if advised.outcome is None:
+        return Answer("No other batching settings hold it.", figures={"batching": None, "dropping": None})
+
+    is_past_profile = advised.server.max_batch > (measured or math.inf)
+    figures = _figures(advised) | {
+        "config_pbtxt": _config_lines(advised.server),
+        "concurrent_slowdown": advised.server.concurrent_slowdown,
+        "is_past_profile": is_past_profile,
+        "present": _figures(present) | {"at_advised_replicas": simulate(service, load, advised.replicas)},
+    }
+    headline = "No other batching settings save a replica."
+    if advised.replicas < present.replicas:
+        headline = f"With the advised batching settings, {format_count(advised.replicas, 'replica')} would hold it."
+    section = _section(present, advised, measured if is_past_profile else None)
+    dropping = _dropping(service.with_server(advised.server), load, round(advised.replicas))
+    return Answer(headline, [section], {"batching": figures}).followed_by(dropping)
+
+
+def _advised(service: Service, load: Load, present: Setting, measured: int | None, largest_batch: int) -> Setting:
+    """The simplest setting that needs the fewest replicas."""
     full = replicas_for(load.requests_per_s, service.max_requests_per_s)
-    fleet = round(current.replicas) if current.outcome else 2 * full
-    # Each of these needs fewer replicas than the simpler one before it. The last is advised.
-    steps: list[Setting] = []
-    best_rps, tried = 0.0, 0
-    for kind in _kinds(service, measured_batch, largest_batch):
-        if steps and steps[-1].replicas == 1:
+    fleet = round(present.replicas) if present.outcome else 2 * full
+    advised, best_rps = Setting(service.server, None), 0.0
+    for kind in _kinds(service, measured, largest_batch):
+        if advised.replicas == 1:
             break
-        tried += len(kind)
         best, best_rps = _best_of(kind, service.unshared, load, fleet, best_rps)
-        fewest = steps[-1].replicas if steps else math.inf
         # The long search is spent only on a setting that may save a replica.
-        if best and load.requests_per_s / (best_rps * _CLEAR_GAIN) <= fewest - 1:
-            setting = _sized(service.with_server(best), load)
-            steps += [setting] * (setting.replicas < fewest)
-    if steps:
-        steps[-1] = _trimmed(steps[-1], service, load)
-    if steps and steps[-1].replicas < current.replicas:
-        is_measured = measured_batch is not None and steps[-1].server.max_batch <= measured_batch
-        steps[-1] = _made_sure(steps[-1], service, load, sizes[-1] if is_measured else largest_batch)
-    if current.replicas < (steps[-1].replicas if steps else math.inf):
-        steps.append(current)
-    advised = steps[-1] if steps else None
-    at_advised = simulate(service, load, advised.replicas, longest_run(service.slo)) if advised else None
-    return Advice(current, advised, at_advised, tried, measured_batch)
+        if best and load.requests_per_s / (best_rps * _CLEAR_GAIN) <= advised.replicas - 1:
+            advised = min(advised, _sized(service.with_server(best), load), key=lambda setting: setting.replicas)
+    if advised.outcome:
+        advised = _trimmed(advised, service, load)
+    if advised.replicas < present.replicas:
+        most = measured if measured and advised.server.max_batch <= measured else largest_batch
+        return _made_sure(advised, service, load, most)
+    return present if present.replicas < advised.replicas else advised
 
 
 def _sized(service: Service, load: Load) -> Setting:
@@ -137,8 +129,8 @@ def _trimmed(setting: Setting, service: Service, load: Load) -> Setting:
     """A higher limit costs GPU memory, so it is raised only to the first power of two that surely does as well."""
     for power in range(service.server.max_batch.bit_length(), (setting.server.max_batch - 1).bit_length()):
         trimmed = service.with_server(replace(setting.server, max_batch=2**power))
-        if simulate_until_clear(trimmed, load, setting.replicas, longest_run(service.slo) // 7).surely_holds:
-            outcome = simulate(trimmed, load, setting.replicas, longest_run(service.slo))
+        if simulate_until_clear(trimmed, load, setting.replicas, service.short_run).surely_holds:
+            outcome = simulate(trimmed, load, setting.replicas)
             return Setting(trimmed.server, outcome) if outcome.holds else setting
     return setting
 
@@ -149,7 +141,7 @@ def _made_sure(setting: Setting, service: Service, load: Load, largest_batch: in
         return setting
     for factor in (2, 4):
         wider = replace(setting.server, max_batch=min(largest_batch, factor * setting.server.max_batch))
-        outcome = simulate(service.with_server(wider), load, setting.replicas, longest_run(service.slo))
+        outcome = simulate(service.with_server(wider), load, setting.replicas)
         if outcome.surely_holds:
             return Setting(wider, outcome)
     return setting
@@ -187,57 +179,108 @@ def _sizes(server: ServerModel, budget_s: float, present: int) -> list[int]:
     return list(dict.fromkeys([sweet, *around, 1, present]))
 
 
-class WayOutcome(NamedTuple):
-    # What a replica holds within the SLO, a dropped request being a miss.
-    capacity_rps: float
-    overloaded: Outcome
+def _section(present: Setting, advised: Setting, measured_up_to: int | None) -> Section:
+    """`measured_up_to` is the profile's largest batch, if the advice goes past it."""
+    server, is_kept = advised.server, advised.server == present.server
+    rows = {"present, advised": advised} if is_kept else {"present": present, "advised": advised}
+    table = table_of(
+        {"": name, "Max batch": str(each.max_batch), "Delay": time_text(each.max_queue_delay_s)}
+        | {"Instances": str(each.instances), **(outcome_cells(outcome) if outcome else {"Replicas": "none"})}
+        for name, (each, outcome) in rows.items()
+    )
+    text = [
+        f"A batch is assumed to take {server.concurrent_slowdown:.0%} longer for each other batch that runs beside it "
+        "(--concurrent-slowdown)."
+    ]
+    if measured_up_to:
+        text.append(f"The profile measured batches only up to {measured_up_to}. Profile {server.max_batch} first.")
+    if is_kept:
+        return Section("Batching", ["Keep the present settings.", *text], table=table)
+    if advised.outcome and not advised.outcome.surely_holds:
+        text.append("Whether the advised settings hold on that count is too close to call, so allow for one more.")
+    if present.server.preferred_batches and not server.preferred_batches:
+        text.append("Take preferred_batch_size out: the advised settings have none.")
+    slowdown = f" and --concurrent-slowdown {server.concurrent_slowdown:g}" * (server.instances > 1)
+    text.append(
+        f"Check that the model and the GPU's memory allow the advised settings. Plan again with them{slowdown} for "
+        "their cost and policy. Change only these lines of config.pbtxt, whose count of instances is for each GPU:"
+    )
+    return Section("Batching", text, table=table, code=_config_lines(server))
 
 
-@dataclass(frozen=True, slots=True)
-class Dropping:
-    # The settings that come nearest to early dropping in Triton. All ways share its batch limit.
-    nearest: ServerModel
-    # For each replica.
-    overload_rps: float
-    ways: dict[Way, WayOutcome]
+def _figures(setting: Setting) -> dict[str, object]:
+    return {
+        "max_batch_size": setting.server.max_batch,
+        "max_queue_delay_s": setting.server.max_queue_delay_s,
+        "instances": setting.server.instances,
+        "replicas": setting.replicas,
+        "predicted": setting.outcome,
+    }
 
 
-def compare_dropping(service: Service, load: Load, replicas: int = 1) -> Dropping | None:
-    """None if even a batch of one leaves no time to wait.
+def _dropping(service: Service, load: Load, replicas: int) -> Answer:
+    """Early dropping keeps a request only if a whole batch that starts now would end in time.
 
-    Early dropping keeps a request only if a whole batch that starts now would end in time. Triton sees only how long
-    a request has waited, so the nearest that it comes is a timeout of the SLO less a whole batch.
+    Triton sees only how long a request has waited, so the nearest that it comes is a timeout of the SLO less a batch.
     """
     service = service.unshared
     floor = nexus_floor(service.server, service.gpu_budget_s, 1.0)
-    server = replace(
-        service.server,
-        max_batch=floor.batch_size if floor else 1,
-        max_queue_delay_s=0.0,
-        preferred_batches=(),
-        max_queue_size=0,
-        timeout_s=math.inf,
-        has_queue_policy=False,
-    )
-    batch_s = server.batch_s(server.max_batch) * server.busy_stretch
+    size = floor.batch_size if floor else 1
+    server = replace(service.server, max_batch=size, max_queue_delay_s=0.0, preferred_batches=())
+    server = replace(server, max_queue_size=0, timeout_s=math.inf, has_queue_policy=False)
+    batch_s = server.batch_s(size) * server.busy_stretch
     wait_us = math.floor(1e6 * (service.gpu_budget_s - NETWORK_SHARE * service.slo.latency_s - batch_s) + 1e-3)
     if wait_us < 1:
-        return None
-    servers: dict[Way, ServerModel] = {
-        "never": server,
-        "late": replace(server, drops="late"),
-        "early": replace(server, drops="early"),
-        "queue_timeout": replace(server, timeout_s=wait_us / 1e6, has_queue_policy=True),
+        return Answer("", figures={"dropping": None})
+    nearest = replace(server, timeout_s=wait_us / 1e6, has_queue_policy=True)
+    overload_rps, config = OVERLOAD * server.max_requests_per_s, _config_lines(nearest)
+    figures = {
+        "max_batch_size": size,
+        "queue_timeout_s": nearest.timeout_s,
+        "config_pbtxt": config,
+        "overload_rps": overload_rps,
     }
-    overload_rps = OVERLOAD * server.max_requests_per_s
-    overload = load.at_rate(overload_rps * replicas)
-    # Dropping at the GPU cannot shorten a queue for cores, so the overload is given enough of those.
-    ample = service.with_ample_cores
-    ways = {
-        way: WayOutcome(
-            rate_held(service.with_server(one), load, replicas),
-            simulate(ample.with_server(one), overload, replicas, _OVERLOAD_REQUESTS),
-        )
-        for way, one in servers.items()
-    }
-    return Dropping(servers["queue_timeout"], overload_rps, ways)
+    table = [["Dropping", "Capacity", f"In SLO at {rate_text(overload_rps)}", "Mean batch"]]
+    for way, title, one in (
+        ("never", "never", server),
+        ("late", "late: when it is too late", replace(server, drops="late")),
+        ("early", "early: to keep batches full", replace(server, drops="early")),
+        ("queue_timeout", "Triton's queue timeout", nearest),
+    ):
+        capacity_rps = rate_held(service.with_server(one), load, replicas)
+        # Dropping at the GPU cannot shorten a queue for cores, so the overload is given enough of those.
+        ample = service.with_ample_cores.with_server(one)
+        overloaded = simulate(ample, load.at_rate(overload_rps * replicas), replicas, _OVERLOAD_REQUESTS)
+        figures[way] = {
+            "capacity_rps": capacity_rps or None,
+            "overload_attainment": overloaded.attainment,
+            "overload_dropped_share": overloaded.dropped_share,
+            "overload_mean_batch": overloaded.mean_batch,
+        }
+        held = format_rate(significant(capacity_rps, 3)) if capacity_rps else "-"
+        table.append([title, held, f"{overloaded.attainment:.0%}", outcome_cells(overloaded)["Batch"]])
+    text = (
+        "Capacity is the highest rate that holds the SLO. A dropped request is a miss, so dropping helps most in an "
+        f"overload. Triton cannot drop early. It comes nearest with a queue timeout of {time_text(nearest.timeout_s)}, "
+        f"which leaves time for a batch of {size}, and {NETWORK_SHARE:.0%} of the SLO for the network."
+    )
+    title = f"Dropping late requests, on one replica with batches of up to {size}"
+    return Answer("", [Section(title, [text], table=table, code=config)], {"dropping": figures})
+
+
+def _config_lines(server: ServerModel) -> str:
+    """No `kind` is named, so that Triton uses the GPUs if there are any."""
+    batcher = [f"max_queue_delay_microseconds: {round(server.max_queue_delay_s * 1e6)}"]
+    if server.preferred_batches:
+        batcher.append(f"preferred_batch_size: [ {', '.join(map(str, server.preferred_batches))} ]")
+    policy = [f"max_queue_size: {server.max_queue_size}"] if server.max_queue_size else []
+    if server.has_queue_policy and server.timeout_s < math.inf:
+        policy += ["timeout_action: REJECT", f"default_timeout_microseconds: {round(server.timeout_s * 1e6)}"]
+    if policy:
+        batcher.append(f"default_queue_policy {{ {' '.join(policy)} }}")
+    settings = "".join(f"  {line}\n" for line in batcher)
+    return (
+        f"max_batch_size: {server.max_batch}\n"
+        f"dynamic_batching {{\n{settings}}}\n"
+        f"instance_group [ {{ count: {server.instances} }} ]\n"
+    )

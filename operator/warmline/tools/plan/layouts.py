@@ -3,17 +3,17 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from warmline.errors import InputError, quote
 from warmline.sim.llm.model import EngineModel
 from warmline.tools.plan.flags import PlanFlags
 from warmline.tools.plan.tokens import UNLIMITED_CACHE, TokenPlan
-from warmline.tools.profile.engine import EngineProfile, choose_layout
+from warmline.tools.profile.engine import choose_layout
 from warmline.tools.profile.format import Layout, Profile, TokenProfile
 from warmline.tools.replay.cost import HOURS_A_MONTH
-from warmline.tools.replay.replica import LINEAR_TIMINGS, engine, engine_of, profile_in
+from warmline.tools.replay.replica import engine, engine_of, token_profile
 from warmline.wording import listed
 
 MAX_LAYOUTS = 64
@@ -30,9 +30,7 @@ class Candidate:
     # Of a GPU for an hour.
     price: float | None
     # None where flags give the timings.
-    measured: EngineProfile | None = None
-    # Whether lines were fitted to the measurements, or else the table is followed exactly.
-    is_fitted: bool = False
+    layout: Layout | None = None
 
     @property
     def kv_cache_tokens(self) -> int | None:
@@ -45,12 +43,7 @@ def candidates_in(flags: PlanFlags, profile: Profile | None) -> tuple[list[Candi
         flags.refuse("for use with --profile", "--layout-kv-cache", "--layout-price")
         model, notes = engine(_with_cache(flags, flags.kv_cache_tokens), WHY)
         return [Candidate("", None, model, flags.price)], notes
-    flags.refuse("for use without --profile", *LINEAR_TIMINGS)
-    profile = profile or profile_in(flags)
-    if not isinstance(profile, TokenProfile):
-        raise InputError(
-            f"{flags.profile_name}: this profile is of batches, and the other flags are a language model's"
-        )
+    profile = token_profile(flags, profile)
     layouts = _chosen(profile, flags)
     names = [layout.name for layout in layouts]
     if flags.gpus_per_replica and len({layout.gpus_per_replica for layout in layouts}) > 1:
@@ -62,16 +55,11 @@ def candidates_in(flags: PlanFlags, profile: Profile | None) -> tuple[list[Candi
 
     candidates, notes = [], list(profile.notes)
     for layout in layouts:
-        measured = EngineProfile.of(layout)
         cache = caches.get(layout.name, flags.kv_cache_tokens)
         model, limits = engine_of(_with_cache(flags, cache), profile, layout)
         notes += [note for note in limits if note not in notes]
         price = prices.get(layout.name, flags.price)
-        candidates.append(
-            Candidate(
-                layout.name, layout.model or profile.model, model, price, measured, flags.profile_timings != "table"
-            )
-        )
+        candidates.append(Candidate(layout.name, layout.model or profile.model, model, price, layout))
     if flags.kv_cache_tokens and len(names) - len(caches) > 1:
         notes.append(
             "--kv-cache-tokens is taken for several layouts, though more GPUs leave more room for the cache. "
@@ -81,7 +69,7 @@ def candidates_in(flags: PlanFlags, profile: Profile | None) -> tuple[list[Candi
 
 
 def _with_cache(flags: PlanFlags, tokens: float | None) -> PlanFlags:
-    return flags.model_copy(update={"kv_cache_tokens": round(tokens or UNLIMITED_CACHE)})
+    return replace(flags, kv_cache_tokens=round(tokens or UNLIMITED_CACHE))
 
 
 def _chosen(profile: TokenProfile, flags: PlanFlags) -> list[Layout]:

@@ -1,12 +1,15 @@
 """A Triton model at a fixed rate: the count that holds the SLO, or why none does."""
 
 import math
-from dataclasses import dataclass, replace
-from statistics import NormalDist
-from typing import Literal, NamedTuple
+from dataclasses import replace
 
-from warmline.core.models.queueing import Replica, capacity_items_per_s
-from warmline.tools.plan.floor import Floor, nexus_floor
+from warmline.api.duration import format_duration
+from warmline.core.models import queueing
+from warmline.errors import InputError
+from warmline.tools.plan.flags import PlanFlags
+from warmline.tools.plan.floor import nexus_floor
+from warmline.tools.plan.host import Host
+from warmline.tools.plan.policy import MOST_REPLICAS, policy_of
 from warmline.tools.plan.search import least_count, replicas_for
 from warmline.tools.plan.steady import (
     IDLE,
@@ -14,99 +17,89 @@ from warmline.tools.plan.steady import (
     Load,
     Outcome,
     Service,
+    Slo,
     fewest_replicas,
-    longest_run,
     rate_held,
     simulate,
     simulate_until_clear,
 )
-from warmline.wording import significant
-
-Cause = Literal["batch", "host", "tail", "queue_delay", "bursts", "refusals", "shared_stage", "cores"]
+from warmline.tools.plan.text import (
+    fleet_holds,
+    least_text,
+    outcome_cells,
+    rate_text,
+    slo_text,
+    time_text,
+    with_fixed_cost,
+)
+from warmline.tools.replay.replica import Replica
+from warmline.tools.report.answer import Answer, Chart, Section, Series, table_of
+from warmline.wording import format_count, format_number, format_rate, significant
 
 _LARGE_FLEET = 100
+# Below this load, a fleet of many is there only so that no request meets another.
+NEARLY_IDLE = 0.05
 
 
-class Unmet(NamedTuple):
-    cause: Cause
-    # The least SLO that can be held with these settings. None if this load can be held to none.
-    least_latency_s: float | None
+def question(flags: PlanFlags, replica: Replica) -> tuple[Service, Load]:
+    assert flags.rate_rps is not None
+    assert flags.slo_s is not None
+    cpu_s = replica.cpu_s if flags.preprocess_s is None else flags.preprocess_s
+    if not cpu_s:
+        flags.refuse("for use with a --preprocess time", "--cpu-cores", "--total-cpu-cores")
+    if flags.total_cpu_cores and flags.total_cpu_cores < (flags.cpu_cores or 0):
+        raise InputError("--total-cpu-cores: must be at least --cpu-cores, or not even one replica has its cores")
+    host = Host(cpu_s, flags.cpu_cores, flags.total_cpu_cores, flags.serial_time_s or 0.0)
+    service = Service(replica.server, Slo(flags.slo_s, flags.percentile), host, flags.seed)
+    return service, Load(flags.rate_rps, flags.burst, (flags.sources or 0) * flags.in_step)
 
 
-@dataclass(frozen=True, slots=True)
-class HostPlan:
-    # Cores at work over the whole fleet, on average.
-    busy_cores: float
-    # The fewest with which the count holds. Only where the cores were not given.
-    cores_per_replica: int | None
-    # The count if no request waited for a core. Only where they were given.
-    replicas_with_ample_cores: int | None
-    # What the shared stages or the supply of cores let through, and the count past which more GPUs add nothing.
-    limit_rps: float | None
-    most_useful_replicas: int | None
-
-
-@dataclass(frozen=True, slots=True)
-class RatePlan:
-    service: Service
-    load: Load
-    floor: Floor | None
-    at_floor: Outcome | None
-    # One of these two is None.
-    count: Count | None
-    unmet: Unmet | None
-    # What a replica holds within the SLO, leaving aside queues that the fleet shares. 0 if nothing.
-    capacity_rps: float
-    # By the formulas that the operator scales with, which know only mean times.
-    model_replicas: int | None
-    # With a long tail: the count that would do if every batch took its mean time, as it really fares.
-    at_average: Outcome | None
-    host: HostPlan | None
-
-    @property
-    def replicas(self) -> int | None:
-        return round(self.count.answer.replicas) if self.count else None
-
-
-def plan_at_rate(service: Service, load: Load) -> RatePlan:
+def answer(flags: PlanFlags, replica: Replica, service: Service, load: Load) -> Answer:
     floor = nexus_floor(service.server, service.gpu_budget_s, load.requests_per_s)
-    is_hopeless = plainly_unmet(service) is not None
-    count = None if is_hopeless else fewest_replicas(service, load)
-    unmet = None if count else _why_unmet(service, load)
+    count, most = fewest_replicas(service, load), service.host.most_replicas
     replicas = round(count.answer.replicas) if count else floor.replicas if floor else 1
-    most = service.host.most_replicas
-    if count and most is not None and replicas > most:
-        least_s = simulate(service, load, most).latency_s if most else math.inf
-        count, unmet = None, Unmet("cores", least_s if least_s < math.inf else None)
-    capacity_rps = 0.0 if is_hopeless else _capacity_rps(service, load, replicas, count)
-    return RatePlan(
-        service,
-        load,
-        floor,
-        at_floor=simulate(service, load, floor.replicas, longest_run(service.slo)) if floor else None,
-        count=count,
-        unmet=unmet,
-        capacity_rps=capacity_rps,
-        model_replicas=_model_replicas(service, load),
-        at_average=_at_average(service, load) if service.server.service_spread else None,
-        host=_host_plan(service, load, replicas if count else None, capacity_rps) if service.host.least_s else None,
-    )
+    cause, least_s = (None, None) if count else _why_unmet(service, load)
+    if count and most and replicas > most:
+        count, cause, least_s = None, "cores", simulate(service, load, most).latency_s
+    capacity_rps = 0.0 if service.plainly_unmet else _capacity_rps(service, load, replicas, count)
+    at_floor, at_average = simulate(service, load, floor.replicas) if floor else None, _at_average(service, load)
+    figures = {
+        "rate_rps": load.requests_per_s,
+        "batch_size": floor and floor.batch_size,
+        "per_replica_rps": floor and floor.per_replica_rps,
+        "floor_replicas": floor and floor.replicas,
+        "replicas": count and replicas,
+        "replicas_range": count and [count.least, count.sure],
+        "capacity_rps": capacity_rps or None,
+        "queueing_model_replicas": _model_replicas(service, load),
+        "predicted": count and count.answer,
+        "at_fewer": count and count.fewer,
+        "at_floor": at_floor,
+        "at_average": at_average,
+        "unmet_cause": cause,
+        "least_latency_s": least_s,
+    }
+    outside, useful = _outside_the_gpu(service, load, replicas if count else None, capacity_rps)
+    goal = f"{slo_text(service.slo)} for {rate_text(load.requests_per_s)}"
+    if count is None:
+        least = f" {least_text(least_s)}" if least_s and least_s < math.inf else ""
+        headline = f"No fleet can hold {goal}: {_causes(service, load)[cause]}.{least}"
+        return Answer(headline, figures=figures, holds=False).followed_by(outside)
 
-
-def attainment_by_count(plan: RatePlan, points: int = 12) -> list[Outcome]:
-    """For a chart: counts from below the floor to above the answer, with shorter runs at those not already known."""
-    count = plan.count
-    known = [plan.at_floor, plan.at_average, *((count.fewer, count.answer) if count else ())]
-    outcomes = {round(outcome.replicas): outcome for outcome in known if outcome}
-    full = replicas_for(plan.load.requests_per_s, plan.service.max_requests_per_s)
-    low, high = max(full, math.floor(0.85 * min(outcomes, default=full))), max(outcomes, default=4 * full) * 1.25 + 2
-    for replicas in {round(low + (high - low) * step / (points - 1)) for step in range(points)} - set(outcomes):
-        outcomes[replicas] = simulate(plan.service, plan.load, replicas, longest_run(plan.service.slo) // 7)
-    return [outcomes[replicas] for replicas in sorted(outcomes)]
+    section = _section(service, load, count, capacity_rps, at_floor, at_average)
+    if flags.report:
+        section = replace(section, charts=[_chart(service, load, replicas)])
+    policy = policy_of(flags, replica, replicas, min(2 * replicas, useful or MOST_REPLICAS))
+    found = Answer(fleet_holds(replicas, "replica", goal), [section], figures, policies=[policy]).followed_by(outside)
+    subject = "With the present settings it" if flags.advise_batching else "It"
+    return with_fixed_cost(found, round(replicas * replica.server.gpus, 6), flags.price, subject)
 
 
 def _capacity_rps(service: Service, load: Load, replicas: int, count: Count | None) -> float:
-    """The count's longer runs have the last word, and in a large fleet they leave nothing to find."""
+    """What a replica holds within the SLO, leaving aside queues that the fleet shares.
+
+    The count's longer runs have the last word, and in a large fleet they leave nothing to find.
+    """
     held_rps = load.requests_per_s / replicas if count else 0.0
     if count is None or service.unshared != service:
         return max(held_rps, rate_held(service.unshared, load, replicas))
@@ -117,8 +110,9 @@ def _capacity_rps(service: Service, load: Load, replicas: int, count: Count | No
 
 
 def _model_replicas(service: Service, load: Load) -> int | None:
+    """By the formulas that the operator scales with, which know only mean times."""
     server, slo = service.server, service.slo
-    replica = Replica(
+    replica = queueing.Replica(
         server.alpha_s * server.busy_stretch,
         server.beta_s * server.busy_stretch,
         server.max_batch,
@@ -129,36 +123,121 @@ def _model_replicas(service: Service, load: Load) -> int | None:
     )
     if load.sources_in_step or replica.full_batch_s <= 0 or replica.least_latency_s >= slo.latency_s:
         return None
-    return replicas_for(load.requests_per_s, capacity_items_per_s(replica, slo.latency_s, 1 - slo.share))
+    return replicas_for(load.requests_per_s, queueing.capacity_items_per_s(replica, slo.latency_s, 1 - slo.share))
 
 
 def _at_average(service: Service, load: Load) -> Outcome | None:
+    """With a long tail: the count that would do if every batch took its mean time, as it really fares."""
     even = service.with_server(replace(service.server, service_spread=0.0))
-    count = None if plainly_unmet(even) else fewest_replicas(even, load, rough=True)
-    return simulate(service, load, count.answer.replicas, longest_run(service.slo)) if count else None
+    count = fewest_replicas(even, load, rough=True) if service.server.service_spread else None
+    return simulate(service, load, count.answer.replicas) if count else None
 
 
-def _host_plan(service: Service, load: Load, replicas: int | None, capacity_rps: float) -> HostPlan:
-    host = service.host
-    cores = ample = None
-    if host.cpu_s and (host.cores_per_replica or host.total_cores):
-        count = None if plainly_unmet(service) else fewest_replicas(service.with_ample_cores, load, rough=True)
-        ample = round(count.answer.replicas) if count else None
-    elif host.cpu_s and replicas:
-        cores = _fewest_cores(service, load, replicas)
-    limit_rps, useful = host.shared_limit_rps, None
+def _why_unmet(service: Service, load: Load) -> tuple[str, float | None]:
+    """The cause, and the least SLO that can be held with these settings, if any can."""
+    server, host = service.server, service.host
+    if load.requests_per_s >= host.shared_limit_rps:
+        return "shared_stage", None
+    idle = simulate(service, load, math.ceil(load.requests_per_s / service.max_requests_per_s / IDLE))
+    if idle.latency_s == math.inf:
+        return "refusals", None
+    # These two are of a request that has a replica to itself.
+    delay_s = 0.0 if 1 in (server.max_batch, *server.preferred_batches) else server.max_queue_delay_s
+    least_s = host.least_s + delay_s + server.batch_s(1) * service.tail_factor
+    is_shared = host.shared_limit_rps < math.inf
+    cause = "bursts" if load.burst > 1 else "shared_stage" if is_shared else "tail"
+    if delay_s and least_s > service.slo.latency_s:
+        cause = "queue_delay"
+    if is_shared or load.burst > 1:
+        least_s = idle.latency_s
+    # A shared queue so near its limit that it never settles may look quick enough in a run.
+    return service.plainly_unmet or cause, significant(least_s, 6) if least_s > service.slo.latency_s else None
+
+
+def _causes(service: Service, load: Load) -> dict[str | None, str]:
+    server, host, one_s = service.server, service.host, service.server.batch_s(1)
+    return {
+        "batch": f"even a batch of 1 takes {time_text(one_s)}",
+        "host": f"a batch of 1 takes {time_text(one_s)}, after {time_text(host.least_s)} outside the GPU",
+        "tail": f"a batch of 1 takes {time_text(one_s)} on average, but {100 - service.slo.percentile:g}% of them "
+        f"take over {format_duration(one_s * service.tail_factor)}",
+        "queue_delay": f"the batcher's delay of {time_text(server.max_queue_delay_s)} leaves too little time to run",
+        "bursts": f"with these settings, a group of {load.burst:,} takes too long even on an idle replica",
+        "refusals": "the queue's size or timeout turns too many requests away, even on an idle replica",
+        "shared_stage": "requests queue too long for a stage that all replicas share",
+        "cores": f"{host.total_cores} cores allow only {format_count(host.most_replicas or 0, 'replica')}",
+    }
+
+
+def _section(
+    service: Service, load: Load, count: Count, capacity_rps: float, at_floor: Outcome | None, average: Outcome | None
+) -> Section:
+    rows = {count.answer: "plan"}
+    text = [
+        f"One replica holds the SLO up to about {format_rate(significant(capacity_rps, 3))}. Load is a share of "
+        f"the {rate_text(service.max_requests_per_s)} that it serves at most."
+    ]
+    if count.fewer:
+        rows[count.fewer] = "one fewer" if count.answer.replicas - count.fewer.replicas == 1 else "fewer"
+        if count.fewer.utilisation < NEARLY_IDLE:
+            text.append("These replicas are nearly idle, so a slightly longer SLO may save many of them.")
+    if at_floor and at_floor.replicas < count.answer.replicas:
+        rows.setdefault(at_floor, "Nexus floor")
+        text.append(
+            f"A textbook estimate, the Nexus floor, gives {format_count(at_floor.replicas, 'replica')}, because it "
+            "assumes evenly spaced requests that fill every batch."
+        )
+    if average and not average.holds:
+        fleet, share = format_count(average.replicas, "replica"), outcome_cells(average)["In SLO"]
+        text.append(
+            f"If every batch took its mean time, {fleet} would do. Batch times vary, so only {share} of requests are "
+            f"within {time_text(service.slo.latency_s)} there."
+        )
+    if count.least != count.sure:
+        safe = f"Take {count.sure:,} to be safe." if count.sure else "No count is clearly safe."
+        text.append(f"Too close to call: within the simulation's error, {count.least:,} may hold. {safe}")
+    arrivals = f"random arrivals{f' in groups of {load.burst:,}' * (load.burst > 1)}"
+    if load.sources_in_step:
+        arrivals = f"{format_count(load.sources_in_step, 'source')} in step"
+    table = table_of({"": name} | outcome_cells(outcome) for outcome, name in rows.items())
+    return Section(f"Simulation, with {arrivals}", text, table=table)
+
+
+def _outside_the_gpu(
+    service: Service, load: Load, replicas: int | None, capacity_rps: float
+) -> tuple[Answer, int | None]:
+    """With the count past which more GPUs add nothing, if there is one."""
+    host, facts, ample, useful = service.host, [], None, None
+    if not host.least_s:
+        return Answer("", figures={"host": None}), None
+    busy_cores, cores = load.requests_per_s * host.cpu_s, host.cores_per_replica
+    if host.cpu_s:
+        working = f"{rate_text(load.requests_per_s)} x {time_text(host.cpu_s)}"
+        facts.append(("CPU", f"{working} = {format_number(busy_cores, 4)} busy cores"))
+    if cores or host.total_cores:
+        count = fewest_replicas(service.with_ample_cores, load, rough=True)
+        if (ample := round(count.answer.replicas) if count else None) and ample < (replicas or math.inf):
+            facts.append(("Cores", f"with more of them, {format_count(ample, 'replica')} would do"))
+    elif host.cpu_s and replicas and (cores := _fewest_cores(service, load, replicas)):
+        facts.append(("Cores", f"each replica needs {cores:,} for the count to hold"))
+
+    limit_rps = host.shared_limit_rps
     if capacity_rps and limit_rps < math.inf:
         useful = max(replicas or 1, replicas_for(limit_rps, capacity_rps))
-    if host.most_replicas is not None:
+    if host.most_replicas:
         limit_rps = min(limit_rps, host.most_replicas * service.max_requests_per_s)
         useful = min(useful or host.most_replicas, host.most_replicas)
-    return HostPlan(
-        load.requests_per_s * host.cpu_s,
-        cores,
-        ample,
-        significant(limit_rps, 8) if limit_rps < math.inf else None,
-        useful,
-    )
+    if limit_rps < math.inf:
+        no_help = f", so more GPUs stop helping at {format_count(useful, 'replica')}" if useful else ""
+        facts.append(("Limit", f"the fleet cannot pass {rate_text(limit_rps)}{no_help}"))
+    figures = {
+        "busy_cores": busy_cores,
+        "cores_per_replica": cores,
+        "replicas_with_ample_cores": ample,
+        "limit_rps": limit_rps,
+        "most_useful_replicas": useful,
+    }
+    return Answer("", [Section("Outside the GPU", facts=facts)], {"host": figures}), useful
 
 
 def _fewest_cores(service: Service, load: Load, replicas: int) -> int | None:
@@ -166,51 +245,23 @@ def _fewest_cores(service: Service, load: Load, replicas: int) -> int | None:
 
     def holds(cores: int) -> bool:
         host = replace(service.host, cores_per_replica=cores)
-        return simulate_until_clear(replace(service, host=host), load, replicas, longest_run(service.slo) // 7).holds
+        return simulate_until_clear(replace(service, host=host), load, replicas, service.short_run).holds
 
     fewest = math.floor(load.requests_per_s / replicas * service.host.cpu_s) + 1
     return least_count(holds, fewest, 16 * fewest + 2**15, fewest=fewest, resolution=0.02)
 
 
-def lone_latency_s(service: Service) -> float:
-    """At the SLO's percentile, of a request that has a replica to itself."""
-    return service.host.least_s + _lone_delay_s(service) + service.server.batch_s(1) * tail_factor(service)
-
-
-def _lone_delay_s(service: Service) -> float:
-    server = service.server
-    return 0.0 if 1 in (server.max_batch, *server.preferred_batches) else server.max_queue_delay_s
-
-
-def tail_factor(service: Service) -> float:
-    """A batch's time at the SLO's percentile, over its mean."""
-    sigma = service.server.service_sigma
-    return math.exp(sigma * NormalDist().inv_cdf(service.slo.share) - sigma**2 / 2)
-
-
-def plainly_unmet(service: Service) -> Cause | None:
-    """What arithmetic shows, at any load and with any batching."""
-    server, slo_s = service.server, service.slo.latency_s * (1 + 1e-9)
-    quickest_s = min(map(server.batch_s, range(1, server.max_batch + 1)))
-    if quickest_s * tail_factor(service) + service.host.least_s <= slo_s:
-        return None
-    return "batch" if quickest_s > slo_s else "host" if quickest_s + service.host.least_s > slo_s else "tail"
-
-
-def _why_unmet(service: Service, load: Load) -> Unmet:
-    """For an SLO that no count was found to hold."""
-    host, least_s = service.host, lone_latency_s(service)
-    if load.requests_per_s >= host.shared_limit_rps:
-        return Unmet("shared_stage", None)
-    idle = simulate(service, load, math.ceil(load.requests_per_s / service.max_requests_per_s / IDLE))
-    if idle.latency_s == math.inf:
-        return Unmet("refusals", None)
-    is_shared, is_lone_late = host.shared_limit_rps < math.inf, least_s > service.slo.latency_s
-    # Requests that come together do not wait out the delay alone.
-    lone_cause: Cause = "queue_delay" if _lone_delay_s(service) and is_lone_late else "tail"
-    other_cause: Cause = "bursts" if load.burst > 1 else "shared_stage" if is_shared else lone_cause
-    cause = plainly_unmet(service) or (lone_cause if lone_cause == "queue_delay" else other_cause)
-    if is_shared or load.burst > 1:
-        least_s = significant(idle.latency_s, 6)
-    # A shared queue so near its limit that it never settles may look quick enough in a run.
-    return Unmet(cause, least_s if least_s > service.slo.latency_s else None)
+def _chart(service: Service, load: Load, replicas: int) -> Chart:
+    slo = service.slo
+    counts = sorted({replicas + 1, *(math.ceil(replicas * percent / 100) for percent in range(60, 140, 5))})
+    runs = [simulate(service, load, count, None if count == replicas else service.short_run) for count in counts]
+    return Chart(
+        "Latency by the count of replicas",
+        "Replicas",
+        "Latency",
+        [Series(f"p{slo.percentile:g}", counts, [run.latency_s for run in runs])],
+        levels=[(f"SLO, {time_text(slo.latency_s)}", slo.latency_s)],
+        marks=[(f"Plan, {replicas:,}", replicas)],
+        y_is_time=True,
+        log_y=True,
+    )

@@ -6,24 +6,18 @@ from typing import TYPE_CHECKING, Any
 from warmline.errors import InputError
 from warmline.sim.llm.model import Objectives
 from warmline.sim.trace import rates_by_minute
-from warmline.tools.plan import batching_answer, rate_answer
-from warmline.tools.plan.batching import DEFAULT_SLOWDOWN
-from warmline.tools.plan.flags import RATE_FLAGS, TOKEN_FLAGS, PlanFlags
+from warmline.tools.plan import batching, rate
+from warmline.tools.plan.flags import PlanFlags, RateFlags, TokenFlags
 from warmline.tools.plan.policy import MOST_REPLICAS, UNNAMED, as_yaml, manifest_of
-from warmline.tools.plan.steady import Load, Service, Slo, rate_held
+from warmline.tools.plan.steady import Load, Outcome, Service, Slo, rate_held
+from warmline.tools.plan.text import as_json
 from warmline.tools.profile.format import BatchProfile, Profile, TokenProfile
 from warmline.tools.profile.replica import line_for_policy
-from warmline.tools.replay.flags import (
-    CLUSTER_FLAGS,
-    ENGINE_FLAGS,
-    RATE_TRACE_FLAGS,
-    TOKEN_TRACE_FLAGS,
-    TRACE_FLAGS,
-    OnProgress,
-)
+from warmline.tools.replay.flags import ClusterFlags, EngineFlags, OnProgress, TraceFlags
 from warmline.tools.replay.replica import Replica, profile_in, triton_replica
 from warmline.tools.replay.traffic import read_traffic
 from warmline.tools.report.answer import Answer, Section
+from warmline.tools.values import refuse_flags
 
 if TYPE_CHECKING:
     from warmline.tools.plan.verify import Verification
@@ -38,9 +32,11 @@ _NO_SLOWDOWN = (
 
 
 def run_plan(flags: PlanFlags, on_progress: OnProgress, verification: "Verification | None" = None) -> Answer:
-    if flags.pipeline or flags.rate_rps is None:
-        flags.refuse("for a plan of one model at a fixed rate", "--verify")
+    if verification:
+        flags = replace(flags, given=(*flags.given, "--verify"))
     answer, claim = _answer(flags, on_progress)
+    asked = {"rate_rps": flags.rate_rps, "slo_s": flags.slo_s, "percentile": flags.percentile}
+    answer = replace(answer, figures=as_json({**asked, **answer.figures}))
     if verification and claim:
         from warmline.tools.plan.verify import verify
 
@@ -59,27 +55,30 @@ def run_plan(flags: PlanFlags, on_progress: OnProgress, verification: "Verificat
 
 def _answer(flags: PlanFlags, on_progress: OnProgress) -> _Planned:
     """Each kind of plan is imported when it is needed, so that one at a rate starts quickly."""
+    if flags.pipeline or flags.rate_rps is None:
+        flags.refuse("for a plan of one model at a fixed rate", "--verify")
     if flags.trace is None:
-        flags.refuse("for use with --trace", *TRACE_FLAGS, *RATE_TRACE_FLAGS, *TOKEN_TRACE_FLAGS)
+        is_for_profile = ["--decimal"] if flags.profile or flags.pipeline else []
+        refuse_flags(
+            (flag for flag in flags.given_of(TraceFlags) if flag not in is_for_profile), "for use with --trace"
+        )
     if flags.trace is None or flags.cold_start_s is None:
-        flags.refuse("for use with --trace and --cold-start", *CLUSTER_FLAGS)
-    if not flags.inputs.keys() - {"the model's config"}:
-        flags.refuse("for use with --trace or --profile", "--decimal")
+        flags.refuse("for use with --trace and --cold-start", ClusterFlags)
     if flags.pipeline:
         from warmline.tools.plan.pipeline import answer as pipeline
 
         return pipeline.answer(flags), {}
     profile = profile_in(flags)
-    if isinstance(profile, TokenProfile) or set(flags.given) & {*TOKEN_FLAGS, *ENGINE_FLAGS}:
-        flags.refuse("for a Triton model, and the other flags are a language model's", *RATE_FLAGS)
-        from warmline.tools.plan import tokens_answer
+    if not (isinstance(profile, TokenProfile) or flags.given_of(TokenFlags, EngineFlags)):
+        return _for_triton(flags, profile, on_progress)
+    flags.refuse("for a Triton model, and the other flags are a language model's", RateFlags)
+    from warmline.tools.plan import tokens_answer
 
-        answer, best = tokens_answer.answer(flags, profile, on_progress)
-        if not (best and flags.rate_rps and best.outcome):
-            return answer, {}
-        claim = {"load": Load(flags.rate_rps), "replicas": best.replicas, "predicted": min(best.outcome.attainments)}
-        return answer, claim | {"objectives": best.service.objectives, "sizes": best.service.sizes}
-    return _for_triton(flags, profile, on_progress)
+    answer, best = tokens_answer.answer(flags, profile, on_progress)
+    if not (best and flags.rate_rps and best.outcome):
+        return answer, {}
+    claim = {"load": Load(flags.rate_rps), "replicas": best.replicas, "predicted": min(best.outcome.attainments)}
+    return answer, claim | {"objectives": best.service.objectives, "sizes": best.service.sizes}
 
 
 def _for_triton(flags: PlanFlags, profile: Profile | None, on_progress: OnProgress) -> _Planned:
@@ -90,13 +89,12 @@ def _for_triton(flags: PlanFlags, profile: Profile | None, on_progress: OnProgre
     is_in_profile = isinstance(profile, BatchProfile) and profile.concurrent_slowdown is not None
     if flags.advise_batching and flags.concurrent_slowdown is None and not is_in_profile:
         # For the plan too, or the advice would save replicas that the plan does not have.
-        flags = flags.model_copy(update={"concurrent_slowdown": DEFAULT_SLOWDOWN})
-    replica = triton_replica(flags, "there is no --ttft or --tpot", profile)
+        flags = replace(flags, concurrent_slowdown=batching.DEFAULT_SLOWDOWN)
+    replica, assumed = triton_replica(flags, "there is no --ttft or --tpot", profile), []
     if replica.server.instances == 1 and not flags.advise_batching:
         flags.refuse("for use with several --instances, or with --advise-batching", "--concurrent-slowdown")
-    assumed = [_NO_SLOWDOWN] * (
-        flags.concurrent_slowdown is None and not is_in_profile and replica.server.instances > 1
-    )
+    elif flags.concurrent_slowdown is None and not is_in_profile:
+        assumed.append(_NO_SLOWDOWN)
     answer, claim = (_over_trace(flags, replica, on_progress), {}) if flags.trace else _at_rate(flags, replica)
     if answer.policies and replica.profile and replica.server.batch_times_s:
         assumed += line_for_policy(replica.profile, replica.server.max_batch).notes
@@ -107,30 +105,29 @@ def _over_trace(flags: PlanFlags, replica: Replica, on_progress: OnProgress) -> 
     from warmline.tools.plan import trace_answer
 
     assert flags.slo_s is not None
-    assert flags.trace
-    flags.refuse("for a load given as --rate or --sources", *RATE_FLAGS)
-    traffic = read_traffic(flags, flags.trace, has_tokens=False)
+    flags.refuse("for a load given as --rate or --sources", RateFlags)
+    traffic = read_traffic(flags, has_tokens=False)
     if not (replica_rps := rate_held(Service(replica.server, Slo(flags.slo_s, flags.percentile), seed=flags.seed))):
         # A plan for the busiest minute says why no fleet holds the SLO.
-        peak_rps = max(1e-6, float(rates_by_minute(traffic.trace).max()))
-        return _at_rate(flags.model_copy(update={"rate": peak_rps}), replica)[0]
+        return _at_rate(replace(flags, rate=max(1e-6, float(rates_by_minute(traffic.trace).max()))), replica)[0]
     answer = trace_answer.answer(flags, replica, traffic, replica_rps, on_progress)
-    has_cpu_time = bool(replica.profile and (replica.profile.preprocess_s or replica.profile.postprocess_s))
-    left_out = ["The profile's time outside the GPU is left out here. A plan at a rate includes it."] * has_cpu_time
+    left_out = ["The profile's time outside the GPU is left out here. A plan at a rate includes it."] * bool(
+        replica.cpu_s
+    )
     return replace(answer, notes=[*traffic.notes, *left_out, *answer.notes])
 
 
 def _at_rate(flags: PlanFlags, replica: Replica) -> _Planned:
-    plan = rate_answer.rate_plan(flags, replica)
-    answer = rate_answer.answer(flags, replica, plan)
+    service, load = rate.question(flags, replica)
+    answer = rate.answer(flags, replica, service, load)
     if flags.advise_batching:
         is_overridden = flags.alpha_s is not None and flags.beta_s is not None
-        advice = batching_answer.answer(plan.service, plan.load, None if is_overridden else replica.profile)
+        advice = batching.answer(service, load, None if is_overridden else replica.profile)
         answer = replace(answer.followed_by(advice), headline=f"{answer.headline} {advice.headline}")
-    if plan.count is None:
+    if not isinstance(planned := answer.figures["predicted"], Outcome):
         return answer, {}
-    claim = {"load": plan.load, "replicas": plan.replicas, "predicted": plan.count.answer.attainment}
-    return answer, claim | {"objectives": Objectives(latency_s=plan.service.slo.latency_s)}
+    claim = {"load": load, "replicas": round(planned.replicas), "predicted": planned.attainment}
+    return answer, claim | {"objectives": Objectives(latency_s=service.slo.latency_s)}
 
 
 def _policy_section(answer: Answer) -> Section:

@@ -7,6 +7,7 @@ no longer to plan than one.
 import math
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -102,6 +103,26 @@ class Service:
     def gpu_budget_s(self) -> float:
         return self.slo.latency_s - self.host.least_s
 
+    @property
+    def short_run(self) -> int:
+        """In requests."""
+        return longest_run(self.slo) // 7
+
+    @property
+    def tail_factor(self) -> float:
+        """A batch's time at the SLO's percentile, over its mean."""
+        sigma = self.server.service_sigma
+        return math.exp(sigma * NormalDist().inv_cdf(self.slo.share) - sigma**2 / 2)
+
+    @property
+    def plainly_unmet(self) -> str | None:
+        """Why no count holds the SLO, where arithmetic shows that at any load and with any batching."""
+        slo_s, outside_s = self.slo.latency_s * (1 + 1e-9), self.host.least_s
+        quickest_s = min(map(self.server.batch_s, range(1, self.server.max_batch + 1)))
+        if quickest_s * self.tail_factor + outside_s <= slo_s:
+            return None
+        return "batch" if quickest_s > slo_s else "host" if quickest_s + outside_s > slo_s else "tail"
+
     def with_server(self, server: ServerModel) -> "Service":
         return replace(self, server=server)
 
@@ -161,7 +182,9 @@ class Count(NamedTuple):
 
 def fewest_replicas(service: Service, load: Load, *, rough: bool = False) -> Count | None:
     """None if no count holds the SLO. A `rough` search has shorter runs, and so leaves more open."""
-    requests = longest_run(service.slo) // (7 if rough else 1)
+    if service.plainly_unmet:
+        return None
+    requests = service.short_run if rough else longest_run(service.slo)
     fewest = math.floor(load.requests_per_s / service.max_requests_per_s * (1 - 1e-9)) + 1
     # Chance moves the share of misses by one in their square root, and the count by about a third of that.
     resolution = max(0.003, 0.3 / math.sqrt(requests * (1 - service.slo.share)))
@@ -212,11 +235,14 @@ def simulate_until_clear(service: Service, load: Load, replicas: float, most_req
         requests *= 7.1
 
 
-@lru_cache(maxsize=1024)
 def simulate(service: Service, load: Load, replicas: float, requests: int | None = None) -> Outcome:
-    """`replicas` need not be whole. `requests` is the length of the run."""
+    """`replicas` need not be whole. `requests` is the length of the run, by default the longest."""
+    return _simulate(service, load, replicas, requests or longest_run(service.slo))
+
+
+@lru_cache(maxsize=1024)
+def _simulate(service: Service, load: Load, replicas: float, requests: int) -> Outcome:
     server, slo, host = service.server, service.slo, service.host
-    requests = requests or longest_run(slo)
     utilisation = significant(load.requests_per_s / replicas / service.max_requests_per_s, 12)
     shared_utilisation = load.requests_per_s / host.shared_limit_rps
     sheds = server.drops != "never" or server.timeout_s < slo.latency_s or server.max_queue_size > 0

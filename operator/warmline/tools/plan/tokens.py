@@ -15,6 +15,7 @@ from warmline.sim.llm.model import EngineModel, Objectives
 from warmline.sim.server import ClusterModel
 from warmline.sim.trace import Floats, RateTrace, RequestTrace, Sizes, Trace, rates_by_minute
 from warmline.tools.plan.search import highest_rate, least_count, replicas_for
+from warmline.tools.replay.replica import idle_times_s
 
 # For a cache whose size is not known.
 UNLIMITED_CACHE = 2**60
@@ -74,11 +75,7 @@ class TokenService:
     def idle_times_s(self) -> tuple[float, ...]:
         """Each of the three times at the percentile, with a replica for each request. Infinite if too many fail."""
         model, (prompts, outputs) = self.model, self.sizes
-        whole_steps, rest = np.divmod(prompts - 1, model.step_tokens)
-        first_s = whole_steps * model.timings.prefill.at(np.array([float(model.step_tokens)]))
-        first_s += model.timings.prefill.at(rest + 1.0)
-        token_s = model.timings.decode.at(np.ones(1))[0]
-        times_s = np.array([first_s, token_s * (outputs > 1), first_s + token_s * (outputs - 1)])
+        times_s = idle_times_s(model, self.sizes)
         times_s[:, prompts + outputs > model.kv_cache_tokens] = math.inf
         rank = math.ceil(round(self.percentile / 100 * len(prompts), 6)) - 1
         return tuple(np.partition(times_s, rank)[:, rank].tolist())

@@ -42,15 +42,11 @@ class Fixed(NamedTuple):
     requests: int
 
 
-class FixedFleets(NamedTuple):
-    # The fewest that hold the SLO over the trace as a whole, or the most that were tried if none does.
-    fewest: Fixed
-    # As many, or enough to hold it in the busiest minute too.
-    for_peak: Fixed
+def fixed_fleets(scenario: AnyScenario, peak_replicas: int, on_progress: OnProgress) -> tuple[Fixed, Fixed]:
+    """The fewest that hold the SLO over the whole trace, or the most that were tried; and enough for its peak too.
 
-
-def fixed_fleets(scenario: AnyScenario, peak_replicas: int, on_progress: OnProgress) -> FixedFleets:
-    """`peak_replicas` is what the busiest minute would take if it went on."""
+    `peak_replicas` is what the busiest minute would take if it went on.
+    """
 
     @cache
     def tried(replicas: int) -> Fixed:
@@ -62,7 +58,7 @@ def fixed_fleets(scenario: AnyScenario, peak_replicas: int, on_progress: OnProgr
 
     most = min(_MOST_OVER_PEAK * peak_replicas, MOST_SIMULATED_REPLICAS)
     fewest = least_count(lambda count: tried(count).holds, peak_replicas, most, step_share=0.2) or most
-    return FixedFleets(tried(fewest), tried(min(max(fewest, peak_replicas), most)))
+    return tried(fewest), tried(min(max(fewest, peak_replicas), most))
 
 
 def _play_fixed(scenario: AnyScenario, replicas: int) -> Result:

@@ -28,24 +28,17 @@ class Dispersion(NamedTuple):
     ratio: float
 
 
-@dataclass(frozen=True, slots=True)
-class Shape:
+class Shape(NamedTuple):
     duration_s: float
     requests: float
+    mean_rps: float
     # The rate of the busiest minute.
     peak_rps: float
+    peak_to_mean: float
     # Nothing shorter shows in the trace.
     resolution_s: float
     # Of the trace as recorded, since scaling it would scale these too.
-    dispersions: tuple[Dispersion, ...]
-
-    @property
-    def mean_rps(self) -> float:
-        return self.requests / self.duration_s
-
-    @property
-    def peak_to_mean(self) -> float:
-        return self.peak_rps / self.mean_rps
+    dispersion: tuple[Dispersion, ...]
 
 
 def shape_of(trace: Trace, recorded: Trace) -> Shape:
@@ -53,13 +46,10 @@ def shape_of(trace: Trace, recorded: Trace) -> Shape:
     finest_s = resolution_s(recorded)
     # A window that cut a step in two would smooth it.
     windows_s = sorted({_whole_steps_s(window_s, finest_s) for window_s in _WINDOWS_S})
-    return Shape(
-        trace.duration_s,
-        float(trace.requests_before(np.array([trace.duration_s]))[0]),
-        float(rates_by_minute(trace).max()),
-        resolution_s(trace),
-        tuple(filter(None, (_dispersion(recorded, window_s) for window_s in windows_s))),
-    )
+    dispersion = tuple(filter(None, (_dispersion(recorded, window_s) for window_s in windows_s)))
+    requests = float(trace.requests_before(np.array([trace.duration_s]))[0])
+    mean_rps, peak_rps = requests / trace.duration_s, float(rates_by_minute(trace).max())
+    return Shape(trace.duration_s, requests, mean_rps, peak_rps, peak_rps / mean_rps, resolution_s(trace), dispersion)
 
 
 def resolution_s(trace: Trace) -> float:

@@ -1,7 +1,9 @@
 """What GPU time costs, in words and as JSON. A price is of one GPU for an hour, in the user's currency."""
 
+from typing import Any
+
 from warmline.api.duration import format_duration
-from warmline.wording import format_count
+from warmline.wording import format_count, format_share
 
 # A twelfth of a year, as clouds bill it.
 HOURS_A_MONTH = 730
@@ -22,15 +24,21 @@ def cost_figures(gpu_hours: float, duration_s: float, price: float | None) -> di
     }
 
 
-def cost_columns(gpu_hours: float, price: float | None) -> dict[str, str]:
+def _cost_columns(gpu_hours: float, price: float | None) -> dict[str, str]:
     """Cells for a table, by their headers. The hours are rounded first, so that the figures add up as printed."""
     hours = f"{gpu_hours:.2f}" if gpu_hours >= 10 else f"{gpu_hours:#.4g}"
     cost = {} if price is None else {"Cost": money(float(hours) * price)}
     return {"GPU-hours": f"{gpu_hours:,.2f}" if gpu_hours >= 10 else hours} | cost
 
 
+def run_columns(run: Any, price: float | None) -> dict[str, str]:
+    """For a replay's result, or a fixed fleet's."""
+    shares = {"Attainment": format_share(run.attainment), "Worst hour": format_share(run.worst_hour_attainment)}
+    return shares | _cost_columns(run.gpu_hours, price)
+
+
 def cost_over_trace(gpu_hours: float, duration_s: float, price: float | None) -> str:
-    cells, length = cost_columns(gpu_hours, price), format_duration(duration_s)
+    cells, length = _cost_columns(gpu_hours, price), format_duration(duration_s)
     if price is None:
         return f"It uses {cells['GPU-hours']} GPU-hours in {length}. {_NO_PRICE}"
     return (

@@ -1,125 +1,131 @@
-"""The flags of `replay`, and those that `plan` shares with it: checked, with durations in seconds."""
+"""The flags of `replay`, and those that `plan` shares with it. `--help` imports this, so it imports nothing heavy."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import fields
+from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
-
-from warmline.sim.server import Balancing, ClusterModel
-from warmline.tools.flags import checked, duration, refuse_flags, share
-from warmline.tools.traces import TraceOptions
+from warmline.errors import InputError
+from warmline.tools.values import Flags, duration, flag, number, share
 
 # Gets what is being done, and the share of it that is done if that is known.
 OnProgress = Callable[[str, float | None], None]
 
-# Flags that only some runs take. The others refuse them, so that none is ignored in silence.
-TRITON_FLAGS = (
-    *("--alpha", "--beta", "--max-batch", "--model-config", "--instances", "--max-queue-delay"),
-    *("--preferred-batch-size", "--max-queue-size", "--service-spread", "--concurrent-slowdown"),
-)
-ENGINE_FLAGS = (
-    *("--kv-cache-tokens", "--profile-layout", "--profile-timings", "--step-time", "--prefill-token-time"),
-    *("--decode-token-time", "--max-num-batched-tokens", "--max-num-seqs"),
-)
-CLUSTER_FLAGS = ("--cold-start-spread", "--scrape-interval", "--tick", "--summaries")
-TRACE_FLAGS = ("--scale", "--peak-rate", "--time-column", "--time-unit", "--date-order", "--sum", "--values")
 RATE_TRACE_FLAGS = ("--value-column", "--gaps", "--zero-is-gap")
 TOKEN_TRACE_FLAGS = ("--prompt-column", "--output-column")
 
 
-class SharedFlags(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+@dataclass(frozen=True)
+class ReplicaFlags(Flags):
+    """Any replica."""
 
-    # The flags that the user gave, as in --max-batch.
-    given: Sequence[str]
+    gpus_per_replica: float | None = number("N", "By default the profile's tensor_parallel, or else 1.", 0.01, 1024)
+    timeout_s: float | None = duration(
+        "A request that has waited this long fails. On a trace: 30s or twice the SLO; for a language model, 5m.",
+        "1ms",
+        "1h",
+    )
+    seed: int = number("N", "The same seed gives the same result.", 0, 2**64, default=0)
 
-    trace: Path | None
-    trace_options: TraceOptions
-    scale: float | None = Field(ge=1e-12, le=1e12)
-    peak_rate: float | None = Field(gt=0, le=1e12)
 
-    # Several files can make one profile.
-    profile: Annotated[list[Path], BeforeValidator(lambda paths: paths or [])]
-    timeout_s: Annotated[float | None, *duration("timeout", "1ms", "1h")]
-    gpus_per_replica: float | None = Field(ge=0.01, le=1024)
-    seed: int = Field(ge=0)
+@dataclass(frozen=True)
+class TritonFlags(Flags):
+    """A Triton replica (these override the profile)."""
 
-    alpha_s: Annotated[float | None, *duration("alpha", "0s", "1h")]
-    beta_s: Annotated[float | None, *duration("beta", "0s", "1h")]
-    max_batch: int | None = Field(ge=1, le=65_536)
-    model_config_file: Path | None
-    instances: int | None = Field(ge=1, le=64)
-    preferred_batch_size: list[int] | None
-    max_queue_delay_s: Annotated[float | None, *duration("max_queue_delay", "0s", "1h")]
-    max_queue_size: int | None = Field(ge=0, le=10**9)
-    service_spread: Annotated[float | None, share(100)]
-    concurrent_slowdown: Annotated[float | None, share(10)]
+    alpha_s: float | None = duration("The time that each request adds to a batch, as in 25ms.", "0s", "1h")
+    beta_s: float | None = duration("The time that a batch takes whatever its size.", "0s", "1h")
+    max_batch: int | None = number("N", "The most items in a batch. Each request is one.", 1, 65_536)
+    model_config: Path | None = flag("FILE", "A config.pbtxt to take the batching settings from.")
+    instances: int | None = number("N", "How many batches a replica runs at once. By default 1.", 1, 64)
+    max_queue_delay_s: float | None = duration("How long the batcher waits for a batch to fill.", "0s", "1h")
+    preferred_batch_size: list[int] | None = flag("N", "A size that is sent at once. Repeatable.")
+    max_queue_size: int | None = number("N", "A pod refuses requests past this many waiting; 0 is no limit.", 0, 1e9)
+    service_spread: float | None = share("A batch time's standard deviation over its mean, as in 50%.", 100)
+    concurrent_slowdown: float | None = share("How much each other running batch slows a batch.", 10)
 
-    kv_cache_tokens: int | None = Field(ge=2, le=10**8)
-    profile_layout: str | None
-    profile_timings: Literal["fitted", "table"] | None
-    step_time_s: Annotated[float | None, *duration("step_time", "100us", "1m")]
-    prefill_token_time_s: Annotated[float | None, *duration("prefill_token_time", "0s", "1s")]
-    decode_token_time_s: Annotated[float | None, *duration("decode_token_time", "0s", "1s")]
-    max_num_batched_tokens: int = Field(ge=1, le=2**20)
-    max_num_seqs: int = Field(ge=1, le=4096)
 
-    cold_start_s: Annotated[float | None, *duration("cold_start", "1s", "6h")]
-    cold_start_spread: Annotated[float, share(1)] = Field(lt=1)
-    scrape_interval_s: Annotated[float, *duration("scrape_interval", "1s", "5m")]
-    tick_s: Annotated[float, *duration("tick", "1s", "5m")]
-    summaries: bool
+@dataclass(frozen=True)
+class EngineFlags(Flags):
+    """A language model's replica."""
 
-    price: float | None = Field(ge=0, le=1e12)
-    report: Path | None
+    kv_cache_tokens: int | None = number("N", "The tokens that a replica's KV cache holds.", 2, 1e8)
+    profile_layout: str | None = flag("NAME", "Which of the table's layouts, as in llama2-70b/h100-80gb/4.")
+    profile_timings: Literal["fitted", "table"] | None = flag(None, "Fitted lines, by default, or the table itself.")
+    step_time_s: float | None = duration("Without a profile: what a step takes whatever is in it.", "100us", "1m")
+    prefill_token_time_s: float | None = duration("What each prompt token adds to a step, as in 95us.", "0s", "1s")
+    decode_token_time_s: float | None = duration("What each decoding request adds to a step.", "0s", "1s")
+    max_num_batched_tokens: int = number("N", "The most tokens in a step.", 1, 2**20, default=2048)
+    max_num_seqs: int = number("N", "The most requests that run at once.", 1, 4096, default=256)
 
-    @classmethod
-    def check(cls, values: dict[str, Any], given: Sequence[str]) -> Self:
-        """`values` are every flag's, by its parameter's name."""
-        reading = {field.name: values[field.name] for field in fields(TraceOptions) if field.name in values}
-        options = TraceOptions(value_columns=tuple(values["value_column"] or ()), **reading)
-        return checked(cls, values | {"given": given, "trace_options": options})
 
-    @model_validator(mode="after")
-    def _agree(self) -> Self:
+@dataclass(frozen=True)
+class ClusterFlags(Flags):
+    """The simulated cluster."""
+
+    cold_start_spread: float = share("Starts vary by up to this share either way, as in 20%.", 1, default="0")
+    scrape_interval_s: float = duration("How often pods are scraped.", "1s", "5m", default="15s")
+    tick_s: float = duration("How often Warmline decides.", "1s", "5m", default="15s")
+    summaries: bool = flag(None, "The pods serve Triton's latency summaries.", False)
+
+
+@dataclass(frozen=True)
+class TraceFlags(Flags):
+    """Scaling and reading the trace."""
+
+    scale: float | None = number("FACTOR", "Multiply the trace's load.", 1e-12, 1e12)
+    peak_rate: float | None = number("RATE", "Scale the busiest minute to this many requests a second.", 1e-12, 1e12)
+    time_column: str | None = flag("COLUMN", "The trace's times, by name or by number from 1.")
+    time_unit: Literal["ns", "us", "ms", "s", "m", "h", "d"] | None = flag(None, "For times that are plain numbers.")
+    date_order: Literal["dmy", "mdy"] | None = flag(None, "For dates such as 01/02/2025.")
+    sum: bool = flag(None, "Add up an archive's files, a query's series, or rows with the same time.", False)
+    values: Literal["rate", "per-minute", "count", "counter", "none"] | None = flag(
+        None, "Requests a second, a minute, in the interval or so far; none: a row a request."
+    )
+    value_column: list[str] | None = flag("COLUMN", "The trace's load. Repeat it to add columns up.")
+    gaps: Literal["refuse", "hold", "zero"] = flag(None, "What to do where the trace has no data.", "refuse")
+    zero_is_gap: bool = flag(None, "Take a load of 0 as no data.", False)
+    prompt_column: str | None = flag("COLUMN", "The trace's prompt tokens.")
+    output_column: str | None = flag("COLUMN", "The trace's output tokens.")
+    decimal: Literal["point", "comma"] | None = flag(None, "The decimal mark, for numbers such as 1,234.")
+
+
+# `--help` lists the groups from the last base class to the first.
+@dataclass(frozen=True)
+class SharedFlags(TraceFlags, ClusterFlags, EngineFlags, TritonFlags, ReplicaFlags):
+    profile: list[Path] | None = flag(
+        "FILE", "A replica's speed: what `warmline profile` saved, or its input files. Repeatable."
+    )
+    trace: Path | None = flag("FILE", "The load as recorded traffic: rates, a row a request, or an access log.")
+    cold_start_s: float | None = duration("From a pod's creation to Ready, as in 5m. Autoscaling needs it.", "1s", "6h")
+    price: float | None = number("PRICE", "The price of one GPU-hour, in any currency.", 0, 1e12)
+    report: Path | None = flag("OUT.html", "Write a page with charts.")
+    json: bool = flag(None, "Print JSON.", False)
+
+    def __post_init__(self) -> None:
         if self.alpha_s is not None and self.beta_s is not None and self.alpha_s + self.beta_s < 1e-6:
-            raise ValueError("--alpha and --beta must add up to at least 1us: a batch of b takes alpha x b + beta")
-        if self.scale is not None and self.peak_rate is not None:
-            raise ValueError("give --scale or --peak-rate, not both")
+            raise InputError("--alpha and --beta must add up to at least 1us: a batch of b takes alpha x b + beta")
+        if self.scale and self.peak_rate:
+            raise InputError("give --scale or --peak-rate, not both")
+        if self.cold_start_spread == 1:
+            raise InputError("--cold-start-spread: must be less than 100%")
         if self.max_num_seqs > self.max_num_batched_tokens:
-            raise ValueError(
-                "--max-num-seqs: must be at most --max-num-batched-tokens, as a request takes a token a step"
-            )
-        if self.trace_options.values == "none" and self.trace_options.value_columns:
-            raise ValueError("--values none takes each row as one request; leave out --value-column")
-        return self
-
-    def refuse(self, purpose: str, *unwanted: str) -> None:
-        """Raises InputError if the user gave any of these flags."""
-        refuse_flags((flag for flag in self.given if flag in unwanted), purpose)
+            raise InputError("--max-num-seqs: must be at most --max-num-batched-tokens, as each request takes a token")
+        if self.values == "none" and self.value_column:
+            raise InputError("--values none takes each row as one request; leave out --value-column")
 
     @property
     def profile_name(self) -> str:
-        return ", ".join(map(str, self.profile))
+        return ", ".join(map(str, self.profile or ()))
 
     @property
     def inputs(self) -> dict[str, Path]:
-        files = {"the trace": self.trace, "the model's config": self.model_config_file}
-        files |= {f"the profile {path}": path for path in self.profile}
+        files = {"the trace": self.trace, "the model's config": self.model_config}
+        files |= {f"the profile {path}": path for path in self.profile or ()}
         return {role: path for role, path in files.items() if path}
 
-    @property
-    def cluster(self) -> ClusterModel:
-        # Without a cold start the fleet is fixed, and no pod starts.
-        return ClusterModel(self.cold_start_s or 0.0, self.cold_start_spread, self.scrape_interval_s)
 
-
-def _parse_start_s(text: str | None) -> float | None:
-    if text is None:
-        return None
+def _read_start_s(text: str) -> float:
     try:
         start = datetime.fromisoformat(text)
     except ValueError:
@@ -129,13 +135,23 @@ def _parse_start_s(text: str | None) -> float | None:
     return start.replace(tzinfo=start.tzinfo or UTC).timestamp()
 
 
-class ReplayFlags(SharedFlags):
-    policy: Path
-    policy_name: str | None
-    trace: Path
-    start_s: Annotated[float | None, Field(validation_alias="start"), BeforeValidator(_parse_start_s)]
-    initial_replicas: int | None = Field(ge=1, le=10_000)
-    balancing: Balancing | None
-    client_timeout_s: Annotated[float | None, *duration("client_timeout", "1ms", "1h")]
-    compare: bool
-    timeline: Path | None
+@dataclass(frozen=True)
+class RunFlags(Flags):
+    """The run."""
+
+    policy_name: str | None = flag("NAME", "Which policy, if the manifest has several.")
+    start_s: float | None = flag("TIME", "When the trace starts, for schedules.", read=_read_start_s, is_text=True)
+    initial_replicas: int | None = number("N", "By default, enough for the trace's start.", 1, 10_000)
+    balancing: Literal["random", "round-robin", "least-requests"] | None = flag(
+        None, "Triton: how requests are spread over the pods. By default at random."
+    )
+    client_timeout_s: float | None = duration("Triton: a client gives up after this long.", "1ms", "1h")
+    timeline: Path | None = flag("OUT.csv", "Write a row for each decision.")
+
+
+@dataclass(frozen=True)
+class ReplayFlags(SharedFlags, RunFlags):
+    # A default of ... makes a flag required.
+    trace: Path = flag("FILE", "Recorded traffic: rates, a row a request, or an access log.", ...)
+    cold_start_s: float = duration("From a pod's creation to Ready, as in 5m.", "1s", "6h", ...)
+    compare: bool = flag(None, "Add other autoscalers, each tuned on this trace.", False)

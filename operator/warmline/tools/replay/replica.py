@@ -2,16 +2,19 @@
 
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
+from warmline.errors import InputError
 from warmline.sim.llm.model import EngineModel, Timings
 from warmline.sim.server import ServerModel
+from warmline.sim.trace import Floats, Sizes
 from warmline.tools.profile.configured import configured
 from warmline.tools.profile.engine import EngineProfile, Measured, choose_layout
 from warmline.tools.profile.fit import extrapolation_note
 from warmline.tools.profile.format import Batching, BatchProfile, Layout, Profile, TokenProfile
 from warmline.tools.profile.read import ReadOptions, read_profiles
 from warmline.tools.profile.replica import engine_within, server_of, throughput_notes
-from warmline.tools.replay.flags import ENGINE_FLAGS, RATE_TRACE_FLAGS, TOKEN_TRACE_FLAGS, TRITON_FLAGS, SharedFlags
-from warmline.tools.traces import InputError
+from warmline.tools.replay.flags import RATE_TRACE_FLAGS, TOKEN_TRACE_FLAGS, EngineFlags, SharedFlags, TritonFlags
 
 LINEAR_TIMINGS = ("--step-time", "--prefill-token-time", "--decode-token-time")
 
@@ -23,24 +26,27 @@ class Replica(NamedTuple):
     # What the user should be told of it.
     notes: list[str]
 
+    @property
+    def cpu_s(self) -> float:
+        """A request's time outside the GPU."""
+        return (self.profile.preprocess_s or 0.0) + (self.profile.postprocess_s or 0.0) if self.profile else 0.0
+
 
 def profile_in(flags: SharedFlags, kind: Literal["batch", "tokens"] | None = None) -> Profile | None:
     if not flags.profile:
         return None
-    batching = configured(flags.model_config_file)[0]
+    batching = configured(flags.model_config)[0]
     instances = flags.instances or (batching.instances if batching else None)
-    return read_profiles(
-        flags.profile, ReadOptions(decimal=flags.trace_options.decimal, kind=kind, instances=instances)
-    )
+    return read_profiles(flags.profile, ReadOptions(decimal=flags.decimal, kind=kind, instances=instances))
 
 
 def triton_replica(flags: SharedFlags, why: str, profile: Profile | None = None) -> Replica:
     """`why` tells the user who gave a language model's flag why this is Triton. `profile` saves reading it again."""
-    flags.refuse(f"for a language model, and {why}", *ENGINE_FLAGS, *TOKEN_TRACE_FLAGS)
+    flags.refuse(f"for a language model, and {why}", EngineFlags, *TOKEN_TRACE_FLAGS)
     profile = profile or profile_in(flags, "batch")
     if isinstance(profile, TokenProfile):
         raise InputError(f"{flags.profile_name}: this profile is for a language model, and {why}")
-    batching, notes = configured(flags.model_config_file, has_instances=bool(flags.instances))
+    batching, notes = configured(flags.model_config, has_instances=bool(flags.instances))
     described = profile or _from_flags(flags, batching)
     if batching:
         described = described.model_copy(update={"batching": batching})
@@ -97,22 +103,40 @@ def engine(flags: SharedFlags, why: str) -> tuple[EngineModel, list[str]]:
             raise InputError(f"give a language model's speed: --profile, or all of {', '.join(LINEAR_TIMINGS)}")
         timings = Timings.linear(flags.step_time_s, flags.prefill_token_time_s, flags.decode_token_time_s)
         return _engine_with(flags, timings, None), []
-    flags.refuse("for use without --profile", *LINEAR_TIMINGS)
-    if not isinstance(profile := profile_in(flags, "tokens"), TokenProfile):
-        raise InputError(
-            f"{flags.profile_name}: this profile is of batches, and a language model needs one of its steps"
-        )
+    profile = token_profile(flags)
     layout = choose_layout(profile, flags.profile_layout, flags.profile_name)
     model, notes = engine_of(flags, profile, layout)
+    return model, [*profile.notes, *notes, *fit_notes(flags, layout)]
+
+
+def token_profile(flags: SharedFlags, profile: Profile | None = None) -> TokenProfile:
+    """`profile` saves reading it again."""
+    flags.refuse("for use without --profile", *LINEAR_TIMINGS)
+    if not isinstance(profile := profile or profile_in(flags, "tokens"), TokenProfile):
+        raise InputError(f"{flags.profile_name}: this profile is of batches, and a language model needs one of steps")
+    return profile
+
+
+def fit_notes(flags: SharedFlags, layout: Layout, most_running: int = 0) -> list[str]:
+    prefill, decode, notes = Measured.of(layout.prefill), Measured.of(layout.decode), []
+    timings = f"timings of {layout.name}" if layout.name else "timings"
     if flags.profile_timings != "table":
-        prefill, decode = (
-            each.errors(each.line()).mean() for each in map(Measured.of, (layout.prefill, layout.decode))
-        )
         notes.append(
-            f"The fitted lines are off the profile by {prefill:.1%} for prefill and {decode:.1%} for decode, "
-            "on average. --profile-timings table follows it exactly."
+            f"The fitted {timings} are off the profile by {prefill.errors(prefill.line()).mean():.1%} for prefill and "
+            f"{decode.errors(decode.line()).mean():.1%} for decode. --profile-timings table follows it exactly."
         )
-    return model, [*profile.notes, *notes]
+    if most_running > (largest := decode.sizes.max()):
+        notes.append(f"The {timings} are extrapolated from {largest:,.0f} running requests to {most_running:,}.")
+    return notes
+
+
+def idle_times_s(model: EngineModel, sizes: Sizes) -> Floats:
+    """Each request's times with a replica to itself: a row for each of the Objectives."""
+    whole_steps, rest = np.divmod(sizes.prompts - 1, model.step_tokens)
+    first_s = whole_steps * model.timings.prefill.at(np.array([float(model.step_tokens)]))
+    first_s += model.timings.prefill.at(rest + 1.0)
+    token_s = model.timings.decode.at(np.ones(1))[0]
+    return np.array([first_s, token_s * (sizes.outputs > 1), first_s + token_s * (sizes.outputs - 1)])
 
 
 def engine_of(flags: SharedFlags, profile: TokenProfile, layout: Layout) -> tuple[EngineModel, list[str]]:
@@ -123,8 +147,8 @@ def engine_of(flags: SharedFlags, profile: TokenProfile, layout: Layout) -> tupl
 
 
 def refuse_tritons_flags(flags: SharedFlags, why: str) -> None:
-    values = ["--values"] * (flags.trace_options.values != "none")
-    flags.refuse(f"for server.type triton, and {why}", *TRITON_FLAGS, *RATE_TRACE_FLAGS, "--summaries", *values)
+    values = ["--values"] * (flags.values != "none")
+    flags.refuse(f"for server.type triton, and {why}", TritonFlags, *RATE_TRACE_FLAGS, "--summaries", *values)
 
 
 def _engine_with(flags: SharedFlags, timings: Timings, gpus: float | None) -> EngineModel:

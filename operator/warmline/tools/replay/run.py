@@ -1,9 +1,9 @@
 """Replays a policy, and other autoscalers if asked, and notes what the user might not expect."""
 
 import math
-import os
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -19,21 +19,23 @@ from warmline.sim.server import Balancer, Clients, ServerModel
 from warmline.sim.trace import Trace, rates_by_minute
 from warmline.tools.policy_file import read_policy
 from warmline.tools.replay.flags import OnProgress, ReplayFlags
-from warmline.tools.replay.replica import engine, triton_replica
+from warmline.tools.replay.replica import engine, idle_times_s, triton_replica
 from warmline.tools.replay.scenario import build_scenario, warmline_for
-from warmline.tools.replay.summary import Summary
+from warmline.tools.replay.summary import summarise, timeline_csv
 from warmline.tools.replay.traffic import read_traffic, refuse_empty
+from warmline.tools.report.answer import Answer
 from warmline.tools.report.objectives import objectives_of
 from warmline.wording import format_rate, format_share
 
 
-def run_replay(flags: ReplayFlags, on_progress: OnProgress) -> Summary:
+def run_replay(manifest: Path, flags: ReplayFlags, on_progress: OnProgress) -> tuple[Answer, str]:
+    """With the timeline as CSV, which has rows only if the flags ask for it or for a page."""
     on_progress("Reading the trace", None)
-    policy = read_policy(flags.policy, flags.policy_name)
+    policy = read_policy(manifest, flags.policy_name)
     spec = policy.spec
     server, server_notes = _server(flags, spec)
     repeated_by = "with --compare" if flags.compare else ""
-    traffic = read_traffic(flags, flags.trace, has_tokens=spec.server.generates_tokens, repeated_by=repeated_by)
+    traffic = read_traffic(flags, has_tokens=spec.server.generates_tokens, repeated_by=repeated_by)
     scenario = build_scenario(flags, spec, server, traffic, flags.initial_replicas)
     if isinstance(scenario, Scenario):
         clients = Clients(timeout_s=flags.client_timeout_s or math.inf)
@@ -56,10 +58,8 @@ def run_replay(flags: ReplayFlags, on_progress: OnProgress) -> Summary:
     if result.requests == 0:
         refuse_empty(flags)
     tuned = [tuned_entry(peer, scenario, progress_of(at, f"Tuning {peer.title}")) for at, peer in enumerate(peers, 1)]
-    name = os.fsencode(flags.trace.name).decode(errors="replace")
-    return Summary(
-        policy.name, name, scenario, flags.tick_s, flags.price, warmline_entry(scenario, result), tuned, notes
-    )
+    answer = summarise(flags, policy.name, scenario, warmline_entry(scenario, result), tuned, notes)
+    return answer, timeline_csv(result.timeline, spec.server.generates_tokens)
 
 
 def _server(flags: ReplayFlags, spec: Spec) -> tuple[ServerModel | EngineModel, list[str]]:
@@ -92,7 +92,10 @@ def _notes_on(scenario: Scenario | LlmScenario, spec: Spec, has_peers: bool) -> 
         notes += _on_engine(scenario)
         most = spec.max_replicas * most_requests_per_s(scenario)
     else:
-        notes += _on_triton(scenario)
+        if (alone_s := scenario.server.batch_s(1)) > scenario.slo_s:
+            notes.append(
+                f"One request alone takes {format_duration(alone_s)}, so no count of replicas can meet the SLO."
+            )
         most = spec.max_replicas * scenario.server.max_requests_per_s
     if rates_by_minute(scenario.trace).max() > most:
         notes.append(
@@ -108,24 +111,11 @@ def _notes_on(scenario: Scenario | LlmScenario, spec: Spec, has_peers: bool) -> 
     return notes
 
 
-def _on_triton(scenario: Scenario) -> list[str]:
-    if (alone_s := scenario.server.batch_s(1)) <= scenario.slo_s:
-        return []
-    return [
-        f"One request alone takes {format_duration(alone_s)}, "
-        f"so no count of replicas can meet an SLO of {format_duration(scenario.slo_s)}."
-    ]
-
-
 def _on_engine(scenario: LlmScenario) -> list[str]:
     engine, (prompts, outputs), notes = scenario.server, scenario.sizes, []
     if too_long := int((prompts + outputs > engine.kv_cache_tokens).sum()):
         notes.append(f"{too_long:,} of the trace's requests are longer than the KV cache, and fail.")
-    whole_steps, rest = np.divmod(prompts, engine.step_tokens)
-    prefill_s = engine.timings.prefill.at(np.arange(engine.step_tokens + 1.0))
-    first_s = whole_steps * prefill_s[-1] + (rest > 0) * prefill_s[rest]
-    gap_s = (outputs > 1) * engine.timings.decode.at(np.ones(1))
-    alone_s = (first_s, gap_s, first_s + (outputs - 1) * gap_s)
+    alone_s = idle_times_s(engine, scenario.sizes)
     for objective in objectives_of(scenario):
         if (share := float(np.mean(alone_s[objective.place] <= objective.target_s))) < scenario.percentile / 100:
             notes.append(

@@ -4,8 +4,6 @@ import math
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from warmline.api.duration import format_duration
 from warmline.api.spec import Mode, Spec
 from warmline.sim.llm.contestant import LlmWarmline
@@ -13,7 +11,7 @@ from warmline.sim.llm.fleet import LlmScenario
 from warmline.sim.llm.model import EngineModel, Objectives
 from warmline.sim.llm.peers import enough_replicas, most_requests_per_s
 from warmline.sim.replay import Scenario
-from warmline.sim.server import ServerModel
+from warmline.sim.server import ClusterModel, ServerModel
 from warmline.sim.trace import Trace, rates_by_minute
 from warmline.sim.warmline_contestant import BaseWarmline, Warmline
 from warmline.tools.replay.flags import SharedFlags
@@ -29,6 +27,8 @@ def build_scenario(
     flags: SharedFlags, spec: Spec, server: ServerModel | EngineModel, traffic: Traffic, replicas: int | None = None
 ) -> Scenario | LlmScenario:
     """It starts from `replicas`, or else from enough for the trace's start."""
+    # Without a cold start the fleet is fixed, and no pod starts.
+    cluster = ClusterModel(flags.cold_start_s or 0.0, flags.cold_start_spread, flags.scrape_interval_s)
     terms: dict[str, Any] = {
         "min_replicas": spec.min_warm_replicas,
         "max_replicas": spec.max_replicas,
@@ -40,10 +40,10 @@ def build_scenario(
             # A replay needs one to end its backlogs, but it must not cut a long SLO short.
             server = replace(server, timeout_s=max(_DEFAULT_TIMEOUT_S, 2 * spec.slo.longest_s))
         replicas = replicas or _enough_for_the_first_minute(server, spec, traffic.trace)
-        return Scenario(traffic.trace, server, flags.cluster, spec.slo.longest_s, replicas, **terms)
+        return Scenario(traffic.trace, server, cluster, spec.slo.longest_s, replicas, **terms)
     assert traffic.sizes is not None
     objectives = Objectives.of(spec.slo)
-    scenario = LlmScenario(traffic.trace, server, flags.cluster, objectives, 1, sizes=traffic.sizes, **terms)
+    scenario = LlmScenario(traffic.trace, server, cluster, objectives, 1, sizes=traffic.sizes, **terms)
     return replace(scenario, initial_replicas=replicas or enough_replicas(scenario, _FIRST_TOKENS_S))
 
 
@@ -71,26 +71,11 @@ def describe_server(scenario: Scenario | LlmScenario) -> list[tuple[str, str]]:
         front = [f"{scenario.balancer.method} balancing"] * (scenario.balancer.method != "random")
         if scenario.clients.timeout_s < math.inf:
             front.append(f"give up after {format_duration(scenario.clients.timeout_s)}")
-        return [
-            (
-                "Replica",
-                f"{batch}, b up to {server.max_batch}; at most {format_rate(server.max_requests_per_s)} on {gpus}",
-            ),
-            *[("Clients", "; ".join(front))] * bool(front),
-        ]
+        batch += f", b up to {server.max_batch}; at most {format_rate(server.max_requests_per_s)} on {gpus}"
+        return [("Replica", batch), *[("Clients", "; ".join(front))] * bool(front)]
     engine, (prompts, outputs) = scenario.server, scenario.sizes
-    [prefill_s] = engine.timings.prefill.at(np.array([engine.step_tokens], float))
-    alone_s, full_s = engine.timings.decode.at(np.array([1, engine.max_running], float))
+    most = f"at most {format_rate(most_requests_per_s(scenario))} on {gpus}"
     return [
         ("Tokens", f"{prompts.mean():,.0f} in a prompt and {outputs.mean():,.0f} in an output, on average"),
-        (
-            "Replica",
-            f"{engine.kv_cache_tokens:,} tokens of KV cache; "
-            f"at most {format_rate(most_requests_per_s(scenario))} on {gpus}",
-        ),
-        (
-            "Step",
-            f"{prefill_s * 1000:.4g}ms to prefill {engine.step_tokens:,} tokens; "
-            f"{alone_s * 1000:.4g}ms to decode for one request, {full_s * 1000:.4g}ms for {engine.max_running:,}",
-        ),
+        ("Replica", f"{engine.kv_cache_tokens:,} tokens of KV cache; {most}"),
     ]

@@ -1,8 +1,7 @@
 """Reads and scales the trace that `replay` or `plan` plays, and refuses one that is empty or too long."""
 
 import math
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import fields, replace
 from typing import NamedTuple, NoReturn
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from warmline.errors import InputError
 from warmline.sim.trace import RateTrace, RequestTrace, Sizes, Trace, rates_by_minute
 from warmline.tools.replay.flags import SharedFlags
-from warmline.tools.traces import read_token_trace, read_trace
+from warmline.tools.traces import TraceOptions, read_token_trace, read_trace
 from warmline.wording import format_rate
 
 MAX_DAYS = 31
@@ -37,13 +36,19 @@ class Traffic(NamedTuple):
         return []
 
 
-def read_traffic(flags: SharedFlags, path: Path, *, has_tokens: bool, repeated_by: str = "") -> Traffic:
+def trace_options(flags: SharedFlags) -> TraceOptions:
+    alike = {field.name: getattr(flags, field.name) for field in fields(TraceOptions) if hasattr(flags, field.name)}
+    return TraceOptions(value_columns=tuple(flags.value_column or ()), sum_series=flags.sum, **alike)
+
+
+def read_traffic(flags: SharedFlags, *, has_tokens: bool, repeated_by: str = "") -> Traffic:
     """`repeated_by` names what plays the trace many times, if anything does, as in "with --compare"."""
+    assert flags.trace
     recorded: Trace
     if has_tokens:
-        recorded, sizes = read_token_trace(path, flags.trace_options)
+        recorded, sizes = read_token_trace(flags.trace, trace_options(flags))
     else:
-        recorded, sizes = read_trace(path, flags.trace_options), None
+        recorded, sizes = read_trace(flags.trace, trace_options(flags)), None
     _check_length(flags, recorded)
     trace = _scaled(flags, recorded)
     limit = (MAX_REPEATED_REQUESTS if repeated_by else MAX_REQUESTS) // (TOKEN_COST if has_tokens else 1)

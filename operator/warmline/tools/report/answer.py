@@ -1,6 +1,6 @@
 """What a command says, in one form for the terminal, the JSON and the page."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
@@ -19,11 +19,10 @@ MISSED = "MISSED"
 @dataclass(frozen=True, slots=True)
 class Series:
     label: str
-    # Bars have a name for each x.
-    xs: Sequence[float] | Sequence[str]
+    xs: Sequence[float]
     # NaN breaks a line.
     ys: Sequence[float]
-    style: Literal["line", "points", "steps", "bars"] = "line"
+    style: Literal["line", "points", "steps"] = "line"
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +74,13 @@ class Section:
     charts: Sequence[Chart | Timeline | Contest] = ()
     # The table's columns that are words, and are set to the left. The others are figures.
     word_columns: Collection[int] = (0,)
+
+
+def table_of(rows: Iterable[Mapping[str, str]]) -> list[list[str]]:
+    """From rows that have their cells by header. A cell that a row lacks is a dash."""
+    rows = list(rows)
+    header = list(dict.fromkeys(name for row in rows for name in row))
+    return [header, *([row.get(name, "-") for name in header] for row in rows)] if rows else []
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,6 @@
 """Draws a chart's plot as SVG, once for a wide screen and once for a phone.
 
-Titles, legends and bars are left to the page, where the browser wraps them. So no user's text is drawn here.
+Titles and legends are left to the page, where the browser wraps them. So no user's text is drawn here.
 """
 
 import io
@@ -62,23 +62,14 @@ class Key(NamedTuple):
     is_upright: bool = False
 
 
-class Bar(NamedTuple):
-    label: str
-    value: str
-    colour: str
-    # Of the longest bar.
-    percent: float
-
-
 @dataclass(frozen=True, slots=True)
 class Drawing:
     title: str
     x_label: str
     y_label: str
     legend: Sequence[Key]
-    bars: Sequence[Bar] = ()
-    wide_svg: str = ""
-    narrow_svg: str = ""
+    wide_svg: str
+    narrow_svg: str
 
 
 def draw(chart: Chart | Timeline | Contest, name: str) -> list[Drawing]:
@@ -90,14 +81,11 @@ def draw(chart: Chart | Timeline | Contest, name: str) -> list[Drawing]:
             return []
         legend, wide, narrow = _plot(lambda axes: _draw_contest(axes, chart), name, 1.5 * _HEIGHT)
         title = "Cost against the SLO: further left is cheaper, and the shaded part misses the SLO"
-        return [Drawing(title, "GPU-hours", "Requests within the SLO", legend, (), wide, narrow)]
-    if any(series.style == "bars" for series in chart.series):
-        legend, bars = _bars(chart)
-        return [Drawing(chart.title, "", chart.y_label, legend, bars)] if len(bars) > 1 else []
+        return [Drawing(title, "GPU-hours", "Requests within the SLO", legend, wide, narrow)]
     if len({x for series in chart.series for x, y in zip(series.xs, series.ys, strict=True) if math.isfinite(y)}) < 2:
         return []
     legend, wide, narrow = _plot(lambda axes: _draw_lines(axes, chart), name, _HEIGHT)
-    return [Drawing(chart.title, chart.x_label, chart.y_label, legend if legend[1:] else (), (), wide, narrow)]
+    return [Drawing(chart.title, chart.x_label, chart.y_label, legend if legend[1:] else (), wide, narrow)]
 
 
 def _plot(fill: Callable[[Axes], list[Key]], name: str, height: float) -> tuple[list[Key], str, str]:
@@ -161,32 +149,13 @@ def _scale(axes: Axes, chart: Chart) -> None:
         axes.set_ylim(0, 1.1 * max(drawn, default=1))
         is_count = are_whole(ys) and not chart.y_is_time and not chart.levels
         axes.yaxis.set_major_locator(MaxNLocator("auto", steps=(1, 2, 5, 10), integer=is_count))
-    axes.yaxis.set_major_formatter(FuncFormatter(lambda y, _: _figure(y, chart, is_short=True)))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda y, _: _figure(y, chart)))
 
 
-def _figure(value: float, chart: Chart, is_short: bool = False) -> str:
+def _figure(value: float, chart: Chart) -> str:
     if chart.y_is_time:
         return format_duration(value)
-    return f"{value / 1e6:g}M" if is_short and value >= 1e6 else format_number(value, 4)
-
-
-def _bars(chart: Chart) -> tuple[list[Key], list[Bar]]:
-    """A name's bars stand together, under that name."""
-    by_name: dict[str, list[tuple[float, str]]] = {}
-    for series, colour in zip(chart.series, cycle(COLOURS)):
-        for name, value in zip(series.xs, series.ys, strict=True):
-            by_name.setdefault(str(name), []).append((value, colour))
-    by_name |= {label: [(value, WARM)] for label, value in chart.levels}
-    longest = max((value for own in by_name.values() for value, _ in own if 0 < value < math.inf), default=1)
-    bars = [
-        Bar("" if at else name, _figure(value, chart), colour, 100 * value / longest)
-        if math.isfinite(value)
-        else Bar("" if at else name, "none", colour, 0)
-        for name, own in by_name.items()
-        for at, (value, colour) in enumerate(own)
-    ]
-    legend = [Key(series.label, colour, _MARKERS["s"]) for series, colour in zip(chart.series, cycle(COLOURS))]
-    return legend if legend[1:] else [], bars
+    return f"{value / 1e6:g}M" if value >= 1e6 else format_number(value, 4)
 
 
 def _over_time(timeline: Timeline) -> list[Chart]:

@@ -11,6 +11,7 @@ from warmline.tools.plan.pipeline.simulation import UNLIMITED, Counts, EndToEnd,
 from warmline.tools.plan.pipeline.split import even_split
 from warmline.tools.plan.search import least_confirmed, least_count, replicas_for
 from warmline.tools.plan.steady import ROUNDING
+from warmline.tools.plan.text import rounded_up
 from warmline.wording import significant
 
 # So light a load that almost no call waits for another.
@@ -68,18 +69,10 @@ def _plan(question: Question, requests: int) -> PipelinePlan:
         latency_s = search.run.stage_latency_s(index, counts, search.stage_percentile)
         # A budget of just the time of one batch would be missed by any jitter.
         budget_s = max(latency_s * spare, stage.least_s + 0.02 * question.slo.latency_s)
-        best.append(
-            StagePlan(
-                _rounded_up(budget_s if budget_s < math.inf else question.slo.latency_s), counts[index], latency_s
-            )
-        )
+        budget_s = significant(rounded_up(budget_s if budget_s < math.inf else question.slo.latency_s, 3), 3)
+        # Within what a policy's SLO can be.
+        best.append(StagePlan(min(3600.0, max(1e-3, budget_s)), counts[index], latency_s))
     return PipelinePlan(question, min(least_s, predicted.latency_s), predicted, best, search.even(counts), is_proven)
-
-
-def _rounded_up(budget_s: float) -> float:
-    """To three digits, within what a policy's SLO can be."""
-    unit_s = 10.0 ** (math.floor(math.log10(budget_s)) - 2)
-    return min(3600.0, max(1e-3, significant(math.ceil(budget_s / unit_s - 1e-4) * unit_s, 3)))
 
 
 class _FleetSearch:
