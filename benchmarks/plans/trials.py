@@ -120,6 +120,8 @@ class Bench:
         """By the plan's own simulation, for what the plan does not print."""
         case, profile = self.case, read_profile(self._path)
         if isinstance(profile, BatchProfile):
+            # A queue policy's row checks the simulation, so it leaves out what a plan allows for errors.
+            profile = profile.model_copy(update={"sustained": None}) if settings else profile
             service = Service(server_of(profile, **settings), Slo(case.slo.latency_s))
             return simulate(service, Load(replica_rps), 1).attainment
         assert isinstance(case, VllmCase)

@@ -86,18 +86,23 @@ def engine_within(
     if sustained is None:
         if under_load:
             return engine, []
-        timings = Timings(*(_slower(curve, 1 / IDLE_TABLE_SHARE, curve.times_s[0]) for curve in engine.timings))
-        note = _UPPER_BOUND.format(f"{IDLE_TABLE_SHARE:.0%} of its speed for each token")
-        return replace(engine, timings=timings), [note]
+        return _at_share(engine, IDLE_TABLE_SHARE), [
+            _UPPER_BOUND.format(f"{IDLE_TABLE_SHARE:.0%} of its speed for each token")
+        ]
     # A real engine is limited by how many requests it runs at once. Such a limit leaves lighter loads as measured.
     rates = _steady_rates(engine, sustained)
     if (too_fast := np.flatnonzero(rates > sustained.requests_per_s)).size:
         engine = replace(engine, max_running=max(1, int(too_fast[0])))
-    factor = max(1.0, float(rates[0]) / sustained.requests_per_s) / MEASURED_SHARE
+    if (factor := float(rates[0]) / sustained.requests_per_s) > 1:
+        engine = replace(engine, timings=Timings(*(_slower(curve, factor, 0.0) for curve in engine.timings)))
     sizes = f"{sustained.prompt_tokens:,.0f} prompt and {sustained.output_tokens:,.0f} output tokens"
     note = _SUSTAINED.format(f"{format_rate(sustained.requests_per_s)} of {sizes}")
-    timings = Timings(*(_slower(curve, factor, 0.0) for curve in engine.timings))
-    return replace(engine, timings=timings), [f"{note} A replica runs up to {engine.max_running} requests at once."]
+    return _at_share(engine, MEASURED_SHARE), [f"{note} A replica runs up to {engine.max_running} requests at once."]
+
+
+def _at_share(engine: EngineModel, share: float) -> EngineModel:
+    """With this share of its speed for each token. A step's fixed time does not change with the load, and stays."""
+    return replace(engine, timings=Timings(*(_slower(curve, 1 / share, curve.times_s[0]) for curve in engine.timings)))
 
 
 def _steady_rates(engine: EngineModel, sizes: SustainedTokens) -> Floats:
