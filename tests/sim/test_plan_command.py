@@ -147,6 +147,12 @@ def test_a_plan_says_how_far_its_policys_line_is_from_the_table():
     assert f"It is {1 - (8 * line.alpha_s + line.beta_s) / 0.4:.0%} off at worst." in " ".join(plan["notes"])
 
 
+def test_a_page_says_under_its_headline_that_an_idle_table_is_an_upper_bound():
+    run("plan --profile bent.csv --slo 1s --percentile 50 --rate 1 --report p.html")
+    header, rest = Path("p.html").read_text().split("</header>")
+    assert ("upper bound" in header, "simulated" in header, "upper bound" in rest) == (True, True, False)
+
+
 def test_plan_and_replay_follow_a_table_that_is_no_line():
     plan = figures("plan --profile bent.csv --max-batch 4 --slo 200ms --percentile 50 --rate 1 --save-policy p.yaml")
     assert (plan["batch_size"], plan["per_replica_rps"]) == (4, 40)

@@ -92,7 +92,7 @@ def test_the_page_and_the_timeline_have_each_objective():
     )
     page = Path("out.html").read_text()
     assert re.search("<figcaption[^>]*>Time to first token", page)
-    assert re.search("<th[^>]*>Time per output token</th>", page)
+    assert re.search("<h1>.*% within time per output token", page)
 
 
 def test_a_profile_gives_the_timings_and_the_gpus():

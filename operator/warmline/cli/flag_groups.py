@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from typer.core import TyperCommand
 
 from warmline.cli.options import option
-from warmline.tools.values import Flags, flag_name, flags_in
+from warmline.tools.flags import Flags, flag_name, flags_in
 
 _OWN_FLAGS = "Options"
 

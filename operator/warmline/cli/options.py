@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -27,7 +26,3 @@ def given_in(options: Mapping[str, object], *groups: type) -> list[str]:
         for each in inspect.signature(group).parameters.values()
         if options.get(each.name, each.default) != each.default
     ]
-
-
-PriceFlag = Annotated[float | None, option("--price", "PRICE", "The price of one GPU-hour, in any currency.")]
-ReportFlag = Annotated[Path | None, option("--report", "OUT.html", "Write a page with charts.")]

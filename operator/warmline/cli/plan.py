@@ -14,7 +14,7 @@ from warmline.tools.values import require_extra
 
 
 @flag_groups
-def plan(verifying: VerifyFlags, flags: PlanFlags) -> None:
+def plan(flags: PlanFlags, verifying: VerifyFlags) -> None:
     """Size a fleet for a load and an SLO, with no cluster. Exits 1 if no fleet holds the SLO.
 
     \b

@@ -15,7 +15,7 @@ NAME = '"[red]:smile:<script>$x^{$ \x1b[2J\u6a21&'
 def test_a_name_stays_text_wherever_it_is_shown():
     lines = Chart(NAME, NAME, f"{NAME} each", [Series(NAME, [1, 2], [1, 2])], [(NAME, 1)], [(NAME, 1)])
     section = Section(NAME, [NAME], [(NAME, NAME)], [[NAME, NAME], [NAME, NAME]], NAME, [lines])
-    answer = Answer(NAME, [section], notes=[NAME], cost=NAME, title=NAME, aside=NAME + ".")
+    answer = Answer(NAME, [section], notes=[NAME], cost=NAME, title=NAME, aside=NAME[:-1])
     page = as_html(answer)
     assert "<script" not in page
     assert "\x1b" not in as_text(answer)

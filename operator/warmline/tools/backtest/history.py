@@ -24,8 +24,9 @@ from warmline.prometheus.window.survey import WindowError, survey
 from warmline.servers.reading.server import list_names
 from warmline.tools.backtest.backtest import Setup
 from warmline.tools.backtest.engine import learn_engines
+from warmline.tools.backtest.flags import BacktestFlags
 from warmline.tools.backtest.replica import learn_batches, learn_workers, without_overhead
-from warmline.tools.backtest.subject import BacktestFlags, Subject, read_replica
+from warmline.tools.backtest.subject import Subject, read_replica
 from warmline.tools.backtest.templates import Templates
 from warmline.tools.profile.history.build import busiest_model
 from warmline.tools.replay.traffic import MAX_REQUESTS, MAX_REQUESTS_PER_S, MAX_TICKS

@@ -1,11 +1,7 @@
-"""What a backtest is of: the flags, the workload, its policy, and what files say of its replicas."""
+"""What a backtest is of: the workload, its policy, and what files say of its replicas."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Annotated, Any, Self
-
-from pydantic import BaseModel, ConfigDict, Field
 
 from warmline.api.spec import ScaleTargetRef, Server, Slo, Spec
 from warmline.controller.policy import read_policy as read_installed
@@ -14,77 +10,16 @@ from warmline.kube.client import Workload
 from warmline.kube.cluster import Cluster, parse_workload, spell
 from warmline.kube.subject import list_policies
 from warmline.kube.transport import KubeError
-from warmline.servers.reading.server import ServerType
-from warmline.tools.flags import checked, duration
+from warmline.tools.backtest.flags import BacktestFlags
 from warmline.tools.plan.policy import MOST_REPLICAS, slo_of
 from warmline.tools.policy_file import Policy
 from warmline.tools.profile.configured import configured
 from warmline.tools.profile.format import Batching, BatchProfile
 from warmline.tools.profile.read import ReadOptions, read_profile
-from warmline.tools.replay.traffic import MAX_DAYS
-from warmline.tools.values import refuse_flags
-from warmline.tools.window import length_of, time_of
 
 _POLICY_KINDS = ("ias", "inferenceautoscaler", "inferenceautoscalers")
 _GIVE_A_POLICY = "give --slo, as in --slo 200ms, or --policy with the file that `warmline init` prints"
 _FEWEST_ALLOWED, _ALLOWED_RATIO = 10, 4
-
-
-class BacktestFlags(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
-
-    since_s: int
-    until_s: int | None
-    policy: Path | None
-    policy_name: str | None
-    slo_s: Annotated[float | None, *duration("slo", "1ms", "1h")]
-    ttft_s: Annotated[float | None, *duration("ttft", "1ms", "1h")]
-    tpot_s: Annotated[float | None, *duration("tpot", "1ms", "1h")]
-    percentile: float | None = Field(ge=50, le=99.99)
-    model: str | None
-    step: list[str] | None
-    profile: Path | None
-    model_config_file: Path | None
-    max_num_seqs: int | None = Field(ge=1, le=4096)
-    max_num_batched_tokens: int | None = Field(ge=1, le=2**20)
-    cold_start_s: Annotated[float | None, *duration("cold_start", "1s", "6h")]
-    gpus_per_replica: float | None = Field(ge=0.01, le=1024)
-    price: float | None = Field(ge=0, le=1e12)
-    tick_s: Annotated[float, *duration("tick", "1s", "5m")]
-    runs: int | None = Field(ge=1, le=100)
-    seed: int = Field(ge=0)
-
-    @classmethod
-    def check(cls, options: Mapping[str, Any]) -> Self:
-        times = {
-            "since_s": length_of("--since", options["since"], MAX_DAYS * 86_400),
-            "until_s": None if options["until"] is None else time_of("--until", options["until"]),
-        }
-        flags = checked(cls, {**options, **times})
-        if flags.policy_name and not flags.policy:
-            raise InputError("--policy-name: this is for use with --policy; leave it out")
-        return flags
-
-    @property
-    def times_s(self) -> dict[str, float]:
-        """Those that were given, by their fields in an SLO."""
-        times_s = {
-            "latency_s": self.slo_s,
-            "time_to_first_token_s": self.ttft_s,
-            "time_per_output_token_s": self.tpot_s,
-        }
-        return {name: time_s for name, time_s in times_s.items() if time_s}
-
-    def check_server(self, server: ServerType) -> None:
-        batches = {"--profile": self.profile, "--model-config": self.model_config_file, "--step": self.step}
-        tokens = {"--ttft": self.ttft_s, "--tpot": self.tpot_s, "--max-num-seqs": self.max_num_seqs}
-        tokens["--max-num-batched-tokens"] = self.max_num_batched_tokens
-        for kind, what, given in (
-            ("batches", "a server that runs batches", batches),
-            ("tokens", "a language model", tokens),
-        ):
-            if server.tells != kind:
-                refuse_flags((flag for flag in given if given[flag]), f"for {what}, and these pods run {server.name}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -164,7 +99,7 @@ def _installed(name: str, names_policy: bool, cluster: Cluster, namespace: str) 
 
 def read_replica(flags: BacktestFlags, policy: Policy | None) -> tuple[Batching, BatchProfile | None, list[str]]:
     """The batching settings that are known, the profile if one is given, and notes. A config.pbtxt comes first."""
-    batching, notes = configured(flags.model_config_file)
+    batching, notes = configured(flags.model_config)
     profile, known = None, {}
     if declared := policy and policy.spec.profile:
         known = declared.model_dump(include={"max_batch_size", "instances"}, by_alias=False)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from warmline.errors import InputError
+from warmline.tools.flags import Flags, duration, flag, number
 from warmline.tools.replay.flags import SharedFlags
-from warmline.tools.values import Flags, duration, flag, number
 
 MAX_RATE_RPS = 1e9
 

@@ -38,7 +38,7 @@ from warmline.wording import format_count, format_number, format_rate, significa
 
 _LARGE_FLEET = 100
 # Below this load, a fleet of many is there only so that no request meets another.
-NEARLY_IDLE = 0.05
+_NEARLY_IDLE = 0.05
 
 
 def question(flags: PlanFlags, replica: Replica) -> tuple[Service, Load]:
@@ -179,7 +179,7 @@ def _section(
     ]
     if count.fewer:
         rows[count.fewer] = "one fewer" if count.answer.replicas - count.fewer.replicas == 1 else "fewer"
-        if count.fewer.utilisation < NEARLY_IDLE:
+        if count.fewer.utilisation < _NEARLY_IDLE:
             text.append("These replicas are nearly idle, so a slightly longer SLO may save many of them.")
     if at_floor and at_floor.replicas < count.answer.replicas:
         rows.setdefault(at_floor, "Nexus floor")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from warmline.errors import InputError
 from warmline.sim.llm.model import Objectives
 from warmline.sim.trace import rates_by_minute
+from warmline.tools.flags import refuse_flags
 from warmline.tools.plan import batching, rate
 from warmline.tools.plan.flags import PlanFlags, RateFlags, TokenFlags
 from warmline.tools.plan.policy import MOST_REPLICAS, UNNAMED, as_yaml, manifest_of
@@ -17,7 +18,6 @@ from warmline.tools.replay.flags import ClusterFlags, EngineFlags, OnProgress, T
 from warmline.tools.replay.replica import Replica, profile_in, triton_replica
 from warmline.tools.replay.traffic import read_traffic
 from warmline.tools.report.answer import Answer, Section
-from warmline.tools.values import refuse_flags
 
 if TYPE_CHECKING:
     from warmline.tools.plan.verify import Verification
@@ -48,9 +48,10 @@ def run_plan(flags: PlanFlags, on_progress: OnProgress, verification: "Verificat
     notes = list(dict.fromkeys([*answer.notes, answer.aside]))
     ending = {"policies": list(map(manifest_of, answer.policies)), "simulated": True, "notes": notes}
     sections = [*answer.sections, _policy_section(answer)] if answer.policies else answer.sections
-    return replace(
-        answer, sections=sections, notes=notes, figures={"meets_slo": answer.holds, **answer.figures, **ending}
-    )
+    # On the page, these stand under the headline: they say how far to trust it.
+    aside = " ".join([answer.aside, *(note for note in answer.notes if "upper bound" in note)])
+    figures = {"meets_slo": answer.holds, **answer.figures, **ending}
+    return replace(answer, sections=sections, notes=notes, figures=figures, aside=aside)
 
 
 def _answer(flags: PlanFlags, on_progress: OnProgress) -> _Planned:

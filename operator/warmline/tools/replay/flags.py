@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from warmline.errors import InputError
-from warmline.tools.values import Flags, duration, flag, number, share
+from warmline.tools.flags import Flags, duration, flag, number, share
 
 # Gets what is being done, and the share of it that is done if that is known.
 OnProgress = Callable[[str, float | None], None]
@@ -151,7 +151,6 @@ class RunFlags(Flags):
 
 @dataclass(frozen=True)
 class ReplayFlags(SharedFlags, RunFlags):
-    # A default of ... makes a flag required.
     trace: Path = flag("FILE", "Recorded traffic: rates, a row a request, or an access log.", ...)
     cold_start_s: float = duration("From a pod's creation to Ready, as in 5m.", "1s", "6h", ...)
     compare: bool = flag(None, "Add other autoscalers, each tuned on this trace.", False)

@@ -27,5 +27,5 @@ def as_html(answer: Answer) -> str:
         (section, [each for at, chart in enumerate(section.charts) for each in draw(chart, f"chart-{number}-{at}")])
         for number, section in enumerate(answer.sections)
     ]
-    notes = [note for note in answer.notes if note != answer.aside]
+    notes = [note for note in answer.notes if note not in answer.aside]
     return _TEMPLATES.get_template("page.html").render(answer=answer, sections=sections, notes=notes, missed=MISSED)
