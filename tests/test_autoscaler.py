@@ -98,7 +98,7 @@ def test_what_was_learned_is_saved_and_restored():
         ({"spec": SPEC | {"slo": {"latency": "fast"}}}, "slo.latency"),
         ({"spec": {key: value for key, value in SPEC.items() if key != "server"}}, "server\n  Field required"),
         ({"spec": SPEC, "tick_s": 0}, "tick_s must be a number of seconds above 0"),
-        ({"spec": SPEC, "saved": {"version": 1, "data": "AAAA"}}, "the saved state cannot be read"),
+        ({"spec": SPEC, "saved": {"version": 1, "data": "AAAA"}}, "the saved state is damaged"),
     ],
 )
 def test_bad_input_is_refused_by_name(arguments, said):

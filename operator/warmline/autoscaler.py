@@ -105,7 +105,10 @@ class Autoscaler:
         if saved is not None:
             content = unpack(SavedState.model_validate(dict(saved)))
             if content.subject != subject_of(self._policy):
-                raise ValueError(f"the saved state is of another target or model: {'/'.join(content.subject)}")
+                raise ValueError(
+                    f"the saved state was learned from another target or model ({'/'.join(content.subject)}); "
+                    "leave out `saved` to start again"
+                )
             self._state = resume(State(), content.memory, ())
 
     def step(self, now_s: float, replicas: int, pods: Sequence[Pod], gateway: Sequence[Pod] = ()) -> Advice:

@@ -40,7 +40,7 @@ def test_status_holds_the_arithmetic_the_capacity_and_the_cold_start():
     assert (status["observedGeneration"], status["readyReplicas"], status["desiredReplicas"]) == (7, 4, 4)
     assert status["lastDecision"]["demandItemsPerSecond"] == 52
     assert status["lastDecision"]["message"].startswith(
-        "Holding at 4: 52.0 req/s at 15.4 per replica needs 3.4 replicas, plus 0.4 of headroom"
+        "Holding at 4: 52.0 req/s at 15.4 req/s per replica needs 3.4 replicas, plus 0.4 of headroom"
     )
     assert (status["capacity"]["alpha"], status["capacity"]["beta"]) == ("25ms", "400ms")
     assert status["coldStart"]["stages"] == {"node": "1s", "image": "9s", "modelLoad": "1m50s"}

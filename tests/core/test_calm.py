@@ -63,4 +63,4 @@ def test_when_load_stops_the_replicas_go_within_the_stated_time_and_the_status_s
     assert decisions[-1].desired_replicas == 1
     # The quick level takes a few samples to fall, and the maximum sets the count until it has.
     for decision in (d for d in decisions if 1 < d.desired_replicas == d.current_replicas < 100):
-        assert "the next step down is in" in decision.note or "for the recent demand" in decision.explain()
+        assert "the next scale-down will be in" in decision.note or "returns to its recent level" in decision.explain()

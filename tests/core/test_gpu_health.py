@@ -50,7 +50,7 @@ def reasons(story, decisions):
         (gpus(STRAGGLER), "GPUImbalance", "% active, and the replica's other GPUs"),
         (gpus((0.9, 0.9, 0.0, 0.9)), "GPUImbalance", "% active"),
         (gpus(EVEN, throttles=("hardware thermal",)), "GPUThrottled", "is throttled (hardware thermal)"),
-        (gpus(EVEN, clock_share=0.5), "GPUThrottled", "50% of the pod's usual clock"),
+        (gpus(EVEN, clock_share=0.5), "GPUThrottled", "50% of the clock speed"),
         (gpus(STRAGGLER, xid=79), "XidError", "XID 79"),
     ],
 )

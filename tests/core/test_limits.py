@@ -19,8 +19,8 @@ def test_a_scale_shows_its_arithmetic():
     decision = Story(6, spike={"percent": 25}).run(1, 100)[0]
     assert decision.reason is Reason.DEMAND
     assert decision.explain() == (
-        "Scaled 6 -> 9: 100 req/s at 15.4 per replica needs 6.5 replicas, "
-        "plus 1.6 of headroom for the declared spike and a 2m cold start"
+        "Scaled 6 -> 9: 100 req/s at 15.4 req/s per replica needs 6.5 replicas, "
+        "plus 1.6 of headroom for the spike in spec.spike, with a 2m cold start"
     )
 
 
@@ -29,7 +29,7 @@ def test_it_scales_down_after_one_lead_time_and_in_steps():
     assert steps(decisions)[:4] == [(12, 10), (9, 4), (7, 4), (6, 4)]
     assert decisions[-1].desired_replicas == 1
     assert decisions[4].reason is Reason.SCALE_DOWN_DELAYED
-    assert "1 would do; the next step down is in 1m30s" in decisions[4].explain()
+    assert "1 replica would be enough; the next scale-down will be in 1m30s" in decisions[4].explain()
 
 
 def test_the_policy_can_set_the_pace_down():

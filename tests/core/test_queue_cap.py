@@ -39,7 +39,7 @@ def test_a_server_that_rests_on_its_full_queue_still_scales_up():
 def test_refusals_about_double_the_fleet_once_while_its_pods_start():
     decisions = PlainFleet(Model(max_queue=8), 4, cold_start_s=600).run(600, 400)
     assert 8 <= max(counts(decisions)) <= 9
-    assert "do not reach the pods" in decisions[-1].explain()
+    assert "does not reach the pods" in decisions[-1].explain()
 
 
 @pytest.mark.parametrize(

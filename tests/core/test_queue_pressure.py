@@ -12,7 +12,7 @@ def test_a_queue_raises_the_count_although_the_model_is_content():
     decision = story.run(1, 76, pending=60, **QUEUED)[0]
     assert decision.need.demand_replicas < 1
     assert (decision.desired_replicas, decision.reason) == (5, Reason.QUEUE_PRESSURE)
-    assert "requests queue for 3s (240 pending)" in decision.explain()
+    assert "requests wait 3s in the queue (240 waiting now)" in decision.explain()
 
 
 def test_the_pending_gauge_acts_before_queue_time_shows_anything():
@@ -22,7 +22,7 @@ def test_the_pending_gauge_acts_before_queue_time_shows_anything():
 def test_queue_time_acts_without_the_gauge_and_says_so():
     decision = Story(4).run(1, 76, pending=None, **QUEUED)[0]
     assert decision.reason is Reason.QUEUE_PRESSURE
-    assert "no pending gauge" in decision.explain()
+    assert "in the queue;" in decision.explain() and "waiting now" not in decision.explain()
 
 
 def test_one_shortage_is_ordered_once():

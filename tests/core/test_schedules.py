@@ -118,7 +118,8 @@ def test_pods_are_ordered_a_lead_time_early_and_go_after_the_end():
     assert counts(decisions)[-1] == 1
     assert {each.reason for each in decisions[20:80]} == {Reason.SCHEDULE}
     assert (
-        decisions[20].note == 'the schedule "0 9 * * *" wants 4 Ready from Wed 09:00 to Wed 09:10, Europe/Berlin time'
+        decisions[20].note
+        == 'the schedule "0 9 * * *" keeps at least 4 replicas Ready from Wed 09:00 to Wed 09:10, Europe/Berlin time'
     )
 
 

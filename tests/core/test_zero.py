@@ -64,7 +64,7 @@ def test_it_goes_to_zero_after_the_idle_time_and_says_what_holds_it(fields, tick
     decisions = story.rest(ticks + 2)
     assert counts(decisions) == [1] * (ticks - 1) + [0] * 3
     assert decisions[ticks - 2].reason is Reason.SCALE_DOWN_DELAYED
-    assert "the last replica goes in 15s" in decisions[ticks - 2].note
+    assert "the last replica will be removed in 15s" in decisions[ticks - 2].note
     assert [(each.reason, each.signal_problem) for each in decisions[-3:]] == [(Reason.IDLE, None)] * 3
 
 

@@ -6,6 +6,7 @@ from warmline.api.reasons import Reason
 from warmline.api.spec import Spec
 from warmline.core.attainment import ObjectiveLog, record_attainment, worst_attainment
 from warmline.core.capacity.learner import Learner, learn_capacity
+from warmline.core.capacity.priors import missing_for_fit
 from warmline.core.cold_start import StartLog, estimate_cold_start, record_starts
 from warmline.core.decision import Decision
 from warmline.core.demand import Burstiness, Demand, measure_burstiness, measure_demand
@@ -36,6 +37,7 @@ from warmline.core.pods.warm_up import WarmUps, track_warm_ups
 from warmline.core.queues.watch import Queues, read_queues
 from warmline.core.timing import Timing
 from warmline.core.token_report import report_tokens
+from warmline.wording import format_count
 
 # Misses at this multiple of the error budget are more than chance, and stop a scale-down.
 _MISSING_BUDGETS = 3.0
@@ -175,6 +177,7 @@ def propose(policy: Spec, state: State, observation: Observation, now_s: float) 
         new_pods_stay_idle=new_pods_stay_idle(fleet, outliers),
         floor=find_floor(policy, timing, now_s, state.limits.floor).raised_to(observation.manual, policy.max_replicas),
         wake=wake,
+        capacity_waits_for="" if learner.capacity else missing_for_fit(learner.evidence, policy),
     )
     recommendation, limits = apply_limits(state.limits, inputs)
 
@@ -250,8 +253,8 @@ def _miss_shares(logs: tuple[ObjectiveLog, ...], learner: Learner) -> tuple[floa
 def _signal_problem(fleet: Fleet, learner: Learner, *, is_overloaded: bool) -> SignalProblem | None:
     if fleet.signal_problem is None and 2 * len(learner.speeds.collapsed) >= fleet.ready > 0:
         message = (
-            f"compute time fell to under a tenth on {len(learner.speeds.collapsed)} pods; "
-            "check that they return real answers and not errors"
+            f"the model suddenly answers over 10 times faster on {format_count(len(learner.speeds.collapsed), 'pod')}, "
+            "which often means that it returns errors as successes; send a request and check the answer"
         )
         return SignalProblem(Reason.COMPUTE_COLLAPSED, message)
     # Requests that time out in the queues of too few pods have a known cause.

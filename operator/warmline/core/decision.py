@@ -63,7 +63,14 @@ class Decision:
         head = f"Holding at {self.current_replicas}"
         if self.desired_replicas != self.current_replicas:
             head = f"{verb} {self.current_replicas} -> {self.desired_replicas}"
-        parts = [] if self.need is None else explain_need(self.need, self.cold_start, self.tokens)
+        arithmetic = "" if self.need is None else "; ".join(explain_need(self.need, self.cold_start, self.tokens))
         # A hold is explained by what holds it, and a change by its arithmetic.
-        parts.insert(0 if self.desired_replicas == self.current_replicas else len(parts), self.note)
-        return f"{head}: {'; '.join(filter(None, parts))}"
+        is_hold = self.desired_replicas == self.current_replicas
+        first, second = (self.note, arithmetic) if is_hold else (arithmetic, self.note)
+        return f"{head}: {first}. {_capitalised(second)}" if first and second else f"{head}: {first or second}"
+
+
+def _capitalised(text: str) -> str:
+    """A field's name, such as maxReplicas, keeps its spelling."""
+    word = text.partition(" ")[0].rstrip(",:")
+    return text[0].upper() + text[1:] if word.isalpha() and word.islower() else text

@@ -102,14 +102,14 @@ def add_up(
         required = max(1, for_queue, whole_replicas(items_per_s / rate + other_replicas))
         # At a light load, misses have a cause that more replicas do not cure.
         if is_missing and demand.items_per_s / fleet.ready > _LOADED_SHARE * rate:
-            is_held, held_by = True, "requests are missing the SLO"
+            is_held, held_by = True, "no replica is removed while requests are missing the SLO"
         elif demand.other_replicas > other_replicas:
-            held_by = f"other models keep {demand.other_replicas:.1f} replicas busy"
+            held_by = f"no replica is removed, because other models keep {demand.other_replicas:.1f} of them busy"
     if capacity is None or learner.awaits_speed(fleet):
         busy = sum(sample.load.busy_instances for sample in fleet.samples)
         surely_enough = min(fleet.ready, whole_replicas(busy / _SURELY_ENOUGH_BUSY_SHARE + demand.other_replicas))
         if surely_enough > enough:
-            enough, held_by = surely_enough, "the speed of some pods is still being measured"
+            enough, held_by = surely_enough, "no replica is removed until the speed of each pod has been measured"
     # A fault that takes each new pod in turn must not run the count to the maximum.
     sick_pods = min(_count_sick(fleet, learner, outliers), max(1, required))
     required, enough = required + sick_pods, max(max(required, enough) + sick_pods, fleet.ready if is_held else 0)

@@ -42,7 +42,9 @@ def pack(content: Content) -> SavedState | None:
 
 def unpack(saved: SavedState) -> Content:
     if saved.version > VERSION:
-        message = f"the saved state has version {saved.version}, and this operator reads up to {VERSION}"
+        message = (
+            f"the saved state is from a newer Warmline (format {saved.version}, while this one reads up to {VERSION})"
+        )
         raise UnreadableStateError("NewerVersion", message)
     try:
         # zlib's checksum finds damage that would still parse.
@@ -55,4 +57,4 @@ def unpack(saved: SavedState) -> Content:
             return Content(document.subject, document.memory.to_core())
     except (ValueError, ArithmeticError, zlib.error):
         pass
-    raise UnreadableStateError("Damaged", "the saved state cannot be read")
+    raise UnreadableStateError("Damaged", "the saved state is damaged and cannot be read")

@@ -82,7 +82,13 @@ SCHEDULE = {"cron": "0 0 * * *", "duration": "2h", "minWarmReplicas": 5, "timeZo
         (4, 3, {"mode": "Shadow"}, "would stay at 4 replicas: Steady", "no limit"),
         (12, 3, {}, "stays at 12 replicas: ScaleDownDelayed", "no scale-down until fewer replicas have been enough"),
         (6, 3, {"mode": "Paused"}, "stays at 6 replicas: Paused", "held: the policy is paused"),
-        (4, 3, {"schedules": [SCHEDULE]}, "stays at 5 replicas: Schedule", "wants 5 Ready from Thu 00:00"),
+        (
+            4,
+            3,
+            {"schedules": [SCHEDULE]},
+            "stays at 5 replicas: Schedule",
+            "keeps at least 5 replicas Ready from Thu 00:00",
+        ),
     ],
 )
 def test_the_answer_comes_first(replicas, ticks, fields, answer, decided):

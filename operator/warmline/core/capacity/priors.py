@@ -19,7 +19,7 @@ from warmline.core.models.batch_timings import Timings, timings_of
 from warmline.core.models.model import Model
 from warmline.core.models.prior import at_capacity, replica_of
 from warmline.core.models.tokens import TokenModel
-from warmline.core.models.workers import fit_workers
+from warmline.core.models.workers import FEWEST_REQUESTS, fit_workers
 from warmline.core.shape import Shape
 
 _NO_PROFILE = Profile()
@@ -87,6 +87,21 @@ def fit_model(
     fitted = replace(fitted, least_limit=fitted.limit, timings=(model or fitted).timings)
     counted = [replace(level, estimate=None) for level in levels if level.times and level.means.has_served]
     return Fitted(fitted, levels, [prior, *counted], is_declared=declared is not None)
+
+
+def missing_for_fit(evidence: Evidence, policy: Spec) -> str:
+    """In words, what `fit_model` still needs before it gives a model."""
+    served = [level.means for level in evidence.levels if level.means.has_served]
+    if policy.server.generates_tokens:
+        seen = max(evidence.requests, sum(level.weight for level in evidence.levels))
+        needed, what = _FEWEST_TOKEN_REQUESTS, "requests"
+    elif policy.server.kind.tells == "latency":
+        seen, needed, what = sum(each.requests for each in served), FEWEST_REQUESTS, "requests"
+    else:
+        seen, needed, what = sum(each.batches for each in served), _FEWEST_BATCHES, "batches of requests"
+    if seen >= needed:
+        return "a scrape that times requests at a steady load"
+    return f"{needed} {what} to be served at a steady load ({int(seen)} so far)"
 
 
 def _timings_of_one_speed(levels: Sequence[Level]) -> Timings:

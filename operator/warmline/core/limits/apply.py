@@ -10,6 +10,7 @@ from warmline.core.limits.scale_down import hold_or_scale_down
 from warmline.core.limits.state import LimitInputs, LimitState, Recommendation, ScaleUpRequest, keep_count, note_tick
 from warmline.core.limits.zero import note_use, wake_on_request, zero_if_idle
 from warmline.core.need import Need
+from warmline.wording import format_count
 
 # One sample may double the fleet, or add this many. More takes a second sample that agrees.
 _UNCONFIRMED_REPLICAS = 4
@@ -20,13 +21,17 @@ def apply_limits(state: LimitState, inputs: LimitInputs) -> tuple[Recommendation
     current, need = inputs.current, inputs.need
     if inputs.policy.mode is Mode.PAUSED:
         state = keep_count(state, inputs, current, inputs.signal_hold_s)
-        return Recommendation(current, Reason.PAUSED, "the policy is paused"), state
+        return Recommendation(
+            current, Reason.PAUSED, "the policy is paused; change spec.mode to resume autoscaling"
+        ), state
     if inputs.policy.mode.sets_count and inputs.other_writer is not None:
         state = keep_count(state, inputs, current, inputs.signal_hold_s)
         return Recommendation(current, Reason.STANDING_DOWN, inputs.other_writer), state
     # A target that was asleep when its minimum was raised is not one that someone set to zero.
     if current == 0 and state.sleep.asleep_at_s is None:
-        note = "someone set the target to zero; scale it to one or more to resume"
+        note = (
+            "the target was set to 0 replicas from outside Warmline, which turns autoscaling off; scale it to 1 or more"
+        )
         return Recommendation(0, Reason.SCALING_DISABLED, note), state
 
     if (recommendation := wake_on_request(state.sleep, inputs)) is not None:
@@ -52,7 +57,10 @@ def apply_limits(state: LimitState, inputs: LimitInputs) -> tuple[Recommendation
 def _scale_up(state: LimitState, inputs: LimitInputs, need: Need) -> tuple[Recommendation, LimitState]:
     current, scale_up_request = inputs.current, state.scale_up_request
     if inputs.new_pods_stay_idle:
-        note = f"{need.required} are needed, but clients do not reach the pods that are already idle"
+        note = (
+            "no replica is added, because the pods that were added before get almost no requests; "
+            "check the load balancing (long-lived gRPC or HTTP/2 connections stay on the old pods)"
+        )
         return Recommendation(current, Reason.UNEVEN_LOAD, note), replace(state, scale_up_request=None)
     sampled_at_s = median_low(sample.load.end_s for sample in inputs.fleet.samples)
     if scale_up_request is None or abs(sampled_at_s - scale_up_request.sampled_at_s) > inputs.timing.sample_s / 2:
@@ -61,11 +69,14 @@ def _scale_up(state: LimitState, inputs: LimitInputs, need: Need) -> tuple[Recom
     state = replace(state, scale_up_request=scale_up_request)
     recommendation = Recommendation(need.required, Reason.QUEUE_PRESSURE if need.pressure else Reason.DEMAND)
     if need.required > scale_up_request.allowed:
-        note = f"limited until the next scrape confirms {need.required} replicas"
+        note = f"the scale-up is limited until the next scrape confirms that {need.required} replicas are needed"
         recommendation = Recommendation(max(current, scale_up_request.allowed), recommendation.reason, note)
     max_starting = inputs.policy.scale_up.max_starting if inputs.policy.scale_up else None
     if max_starting is not None and recommendation.replicas > inputs.fleet.ready + max_starting:
-        note = f"{need.required} are needed, but scaleUp.maxStarting lets only {max_starting} start at once"
+        note = (
+            f"{need.required} replicas are needed, but scaleUp.maxStarting lets only {max_starting} start at a time; "
+            "raise it to scale up faster"
+        )
         recommendation = Recommendation(max(current, inputs.fleet.ready + max_starting), Reason.SCALE_UP_LIMIT, note)
     return recommendation, state
 
@@ -85,7 +96,10 @@ def _within_supply(recommendation: Recommendation, inputs: LimitInputs) -> Recom
     if recommendation.replicas <= most and not (is_short and shortage.lacking):
         return recommendation
     replicas = min(recommendation.replicas, most)
-    note = f"the cluster has supplied only {shortage.placed}; {replicas - shortage.placed} more are asked for"
+    note = (
+        f"the cluster has placed only {format_count(shortage.placed, 'replica')} on nodes, so the count is limited to "
+        f"{replicas} until it places more; the condition ReplicaShortage says what to fix"
+    )
     return Recommendation(replicas, Reason.REPLICA_SHORTAGE, note)
 
 
@@ -99,15 +113,20 @@ def _with_fallback(recommendation: Recommendation, state: LimitState, inputs: Li
     no_signals_s = inputs.now_s - state.no_signals_since_s
     if no_signals_s < inputs.timing.lead_s:
         return recommendation
-    return Recommendation(
-        fallback, Reason.FALLBACK, f"no signals for {format_duration(no_signals_s)}: {recommendation.note}"
+    note = (
+        f"there have been no usable metrics for {format_duration(no_signals_s)}, so the count is at least "
+        f"the fallback of {format_count(fallback, 'replica')}: {recommendation.note}"
     )
+    return Recommendation(fallback, Reason.FALLBACK, note)
 
 
 def _within_bounds(recommendation: Recommendation, inputs: LimitInputs) -> Recommendation:
     policy = inputs.policy
     if recommendation.replicas > policy.max_replicas:
-        return Recommendation(policy.max_replicas, Reason.MAX_REPLICAS, f"maxReplicas is {policy.max_replicas}")
+        note = f"maxReplicas is {policy.max_replicas}, so no more replicas may run"
+        if inputs.need is not None and inputs.need.required > policy.max_replicas:
+            note = f"more replicas are needed, but maxReplicas is {policy.max_replicas}; raise it to allow more"
+        return Recommendation(policy.max_replicas, Reason.MAX_REPLICAS, note)
     if recommendation.replicas < inputs.floor.replicas:
         return inputs.at_floor(inputs.floor.replicas)
     return recommendation

@@ -4,19 +4,31 @@ from warmline.api.reasons import Reason
 from warmline.core.grant import Claim, Cut, Grant
 from warmline.core.limits.state import LimitInputs, Recommendation
 from warmline.core.pods.fleet import whole_replicas
+from warmline.wording import format_count
 
-# A tenant reads these, so they tell nothing of any other.
+# A tenant reads these, so they reveal nothing about other tenants.
 _CAUSES = {
-    Cut.HEADROOM: "headroom comes last, and other claims take the rest",
-    Cut.DEMAND: "warm minimums and demand of the same or a higher priority take the rest",
-    Cut.WARM_MINIMUM: "not even the warm minimum fits; the budget needs more gpus, or a higher maxWarmGPUs here",
-    Cut.WAITING: "more follow once the pods that hold their GPUs have gone",
-    Cut.OVERDRAWN: "the target holds more than its share, and Warmline may not lower it",
-    Cut.UNCOUNTED: (
-        "a replica's GPUs cannot be counted, so it gets no more; ask for a number of devices of a known kind, and let "
-        "the operator get the target and its ResourceClaims"
+    Cut.HEADROOM: (
+        "the present load is covered, but the budget has no GPUs left for all of the headroom; "
+        "raise its spec.gpus if a rise in load misses the SLO"
     ),
-    Cut.AWAITING_CLAIMS: "no member grows until all have been heard from",
+    Cut.DEMAND: (
+        "that is too few for the present load, and the other GPUs go to minimum replicas and to policies of the same "
+        "or a higher priority; raise the budget's spec.gpus, or this namespace's priority in it"
+    ),
+    Cut.WARM_MINIMUM: (
+        "that is fewer than this policy's minimum; raise the budget's spec.gpus, or this namespace's maxWarmGPUs in it"
+    ),
+    Cut.WAITING: "the rest will follow when the pods that now hold those GPUs have stopped",
+    Cut.OVERDRAWN: (
+        "the target uses more GPUs than its share, and Warmline cannot scale it down; "
+        "scale it down yourself, or raise the budget's spec.gpus"
+    ),
+    Cut.UNCOUNTED: (
+        "the GPUs of one replica cannot be counted, so no replica is added; request a number of devices of a known "
+        "kind in the pod template, and allow the operator to get the target and its ResourceClaims"
+    ),
+    Cut.AWAITING_CLAIMS: "no policy in the budget scales up until all of them have reported what they need",
 }
 
 
@@ -34,9 +46,9 @@ def explain_grant(grant: Grant, wanted_replicas: int) -> str:
         return f"under {head}, {_CAUSES[grant.cut]}"
     if grant.replicas < wanted_replicas:
         cause = f": {_CAUSES[grant.cut]}" if grant.cut else ""
-        return f"{head} gives {grant.replicas} of the {wanted_replicas} replicas wanted{cause}"
+        return f"{head} gives {grant.replicas} of the {format_count(wanted_replicas, 'replica')} wanted{cause}"
     if grant.cut:
-        return f"{head} has lately given fewer replicas than were wanted: {_CAUSES[grant.cut]}"
+        return f"{head} recently gave fewer replicas than were wanted; raise its spec.gpus if this happens often"
     return f"{head} gives all the replicas that are wanted"
 
 

@@ -10,6 +10,7 @@ from warmline.api.schedule import Schedule
 from warmline.api.spec import Spec
 from warmline.core.observation import ManualFloor
 from warmline.core.timing import Timing
+from warmline.wording import format_count
 
 # Dates can be worked out from 1970 to about the year 8000.
 _LATEST_S = 2e11
@@ -53,7 +54,7 @@ class Floor:
             return self.manual.note
         if self.calendar and self.reason is Reason.SCHEDULE:
             return self.calendar.note
-        return f"minWarmReplicas is {self.replicas}"
+        return f"minWarmReplicas is {self.replicas}, so no fewer replicas may run"
 
 
 def find_floor(policy: Spec, timing: Timing, now_s: float, last: Floor | None = None) -> Floor:
@@ -77,6 +78,7 @@ def _read_calendar(schedules: tuple[Schedule, ...], until_s: float, now_s: float
         if end_s > now_s and (each.min_warm_replicas, end_s) > (calendar.replicas, calendar.ends_s):
             start, end = format_local(zone, start_s), format_local(zone, end_s)
             replicas = each.min_warm_replicas
-            note = f'the schedule "{each.cron}" wants {replicas} Ready from {start} to {end}, {zone.key} time'
+            least = format_count(replicas, "replica")
+            note = f'the schedule "{each.cron}" keeps at least {least} Ready from {start} to {end}, {zone.key} time'
             calendar = replace(calendar, replicas=replicas, note=note, ends_s=end_s)
     return calendar

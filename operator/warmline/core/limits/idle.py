@@ -71,7 +71,9 @@ def _check_wake(
     if policy.wakes_by is None:
         return None
     if wake is None:
-        return WakeReading(fault=WakeFault("UnknownSource", "nothing reads its wake source"))
+        return WakeReading(
+            fault=WakeFault("UnknownSource", "the operator does not know this wake source; check wake.source")
+        )
     # The activator sees no request while there are pods.
     if wake.fault is not None or sleep.uncounted_s is None or policy.wakes_by.source is None:
         return wake
@@ -91,6 +93,7 @@ def not_counted(source: str, service: str, other_services: tuple[str, ...]) -> W
     others = f". In this namespace it counts for: {', '.join(other_services)}" if other_services else ""
     return WakeFault(
         "RequestsNotCounted",
-        f"the pods have served requests that {source} has not counted for the service {service}; "
+        f"the pods served requests that {source} did not count for the service {service}, so a request at zero "
+        "replicas might not wake it; "
         f"check wake.service, and that callers go through the gateway{others}",
     )

@@ -6,6 +6,7 @@ from warmline.api.duration import format_duration
 from warmline.api.reasons import Reason
 from warmline.core.limits.state import LimitInputs, LimitState, Recommendation
 from warmline.core.need import Need
+from warmline.wording import format_count
 
 _SCALE_DOWN_SHARE = 0.25
 
@@ -15,15 +16,18 @@ def hold_or_scale_down(state: LimitState, inputs: LimitInputs) -> Recommendation
     if inputs.fleet.signal_problem is not None:
         return Recommendation(current, inputs.fleet.signal_problem.reason, inputs.fleet.signal_problem.message)
     if need is None:
-        return Recommendation(current, Reason.LEARNING, "waiting for the first samples")
+        return Recommendation(current, Reason.LEARNING, "waiting for two scrapes of the pods, to measure the load")
     if need.enough >= current:
         if need.pressure:
             starting = current - inputs.fleet.ready
-            note = f"{starting} starting" if starting > 0 else "a queue threatens the SLO"
+            note = "no replica is removed while the queue puts the SLO at risk"
+            if starting > 0:
+                note = f"waiting for {format_count(starting, 'new replica')} to become Ready"
             return Recommendation(current, Reason.QUEUE_PRESSURE, note)
         if need.replica_items_per_s is None:
-            return Recommendation(current, Reason.LEARNING, "too few requests seen to know what a replica can serve")
-        note = need.held_by or f"{current - 1} would leave too little margin"
+            note = f"learning how much load one replica can serve: waiting for {inputs.capacity_waits_for}"
+            return Recommendation(current, Reason.LEARNING, note)
+        note = need.held_by or f"{format_count(current - 1, 'replica')} would be only just enough, so none is removed"
         return Recommendation(current, Reason.STEADY, note if need.required < current else "")
     if current <= inputs.floor.replicas:
         return inputs.at_floor(current)
@@ -32,7 +36,7 @@ def hold_or_scale_down(state: LimitState, inputs: LimitInputs) -> Recommendation
     if veto is not None and not inputs.supply.lacking:
         return veto
     if inputs.awaits_history:
-        note = "fewer would do, but the workload's history is still being read"
+        note = "no replica is removed until the workload's past load has been read from Prometheus"
         return Recommendation(current, Reason.LOADING_HISTORY, note)
     return _step_down(state, inputs, need)
 
@@ -40,10 +44,16 @@ def hold_or_scale_down(state: LimitState, inputs: LimitInputs) -> Recommendation
 def _find_veto(inputs: LimitInputs) -> Recommendation | None:
     current, engine = inputs.current, inputs.engine
     if inputs.overloaded_pod is not None:
-        note = f"requests queue far past the SLO on {inputs.overloaded_pod}; check it, and the load balancing"
+        note = (
+            f"no replica is removed, because requests on the pod {inputs.overloaded_pod} wait over twice as long as "
+            "the SLO allows; check that pod's logs, and the load balancing"
+        )
         return Recommendation(current, Reason.QUEUE_PRESSURE, note)
     if engine is not None and engine.is_unexplained:
-        note = f"the GPUs are {engine.activity:.0%} active, but requests explain only {engine.busy_share:.0%}"
+        note = (
+            f"no replica is removed, because the GPUs are busy {engine.activity:.0%} of the time and the measured "
+            f"requests account for only {engine.busy_share:.0%}; check what else runs on these GPUs"
+        )
         return Recommendation(current, Reason.UNEXPLAINED_GPU_ACTIVITY, note)
     return None
 
@@ -51,18 +61,27 @@ def _find_veto(inputs: LimitInputs) -> Recommendation | None:
 def _step_down(state: LimitState, inputs: LimitInputs, need: Need) -> Recommendation:
     current, policy = inputs.current, inputs.policy
     if inputs.is_rolling_out:
-        return Recommendation(current, Reason.SCALE_DOWN_DELAYED, "fewer would do, but a rollout is replacing the pods")
+        return Recommendation(
+            current, Reason.SCALE_DOWN_DELAYED, "no replica is removed until the rollout has finished"
+        )
     shortage = inputs.supply.shortage
     may_take_placed = shortage is not None and not shortage.withdrawable
     if shortage is not None and may_take_placed and shortage.placed < need.enough:
-        note = f"{need.enough} would do, but only {shortage.placed} are placed, and a lower count might take those"
+        note = (
+            f"{format_count(need.enough, 'replica')} would be enough, but the cluster has placed only "
+            f"{shortage.placed} on nodes, and a scale-down might remove a running pod; "
+            "the condition ReplicaShortage says what to fix"
+        )
         return Recommendation(current, Reason.REPLICA_SHORTAGE, note)
     held_until_s = max((end_s for end_s, count in state.wanted if count >= current), default=-math.inf)
     next_step_s = state.last_step_down_s + inputs.timing.scale_down_step_s
     wait_s = max(held_until_s, next_step_s) - inputs.now_s
     enough = max(need.enough, inputs.floor.replicas)
     if wait_s > 0:
-        note = f"{enough} would do; the next step down is in {format_duration(math.ceil(wait_s))}"
+        note = (
+            f"{format_count(enough, 'replica')} would be enough; "
+            f"the next scale-down {inputs.will} be in {format_duration(math.ceil(wait_s))} if the load stays low"
+        )
         return Recommendation(current, Reason.SCALE_DOWN_DELAYED, note)
     target = max(state.wanted[0][1], inputs.floor.replicas)
     max_step = (policy.scale_down and policy.scale_down.max_step) or max(1, int(_SCALE_DOWN_SHARE * current))
@@ -71,6 +90,8 @@ def _step_down(state: LimitState, inputs: LimitInputs, need: Need) -> Recommenda
         max_step = inputs.supply.lacking
     # A shadow never takes its first step, so it reports where the steps would lead.
     if current - target > max_step and policy.mode.sets_count:
-        return Recommendation(current - max_step, Reason.EXCESS_CAPACITY, f"a step toward {target}")
-    note = f"{target} were needed within the last {format_duration(max(inputs.hold_s, inputs.warm_hold_s))}"
+        return Recommendation(
+            current - max_step, Reason.EXCESS_CAPACITY, f"replicas are removed in steps, down to {target}"
+        )
+    note = f"the count stays at {target} for now, because that many replicas were needed recently"
     return Recommendation(target, Reason.EXCESS_CAPACITY, note if target > enough else "")

@@ -62,5 +62,5 @@ def stable_reason(
         and is_recent
         and (limit.replicas, last.ready) == (current, ready)
     ):
-        recommendation = Recommendation(current, limit.reason, f"lately, {limit.note}")
+        recommendation = Recommendation(current, limit.reason, f"a short time ago: {limit.note}")
     return recommendation, ReasonState(limit, last.limited_at_s, last.ready, last.bounds, needed_at_s)

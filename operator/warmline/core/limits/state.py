@@ -54,6 +54,8 @@ class LimitInputs:
     new_pods_stay_idle: bool
     floor: Floor
     wake: WakeReading | None
+    # In words, what must be measured before the capacity is known. Empty once it is.
+    capacity_waits_for: str
 
     @property
     def is_rolling_out(self) -> bool:
@@ -77,6 +79,11 @@ class LimitInputs:
     def signal_hold_s(self) -> float:
         # However short a declared delay, a few sound samples must be seen.
         return max(self._unless_declared(self.timing.signal_hold_s), self.timing.few_samples_s)
+
+    @property
+    def will(self) -> str:
+        """For messages: a Shadow policy changes nothing."""
+        return "will" if self.policy.mode.sets_count else "would"
 
     def at_floor(self, replicas: int) -> "Recommendation":
         return Recommendation(replicas, self.floor.reason, self.floor.note)

@@ -50,17 +50,26 @@ def zero_if_idle(recommendation: Recommendation, sleep: IdleState, inputs: Limit
     fault = wake.fault if wake else None
     if quiet_s >= wait_s and fault is None and not inputs.floor.replicas:
         if wake is not None and not wake.is_in_place:
-            note = "idle; the last replica goes once the activator is in the Service"
+            note = (
+                f"there are no requests; the last replica {inputs.will} be removed "
+                "once the activator is an endpoint of the Service"
+            )
             return Recommendation(recommendation.replicas, Reason.AWAITING_ACTIVATOR, note)
-        return Recommendation(0, Reason.IDLE, f"no request for {format_duration(math.floor(quiet_s))}")
+        return Recommendation(0, Reason.IDLE, f"there has been no request for {format_duration(math.floor(quiet_s))}")
     # Any sooner, and each pause of a thin load would change the reason.
     if not (quiet_s >= wait_s / 2 and recommendation.replicas == inputs.current == 1):
         return recommendation
     if inputs.floor.replicas:
         return inputs.at_floor(1) if inputs.floor.replicas == 1 else recommendation
     if fault is not None:
-        return Recommendation(1, Reason.NO_WAKE_SIGNAL, f"idle, but one replica stays: {fault.message}")
-    note = f"idle; the last replica goes in {format_duration(math.ceil(wait_s - quiet_s))} unless a request comes"
+        return Recommendation(
+            1,
+            Reason.NO_WAKE_SIGNAL,
+            f"there are no requests, but 1 replica stays, because no request could wake the target from zero: "
+            f"{fault.message}",
+        )
+    left = format_duration(math.ceil(wait_s - quiet_s))
+    note = f"there are no requests; unless one comes, the last replica {inputs.will} be removed in {left}"
     return Recommendation(1, Reason.SCALE_DOWN_DELAYED, note)
 
 
@@ -71,16 +80,25 @@ def wake_on_request(sleep: IdleState, inputs: LimitInputs) -> Recommendation | N
     if current > 0 and not (is_starting and signal_problem is not None and signal_problem.reason is Reason.LEARNING):
         return None
     if wake is not None and wake.fault is not None and wake.fault.is_lasting:
-        return Recommendation(max(1, current), Reason.NO_WAKE_SIGNAL, f"one replica is kept: {wake.fault.message}")
+        return Recommendation(
+            max(1, current),
+            Reason.NO_WAKE_SIGNAL,
+            f"1 replica is kept, because no request could wake the target from zero: {wake.fault.message}",
+        )
     if current == 0 and not _had_request(sleep, inputs):
         if signal_problem is not None:
             return Recommendation(0, signal_problem.reason, signal_problem.message)
-        return Recommendation(0, Reason.IDLE, f"idle until {'a request comes' if wake else 'the next schedule'}")
+        return Recommendation(
+            0, Reason.IDLE, f"scaled to zero until {'a request comes' if wake else 'the next schedule starts'}"
+        )
     replicas = _replicas_for_callers(sleep, inputs)
     if replicas > current:
-        note = "a request came while the target was at zero"
+        note = "a request came while the target had no replicas"
         if replicas > 1 and wake is not None and sleep.replica_requests_per_s:
-            note = f"{wake.requests_per_s:.3g} req/s at the gateway / {sleep.replica_requests_per_s:.3g} a replica"
+            note = (
+                f"{wake.requests_per_s:.3g} req/s arrive while no pod is Ready, "
+                f"and one replica serves {sleep.replica_requests_per_s:.3g} req/s"
+            )
         return Recommendation(replicas, Reason.WOKEN, note)
     if current <= inputs.floor.replicas:
         return inputs.at_floor(current)

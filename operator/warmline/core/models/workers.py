@@ -19,7 +19,7 @@ from warmline.core.models.model import Floats, Throughput
 from warmline.core.pods.fleet import Sample
 from warmline.core.shape import Shape
 
-_FEWEST_REQUESTS = 20
+FEWEST_REQUESTS = 20
 # A mean is believed from this many requests. Neighbouring loads are pooled until they have as many.
 _POOLED_REQUESTS = 150
 # Loads within this ratio are taken to be the same.
@@ -125,7 +125,7 @@ def fit_workers(levels: Sequence[Means]) -> Workers | None:
     points = tuple(
         Point(pool.items_per_s, max(1e-6, pool.mean_queue_s + pool.mean_compute_s))
         for pool in reversed(pools)
-        if pool.requests >= _FEWEST_REQUESTS
+        if pool.requests >= FEWEST_REQUESTS
     )
     if not points:
         return None

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from warmline.api.reasons import Reason
 from warmline.core.observation import Observation, Pod, PodLoad, SignalProblem
 from warmline.core.timing import Timing
+from warmline.wording import format_count, listed
 
 # A sample is stale once the next two should have come.
 _STALE_AFTER_SAMPLES = 2.5
@@ -144,27 +145,35 @@ def _find_signal_problem(
     ready: list[Pod], samples: tuple[Sample, ...], lapsed: int, overdue_before_s: float
 ) -> SignalProblem | None:
     if not ready:
-        return SignalProblem(Reason.PODS_NOT_READY, "no pod of the target is Ready")
+        return SignalProblem(
+            Reason.PODS_NOT_READY,
+            "no pod of the target is Ready; if they are not just starting, check their events and logs",
+        )
     if lapsed >= len(ready):
-        return SignalProblem(Reason.PODS_NOT_READY, f"{lapsed} of {lapsed + len(ready)} pods have stopped being Ready")
+        message = f"{lapsed} of {lapsed + len(ready)} pods were Ready and no longer are; check their events and logs"
+        return SignalProblem(Reason.PODS_NOT_READY, message)
     reporting = {sample.pod.uid for sample in samples}
     # A pod that has just become Ready needs two scrapes before it has a sample.
     silent = sorted(pod.name for pod in ready if pod.uid not in reporting and _ready_by(pod, overdue_before_s))
     if not samples and silent:
-        return SignalProblem(Reason.NO_METRICS, "no Ready pod has a recent sample; check that Prometheus scrapes them")
+        return SignalProblem(
+            Reason.NO_METRICS, "Prometheus has no recent sample from any Ready pod; check that it scrapes them"
+        )
     if not samples:
-        return SignalProblem(Reason.LEARNING, "waiting for two scrapes of the new pods")
+        return SignalProblem(Reason.LEARNING, "waiting for two scrapes of the new pods, to measure the load")
     if silent:
         return SignalProblem(
             Reason.PARTIAL_METRICS,
-            f"{len(silent)} of {len(ready)} Ready pods have no recent sample ({', '.join(silent[:3])}); "
-            "check that Prometheus scrapes them",
+            f"Prometheus has no recent sample from {len(silent)} of {len(ready)} Ready pods ({listed(silent, 3)}); "
+            "check that it scrapes them",
         )
     stalled = sum(sample.load.is_stalled for sample in samples)
     if 2 * stalled >= len(samples):
         return SignalProblem(
-            Reason.REQUESTS_STALLED, f"requests wait on {stalled} pods that complete none; check their logs"
+            Reason.REQUESTS_STALLED,
+            f"on {stalled} of {format_count(len(samples), 'pod')}, requests are queued and none finishes; "
+            "check the pods' logs",
         )
     if sum(sample.load.failures - sample.load.requests for sample in samples) > 0:
-        return SignalProblem(Reason.REQUESTS_FAILING, "most requests fail; check the pods' logs")
+        return SignalProblem(Reason.REQUESTS_FAILING, "over half of the requests fail; check the pods' logs")
     return None

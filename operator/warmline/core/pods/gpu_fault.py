@@ -32,6 +32,9 @@ def own_fault(gpu: GpuReading, sample: Sample) -> GpuFault | None:
         return GpuFault("GPUThrottled", gpu.pod_name, gpu.name, f"is throttled ({', '.join(gpu.throttles)})")
     if is_working and gpu.activity is not None and gpu.clock_share is not None:
         return GpuFault(
-            "GPUThrottled", gpu.pod_name, gpu.name, f"runs at {gpu.clock_share:.0%} of the pod's usual clock"
+            "GPUThrottled",
+            gpu.pod_name,
+            gpu.name,
+            f"runs at {gpu.clock_share:.0%} of the clock speed of the pod's other GPUs",
         )
     return None

@@ -165,4 +165,8 @@ def _imbalance(replica: ReplicaGpus, most_spread: float) -> list[GpuFault]:
     is_idler = len(by_mean) > 2 and middle - low.mean > high.mean - middle
     key, odd = by_mean[0] if is_idler else by_mean[-1]
     rest = median(each.mean for other, each in by_mean if other != key)
-    return [GpuFault("GPUImbalance", *key, f"is {odd.mean:.0%} active, and the replica's other GPUs {rest:.0%}")]
+    return [
+        GpuFault(
+            "GPUImbalance", *key, f"is {odd.mean:.0%} active, while the replica's other GPUs are {rest:.0%} active"
+        )
+    ]

@@ -9,6 +9,7 @@ from warmline.core.demand import Demand
 from warmline.core.observation import PodLoad
 from warmline.core.pods.fleet import Fleet, Sample, whole_replicas
 from warmline.core.timing import Timing
+from warmline.wording import format_count
 
 # At the edge of the SLO, the mean wait takes about half of the time that compute leaves.
 _THREATENING_SHARE_OF_SLACK = 0.7
@@ -94,17 +95,20 @@ def find_pressure(
     loads = [each.load for each in fleet.samples if _is_threatening(each.load, wait_s, usual_per_s, refused_share > 0)]
     if is_hidden := not loads and all(_is_kept_busy(sample, instances) for sample in fleet.samples):
         loads, refused_share = [sample.load for sample in fleet.samples], _MOST_REFUSED_SHARE
-        cause = "the pods are never idle, so requests may be waiting in front of them"
+        cause = "the pods are never idle, so requests may be queued in a gateway or in the clients"
     # A queue on a minority of the pods is a sick pod or uneven balancing, and more replicas cure neither.
     if 2 * len(loads) <= len(fleet.samples):
         return None
     if 2 * sum(map(_is_out_of_cache, loads)) >= len(loads):
         preemptions = sum(load.tokens.preemptions for load in loads if load.tokens)
-        cause = f"the KV cache is full and {preemptions:.0f} requests were preempted"
+        cause = "the KV cache is full"
+        if round(preemptions):
+            cause += f", and the server preempted {format_count(round(preemptions), 'request')} since the last scrape"
     if is_shedding := 2 * sum(map(_is_shedding, loads)) >= len(loads):
         refused, abandoned = sum(load.refused for load in loads), sum(load.abandoned for load in loads)
         counts = {"requests were refused": refused, "clients gave up": abandoned}
-        cause = "the pods are overloaded: " + " and ".join(f"{n:.0f} {what}" for what, n in counts.items() if n >= 0.5)
+        lost = " and ".join(f"{n:.0f} {what}" for what, n in counts.items() if n >= 0.5)
+        cause = f"the pods are overloaded: {lost} since the last scrape"
     held_items_per_s = _HELD_SHARE_OF_THROUGHPUT * fmean(map(_throughput, loads))
     if any(load.has_lost_work for load in loads):
         # Their throughput does not show. Without a known one, the pods are doubled.
