@@ -107,7 +107,7 @@ def test_bad_input_is_refused_by_name(arguments, said):
 
 
 def test_the_state_of_another_model_is_refused():
-    with pytest.raises(ValueError, match="of another target or model"):
+    with pytest.raises(ValueError, match="from another target or model"):
         Autoscaler(SPEC | {"server": {"type": "triton", "model": "other"}}, saved=Autoscaler(SPEC).save())
 
 

@@ -47,7 +47,7 @@ def reasons(story, decisions):
 @pytest.mark.parametrize(
     ("own", "reason", "words"),
     [
-        (gpus(STRAGGLER), "GPUImbalance", "% active, and the replica's other GPUs"),
+        (gpus(STRAGGLER), "GPUImbalance", "% active, while the replica's other GPUs"),
         (gpus((0.9, 0.9, 0.0, 0.9)), "GPUImbalance", "% active"),
         (gpus(EVEN, throttles=("hardware thermal",)), "GPUThrottled", "is throttled (hardware thermal)"),
         (gpus(EVEN, clock_share=0.5), "GPUThrottled", "50% of the clock speed"),

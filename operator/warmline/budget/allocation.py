@@ -1,4 +1,4 @@
-"""Shares a budget out: what is each member's, and how much of that is free to take now."""
+"""Divides a budget: each member's share, and how much of that is free to take now."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from warmline.budget.terms import Member
 
 
 class Share(NamedTuple):
-    # What its claim comes to beside the others.
+    # Its share of the budget, given the other members' claims.
     due_replicas: int
     # What it may have now: less while the GPUs are not free, more if it cannot be cut.
     granted_replicas: int
@@ -35,7 +35,8 @@ def allocate(gpus: float, bids: Sequence[Bid]) -> dict[Member, Share]:
         holding = bids[index].holding
         if seen[index] <= holding.replicas or holding.gpus_per_replica > free_gpus + leaving_gpus:
             continue
-        # A replica that must wait keeps what is free so far, or smaller ones would take each GPU as it came.
+        # A replica that must wait reserves the GPUs that are free so far, or smaller replicas would take each one as it
+        # came free.
         free_gpus -= holding.gpus_per_replica
         granted[index] += free_gpus >= 0
     return shares | {bid.member: Share(due[index], granted[index]) for index, bid in enumerate(bids)}

@@ -1,4 +1,7 @@
-"""Steadies a member's claims. A GPU that changes hands serves nobody for a cold start, so noise must not move one."""
+"""Smooths a member's claims.
+
+A GPU that moves to another member is idle for a cold start, so noise must not move one.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -30,7 +33,7 @@ class Bid(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class RecentClaims:
     demand_peaks: Peaks = ()
-    # Of the negated counts.
+    # Sliding-window minimums, stored as maximums of the negated counts.
     demand_troughs: Peaks = ()
     wanted_troughs: Peaks = ()
 
@@ -40,14 +43,14 @@ def make_bid(
 ) -> tuple[Bid, RecentClaims]:
     timing, current, wanted, warm = claim.timing, holding.replicas, claim.wanted_replicas, claim.warm_replicas
     if claim.is_frozen or timing is None:
-        # It ranks at its own priority, so pausing a policy costs no higher one a replica.
+        # A frozen member keeps its own priority, so pausing a policy takes no replica from one of higher priority.
         return Bid(member, terms, holding, min(warm, current), current, current, current, current), RecentClaims()
     measured = claim.demand_replicas or 0
     demand_troughs = with_count(recent.demand_troughs, -measured, now_s, _CONFIRMING_SAMPLES * timing.sample_s)
     confirmed = min(measured, max(current, -demand_troughs[0][1]))
     demand_peaks = with_count(recent.demand_peaks, confirmed, now_s, _DEMAND_LEADS * timing.lead_s)
     wanted_troughs = with_count(recent.wanted_troughs, -wanted, now_s, timing.scale_down_step_s)
-    # Without signals, all that it has may be needed. At zero, what it asks for is a request that waits.
+    # Without metrics, all of its replicas count as demand. At zero replicas, one does, since a request is waiting.
     unmeasured = max(1, current) if claim.demand_replicas is None or not current else 0
     demand = min(wanted, max(warm, demand_peaks[0][1], unmeasured))
     firm = min(wanted, max(demand, current, -wanted_troughs[0][1]))

@@ -1,4 +1,4 @@
-"""One budget's accounts. Members report one at a time, in any order, and each sees the others' latest word."""
+"""One budget's accounts. Members report one at a time, in any order, and each sees the others' latest claims."""
 
 import math
 from collections.abc import Collection, Hashable
@@ -9,10 +9,11 @@ from warmline.budget.bids import Bid, RecentClaims, make_bid
 from warmline.budget.terms import Holding, Member, Terms
 from warmline.core.grant import Claim, Cut, Grant
 
-# Mildest first. Each outlasts its last sign, so that a load that wavers is not news on every tick.
+# Mildest first. A cut is reported for a while after it ends, so that a noisy load does not change the status on every
+# tick.
 _STICKY_CUTS = (None, Cut.HEADROOM, Cut.DEMAND, Cut.WARM_MINIMUM)
-# An allocation's cost grows with the members, and so does the count of changed claims. So in a large budget, those
-# that can wait share one: a second's worth at about 550 members.
+# Both the cost of an allocation and the number of changed claims grow with the members. So a large budget reuses an
+# allocation for claims that can wait: for about a second at 550 members.
 _SMALL_MEMBERS, _REUSE_PER_MEMBER_S = 50, 0.002
 
 
@@ -84,7 +85,7 @@ class Ledger:
         last.reported_at_s, last.is_awaited = now_s, False
 
     def freeze(self, member: Member, now_s: float, holding: Holding | None = None) -> None:
-        """For a member that cannot be decided for. It is taken to hold what it last did."""
+        """Fixes the count of a member that has no decision. It is assumed to hold what it last did."""
         if last := self.accounts.get(member):
             frozen = replace(last.claim, is_frozen=True)
             self.claim(member, last.bid.terms, last.target, holding or last.bid.holding, frozen, now_s)

@@ -1,4 +1,4 @@
-"""Whose replicas a budget's GPUs are for, in order, whoever holds them now."""
+"""Ranks the members' replicas by their right to the budget's GPUs, regardless of who holds those now."""
 
 import heapq
 from collections import defaultdict
@@ -9,12 +9,13 @@ from warmline.budget.bids import Bid
 # Sevenths of a GPU do not add up exactly.
 SLACK_GPUS = 1e-6
 
-# The GPUs that its owner would be halfway through it, whether it is yet to be made, and whose it is.
+# A replica's sort key: its owner's GPUs counting half of this replica, whether it has yet to be created, and its
+# owner's index.
 _Turn = tuple[float, bool, int]
 
 
 def rank_replicas(gpus: float, bids: Sequence[Bid]) -> list[int]:
-    """An index into `bids` for each replica that fits, strongest claim first. No bid's replicas may be free."""
+    """An index into `bids` for each replica that fits, strongest claim first. Every bid must need GPUs."""
     ranking = _Ranking(gpus, bids)
     even_share = gpus / max(1, len({bid.member.namespace for bid in bids}))
     ranking.serve([bid.warm_replicas for bid in bids], even_share)
@@ -45,7 +46,8 @@ class _Ranking:
     def serve(self, counts: Sequence[int], default_cap_gpus: float | None = None) -> None:
         """Raises each member toward its count. With a default cap, each namespace is held to its warm GPUs."""
         for namespaces in self._tiers:
-            # Namespaces take turns, and then their policies, so that more policies win a tenant nothing.
+            # Namespaces take turns, and then the policies within each, so that a tenant gains nothing by having more
+            # policies.
             queues = [
                 sorted(
                     self._turn(index, place) for place, index in enumerate(own) if self._counts[index] < counts[index]

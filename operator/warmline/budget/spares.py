@@ -23,7 +23,8 @@ _COVERED_RATIO, _NOISE_REPLICAS = 1.1, 0.25
 _ORDERED_RATIO = 1.3
 # The share of its error budget that a member with no pool would leave to its rises.
 _RISK_ALONE = 0.75
-# A short history has few of the overlaps that chance will bring, so the others' rises are tried at this many shifts.
+# A short history shows few of the overlaps that will happen by chance, so the other members' rises are also tried at
+# this many time shifts.
 _SHIFTS = 64
 # A pool is started if it is no larger than this share of what its members would keep alone, and kept up to the second.
 _STARTING_SHARE, _KEEPING_SHARE = 0.6, 0.8
@@ -71,7 +72,7 @@ class Sizing(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Pool:
     node_wait_s: float | None = None
-    # When that was last measured, or spares last kept it from being.
+    # When the wait was last measured, or last kept because the spares prevented a new measurement.
     node_wait_at_s: float = -math.inf
     sizing: Sizing = field(default_factory=Sizing)
     wanted_replicas: int = 0
@@ -91,7 +92,7 @@ class Pool:
 def update_pool(
     pool: Pool, members: Sequence[Member], ready: int, own_waits: Sequence[tuple[float, float]], now_s: float
 ) -> Pool:
-    """`own_waits` are the placeholders', like a member's `node_waits`."""
+    """`own_waits` are the placeholder pods' waits for a node, in the form of `Member.node_waits`."""
     measured = (_node_wait_s(waits, now_s) for waits in (own_waits, *(member.node_waits for member in members)))
     if wait_s := max(measured) or (pool.wanted_replicas and pool.node_wait_s):
         pool = replace(pool, node_wait_s=wait_s, node_wait_at_s=now_s)
@@ -131,7 +132,7 @@ def size_pool(members: Sequence[Member], node_wait_s: float) -> Sizing:
     shared = alone = 0.0
     for member, demand, rise in zip(members, demands, rises, strict=True):
         declared = math.ceil(member.declared_replicas(refill_s) - 0.01)
-        # A target that sleeps keeps no replica for its next request, so a spare saves it none.
+        # A target at zero keeps no replica for its next request, so a spare saves nothing on its first replica.
         awake = _rises(np.maximum(demand, 1), member.policy, minutes)
         yesterday = _delayed(_over(np.fmax, awake, 2 * _SAME_TIME_MINUTES), MINUTES_A_DAY - _SAME_TIME_MINUTES)
         unpredicted = awake - np.fmax(np.fmax(_delayed(awake, minutes), yesterday), 0)
@@ -150,7 +151,7 @@ def _cover_together(rise: Minutes, others: Minutes, served: Minutes, allowed: fl
     """For one member: the spares that its rises need beside the others', as they came and as chance may bring them."""
     if not len(rising := np.flatnonzero(rise)):
         return 0
-    # One overlap is an accident, and no cause to pay for its like for two weeks. A second one is a pattern.
+    # The worst overlap is left out: a single one is no reason to pay for more spares for two weeks.
     runs = np.cumsum(np.diff(rising, prepend=-2) > 1)
     as_they_came = rise[rising] + np.where(runs == runs[others[rising].argmax()], 0, others[rising])
     shifts = np.arange(1, _SHIFTS + 1)[:, None] * len(rise) // (_SHIFTS + 1)

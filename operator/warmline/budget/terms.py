@@ -9,7 +9,7 @@ class Member(NamedTuple):
 
 
 class Terms(NamedTuple):
-    """What the budget says of a namespace. Nothing in a policy has a bearing on it."""
+    """The budget's settings for a namespace. A policy cannot change them."""
 
     priority: int = 0
     # None is an even share of the budget.
@@ -26,6 +26,6 @@ class Holding(NamedTuple):
 
 
 def holding_of(replicas: int, unplaced: int, gpus_per_replica: float | None, held_gpus: float) -> Holding:
-    # Were an unknown size free of charge, hiding it would be a way out of the budget.
+    # A replica of unknown size is charged one GPU, or hiding the size would be a way around the budget.
     size = 1.0 if gpus_per_replica is None else gpus_per_replica
     return Holding(replicas, size, max(held_gpus + unplaced * size, replicas * size))

@@ -24,7 +24,8 @@ from warmline.core.quantiles import miss_share_at
 from warmline.core.queues.watch import Queues
 
 _WINDOW_TALLIES = 24
-# A few scrapes without summaries, as when a pod wakes from idle, do not make the whole an estimate.
+# The attainment is called an estimate only if over this share of its requests was estimated. A few scrapes without
+# latency summaries, as after an idle time, are not enough.
 _ESTIMATED_SHARE = 0.05
 # An estimated time may be off by this ratio either way. The range of an estimate follows from it.
 _TIME_ERROR = 1.15
@@ -32,17 +33,17 @@ _TIME_ERROR = 1.15
 _MOST_REFUSED_SHARE = 0.9
 _AROUND = np.array([_TIME_ERROR, 1.0, 1 / _TIME_ERROR])
 
-# The least, likely and most share of a sample that the model has as late. None if it cannot say.
+# Gives the lowest, likely and highest share of a sample's requests that the model expects to be late, or None.
 Modelled = Callable[[Sample], list[float] | None]
 
 
 class HiddenMisses(NamedTuple):
     """The misses that show in none of the servers' series."""
 
-    # The pods whose requests may all have missed.
+    # Pods whose latency cannot be trusted, so that any of their requests may have missed the SLO.
     suspect_uids: frozenset[str]
     refused_share: float
-    # Failed by a gateway that had no pod to send them to.
+    # Requests that a gateway failed because it had no pod to send them to.
     unserved: float
 
 
@@ -54,7 +55,7 @@ class Tally(NamedTuple):
     least_late: float = 0.0
     late: float = 0.0
     most_late: float = 0.0
-    # Requests for which that is not a count.
+    # Requests whose lateness was estimated, not counted.
     estimated: float = 0.0
     # The failures that were the model's own, and not refusals or timeouts.
     errors: float = 0.0
@@ -134,7 +135,7 @@ def record_attainment(
     modelled: dict[float, list[float] | None] = {}
 
     def modelled_shares(sample: Sample) -> list[float] | None:
-        # The learner knows only steady states. A backlog is none, and a mean beyond the target needs no model.
+        # The model covers only steady load, which a backlog is not. A mean latency above the target needs no model.
         if not learner.backlogs.is_steady(sample) or sample.load.mean_latency_s > slo.longest_s:
             return None
         slowness = learner.speeds.of(sample).slowness
@@ -143,10 +144,10 @@ def record_attainment(
             modelled[slowness] = None if shares is None else shares.tolist()
         return modelled[slowness]
 
-    # Misses counted against another target say nothing of this one.
+    # The counts start again when an objective's target changes.
     kept = {(log.name, log.target_s): log for log in logs}
     new = [sample for sample in samples if sample.is_new]
-    # Answers that take no time may all be errors, and a queue in front of the pods may have delayed any request.
+    # Answers that are suddenly far faster may be errors, and time queued in front of the pods is not in their metrics.
     is_hidden = queues.pressure is not None and queues.pressure.is_hidden
     unseen = HiddenMisses(
         frozenset(each.pod.uid for each in new) if is_hidden else learner.speeds.collapsed,

@@ -9,7 +9,7 @@ from warmline.api.spec import Spec
 from warmline.core.observation import Pod, PodStart, Spare
 
 DEFAULT_COLD_START_S = 600.0
-# A pod that waits longer than this for a node has met a shortage, which says nothing of the next start.
+# A longer wait for a node is a node shortage, and is not used to predict the next cold start.
 NODE_WAIT_CAP_S = 1200.0
 # The scheduler places a pod on an existing node well within this.
 NEW_NODE_WAIT_S = 20.0
@@ -40,7 +40,7 @@ class Start:
 @dataclass(frozen=True, slots=True)
 class StartLog:
     starts: tuple[Start, ...] = ()
-    # Live pods by UID: those that were never Ready, and those whose first Ready has been dealt with.
+    # Live pods by UID: those that have never been Ready, and those whose start has already been recorded.
     starting: Mapping[str, tuple[str, PodStart]] = field(default_factory=dict)
     recorded: frozenset[str] = frozenset()
     updated_at_s: float | None = None
@@ -65,7 +65,7 @@ def record_starts(log: StartLog, pods: tuple[Pod, ...], now_s: float) -> StartLo
             new.append(_to_start(pod.template, pod.start, pod.start.ready_s, "witnessed" if witnessed else "inherited"))
     live = {pod.uid for pod in pods}
     for uid, (template, timestamps) in log.starting.items():
-        # A pod that never had a node has met a shortage, however soon it was withdrawn.
+        # A pod that was deleted before it was scheduled shows a node shortage, not a cold start.
         if (
             uid not in live
             and timestamps.scheduled_s is not None
@@ -90,11 +90,11 @@ def record_starts(log: StartLog, pods: tuple[Pod, ...], now_s: float) -> StartLo
 
 
 def estimate_cold_start(log: StartLog, policy: Spec, now_s: float, spare: Spare | None = None) -> ColdStart:
-    """Beside a pool of spares, each start is taken as it would go now: on a spare node, or on a new one."""
+    """With a pool of spare nodes, past starts are adjusted to what a pod would get now: a spare node or a new one."""
     if spare is None:
         return _estimate(log, policy, now_s)
     pick = min if spare.is_there else max
-    # That stage has init containers too, so a held image takes off only what a start has been seen to do without.
+    # The image stage includes init containers, so a pre-pulled image only shortens it to the shortest one measured.
     image_s = pick((start.image_s for start in log.starts if start.kind != "abandoned"), default=None)
 
     def as_now(start: Start) -> Start:
@@ -135,7 +135,7 @@ def _is_seen_starting(log: StartLog, timestamps: PodStart) -> bool:
 def _to_start(
     template: str, timestamps: PodStart, ended_s: float, kind: Literal["witnessed", "inherited", "abandoned"]
 ) -> Start:
-    # The marks come from different machines' clocks, so they are forced into order.
+    # The timestamps come from different machines' clocks, so they are forced into order.
     ended_s = max(ended_s, timestamps.created_s)
     scheduled_s = min(
         ended_s, max(timestamps.created_s, ended_s if timestamps.scheduled_s is None else timestamps.scheduled_s)
@@ -153,7 +153,7 @@ def _from_starts(starts: list[Start], now_s: float) -> ColdStart:
     on_new_node = [start for start in starts if start.node_s > NEW_NODE_WAIT_S]
     recent = [start for start in on_new_node if now_s - start.ended_s <= NEW_NODE_RECENT_S]
     ordinary = [start for start in starts if start.node_s <= NEW_NODE_WAIT_S]
-    # An inherited start can be far too long, but not too short.
+    # A start from before Warmline watched can read far too long, but never too short, so the median is used for those.
     quantile = _QUANTILE if newest.kind == "witnessed" else 0.5
 
     def at_quantile(population: list[Start]) -> Start:

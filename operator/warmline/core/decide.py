@@ -77,7 +77,7 @@ class Proposal:
 
 
 def decide(policy: Spec, state: State, observation: Observation, now_s: float) -> tuple[Decision, State]:
-    """For a caller whose grant, if it has one, does not wait on this tick's claim."""
+    """Decides in one call, with the grant that is in `observation`. The operator uses `propose` and `conclude`."""
     return conclude(propose(policy, state, observation, now_s), observation.grant)
 
 
@@ -97,7 +97,7 @@ def conclude(proposal: Proposal, grant: Grant | None) -> tuple[Decision, State]:
 
 
 def propose(policy: Spec, state: State, observation: Observation, now_s: float) -> Proposal:
-    """`observation.grant` is the last tick's."""
+    """The decision before the GPU budget limits it. `observation.grant` is the last tick's grant."""
     observation, slo = validated(observation), policy.slo
     if policy.server.kind.tells == "latency":
         known = state.learner.capacity
@@ -111,7 +111,8 @@ def propose(policy: Spec, state: State, observation: Observation, now_s: float) 
     timing = planned_timing = Timing(cold_start.duration_s, fleet.sample_s, observation.tick_s, delay_s)
     shares_spares = observation.spare is not None and observation.spare.is_kept
     if shares_spares and (spare := observation.spare) and not spare.is_there:
-        # Headroom is not planned anew while a pool is refilled: a pod ordered now would come no sooner than its nodes.
+        # While the pool of spare nodes refills, headroom is still planned for a start on a spare: a pod ordered now
+        # would be Ready no sooner than the pool's new nodes.
         on_spare = estimate_cold_start(starts, policy, now_s, spare._replace(is_there=True))
         planned_timing = replace(timing, cold_start_s=on_spare.duration_s)
     supply = read_supply(state.supply, observation, starts, policy.scale_target_ref.kind, now_s)
@@ -149,15 +150,16 @@ def propose(policy: Spec, state: State, observation: Observation, now_s: float) 
         planner = update_planner(planner, measured, curve, policy, planned_timing, now_s)
         headroom = plan_headroom(planner, demand.items_per_s, policy.spike, planned_timing)
         is_missing = late_share > _MISSING_BUDGETS * slo.miss_budget and not outliers.suspects
-        # An overload misses every request for about a lead time. Random arrivals would give warning of it.
+        # An overload misses every request for about one lead time. With evenly spaced arrivals it comes without
+        # warning, whereas random arrivals raise the latency first.
         budget_at_risk = timing.lead_s / slo.window_s / slo.miss_budget if burstiness.is_even else 0.0
         need = add_up(fleet, demand, learner, headroom, queues, outliers, is_missing, budget_at_risk)
         need = replace(need, warm_hold_s=warm_ups.hold_s(fleet.ready, slo.miss_budget, miss_share_in_window))
     elif is_idle_at_zero(policy, observation.replicas, fleet, wake):
-        # A night at zero is part of the daily shape, not a gap in it.
+        # Time at zero replicas is recorded as no demand, not as missing data.
         planner = update_planner(planner, Measured(0.0, 0.0, 0.0, 0.0), None, policy, planned_timing, now_s)
 
-    # 6. Limits, and the doubts that stop a scale-down.
+    # 6. Limits, and the signal problems that block a scale-down.
     is_overloaded = queues.pressure is not None and (is_short or queues.pressure.is_shedding)
     fleet = replace(fleet, signal_problem=_signal_problem(fleet, learner, is_overloaded=is_overloaded))
     engine = read_engine(state.engine, fleet, queues.pressure is not None, timing, now_s)
@@ -233,7 +235,11 @@ def propose(policy: Spec, state: State, observation: Observation, now_s: float) 
 
 
 def _serves_held_requests(fleet: Fleet, wake: WakeReading | None, slo_s: float) -> bool:
-    """Those reach a new pod all at once, so their times say nothing of any steady load. Summaries remember them."""
+    """Whether the samples include requests that the activator held.
+
+    Those arrive all at once, so their latency says nothing about a steady load, and it stays in the server's summaries
+    for a minute.
+    """
     if wake is None or wake.released_s is None:
         return False
     return any(sample.load.start_s < wake.released_s + SUMMARY_WINDOW_S + slo_s for sample in fleet.samples)
@@ -257,7 +263,7 @@ def _signal_problem(fleet: Fleet, learner: Learner, *, is_overloaded: bool) -> S
             "which often means that it returns errors as successes; send a request and check the answer"
         )
         return SignalProblem(Reason.COMPUTE_COLLAPSED, message)
-    # Requests that time out in the queues of too few pods have a known cause.
+    # Failures caused by overload are expected, and are no reason to distrust the signals.
     return (
         None
         if is_overloaded and fleet.signal_problem and fleet.signal_problem.reason is Reason.REQUESTS_FAILING

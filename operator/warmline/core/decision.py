@@ -30,14 +30,14 @@ class Decision:
     capacity: Capacity | None
     cold_start: ColdStart
     lead_s: float
-    # The parts of that for which the store's samples are late, and an HPA has yet to follow.
+    # Two parts of the lead time: the metric store's delay, and the time that an HPA takes to follow the count.
     delay_s: float
     follow_s: float
     pending_requests: float | None
     busy_share: float | None
     engine: EngineReading | None
     attainment: Attainment | None
-    # How many times slower the model has lately become.
+    # How many times slower the model has recently become.
     slowed_by: float | None
     shortage: Shortage | None
     outliers: Outliers

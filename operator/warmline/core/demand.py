@@ -17,24 +17,26 @@ _REQUESTS_TO_SMOOTH = 1000
 _FEWEST_REQUESTS_TO_SMOOTH, _LONGEST_SMOOTHING_S = 100, 3600.0
 # Samples that are this many standard deviations away, alone or in a row, are a real change and are taken at once.
 _JUMP_DEVIATIONS = 4.0
-# While a larger share of the pods comes or goes, their samples give only a lower bound.
+# While more than this share of the pods is starting or stopping, the samples give only a lower bound on the demand.
 _SETTLED_CHURN = 0.1
 _BURSTINESS_MEMORY_SAMPLES = 2000
-# The running requests enter the difference of two samples six times. One less is taken out, to err toward bursts.
+# The variance of the running requests enters the difference of two samples six times. Only five are subtracted, to err
+# toward reporting bursts.
 _RUNNING_SHARE = 5
 
 
 class Burstiness(NamedTuple):
     """Variance over mean of a pod's arrivals from one sample to the next: 1 for random ones."""
 
-    # As the counters show it, and without what the running batch adds: its requests are counted only when it ends.
+    # `counted` is as the counters show it. `ratio` leaves out the variance from running batches, whose requests are
+    # counted only when the batch ends.
     counted: float = 1.0
     ratio: float = 1.0
     samples: float = 8.0
 
     @property
     def is_even(self) -> bool:
-        """As round-robin and least-requests balancers make them."""
+        """Whether arrivals are evenly spaced, as behind round-robin and least-requests balancers."""
         return self.ratio < 0.6
 
 
@@ -68,7 +70,7 @@ def is_settled(fleet: Fleet) -> bool:
 def measure_demand(
     last: Demand | None, fleet: Fleet, timing: Timing, now_s: float, burstiness: float = 1.0, shape: Shape | None = None
 ) -> Demand | None:
-    """Carries the last figure forward when the fleet has nothing to say. `shape` is for a demand in tokens."""
+    """Keeps the last value when no pod has a usable sample. `shape` is for a demand in tokens."""
     loads = [sample.load for sample in fleet.samples if sample.is_established]
     if not loads:
         return last
@@ -97,7 +99,7 @@ def measure_demand(
         return replace(sampled, noise_items_per_s=noise, steady_s=timing.sample_s)
     if not is_settled(fleet) and sampled.items_per_s <= last.items_per_s:
         return replace(last, measured_at_s=now_s, has_jumped=False)
-    # Bursts, and requests of unlike sizes, make their sum swing more.
+    # Bursts, and requests of different sizes, add to the noise.
     return _blend(last, sampled, timing, items_per_request * max(1.0, burstiness) * (shape.spread if shape else 1.0))
 
 
@@ -118,7 +120,10 @@ def _blend(last: Demand, sampled: Demand, timing: Timing, items_per_burst: float
     items_per_s = last.items_per_s + weight * (sampled.items_per_s - last.items_per_s)
 
     def deviations(run: Run) -> float:
-        """By the likelihood ratio of Poisson counts, which holds for a few requests too."""
+        """The run's distance from the demand in standard deviations.
+
+        It uses the Poisson likelihood ratio, which is valid for small counts too.
+        """
         expected, seen = (rate * run.duration_s / items_per_burst for rate in (last.items_per_s, run.items_per_s))
         expected += 0.5 * (seen > expected + 0.5)
         return math.sqrt(max(0.0, 2 * (seen * math.log((seen + 1e-9) / (expected + 1e-9)) - seen + expected)))
@@ -155,8 +160,8 @@ def measure_burstiness(last: Burstiness, fleet: Fleet) -> Burstiness:
                 noise = math.sqrt(rate * (1 / load.duration_s + 1 / previous.duration_s))
                 changes.append((now - before) / noise)
                 by_batches.append(_RUNNING_SHARE * _running_variance(load) / (noise * load.duration_s) ** 2)
-    # What all pods share is a change of load, not a burst. A lone pod has none to compare with, so it counts only
-    # while its arrivals are so few that their noise outweighs such changes.
+    # A change on all pods at once is a change of load, not a burst. With a single pod the two cannot be told apart, so
+    # it is used only while it has so few requests that noise dominates.
     is_lone_and_busy = len(changes) == 1 and sum(sample.load.requests for sample in fleet.samples) > 100
     if not changes or is_lone_and_busy or not is_settled(fleet):
         return last
@@ -172,6 +177,6 @@ def measure_burstiness(last: Burstiness, fleet: Fleet) -> Burstiness:
 
 
 def _running_variance(load: PodLoad) -> float:
-    """Of the requests that are running at a scrape."""
+    """The variance of the number of requests that are running at a scrape."""
     batch, busy = load.requests / load.batches if load.batches >= 1 else 0.0, load.busy_share
     return busy * max(0.0, batch - 1) + busy * (1 - busy) * batch**2

@@ -1,4 +1,7 @@
-"""Engine activity as a cross-check. It cannot size a fleet: a batching server is always busy early on."""
+"""GPU engine activity, as a cross-check.
+
+It cannot size a fleet, since a batching server looks busy even at low load.
+"""
 
 import math
 from dataclasses import dataclass
@@ -7,7 +10,7 @@ from statistics import fmean
 from warmline.core.pods.fleet import Fleet
 from warmline.core.timing import Timing
 
-# Each pair is the bar for a finding to be raised, and the easier one for it to stay.
+# Each pair is the threshold that raises a finding, and the looser one that keeps it (hysteresis).
 _UNEXPLAINED_MARGIN = (0.3, 0.2)
 _IDLE_BELOW = (0.3, 0.4)
 _DEAD_BELOW = (0.01, 0.03)
@@ -23,11 +26,11 @@ class EngineReading:
     busy_share: float
     measured_at_s: float
     is_unexplained: bool
-    # No activity at all on pods that compute. A lull in the load does not clear it; only activity does.
+    # The GPUs report no activity while the pods compute. Only real activity clears this; a drop in load does not.
     reads_zero_under_load: bool
     # When requests last queued on idle GPUs, while that is recent.
     queued_idle_at_s: float | None
-    # The work of the pods that have no reading, for each that has one; and the share that have one.
+    # The busy time of the pods without a reading, per pod with one; and the share of the pods that have a reading.
     busy_elsewhere: float = 0.0
     read_share: float = 1.0
 
@@ -47,7 +50,7 @@ def read_engine(
         if (activity := sample.pod.engine_activity) is not None and 0 <= activity <= 1
     ]
     if not pairs:
-        # One scrape that fails must not lift a veto.
+        # One failed scrape must not allow a scale-down that this reading blocks.
         return last if last and 0 <= now_s - last.measured_at_s <= timing.few_samples_s else None
     activity, busy = (fmean(values) for values in zip(*pairs, strict=True))
     # A time-sliced GPU's activity is credited to one of its pods, and is the work of the others too.

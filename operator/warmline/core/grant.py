@@ -20,13 +20,13 @@ class Cut(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Claim:
-    """One tick's wish, in replicas. Each count includes those below it."""
+    """What a policy asks for on one tick, in replicas. Each count includes those below it."""
 
     wanted_replicas: int
     # None while the signals do not show it.
     demand_replicas: int | None = None
     warm_replicas: int = 0
-    # What the budget never takes, since the target could not come back from less.
+    # The budget never goes below this, because nothing could wake the target from zero.
     least_replicas: int = 0
     # Warmline does not set this count, so the budget cannot either.
     is_frozen: bool = False
@@ -39,5 +39,5 @@ class Grant:
     # The most that the member may have now.
     replicas: int
     cut: Cut | None = None
-    # The member has had too few within the last lead time, so its misses are not its planner's.
+    # The budget limited the count within the last lead time, so misses are not blamed on the headroom.
     was_limited: bool = False

@@ -34,7 +34,8 @@ _BOUNDS = (0.02, 0.04, 0.07, 0.11, 0.17, 0.25, 0.35, 0.45, 0.55, 0.65, 0.75, 0.8
 _GUESSED_LOG_DEVIATION = 0.6
 # A request's time per token is itself a mean. On real vLLM servers its p99 was under twice its mean, as this has it.
 _PER_TOKEN_LOG_DEVIATION = 0.3
-# A count of zero proves only that such times are rare: a share of those above the bound before, or half a request.
+# An empty bucket shows only that such times are rare. It is counted as this share of the bucket before it, and as half
+# a request at most.
 _UNSEEN_SHARE, _MOST_UNSEEN = 1 / 30, 0.5
 
 
@@ -51,14 +52,14 @@ class Times(NamedTuple):
         return Times(self.requests * weight, self.bounds_s, tuple([n * weight for n in self.above]), self.is_estimate)
 
     def plus(self, newer: "Times") -> "Times":
-        """Counts on other bounds cannot be added, and give way to the newer."""
+        """Counts with different bucket bounds cannot be added, so the newer ones replace the older."""
         if newer.bounds_s != self.bounds_s:
             return newer
         above = tuple([own + other for own, other in zip(self.above, newer.above, strict=True)])
         return Times(self.requests + newer.requests, self.bounds_s, above, newer.is_estimate)
 
     def shares_above(self, times_s: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Tails are close to straight in the logarithm."""
+        """The share of requests above each time, interpolated in the logarithm, where tails are nearly linear."""
         counts, last = [self.requests], self.requests
         for count in self.above:
             last = count if _MOST_UNSEEN <= count <= last else min(last, max(_with_unseen(count, last), 1e-12))
@@ -79,13 +80,13 @@ class Bracket(NamedTuple):
 
     @property
     def above(self) -> float:
-        """For pooled counts only: small ones would read too low."""
+        """The requests above the target. Use it only on summed counts, as small ones give too low a result."""
         upper = _with_unseen(self.above_upper, self.above_lower)
         return float(self.above_lower ** (1 - self.position) * upper**self.position)
 
     @property
     def late_share(self) -> float:
-        """Of the requests between the two bounds."""
+        """The share of the requests between the two bounds that were above the target."""
         between = self.above_lower - self.above_upper
         return min(1.0, max(0.0, (self.above - self.above_upper) / between)) if between > 1e-9 else 0.0
 

@@ -7,7 +7,7 @@ from warmline.core.observation import PodLoad
 
 
 class Means(NamedTuple):
-    """Sums over pods' samples, so that two can be added and an old one can fade."""
+    """Sums over pods' samples, so that two can be added and an old one can be given less weight."""
 
     duration_s: float = 0.0
     requests: float = 0.0
@@ -54,7 +54,7 @@ class Means(NamedTuple):
 
     @property
     def queue_variance(self) -> float:
-        """Of one request's wait, were waits independent."""
+        """The variance of one request's wait, if waits were independent."""
         return max(0.0, self.queue_squares - self.queue_s * self.mean_queue_s) / max(1.0, self.samples - 1)
 
     def covariances(self) -> tuple[float, float, float, float]:

@@ -20,7 +20,7 @@ from warmline.core.shape import Shape
 class Memory:
     evidence: Evidence
     shape: Shape | None
-    # The usual pod's, and the pods of each speed.
+    # The slowness of the typical pod, and the pods grouped by speed.
     slowness: float
     groups: tuple[Group, ...]
     burstiness: Burstiness
@@ -28,7 +28,7 @@ class Memory:
     starts: tuple[Start, ...]
     # Pods that were Ready by then have been counted.
     starts_until_s: float | None
-    # Set while the target is at zero by the policy's own doing, and not by someone's hand.
+    # Set while Warmline itself has scaled the target to zero. It is None if someone else did.
     asleep_at_s: float | None
 
 
@@ -56,7 +56,8 @@ def resume(state: State, memory: Memory, pods: Sequence[Pod]) -> State:
     )
     return replace(
         restart_limits(state, memory.asleep_at_s),
-        # Not `updated_at_s`: a pod that started while nobody looked may since have lapsed and recovered.
+        # `updated_at_s` is left unset: a pod that started during the restart may since have turned unready and Ready
+        # again, and its Ready time would then overstate its start.
         starts=StartLog(memory.starts, recorded=counted),
         learner=Learner(memory.evidence, Speeds(memory.slowness, groups=memory.groups), memory.shape),
         burstiness=memory.burstiness,

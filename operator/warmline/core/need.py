@@ -11,14 +11,15 @@ from warmline.core.pods.outliers import Outliers
 from warmline.core.queues.pressure import QueuePressure
 from warmline.core.queues.watch import Queues
 
-# Giving up a replica takes a margin that keeping it does not, or noise would move the count to and fro.
+# Removing a replica needs a margin that keeping it does not (hysteresis), or noise would make the count flap.
 _RELEASE_MARGIN_SHARE = 0.01
 _RELEASE_MARGIN_DEVIATIONS = 1.4
 # A replica that is busy for no more of its time than this is enough for its load, whatever its capacity.
 _SURELY_ENOUGH_BUSY_SHARE = 0.1
 _LOADED_SHARE, _BUSY_SHARE = 0.5, 0.9
 _USUAL_HEADROOM = 1.15
-# Where pods complete this many times the proven load, the capacity is a guess. This share of that rate beats it.
+# If pods already serve this many times the proven load, the capacity is too low, and this share of what they serve is
+# used instead.
 _UNSEEN_RATIO, _UNSEEN_SHARE = 2.5, 0.7
 
 
@@ -32,9 +33,9 @@ class Need:
     # Fewer than this is too few; more than `enough` is too many. Between them the count stays as it is.
     required: int
     enough: int
-    # Wedged and slow pods, which are counted on top of the load's replicas.
+    # Stuck and slow pods. One extra replica is added for each.
     sick_pods: int
-    # The number of clients, where each waits for its answer and they limit the count.
+    # The number of clients, if each waits for its answer before its next request and that limits the count.
     clients: int | None = None
     # The other models' replicas that `required` counts.
     other_replicas: float = 0.0
@@ -76,17 +77,20 @@ def add_up(
     items_per_s = headroom.base_items_per_s + headroom.items_per_s
     # A declared spike cannot be sized without a capacity, so it keeps what there is.
     is_held, held_by = pressure is not None or (capacity is None and headroom.source == "DeclaredSpike"), ""
-    # A neighbour that batches is always busy, on any number of pods. It can hold a fleet, but not grow it for ever.
+    # Another model that batches looks busy on any number of pods. So its share is capped: it can block a scale-down,
+    # but cannot cause endless scale-ups.
     other_replicas = min(demand.other_replicas, fleet.ready / 2)
     required, enough = for_queue, 1
     if capacity is not None:
         noise_margin = _RELEASE_MARGIN_DEVIATIONS * demand.noise_items_per_s
         rate = capacity.working_items_per_s(items_per_s, noise_margin / max(items_per_s, 1e-9), budget_at_risk)
-        # Steps bound the load that replicas run at. A large headroom at that rate would keep them from ever stepping.
+        # The working rate limits the load that replicas really carry. Applied to a large headroom too, it would keep
+        # the load so low that no higher rate is ever measured.
         headroom_ratio = items_per_s / max(_USUAL_HEADROOM * demand.items_per_s, 1e-9)
         rate = max(rate, min(headroom_ratio * rate, capacity.likely_items_per_s, capacity.least_throughput))
         if pressure is not None:
-            # Steps guard against an unseen limit on the throughput, and these pods are showing theirs.
+            # The cautious rate guards against an unknown throughput limit, but pods with a queue are showing their
+            # limit.
             rate = max(rate, min(capacity.likely_items_per_s, pressure.held_items_per_s))
         served = fmean([sample.load.items / sample.load.duration_s for sample in fleet.samples])
         served = min(served, demand.items_per_s / fleet.ready)
@@ -100,7 +104,7 @@ def add_up(
             rate = max(rate, capacity.sustained_items_per_s(load, noise, queues.peak_with_slack_items_per_s))
             rate = max(rate, min(headroom_ratio * rate, capacity.likely_items_per_s)) if capacity.is_tentative else rate
         required = max(1, for_queue, whole_replicas(items_per_s / rate + other_replicas))
-        # At a light load, misses have a cause that more replicas do not cure.
+        # At a light load, more replicas would not prevent the misses.
         if is_missing and demand.items_per_s / fleet.ready > _LOADED_SHARE * rate:
             is_held, held_by = True, "no replica is removed while requests are missing the SLO"
         elif demand.other_replicas > other_replicas:
@@ -111,7 +115,7 @@ def add_up(
         if surely_enough > enough:
             enough, held_by = surely_enough, "no replica is removed until the speed of each pod has been measured"
     # A fault that takes each new pod in turn must not run the count to the maximum.
-    sick_pods = min(_count_sick(fleet, learner, outliers), max(1, required))
+    sick_pods = min(_count_stuck_or_slow(fleet, learner, outliers), max(1, required))
     required, enough = required + sick_pods, max(max(required, enough) + sick_pods, fleet.ready if is_held else 0)
     clients = queues.closed_loop.clients
     if clients is None or enough <= clients:
@@ -120,17 +124,17 @@ def add_up(
 
 
 def _is_saturating(fleet: Fleet, demand: Demand, learner: Learner) -> bool:
-    """The load has just leapt, and the pods have no idle time left. That they still serve with ease proves little."""
+    """Whether the load has just jumped and the pods have no idle time left. Their low latency may then not last."""
     is_climbing = learner.backlogs.is_climbing(demand.noise_items_per_s / max(demand.items_per_s, 1e-9))
     return is_climbing and all(sample.load.busy_share > _BUSY_SHARE for sample in fleet.samples)
 
 
-def _count_sick(fleet: Fleet, learner: Learner, outliers: Outliers) -> int:
-    """Wedged pods, and slow ones that the capacity does not allow for."""
+def _count_stuck_or_slow(fleet: Fleet, learner: Learner, outliers: Outliers) -> int:
+    """Counts the stuck pods, and the slow ones that the capacity does not already allow for."""
     if not outliers.suspects:
         return 0
     slowest = learner.capacity.slowest if learner.capacity else 0.0
-    # One that is still warming up is in no group. Its replacement would come too late, and be as slow.
+    # A pod that is still warming up is in no group and is not counted: a replacement would start later and be as slow.
     faulty = {group.slowness for group in learner.speeds.groups if group.slowness > slowest}
     slow = [sample for sample in fleet.samples if outliers.trouble(sample.pod) == "slow"]
     return len(outliers.names("stuck")) + sum(learner.speeds.of(sample).slowness in faulty for sample in slow)

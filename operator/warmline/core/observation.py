@@ -36,20 +36,20 @@ class PodLoad:
     tokens: TokenLoad | None = None
     # The part of `failures` that the model failed. The rest were refused, timed out or cancelled, and are demand.
     errors: float = 0.0
-    # Parts of the rest: turned away by the server's own limit on its queue; and given up by clients. The pod may have
-    # worked on those, which shows in none of its counters.
+    # Two kinds of the other failures: refused by the server's queue limit, and cancelled by clients. The pod may have
+    # spent time on cancelled requests, which shows in none of its counters.
     refused: float = 0.0
     abandoned: float = 0.0
-    # Of the requests that were served, by the server or its gateway.
+    # The latency of the served requests, from the server or its gateway.
     end_to_end: Histogram | None = None
     # The server does not say how long requests waited. `pods.waits` then fills in the queue and the batches.
     is_latency_only: bool = False
-    # Of such a server: requests waiting or running at the end. None if it does not say.
+    # For a latency-only server: the requests waiting or running at the end. None if it does not report them.
     in_flight: float | None = None
 
     @property
     def has_lost_work(self) -> bool:
-        """What was served then says little of the pod's speed."""
+        """Whether clients cancelled so many requests that the served ones understate the pod's speed."""
         return self.abandoned > 0.05 * self.requests
 
     @property
@@ -81,7 +81,7 @@ class PodLoad:
 
     @property
     def is_backlogged(self) -> bool:
-        """Requests waited for more than the running batch while the pod rested only between batches."""
+        """Whether the pod was busy and its requests waited clearly longer than one batch."""
         return self.mean_queue_s > 1.5 * self.mean_compute_s and self.busy_instances > 0.6
 
     @property
@@ -104,12 +104,12 @@ class PodLoad:
 
 @dataclass(frozen=True, slots=True)
 class PodStart:
-    """The marks of a pod's start; None for those that it has not reached."""
+    """The timestamps of a pod's start. None for the stages that it has not reached."""
 
     created_s: float
     scheduled_s: float | None = None
     running_s: float | None = None
-    # When it last became Ready, which is its first time only if it has never lapsed.
+    # When it last became Ready. This is the end of its start only if it has never been unready since.
     ready_s: float | None = None
     restarted: bool = False
 
@@ -159,7 +159,7 @@ class Pod:
 
 @dataclass(frozen=True, slots=True)
 class SignalProblem:
-    """Why the signals cannot be trusted to scale down on."""
+    """Why the metrics cannot be trusted. While there is one, the count may rise but does not fall."""
 
     reason: Reason
     message: str
@@ -180,7 +180,7 @@ class WakeFault(NamedTuple):
 
     @property
     def is_lasting(self) -> bool:
-        """No request would ever wake the target, until someone mends something."""
+        """Whether no request can wake the target until someone fixes the fault."""
         return self.cause not in ("NotReadYet", "SourceUnreadable")
 
 
@@ -210,16 +210,16 @@ class WakeReading:
 class Spare(NamedTuple):
     """What a budget's pool of spare nodes offers to a policy whose pods fit them."""
 
-    # The pool is full, or was lately and is being filled again.
+    # The pool is full, or was full recently and is being refilled.
     is_kept: bool
-    # And one of its nodes is free now.
+    # The pool is kept, and one of its nodes is free now.
     is_there: bool
     holds_image: bool
     node_wait_s: float
 
 
 class ManualFloor(NamedTuple):
-    """A count that someone else has lately raised the target to."""
+    """A count that someone else has recently raised the target to."""
 
     replicas: int
     note: str

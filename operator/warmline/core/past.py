@@ -26,7 +26,7 @@ _MOST_ITEMS_PER_S = 1e9
 # A bad sample spoils up to three minutes, which a median over this many ignores.
 _MEDIAN_MINUTES = 7
 _MOST_REPLAY_STEPS, _SHORT_STRIDE_MINUTES = 480, 3
-# Minutes hide the swings within them, so a replay misses less than a life. It gets only this share of the error budget.
+# Per-minute data underestimates SLO misses, so a replay of it may use only this share of the error budget.
 _BUDGET_SHARE = 0.6
 _YEAR_S = 365 * 86_400.0
 
@@ -48,7 +48,7 @@ class Past:
 
 
 def past_from(items_per_s: NDArray[np.float64], first_minute: int, pods: Iterable[Pod], now_s: float) -> Past:
-    """Keeps what can be believed of the demand, and of the starts of these pods."""
+    """Keeps the plausible part of the demand, and the start times of these pods."""
     minutes = first_minute + np.arange(len(items_per_s))
     is_valid = (items_per_s >= 0) & (items_per_s < _MOST_ITEMS_PER_S)
     is_valid &= (minutes < now_s // 60) & (minutes >= now_s // 60 - PAST_MINUTES)
@@ -88,11 +88,11 @@ def replay_planner(policy: Spec, state: State, tick_s: float, now_s: float, paus
     longest_stride = max(_SHORT_STRIDE_MINUTES, int(timing.lead_s / 120))
     stride = max(1, min(longest_stride, math.ceil(min(memory_minutes, len(seen)) / _MOST_REPLAY_STEPS)))
     steps = seen[::-stride][: min(_MOST_REPLAY_STEPS, math.ceil(memory_minutes / stride))][::-1]
-    # Or the planner would take each step for a gap.
+    # The sample period is lengthened to fit the stride, or the planner would treat each step as a gap in the data.
     slack_s = max(0.0, 15.0 * stride - sample_s)
     timing = Timing(max(0.0, timing.cold_start_s - slack_s), sample_s + slack_s, tick_s)
 
-    # A planner chooses only once it has replayed enough. This one never has, as only the last choice matters.
+    # A negative `replayed_s` keeps the planner from choosing a method at each step. Only the final choice is needed.
     planner, first_minute = Planner(replayed_s=-_YEAR_S), history.minute - len(history.items_per_s)
     items_per_request = state.demand.items_per_request if state.demand else 1.0
     for index in steps.tolist():
@@ -121,14 +121,14 @@ def with_past(state: State, past: Past) -> State:
 
 
 def with_learner(state: State, learner: Learner) -> State:
-    """The past's samples include those seen live since, so the fuller learner takes the place of the other."""
+    """The history includes the samples seen live since the start, so the learner with more requests is kept."""
     own, past = state.learner.evidence, learner.evidence
     is_fuller = past.requests > own.requests and own.template in ("", past.template)
     return replace(state, learner=learner) if is_fuller else state
 
 
 def with_replay(state: State, replayed: Planner) -> State:
-    """Takes the verdict on the methods. Levels, orders and real misses stay those of the live planner."""
+    """Takes the replay's scores and choice of method. The live planner keeps its levels, orders and real misses."""
     planner = state.planner
     if replayed.replayed_s <= planner.replayed_s:
         return state
@@ -138,7 +138,7 @@ def with_replay(state: State, replayed: Planner) -> State:
 
 
 def _without_outliers(items_per_s: Minutes) -> Minutes:
-    """A height is believed if it lasted, or if it came back in other hours."""
+    """Drops peaks that are likely bad samples. A peak is kept if it lasted some minutes, or recurred in other hours."""
     known = np.nan_to_num(items_per_s)
     windows = sliding_window_view(np.pad(known, _MEDIAN_MINUTES // 2), _MEDIAN_MINUTES)
     lasting = np.sort(windows)[:, _MEDIAN_MINUTES // 2].max()
@@ -170,7 +170,7 @@ def _join_starts(own: Sequence[Start], past: Sequence[Start]) -> tuple[Start, ..
     """The past adds only what came before the first start that the policy saw for itself."""
     watched_since_s = min((start.ended_s for start in own if start.kind == "witnessed"), default=math.inf)
     added = [start for start in past if start.ended_s < watched_since_s - 1]
-    # The past knows the first Ready of a pod that the policy only inherited.
+    # For a pod that was Ready before Warmline watched, the history has the true start, which replaces the estimate.
     created_s = [start.ended_s - start.total_s for start in added]
     kept = [
         start

@@ -1,4 +1,4 @@
-"""Reads between a server's few latency quantiles. Tails are close to straight in the logarithm of the miss share."""
+"""Interpolates between a server's few latency quantiles, in the logarithm of the share above each."""
 
 import math
 from collections.abc import Sequence

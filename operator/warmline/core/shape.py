@@ -23,10 +23,10 @@ class Shape:
     output_tokens: float
     # The mean square of a prompt's length over the square of its mean: 1 if all are alike.
     spread: float = 2.0
-    # What is behind those figures.
+    # How many requests and samples the figures above are based on.
     requests: float = 0.0
     spread_samples: float = 4.0
-    # Of the prompt that another pod computed.
+    # Prompt tokens that another pod computed, in prefill/decode disaggregation.
     transferred_tokens: float = 0.0
 
     @property
@@ -39,7 +39,7 @@ class Shape:
         return self.prompt_tokens + self.transferred_tokens + self.output_tokens / 2
 
     def distance(self, other: "Shape") -> float:
-        """As the logarithm of a ratio."""
+        """How much two request sizes differ, as the logarithm of their ratio."""
         prompts = abs(math.log((1 + self.prompt_tokens) / (1 + other.prompt_tokens)))
         return max(prompts, abs(math.log((1 + self.output_tokens) / (1 + other.output_tokens))))
 
@@ -49,17 +49,18 @@ def counts_tokens(load: PodLoad) -> bool:
 
 
 def tokens_of(load: PodLoad) -> tuple[float, float]:
-    """Of prompts, and of output."""
+    """The sample's prompt tokens and output tokens."""
     tokens = load.tokens
     if tokens is None or tokens.prompt_tokens is None or tokens.output_tokens is None:
         return 0.0, load.items
-    # An embedding is an answer too, though it is no token.
+    # A request with no output tokens, such as an embedding, counts as one.
     return tokens.prompt_tokens, tokens.output_tokens or load.requests
 
 
 def measure_shape(last: Shape | None, loads: Sequence[PodLoad]) -> Shape | None:
     if last is not None:
-        # Clients with long prompts are the first to give up, so what is left proves only that prompts have grown.
+        # Clients with long prompts time out first, so a sample with cancelled requests is used only if it shows longer
+        # prompts.
         loads = [each for each in loads if not each.has_lost_work or tokens_of(each)[0] > each.requests * last.tokens]
     shape = _measure_computed(last, loads)
     requests = sum(load.requests for load in loads)
@@ -94,13 +95,13 @@ def _measure_computed(last: Shape | None, loads: Sequence[PodLoad]) -> Shape | N
 def offered_tokens_per_s(load: PodLoad, shape: Shape) -> float:
     """What was served, and a usual request's tokens for each that failed or was added to the queue."""
     offered = load.items + (load.failures - load.errors + load.pending_growth) * shape.tokens
-    # A queue that is taken in has not been answered yet.
+    # When the queue shrinks, its requests are still being answered, so the load is at least the output tokens.
     least = load.tokens.output_tokens if load.tokens else None
     return max(offered, least or 0.0) / load.duration_s
 
 
 def _spread(last: Shape, loads: Sequence[PodLoad]) -> tuple[float, float]:
-    """A sum of n prompts strays from n times their mean by the root of n times their deviation."""
+    """Updates `Shape.spread`. The variance of the sum of n prompt lengths is n times that of one."""
     if last.prompt_tokens < 1:
         return 1.0, last.spread_samples
     seen = [

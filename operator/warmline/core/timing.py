@@ -19,17 +19,18 @@ class Timing:
 
     @property
     def few_samples_s(self) -> float:
-        """The least time that shows a load, and the longest silence that is no gap."""
+        """The shortest time that gives a reliable load, and the longest time without samples that is not a gap."""
         return 4 * self.sample_s
 
     @property
     def signal_hold_s(self) -> float:
-        # After doubt, a whole lead time must be seen: a replica given up cannot be had back sooner.
+        # After a signal problem, a scale-down waits for a lead time of good samples, as a removed replica takes that
+        # long to get back.
         return max(self.lead_s, self.few_samples_s)
 
     @property
     def linger_s(self) -> float:
-        """How long a finding outlasts its last sign, so that noise does not make it come and go."""
+        """How long a finding stays after it was last seen, so that noise does not make it flap."""
         return 20 * self.sample_s
 
     @property

@@ -21,7 +21,7 @@ class Histogram(NamedTuple):
         return Histogram(weight * self.requests, weight * self.total_s, self.bounds_s, within)
 
     def plus(self, other: "Histogram") -> "Histogram":
-        """On the bounds that both have."""
+        """The sum of two histograms, on the bucket bounds that both have."""
         theirs = dict(zip(other.bounds_s, other.within, strict=True))
         both = {
             at_s: own + theirs[at_s] for at_s, own in zip(self.bounds_s, self.within, strict=True) if at_s in theirs
@@ -29,7 +29,7 @@ class Histogram(NamedTuple):
         return Histogram(self.requests + other.requests, self.total_s + other.total_s, (*both,), (*both.values(),))
 
     def without_fastest(self, requests: float) -> "Histogram":
-        """The mean is kept."""
+        """Removes this many of the fastest requests, and keeps the mean."""
         if requests <= 0:
             return self
         left, within = max(0.0, self.requests - requests), [max(0.0, count - requests) for count in self.within]
@@ -49,7 +49,7 @@ class Histogram(NamedTuple):
 class TokenLoad:
     """None is what the server does not say."""
 
-    # Without those that a cache made free.
+    # Without the tokens that came from the prefix cache.
     prompt_tokens: float | None = None
     output_tokens: float | None = None
     # The mean gap between two tokens of one request, over all tokens.

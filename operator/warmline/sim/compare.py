@@ -50,7 +50,7 @@ def tuned_entry(peer: BasePeer[Any], scenario: AnyScenario, on_progress: Callabl
 
     counted = replace(peer, build=build)
     tuned = search(counted, scenario, _COARSE, _FINE) if is_noisy else tune(counted, scenario)
-    # It is searched by the count's inverse, as a higher target must ask more of each replica.
+    # The search is over the inverse of the count, since a higher target must mean more load per replica.
     target, unit = (round(1 / tuned.target), "replicas") if peer is STATIC else (tuned.target, peer.unit)
     return Entry(peer.key, peer.title, tuned.result, _meets_slo(scenario, tuned.result), target, unit)
 

@@ -1,4 +1,4 @@
-"""Numba where it is wanted. Without it, or with NUMBA_DISABLE_JIT=1, a kernel is plain Python and starts at once."""
+"""Compiles kernels with Numba. Without it, or with NUMBA_DISABLE_JIT=1, they run as plain Python and start at once."""
 
 import os
 from collections.abc import Callable
@@ -15,7 +15,7 @@ def compiled(function: Function, **options: Any) -> Function:
     from numba import njit
 
     is_private = function.__name__.startswith("_")
-    # Counting references to the arrays would take longer than the work, and unused ways in double the time to compile.
+    # Reference counting of the arrays would take longer than the work, and unused entry points double the compile time.
     shortcuts = {"_nrt": False, "no_cfunc_wrapper": True, "no_cpython_wrapper": is_private}
     return cast(Function, njit(function, cache=not is_private, **_known(shortcuts), **options))
 

@@ -60,7 +60,7 @@ class BaseFleet(ABC):
         """The arrays must exist by now, with no rows."""
         self.cluster, self.gpus_per_replica, self.now_s = cluster, gpus, 0.0
         self._trace, self._scored_from_s = trace, scored_from_s
-        # Apart, so that contestants with different fleets still get the same arrivals.
+        # Separate random streams, so that autoscalers with different fleets still get the same arrivals.
         randoms = np.random.default_rng(seed).spawn(5)
         self._arrival_random, self._route_random, self._pod_random, self._size_random, self._input_random = randoms
         self._arrivals_s = np.empty(1024)
@@ -130,7 +130,7 @@ class BaseFleet(ABC):
             self._reconcile()
 
     def run_exactly(self, counts: Mapping[float, int]) -> None:
-        """So many pods of each time factor, as a recorded fleet had them. The newest go first."""
+        """Sets the number of pods of each time factor, as in a recorded fleet. The newest are removed first."""
         missing, kept = Counter(counts), []
         for pod in self.pods:
             if missing[pod.time_factor] > 0:
@@ -248,7 +248,7 @@ class BaseFleet(ABC):
 
 
 def _counted_arrivals(trace: RateTrace, random: np.random.Generator) -> Iterator[Floats]:
-    """Step by step: as many as its rate gives, at random times within it."""
+    """Arrival times. Each step of the trace gets the number that its rate gives, at random times within it."""
     counts = np.diff(np.round(trace.requests_before(trace.edges_s) / trace.burst)).astype(int)
     for start_s, end_s, count in zip(trace.edges_s, trace.edges_s[1:], counts, strict=False):
         yield np.sort(random.uniform(start_s, end_s, count))

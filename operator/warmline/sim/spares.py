@@ -24,6 +24,6 @@ class SpareNodes:
         self._placed_at_s = (self._placed_at_s + more)[:replicas]
 
     def take(self, now_s: float) -> float:
-        """A new pod's wait. It has the first node that is there or on its way, and that spare orders another."""
+        """A new pod's wait for a node. It takes the spare that is ready soonest, and that spare orders a new node."""
         self._placed_at_s.append(now_s + self._node_wait_s)
         return max(0.0, self._placed_at_s.pop(0) - now_s)

@@ -19,7 +19,7 @@ class RateTrace:
     burst: int = 1
     # The start in seconds since 1970, if the recording tells it.
     epoch_s: float | None = None
-    # The rates are counts of real requests, which have their chance in them already. Each step gets just that many.
+    # The rates come from counts of real requests, which are already random, so each step gets exactly that many.
     is_counted: bool = False
 
     @property
@@ -60,6 +60,6 @@ class Sizes(NamedTuple):
 
 def rates_by_minute(trace: Trace) -> Floats:
     edges_s = np.append(np.arange(0.0, trace.duration_s, 60.0), trace.duration_s)
-    # A last sliver of a minute would give a wild rate.
+    # A very short last minute would give an extreme rate.
     spans_s = np.maximum(np.diff(edges_s), min(60.0, trace.duration_s) if isinstance(trace, RequestTrace) else 0.0)
     return np.diff(trace.requests_before(edges_s)) / spans_s

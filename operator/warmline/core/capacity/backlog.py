@@ -1,4 +1,4 @@
-"""What long queues teach, and what they must not: a backlog shows the throughput, but nothing of the present load."""
+"""Tracks backlogs. They show a replica's throughput, but their latency says nothing about the present load."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -13,12 +13,14 @@ from warmline.core.shape import Shape
 
 # A mean wait of this many SLOs is an overload or a pause, and no steady state.
 _INCIDENT_SLOS = 2.0
-# Times say nothing of the present load if their requests came under one this much higher. A queue needs less.
+# Latency is not used if its requests arrived under a load this many times the present one. With a queue, a smaller
+# ratio is enough.
 _FALLEN_RATIO, _FALLEN_RATIO_IN_QUEUE = 1.3, 1.1
 _RISEN_RATIO, _STARTING_RATIO = 1.15, 2.2
 _OLDEST_OVER_MEAN = 1.5
 _KEPT_LOADS = 40
-# One sample at its throughput may be a pause, and a few requests may all be long ones.
+# A measured throughput needs this many ticks and requests: one sample may be a pause, and a few requests may all be
+# long ones.
 _SATURATED_TICKS, _SATURATED_REQUESTS = 2, 20
 _SAME_OVERLOAD_S = 600.0
 _SATURATION_KEPT_S = 3 * 86_400.0
@@ -34,7 +36,7 @@ class Queueing(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Backlogs:
-    # By pod UID, until the server's summaries have forgotten the run.
+    # By pod UID. Each is kept until it has left the server's latency summaries.
     runs: Mapping[str, Queueing] = field(default_factory=dict)
     # (when, items a second) of the latest loads on a replica.
     loads: tuple[tuple[float, float], ...] = ()
@@ -55,7 +57,7 @@ class Backlogs:
         return high > _FALLEN_RATIO * (1 + 2 * noise_share) * low
 
     def is_climbing(self, noise_share: float) -> bool:
-        """Whether the load has just leapt from one that had lasted. Traffic that is only starting has not."""
+        """Whether the load has just jumped up from a steady level. Traffic that is only starting does not count."""
         if len(self.loads) < 3 or not self.has_jumped(noise_share):
             return False
         (_, first), (_, second), (_, third) = self.loads[-3:]
@@ -69,7 +71,7 @@ class Backlogs:
         return sample.pod.uid not in self.runs or self.is_of_present_load(sample, self.changes_s(0.0), 0.0)
 
     def is_of_present_load(self, sample: Sample, changes_s: tuple[float, float, float], window_s: float) -> bool:
-        """Whether times that were recorded over the sample, and `window_s` before it, owe nothing to another load."""
+        """Whether the latency recorded over the sample, and `window_s` before it, comes from the present load alone."""
         (far_s, higher_s, lower_s), load = changes_s, sample.load
         start_s, run = load.start_s - window_s, self.runs.get(sample.pod.uid)
         if run is not None and run.until_s >= start_s and (run.is_incident or higher_s >= run.since_s):
@@ -83,7 +85,7 @@ class Backlogs:
 
 @dataclass(frozen=True, slots=True)
 class Saturation:
-    """What pods of slowness 1 served while they had more to do. Time between batches shows fully only in this."""
+    """What pods served during a backlog, converted to slowness 1. Only this shows the idle time between batches."""
 
     means: Means
     shape: Shape
@@ -91,7 +93,10 @@ class Saturation:
     seen_at_s: float
 
     def believed(self, now_s: float) -> "Saturation | None":
-        """It is relaxed as it ages, slowly at first, so that a wrong one is tested in small steps."""
+        """None if there is too little data.
+
+        The limit is raised as it ages, slowly at first, so that a wrong one is retested in small steps.
+        """
         age = abs(now_s - self.seen_at_s) / _SATURATION_KEPT_S
         if self.ticks < _SATURATED_TICKS or self.means.requests < _SATURATED_REQUESTS or age > 1:
             return None
@@ -117,7 +122,7 @@ def track_saturation(
 ) -> Saturation | None:
     """`full` is the saturated pods' samples and slownesses, if they are most. `served` is the load of the others."""
     if not full:
-        # A replica that now serves more with ease was only held up then.
+        # If a replica now serves more without a queue, the measured limit was a temporary slowdown.
         is_beaten = last and last.shape.distance(shape) < 0.1 and served > 1.05 * last.means.items_per_s
         return None if is_beaten else last
     means = added(means_of(load).slowed(1 / slowness) for load, slowness in full)

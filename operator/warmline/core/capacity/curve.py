@@ -15,7 +15,7 @@ from warmline.core.latency import ObjectiveName, Times
 from warmline.core.models.model import Floats, Model
 from warmline.core.shape import Shape
 
-# A level whose typical time is off by this logarithm counts a quarter, and likewise for its speed and its load.
+# A level gets a quarter of the weight if its typical time, speed or load differs by this much, as a logarithm.
 _NEAR_TIME, _NEAR_SPEED, _NEAR_LOAD = 0.08, 0.2, 0.25
 # Where some levels have counted times, the estimated ones count this much.
 _ESTIMATE_WEIGHT = 0.1
@@ -54,7 +54,7 @@ def miss_shares(
         weights = weight / (1 + apart) ** 2
         misses += weights * shares_above(times, target_s / time_scale)
         requests += weights
-    # More load never means fewer misses. Where chance has it so, neither level is believed over the other.
+    # More load never means fewer misses. Where noise says otherwise, the two monotonic bounds are averaged.
     shares = misses / requests
     rising: Floats = np.sqrt(np.maximum.accumulate(shares) * np.minimum.accumulate(shares[::-1])[::-1])
     return rising
@@ -73,7 +73,7 @@ def typical_times_s(model: Model, levels: Sequence[Level], name: ObjectiveName) 
 
 
 def times_of(level: Level, name: ObjectiveName) -> list[Times]:
-    """What the level has of these times. Where it has two accounts, the one with more misses holds."""
+    """The level's measured and estimated times. Where it has both, the one with more misses is used."""
     return [times for times in (level.times.get(name), level.estimate) if times and times.requests > 1e-6]
 
 
@@ -87,7 +87,8 @@ def curve_around(
 ) -> MissCurve:
     multiples = [load for load in _CURVE_LOADS if load * capacity < most]
     logs = np.interp(np.array(multiples) * capacity, loads, np.log(shares)).tolist()
-    # Past the capacity the curve's own error counts too, so the budget is taken as spent there and overspent soon.
+    # Above the capacity the curve is uncertain, so the misses are taken to be at least the error budget, rising
+    # steeply.
     least = [math.log(miss_budget * load**8 if load >= 1 else 1e-9) for load in multiples]
     logs = [min(0.0, max(pair)) for pair in zip(logs, least, strict=True)]
     at_most = min(0.0, max(math.log(_BUDGETS_AT_THROUGHPUT * miss_budget), math.log(shares[-1]), *logs))

@@ -25,33 +25,37 @@ _GRID = np.linspace(0.0, 1.0, 56) ** 1.4
 _MOST_UTILISATION = 0.95
 # For an objective that has not been timed, or that no count holds.
 _CAUTIOUS_UTILISATION = 0.5
-# In light loads. An objective that holds only below the first is out of reach, until it would hold at the second.
+# In multiples of `light_load`. An objective that is met only below the first is unattainable, until it is met at the
+# second.
 _LEAST_LOAD, _LEAST_LOAD_TO_RETURN = 1.0, 3.0
-# Before that is said, it must have been missed at this load. Each trial on the way has this share of the last one's.
+# An objective is called unattainable only after it was missed at this many light loads. Each trial on the way down has
+# this share of the last one's load.
 _TRIAL_LOAD, _TRIAL_STEP = 4.0, 0.6
-# Nor is the curve believed below this share of the lightest load lately measured at this speed, which comes first.
+# The capacity does not fall below this share of the lowest load recently measured at this speed.
 _LONGEST_STEP_DOWN = 0.4
 # A tail that is only estimated may not push the load below this.
 _LEAST_ESTIMATED_LOAD = 2.0
-# Beyond the proven load, the curve is believed for this share of the way, in the logarithm.
+# Above the proven load, the curve is trusted for this share of the distance, in the logarithm.
 _TRUST_BEYOND = 0.9
-# But only this share at first, where no batch times say how the tail will grow.
+# The share at first, for servers without batch times to predict how the tail grows.
 _FIRST_TRUST_BEYOND = 0.3
 # A load is proven once it has had the requests for this many misses.
 _PROVING_MISSES = 3
 # A load has lasted once it has run for this many times the longest wait that the SLO allows.
 _LASTING_WAITS = 3
-# A replica is run this share of the way from the proven load to its throughput; the second, to give up one replica.
+# Replicas are run this share of the way from the proven load to their throughput, or up to the second share if that
+# saves a replica.
 _STEP, _LONGEST_STEP = 0.4, 0.75
-# And at least this far past it, or the headroom would add replicas to a fleet that is doing well.
+# The step is at least this multiple of the proven load, or headroom would add replicas to a fleet that meets the SLO.
 _SHORTEST_STEP = 1.2
-# Toward a hidden limit, the step as a share of the proven load, times the budget that it risks, is at most this.
+# When the throughput is only inferred: the step, as a share of the proven load, times the share of the error budget
+# that it risks, is at most this.
 _RISKED_STEP = 0.11
 # This share of the throughput needs no proof.
 _SAFE_UTILISATION = 0.55
-# Until this many requests have been seen, chance may not add replicas to a fleet that holds the SLO.
+# Until this many requests have been seen, noise in the estimate may not add replicas to a fleet that meets the SLO.
 _FIRST_REQUESTS = 3000
-# Nor may the first tails for this long, since one pause distorts them.
+# The same holds for this long after the start, since one pause distorts the first tail latencies.
 _FIRST_S = 90.0
 # A pod this much slower than the usual one is faulty. It is replaced, and not sized for.
 _FAULTY_SLOWNESS = 2.5
@@ -78,7 +82,7 @@ class Capacity:
     # The throughput is only inferred, so a step may overload the fleet with no warning.
     has_hidden_limit: bool
     most_throughput: float
-    # It rests on so few requests that it may be chance, and those were served in time.
+    # The estimate is based on few requests, so it may be noise; and those requests met the SLO.
     is_tentative: bool
     source: Source
     binding: Limit
@@ -127,9 +131,10 @@ class Capacity:
         return min(self.likely_items_per_s, max(reached, self.low_items_per_s))
 
     def sustained_items_per_s(self, load: float, noise: float, heaviest: float) -> float:
-        """The rate below which no replica is added, while the pods serve `load` with ease. 0 if that proves nothing."""
+        """A lower bound on the capacity, given that the pods serve `load` well within the SLO. 0 if there is none."""
         if self.is_tentative:
-            # Each new replica lowers the load. To go by the present one alone would order more with each.
+            # The highest load is used too. Each new replica lowers the present one, which alone would cause endless
+            # scale-ups.
             return min(_SHORTEST_STEP * max(load + noise, heaviest), _MOST_UTILISATION * self.most_throughput)
         return load if load > _SHORTEST_STEP * self.proven_items_per_s and self.has_hidden_limit else 0.0
 
@@ -145,14 +150,15 @@ class CapacityInputs(NamedTuple):
     shape: Shape
     # The present load.
     items_per_s: float
-    # Some pod is still working off an overload, so the present load has not had its trial.
+    # Some pod is still emptying the queue of an overload, so the present load has not been measured yet.
     is_draining: bool
     source: Source
 
 
 def estimate_capacity(known: CapacityInputs, slo: Slo, wait_s: float, last: Capacity | None) -> Capacity:
     model, shape, budget = known.model, known.shape, slo.miss_budget
-    # A batch server's samples are filed only once its queues have followed the load. An engine's are filed at once.
+    # A batch server's samples are stored only once its queues have settled. Other servers' are stored at once, so brief
+    # peaks are filtered out here.
     if not isinstance(model, BatchModel):
         known = known._replace(levels=_without_brief_highs(known, slo, wait_s))
     groups = [group for group in known.groups if _is_sized_for(group, known, slo)] or [Group(known.usual_slowness, 1)]
@@ -176,12 +182,13 @@ def estimate_capacity(known: CapacityInputs, slo: Slo, wait_s: float, last: Capa
         if level.slowness == known.usual_slowness and level.freshness > 0.8 and level.means.requests * budget >= 1
     ]
     lightest = most if known.is_draining else min([most, *own_loads])
-    # The replicas that were ordered for an overload lower the load. Following it down would order more with each one.
+    # Replicas added for an overload lower the load per replica. If the capacity followed it down, each would cause
+    # another scale-up.
     on_trial = max(known.items_per_s, last.likely_items_per_s if last and known.is_draining else 0.0)
     requests = sum(level.means.requests for level in known.levels)
     is_new = sum(level.means.duration_s for level in known.levels) < _FIRST_S * sum(group.pods for group in groups)
     is_holding = known.source == "Learned" and (is_new or requests < _FIRST_REQUESTS)
-    # A server that tells only its latency shows no backlog, so that it seems at ease says less than its measured tail.
+    # A latency-only server shows no backlog, so its measured tail is trusted as soon as it has enough requests.
     is_holding &= not isinstance(model, Workers) or requests * budget < _PROVING_MISSES
     objectives, worst = {}, np.full(len(loads), 1e-9)
     for name, target_s in targets_s(slo).items():
@@ -247,7 +254,7 @@ def _trust_beyond(model: Model, requests: float) -> float:
 
 
 def _without_brief_highs(known: CapacityInputs, slo: Slo, wait_s: float) -> Sequence[Level]:
-    """A high load that ended before a queue could grow long may show misses, but not their absence."""
+    """Drops high loads that were too brief for a queue to grow, unless they missed the SLO even so."""
     least_s = _LASTING_WAITS * wait_s * max(group.pods for group in known.groups)
     highest = max((level.scaled_load for level in known.levels if level.means.duration_s >= least_s), default=math.inf)
     return [
@@ -301,7 +308,7 @@ def _load_that_held(
     target_s: float,
     miss_budget: float,
 ) -> float:
-    """The heaviest load that such pods lately served with half of the budget to spare. No curve overrules that."""
+    """The highest load that such pods recently served using half of the error budget. The capacity is at least this."""
     for level, load in sorted(measured, key=lambda pair: -pair[1]):
         is_alike = level.distance(level.items_per_s, known.shape, known.usual_slowness) < 0.5
         if is_alike and level.freshness > 0.8 and (times := times_of(level, name)):

@@ -1,4 +1,4 @@
-"""Files each tick's samples under the load and the speed that they were taken at."""
+"""Stores each tick's samples under the load and the pod speed that they were measured at."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -19,9 +19,11 @@ from warmline.core.pods.fleet import Fleet, Sample
 from warmline.core.queues.pressure import longest_wait_s, saturated
 from warmline.core.shape import Shape
 
-# A pod's summaries overlap from one sample to the next, so a fleet's pods take turns at little loss.
+# A pod's latency summaries overlap from one sample to the next, so little is lost by reading this many pods a tick, in
+# turn.
 _MOST_TIMED_PODS = 4
-# One tick adds at most this many budgets' worth of misses, and a few more, since a small fleet's come in clumps.
+# One tick adds at most this many error budgets of misses, plus a fixed number, since a small fleet's misses come in
+# bursts.
 _MOST_BUDGETS, _CLUMP_MISSES = 10, 20
 # After a rollout the old measurements count for this little, so that new ones soon outweigh them.
 _PRIOR_REQUESTS, _PRIOR_ROWS = 1000, 300
@@ -37,7 +39,7 @@ class Evidence:
     """All that has been measured of one pod template."""
 
     template: str = ""
-    # Those of this template. With fewer than the levels hold, the rest are from an earlier one.
+    # The requests served by this template. If the levels hold more, the rest are from an earlier template.
     requests: float = 0.0
     levels: tuple[Level, ...] = ()
     saturation: Saturation | None = None
@@ -68,7 +70,7 @@ def gather(
         is_valid = not speed.is_changing and pod.uid not in speeds.collapsed
         if sample.is_new and sample.is_established and is_warm and is_valid and pod.template == evidence.template:
             groups.setdefault(speed.slowness, []).append(sample)
-    # While many pods change speed, the others' known speeds are in doubt too, and a wrong one would confirm itself.
+    # While many pods change speed, no speed is reliable, and samples stored under a wrong one would reinforce it.
     if not groups or demand.items_per_s < 1e-9 or speeds.are_changing(fleet):
         return evidence
     requests = sum(sample.load.requests for samples in groups.values() for sample in samples)
@@ -137,7 +139,7 @@ def _is_falling_behind(load: PodLoad) -> bool:
 def _timed_loads(
     samples: Sequence[Sample], backlogs: Backlogs, changes_s: tuple[float, float, float], turn: int
 ) -> list[PodLoad]:
-    """Those whose times can be read from one sample. A batch server's means are read later, pooled."""
+    """The samples whose latency can be read by itself. A batch server's means are read later, summed over samples."""
     if samples[0].load.tokens is not None or samples[0].load.end_to_end is not None:
         return [sample.load for sample in samples]
     stride = -(-len(samples) // _MOST_TIMED_PODS)

@@ -1,4 +1,4 @@
-"""Keeps the capacity current: measures the pods' speeds, files their samples, and works the capacity out anew."""
+"""Keeps the capacity current: measures the pods' speeds, stores their samples, and updates the estimate."""
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
@@ -139,13 +139,13 @@ def _with_samples(
         learner = replace(learner, kept_until_s=now_s)
         before_run = evidence.levels
     if demand.has_jumped and before_run is not None:
-        # With few requests a jump takes several samples to show, and those were filed under the load before it.
+        # With few requests a jump takes several samples to detect, and those were stored under the load before it.
         evidence = replace(evidence, levels=before_run)
     if before_run is None or demand.run.duration_s <= fleet.sample_s:
         before_run = evidence.levels
     usable = tuple(each for each in fleet.samples if each.pod.uid not in ignored)
     if model is not None and not evidence.requests:
-        # A new template's first samples would otherwise be filed at the speed of the old one.
+        # A new template's first samples would otherwise be stored under the speed of the old one.
         usable = tuple(filter(speeds.is_measured, usable))
     evidence = gather(evidence, replace(fleet, samples=usable), demand, shape, speeds, backlogs, policy.slo, now_s)
     return Learner(evidence, speeds, shape, backlogs, capacity, learner.kept_until_s, learner.estimated_for, before_run)

@@ -21,13 +21,13 @@ _FORGOTTEN = 0.02
 
 @dataclass(frozen=True, slots=True)
 class Level:
-    # On one replica, as the mean over pods of one speed. A single pod's rate would be mostly chance.
+    # The load per replica, as the mean over pods of one speed. A single pod's rate is too noisy.
     items_per_s: float
     shape: Shape
     slowness: float
     means: Means
     times: Mapping[ObjectiveName, Times] = field(default_factory=dict)
-    # 1 when it was last added to. Its counts weigh this much.
+    # The weight of its counts: 1 when it was last added to, and decaying after that.
     freshness: float = 1.0
     # Measured on an earlier pod template, which may have had other instances or another batch limit at the same speed.
     is_inherited: bool = False
@@ -60,7 +60,7 @@ class Level:
 
 
 def faded(levels: Sequence[Level], elapsed_s: float, requests: float, miss_budget: float) -> tuple[Level, ...]:
-    """Only new requests fade the old ones, so a silence loses nothing."""
+    """Decays the levels' weights. Only new requests do so, and an idle time loses nothing."""
     fade = math.exp(-min(elapsed_s / _MEMORY_S, requests * miss_budget / _LEAST_MEMORY_MISSES))
     return tuple(
         Level(

@@ -28,7 +28,7 @@ _SETTLED_ROWS = 25
 _RATE_REQUESTS = 30
 # A declared profile weighs as much as this many requests.
 _PROFILE_REQUESTS = 2000.0
-# Unless it is fixed, it gives way to this many measured batches.
+# Unless the profile is fixed, measurements replace it after this many batches.
 _BATCHES_OVER_PROFILE = 200
 # A server's summaries leave out the slowest request of their window. Among fewer than this many, that is a large loss.
 FEWEST_SUMMARISED = 50
@@ -45,7 +45,7 @@ class Fitted(NamedTuple):
 def fit_model(
     evidence: Evidence, full: Saturation | None, policy: Spec, shape: Shape, slowness: float, burstiness: float
 ) -> Fitted | None:
-    """None until there is enough to go by."""
+    """None until enough has been measured. `missing_for_fit` says what is missing."""
     if policy.server.generates_tokens:
         speed, levels = evidence.token_fit.speed(), evidence.levels
         if speed is None or max(evidence.requests, sum(level.weight for level in levels)) < _FEWEST_TOKEN_REQUESTS:
@@ -105,7 +105,10 @@ def missing_for_fit(evidence: Evidence, policy: Spec) -> str:
 
 
 def _timings_of_one_speed(levels: Sequence[Level]) -> Timings:
-    """Of the speed with the most requests. Others only add larger batches, or a wrong speed would confirm itself."""
+    """The batch times of the pod speed with the most requests.
+
+    Other speeds add only larger batches, or a wrong speed would reinforce itself.
+    """
     weights: defaultdict[float, float] = defaultdict(float)
     for level in levels:
         weights[level.slowness] += level.weight
@@ -132,7 +135,7 @@ def _with_estimate(level: Level, model: BatchModel, all_means: Sequence[Means], 
         return level
     alpha_s = slope_near(_scaled(level), all_means, burstiness) * level.slowness
     batcher = Batcher(alpha_s, model.seen_instances, burstiness, model.max_batch, model.balancer_wait)
-    # A few requests give a poor rate. The load that they were filed under is smoothed over more.
+    # A few requests give a noisy rate, so it is blended with the level's load, which is smoothed over more.
     items = _RATE_REQUESTS * level.shape.tokens
     duration_s = means.items * (means.duration_s + items / level.items_per_s) / (means.items + items)
     shares = shares_above(

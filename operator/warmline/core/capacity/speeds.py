@@ -17,7 +17,8 @@ from warmline.core.pods.fleet import Fleet, Sample
 _CHANGE_DEVIATIONS = 4.0
 # One slow sample may be a pause, or a pod's first request.
 _SAMPLES_TO_AGREE = 2
-# One slow pod lowers the whole fleet's capacity. While it may only have drawn a few hard requests, it is not sized for.
+# A slow pod lowers the whole fleet's capacity, so it counts only after this many samples. Until then it may just have
+# had a few heavy requests.
 _SAMPLES_TO_LAST = 4
 _NOISE_MEMORY_SAMPLES = 500
 _LOAD_MEMORY, _OFFSET_WEIGHT = 0.9, 0.03
@@ -26,7 +27,8 @@ _LOAD_MEMORY, _OFFSET_WEIGHT = 0.9, 0.03
 WARM_UP_S = 900.0
 # Pods that became Ready within this long of their template's first pod count as its oldest.
 _FIRST_PODS_S = 60.0
-# No real speed-up is this large. Errors that the server counts as successes are, so it is doubted for a day.
+# Compute time below this share of the usual is more likely errors that the server counts as successes than a real
+# speed-up. Such a pod is distrusted for a day.
 _COLLAPSE, _COLLAPSE_SUSPECT_S = 0.1, 86_400.0
 _REPORTED_SLOWDOWN = 1.2
 
@@ -48,9 +50,10 @@ class PodSpeed(NamedTuple):
     # Its latest samples show another speed, which is not yet confirmed.
     is_changing: bool = False
     changed_at_s: float = -math.inf
-    # The smoothed ratio of its timings to its slowness. Pods differ a little, which is no spread of the inputs.
+    # The smoothed ratio of its timings to its slowness. Small differences between pods must not count as variation in
+    # the inputs.
     offset: float = 1.0
-    # Fading sums of its arrivals a second, and of the fleet's mean.
+    # Decaying sums of its arrivals a second, and of the fleet's mean.
     load: float = 0.0
     fleet_load: float = 0.0
 
@@ -71,7 +74,7 @@ class Slowdown(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Speeds:
-    # Of the pod that a quarter are as fast as, since faults only slow pods down. A new pod is taken to be like it.
+    # The typical slowness: the lower quartile, since faults only slow pods down. A new pod starts with this value.
     usual: float = 1.0
     # By pod UID.
     pods: Mapping[str, PodSpeed] = field(default_factory=dict)

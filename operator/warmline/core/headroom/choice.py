@@ -9,14 +9,15 @@ from warmline.api.spec import Slo
 from warmline.core.headroom.forecasts import LONG_LEAD_S, METHODS, Floats, Method
 from warmline.core.headroom.trials import MARGINS, Scores
 
-# Until there is a replay to go by. Indices into METHODS and MARGINS.
+# The choice until enough has been replayed, as indices into METHODS and MARGINS.
 FIRST_CHOICE = (METHODS.index(Method(has_trend=True, hold_leads=1)), int(np.searchsorted(MARGINS, 1.1)))
-# With a long lead time, the first choice is paid for over most of an hour, and its trend has many samples to go by.
+# A long lead time gets a smaller first margin: it is paid for over most of an hour, and the trend has many samples.
 _LONG_LEAD_CHOICE = (FIRST_CHOICE[0], int(np.searchsorted(MARGINS, 1.04)))
 
 # The share of the error budget to spend, at most and at least.
 _MOST_AIM, _LEAST_AIM = 0.8, 0.72
-# An overload that nothing announces loses a lead time's requests. Budget is kept for this many of them a window.
+# An unpredictable overload misses one lead time of requests. Error budget is reserved for this many of them per SLO
+# window.
 _OVERLOADS_RESERVED_FOR = 1 / 3
 # The share that a member of a pool of spare nodes leaves for the times when it finds the pool empty.
 EMPTY_POOL_RISK = 0.3
@@ -27,21 +28,24 @@ _LEAST_RISK = 0.2
 _CAUTIOUS_LEADS = 3.0
 # The replay's misses are scaled by how those of the candidates followed compared with the real ones, within bounds.
 _LEAST_TRUST, _MOST_TRUST = 0.35, 3.0
-# Misses come in clumps, so a short run without them is luck. It takes this many lead times to double the trust.
+# Misses come in bursts, so a short time without them proves little. Trust in the replay may double after this many lead
+# times.
 LEADS_TO_TRUST = 50.0
-# Misses that no candidate avoids are no cause to pay for the largest margin.
+# If every candidate exceeds the budget, those within this multiple of the fewest misses are accepted, so that the
+# largest margin is not paid for in vain.
 _UNAVOIDABLE_SLACK = 1.3
-# Caution beyond the budget may cost at most this multiple. Where misses fall slowly with load, it would cost any sum.
+# Staying further below the error budget may cost at most this multiple. Where misses fall slowly with load, the cost
+# would have no limit.
 _LARGEST_CAUTION_PREMIUM = 1.15
-# A wide margin must be earned: the widest that may be chosen grows by this much for each lead time seen.
+# The widest margin that may be chosen grows by this much for each lead time replayed.
 _MARGIN_GROWTH = 0.02
 # Another method must be this much cheaper to take over.
 _SWITCH_SAVING = 0.003
-# A ramp or a daily step that something else happened to cover leaves no trace in the scores. So the methods that would
-# see the next one coming are worth a premium.
+# A ramp or a daily rise that happened to be covered anyway leaves no trace in the scores. So methods that would predict
+# the next one get a discount on their cost.
 _TREND_PREFERENCE = np.array([0.99 if method.has_trend else 1.0 for method in METHODS])
 _SHAPE_PREFERENCE = np.array([1.0 if method.shape == "none" else 0.975 for method in METHODS])
-# A peak carries no allowance for a small margin to take back, and no floor can lift it before the spike has come.
+# Peak methods may not use small margins: they have no error allowance, and nothing else raises them before a spike.
 _IS_ALLOWED = np.array([(method.peak_window_s == 0) | (MARGINS > 0.965) for method in METHODS])
 _DISTANCE_FROM_FIRST = np.add.outer(
     np.arange(len(METHODS)) != FIRST_CHOICE[0], np.abs(MARGINS - MARGINS[FIRST_CHOICE[1]])
@@ -65,7 +69,11 @@ def first_choice(lead_s: float) -> tuple[int, int]:
 
 
 def choose(scores: Scores, record: ReplayRecord, current_method: int, slo: Slo, lead_s: float) -> tuple[int, int]:
-    """What recurs must be covered at any price. Caution beyond that, a lone accident's too, only at a bounded one."""
+    """Returns the indices of a method and a margin.
+
+    Recurring misses are kept within the error budget at any cost. Further safety, including against a one-off overload,
+    may cost only a bounded amount more.
+    """
     costs = _costs(scores, current_method, record.has_a_day)
     budget_items = slo.miss_budget * scores.items
     widest_margin = MARGINS[first_choice(lead_s)[1]] + _MARGIN_GROWTH * record.leads_replayed
@@ -92,6 +100,6 @@ def _risk(record: ReplayRecord, slo: Slo, lead_s: float) -> float:
 def _costs(scores: Scores, current_method: int, has_a_day: bool) -> Floats:
     costs: Floats = (scores.ordered * _TREND_PREFERENCE * (_SHAPE_PREFERENCE if has_a_day else 1.0))[:, None] * MARGINS
     costs[current_method] *= 1 - _SWITCH_SAVING
-    # Where the warm minimum covers the load all cost the same, and the first choice's caution is free.
+    # Where minWarmReplicas covers the load, all candidates cost the same, and the tie goes to the first choice.
     np.maximum(costs, scores.least_ordered * (1 + 1e-6 * _DISTANCE_FROM_FIRST), out=costs)
     return costs

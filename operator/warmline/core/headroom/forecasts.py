@@ -1,4 +1,4 @@
-"""The ways of guessing demand one lead time ahead that the replay chooses among."""
+"""The methods that forecast the demand one lead time ahead. The replay chooses among them."""
 
 import math
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ Floats = NDArray[np.float64]
 
 # In lead times.
 _QUICK_SMOOTHING, _SLOW_SMOOTHING, _ERROR_MEMORY = 1 / 8, 2.0, 12.0
-# The slow level never falls further below the quick one than this, so that it cannot sleep through a step.
+# The slow level is at least this share of the quick one, so that it cannot miss a step in the demand.
 _LEAST_SLOW_SHARE = 0.9
 _ERROR_DEVIATIONS = 1.5
 _LARGEST_ALLOWANCE = 0.4
@@ -23,7 +23,8 @@ _NOISE_DEVIATIONS = 2.0
 _STEEP_SHARE = 0.15
 # And each third of it must rise by this many standard deviations of the noise.
 _THIRD_DEVIATIONS = 0.7
-# For this many lead times nothing is known of the traffic, so two like rises in a row are taken for a ramp too.
+# For this many lead times after the start, two rises in a row also count as a ramp if they are within the second ratio
+# of each other.
 _FIRST_LEADS, _SIMILAR_RISE_RATIO = 3.0, 2.0
 # Unless they multiply the demand by more than this, which only a step does.
 _STEP_RATIO = 3.5
@@ -92,7 +93,7 @@ class Forecaster:
     slower_items_per_s: float = 0.0
     # For each method, the mean square of the shares by which demand came out above its forecast.
     forecast_error: Floats = field(default_factory=lambda: np.zeros(len(METHODS)))
-    # From the history, as of its open minute: two shapes' rises, and three peaks.
+    # From the history, updated each minute: the rise expected by each of the two daily shapes, and the three peaks.
     remembered: tuple[float, ...] = (0.0,) * 5
     seen_s: float = 0.0
     # (time, quick level, its noise) over the last lead time, and what a steep ramp in them adds within the next.
@@ -129,7 +130,7 @@ class Forecaster:
             rises = {days: history.rise_days_ago(days, lead_s) for days in _SHAPE_DAYS["weeks"]}
             remembered = (rises[1], max(rises.values()), *map(history.peak, _PEAK_WINDOWS_S))
         forecast_error = self.forecast_error
-        # A steep ramp has a forecast of its own, and is no sign that the load will stay unruly.
+        # A steep ramp has its own forecast, so it is not counted as forecast error.
         if forecast_for_now is not None and not self.ramp_items_per_s:
             real = self.denoised(items_per_s, noise_items_per_s)
             above = np.minimum(np.maximum(real / np.maximum(forecast_for_now, 1e-9) - 1, 0.0), _LARGEST_ALLOWANCE)
@@ -177,13 +178,13 @@ class Forecaster:
             *(max(peak, quick) for peak in peaks),
         )
         forecasts: Floats = _PARTS @ parts
-        # No method may sleep through a steep ramp, even on a workload that has never shown one.
+        # Every method covers a steep ramp, even on a workload that has never had one.
         return np.maximum(forecasts, quick + self.ramp_items_per_s) if self.ramp_items_per_s else forecasts
 
     def with_error_margins(self, plain: Floats) -> Floats:
-        """Each forecast plus an allowance for how far demand has lately come out above it."""
+        """Each forecast plus an allowance for how far demand has recently come out above it."""
         allowance = np.minimum(_ERROR_DEVIATIONS * np.sqrt(self.forecast_error), _LARGEST_ALLOWANCE)
-        # A ramp's own forecast already answers the surprise that it caused.
+        # The ramp's own forecast already covers the error that the ramp caused.
         return np.where(_IS_PEAK, plain, np.maximum(plain, (plain - self.ramp_items_per_s) * (1 + allowance)))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 MINUTES_A_DAY = 1440
-# An hour over, so that the minutes around two weeks ago are all there.
+# One extra hour, so that the minutes around this time two weeks ago are all kept.
 PAST_MINUTES = 14 * MINUTES_A_DAY + 60
 
 

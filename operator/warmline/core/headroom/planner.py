@@ -15,15 +15,15 @@ from warmline.core.headroom.spikes import Spikes
 from warmline.core.headroom.trials import MARGINS, Orders, Scores, Step
 from warmline.core.timing import Timing
 
-# An incident says little of how well the replay predicts, so it counts as no more than this many budgets.
+# An incident says little about the replay's accuracy, so it counts as at most this many error budgets.
 _INCIDENT_BUDGETS = 20
 LEADS_BEFORE_CHOOSING = 2.0
-# Until this many have been replayed, the largest rise from a lull may come again.
+# Until this many lead times have been replayed, the headroom covers the largest spike seen so far.
 _LEADS_EXPECTING_SPIKES = 7.0
-# Where whole replicas leave error budget unspent, a lasting demand may load them this far past their capacity, but no
-# nearer to their throughput than the second.
+# If rounding up to whole replicas leaves error budget unused, a steady demand may be sized at this share of itself, up
+# to the second share of the throughput.
 _LEAST_LASTING_MARGIN, _MOST_UTILISATION = 0.94, 0.98
-# Nor by more than this share of one replica in all. A larger fleet would only trade its last replica to and fro.
+# That shortfall is at most this share of one replica in all, or a large fleet's last replica would flap.
 _MOST_LACKING_REPLICAS = 0.15
 _SHORTEST_MEMORY_LEADS, _LONGEST_MEMORY_S = 24, 2 * 86_400.0
 
@@ -36,13 +36,13 @@ class Planner:
     # Indices into METHODS and MARGINS.
     choice: tuple[int, int] = FIRST_CHOICE
     replayed_s: float = 0.0
-    # Fading sums, in items: what the replay said that the choices would miss, and what was really missed.
+    # Decaying sums, in items: the misses that the replay predicted for the choices, and the real misses.
     expected_missed: float = 0.0
     really_missed: float = 0.0
     # (time, items a second) of the latest samples.
     recent: tuple[tuple[float, float], ...] = ()
     updated_at_s: float | None = None
-    # By method, as of that update, with their allowances for surprise.
+    # Each method's forecast at that update, including its allowance for forecast error.
     forecasts: Floats = field(default_factory=lambda: np.zeros(len(METHODS)))
     spikes: Spikes | None = None
     # The least share of a lasting demand that is sized for.
@@ -51,8 +51,8 @@ class Planner:
 
 @dataclass(frozen=True, slots=True)
 class Headroom:
-    # The demand to size for is `base_items_per_s` plus `items_per_s`. The base is the present demand, unless that is
-    # a passing high which the error budget can bear.
+    # The demand to size for is `base_items_per_s` plus `items_per_s`. The base is the present demand, or a little less
+    # if the error budget can cover the difference.
     base_items_per_s: float
     items_per_s: float
     # A method's name, "ShortHistory" or "DeclaredSpike".
@@ -83,11 +83,12 @@ def update_planner(
 ) -> Planner:
     elapsed_s = timing.tick_s if planner.updated_at_s is None else now_s - planner.updated_at_s
     slo = policy.slo
-    # The fleet of a shadow or a paused policy is someone else's, and says nothing of these plans.
+    # In Shadow or Paused mode Warmline does not set the count, so the real misses say nothing about these plans.
     is_in_charge = policy.mode.sets_count and not measured.is_overruled
     forecaster, orders, recent = planner.forecaster, planner.orders, planner.recent
     if not 0 < elapsed_s <= max(timing.lead_s, timing.few_samples_s):
-        # A difference across a gap is neither a trend nor a surprise.
+        # After a gap in the data the forecasts start again, since the change across it is not a trend or a forecast
+        # error.
         forecaster, orders, recent = (
             Forecaster(forecaster.history, forecast_error=forecaster.forecast_error),
             Orders(),
@@ -109,7 +110,7 @@ def update_planner(
     if 0 <= replayed_s <= LEADS_BEFORE_CHOOSING * timing.lead_s:
         choice = first_choice(timing.lead_s)
     expected_missed, really_missed = planner.expected_missed, planner.really_missed
-    # Until a lead time has passed, what is Ready owes nothing to the methods.
+    # Scoring starts after one lead time, since no replica that a method ordered could be Ready sooner.
     if curve is not None and forecaster.seen_s > timing.lead_s:
         kept_share = math.exp(-elapsed_s / memory_s(slo, timing))
         scores, missed = scores.with_step(
@@ -141,7 +142,7 @@ def update_planner(
         spikes,
         least_margin,
     )
-    # Once a block is enough: the scores move slowly.
+    # The choice is made once per block of time, as the scores change slowly.
     if orders.open_highest is None and replayed_s > LEADS_BEFORE_CHOOSING * timing.lead_s and scores.items > 0:
         record = ReplayRecord(
             replayed_s / timing.lead_s,
@@ -159,7 +160,7 @@ def plan_headroom(planner: Planner, items_per_s: float, spike: Spike | None, tim
     forecaster, (method_index, margin_index) = planner.forecaster, planner.choice
     method = METHODS[method_index]
     planned = float(MARGINS[margin_index] * planner.forecasts[method_index])
-    # A forecast may ride out a small, passing rise. A large or a lasting one is real, whatever the forecast says.
+    # A forecast may ignore a small, brief rise. A large or lasting one is always sized for.
     lasting = min(items_per_s, forecaster.quick_items_per_s, forecaster.slow_items_per_s)
     lasting *= min(1.0, max(planner.least_margin, float(MARGINS[margin_index])))
     on_a_ramp = forecaster.quick_items_per_s + forecaster.ramp_items_per_s if forecaster.ramp_items_per_s else 0.0

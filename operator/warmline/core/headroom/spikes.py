@@ -1,8 +1,8 @@
-"""The largest leap that demand has made within one lead time. A short history has nothing better to go by."""
+"""The largest spike in demand within one lead time. It sets the headroom while the history is too short to replay."""
 
 from dataclasses import dataclass
 
-# A rise is a leap if, beyond its noise, it multiplies demand by this.
+# A rise is a spike if, beyond its noise, it multiplies the demand by this.
 _SPIKE_RATIO = 3.0
 _QUIET_RATIO = 2.0
 _NOISE_DEVIATIONS = 2.0
@@ -21,7 +21,7 @@ class Spikes:
         largest = self.largest_items_per_s
         if lows and items_per_s - margin > _SPIKE_RATIO * lows[0][1]:
             largest = max(largest, items_per_s - margin - lows[0][1])
-        # Only a lull counts as a low. Traffic that is just starting will not start again.
+        # Only a drop from earlier traffic counts as a low, so that the first start of traffic is not a spike.
         is_quiet = items_per_s < self.highest_items_per_s / _QUIET_RATIO
         if is_quiet and (not lows or now_s - lows[-1][0] >= lead_s / 16):
             lows.append((now_s, items_per_s + margin))

@@ -27,7 +27,7 @@ def _by_candidate() -> Floats:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Orders:
-    """What each method has asked for lately, in items a second at a margin of 1, in blocks of time."""
+    """What each method has asked for recently, in items a second at a margin of 1, in blocks of time."""
 
     # For each closed block: its end, then by method its highest forecast, lowest order and last plain forecast.
     ends_s: Floats = field(default_factory=lambda: np.empty(0))
@@ -75,7 +75,7 @@ class Orders:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Scores:
-    """Sums that fade over the SLO's window, in items."""
+    """Sums in items, which decay over the SLO's window."""
 
     items: float = 0.0
     # By method, at a margin of 1; and what the warm minimum costs whatever is ordered.
@@ -89,7 +89,7 @@ class Scores:
 
     @property
     def missed_but_once(self) -> Floats:
-        """One overload is an accident, and no cause to pay for its like for days. A second one is a pattern."""
+        """The misses without the worst overload. A single overload is no reason to pay for more headroom for days."""
         return np.maximum(self.missed - self.missed_in_worst_overload, 0.0)
 
     def with_step(self, step: "Step", curve: MissCurve, kept_share: float) -> tuple["Scores", Floats]:

@@ -12,7 +12,7 @@ from warmline.core.limits.zero import note_use, wake_on_request, zero_if_idle
 from warmline.core.need import Need
 from warmline.wording import format_count
 
-# One sample may double the fleet, or add this many. More takes a second sample that agrees.
+# One sample may double the fleet, or add this many replicas. A larger rise needs a second sample to confirm it.
 _UNCONFIRMED_REPLICAS = 4
 
 
@@ -88,7 +88,7 @@ def _within_supply(recommendation: Recommendation, inputs: LimitInputs) -> Recom
     most = max(shortage.most_replicas, inputs.current - shortage.withdrawable)
     if inputs.fleet.signal_problem or inputs.awaits_history:
         most = max(most, inputs.current)
-    # With all of the order made, the reason stays the shortage's while the load wavers above what was supplied.
+    # While pods are unscheduled the reason stays ReplicaShortage, even if the count itself is not being limited.
     is_short = recommendation.replicas == inputs.current and recommendation.reason in (
         Reason.STEADY,
         Reason.QUEUE_PRESSURE,
@@ -106,7 +106,7 @@ def _within_supply(recommendation: Recommendation, inputs: LimitInputs) -> Recom
 def _with_fallback(recommendation: Recommendation, state: LimitState, inputs: LimitInputs) -> Recommendation:
     fallback, wake = inputs.policy.fallback_replicas, inputs.wake
     if fallback is None and wake is not None and wake.fault is not None and not wake.may_be_idle:
-        # Its requests would go unseen, and all fail.
+        # At zero replicas with a broken wake source, all requests would fail unnoticed.
         fallback = 1
     if fallback is None or fallback <= recommendation.replicas or state.no_signals_since_s is None:
         return recommendation

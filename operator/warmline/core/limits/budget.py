@@ -76,6 +76,6 @@ def _present_demand(inputs: LimitInputs) -> int | None:
     if need.demand_replicas is not None:
         replicas = max(replicas, whole_replicas(need.demand_replicas))
     replicas += need.sick_pods
-    # Signals in doubt can show that more are needed, but not that fewer would do.
+    # Unreliable signals can show that more replicas are needed, but not that fewer are enough.
     is_unsure = inputs.fleet.signal_problem is not None or need.demand_replicas is None
     return None if is_unsure and replicas <= inputs.current else replicas

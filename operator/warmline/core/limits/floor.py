@@ -27,7 +27,7 @@ class Calendar:
     read_at_s: float
     ends_s: float
     next_start_s: float
-    # Starts up to this time have been ordered, and stay so if the lead time shrinks.
+    # Schedules that start by this time are already in effect, and stay so if the lead time shrinks.
     ordered_until_s: float
 
 

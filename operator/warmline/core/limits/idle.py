@@ -1,4 +1,4 @@
-"""What a policy that may go to zero remembers, and how it reads a fleet that is absent by intent."""
+"""The state of a policy that may scale to zero, and how it reads a target that has no pods on purpose."""
 
 from dataclasses import dataclass, replace
 
@@ -8,7 +8,7 @@ from warmline.core.observation import Observation, SignalProblem, WakeFault, Wak
 from warmline.core.pods.fleet import Fleet
 from warmline.core.timing import Timing
 
-# Sleeping costs the next caller a lead time, so a pause must be a good deal longer than that.
+# After a scale to zero the next caller waits a lead time, so the idle time must be several lead times.
 _IDLE_LEADS = 3
 
 
@@ -18,20 +18,20 @@ class IdleState:
     busy_at_s: float | None = None
     # The first and the last time that they served requests since the wake source last counted one.
     uncounted_s: tuple[float, float] | None = None
-    # The last tick with replicas. And the last without, until the pods that followed have reported.
+    # The last tick with replicas; and the last tick without, which is cleared once the new pods have samples.
     awake_at_s: float | None = None
     asleep_at_s: float | None = None
-    # What a replica last held, and the most replicas that served requests have called for.
+    # The last known capacity of a replica, and the most replicas that served requests have ever needed.
     replica_requests_per_s: float | None = None
     most_required: int = 0
 
     def is_waking(self, timing: Timing, now_s: float) -> bool:
-        """A first pod that is later than this is in trouble like any other."""
+        """Whether the first pod after zero is still within its expected start time."""
         return self.asleep_at_s is not None and 0 <= now_s - self.asleep_at_s < 2 * timing.lead_s + timing.few_samples_s
 
 
 def idle_s(policy: Spec, timing: Timing) -> float:
-    """How long nothing must have been asked before the last replica goes."""
+    """How long there must be no request before the last replica is removed."""
     wait_s = max(_IDLE_LEADS * timing.lead_s, timing.linger_s)
     if policy.scale_down and policy.scale_down.delay_s is not None:
         wait_s = policy.scale_down.delay_s
@@ -42,7 +42,11 @@ def idle_s(policy: Spec, timing: Timing) -> float:
 def read_scale_to_zero(
     sleep: IdleState, policy: Spec, observation: Observation, fleet: Fleet, timing: Timing, now_s: float
 ) -> tuple[Fleet, WakeReading | None]:
-    """The fleet without doubt over pods that are not meant to be there, and the wake signal as the pods bear it out."""
+    """Returns the fleet and the wake reading, adjusted for scale-to-zero.
+
+    Missing pods are no signal problem at zero, and the wake source is checked against the requests that the pods
+    served.
+    """
     if policy.min_warm_replicas > 0:
         return fleet, None
     wake, signal_problem = _check_wake(sleep, policy, observation.wake, timing, now_s), observation.signal_problem
@@ -82,7 +86,7 @@ def _check_wake(
         # The gateway's scrape may come well after the pods'.
         is_missed = now_s - first_s >= min(waits_s)
     else:
-        # Once a counter has worked, a warm-up or a stray call says nothing against it.
+        # Once the counter has worked, a few uncounted requests, such as a warm-up, do not show that it is broken.
         is_missed = wake.last_request_s < first_s and last_s - first_s >= max(waits_s)
     if is_missed:
         return replace(wake, fault=not_counted(policy.wakes_by.source, policy.wakes_by.service, wake.other_services))

@@ -1,4 +1,4 @@
-"""The highest of some counts, each of which holds for a while."""
+"""A sliding-window maximum of counts, each with its own expiry time."""
 
 # (until when, count): each later and lower than the one before, so the first is the highest.
 Peaks = tuple[tuple[float, int], ...]

@@ -85,10 +85,10 @@ def _step_down(state: LimitState, inputs: LimitInputs, need: Need) -> Recommenda
         return Recommendation(current, Reason.SCALE_DOWN_DELAYED, note)
     target = max(state.wanted[0][1], inputs.floor.replicas)
     max_step = (policy.scale_down and policy.scale_down.max_step) or max(1, int(_SCALE_DOWN_SHARE * current))
-    # Replicas that never came serve nothing, so they go at once, and in a step of their own.
+    # Unscheduled replicas serve nothing, so they are all removed at once, in a step of their own.
     if inputs.supply.lacking and not may_take_placed:
         max_step = inputs.supply.lacking
-    # A shadow never takes its first step, so it reports where the steps would lead.
+    # A Shadow policy never changes the count, so it reports the final count instead of the first step.
     if current - target > max_step and policy.mode.sets_count:
         return Recommendation(
             current - max_step, Reason.EXCESS_CAPACITY, f"replicas are removed in steps, down to {target}"

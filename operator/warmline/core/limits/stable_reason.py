@@ -1,4 +1,4 @@
-"""Keeps the reason for a hold from following the load's noise. Each change is an API write, and often an Event."""
+"""Keeps the reported reason from flapping with the load's noise. Each change is an API write, and often an Event."""
 
 import math
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ class ReasonState:
 def stable_reason(
     last: ReasonState, recommendation: Recommendation, inputs: LimitInputs
 ) -> tuple[Recommendation, ReasonState]:
-    """Never changes the count."""
+    """Smooths the reason and its note. It never changes the count."""
     current, need, now_s, ready = inputs.current, inputs.need, inputs.now_s, inputs.fleet.ready
     if recommendation.replicas != current or need is None:
         return recommendation, ReasonState(needed_at_s=now_s if recommendation.replicas > current else -math.inf)
@@ -45,7 +45,7 @@ def stable_reason(
 
     planned = (need.demand_replicas or 0.0) + (need.headroom_replicas or 0.0)
     is_marginal = planned + need.sick_pods > _MARGINAL_SHARE * (current - 1) > 0
-    # A dip that ends before a replica has gone was no scale-down in waiting.
+    # A short dip in the load is reported as Steady, since it will likely end before any replica is removed.
     if (
         recommendation.reason is Reason.SCALE_DOWN_DELAYED
         and is_marginal

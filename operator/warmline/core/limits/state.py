@@ -18,7 +18,7 @@ from warmline.core.timing import Timing
 
 @dataclass(frozen=True, slots=True)
 class ScaleUpRequest:
-    """The sample that last asked for more replicas: when it ended, what it asked for, and what it may have."""
+    """The last sample that asked for more replicas: when it ended, the count that it needs, and the count allowed."""
 
     sampled_at_s: float
     required: int
@@ -77,7 +77,7 @@ class LimitInputs:
 
     @property
     def signal_hold_s(self) -> float:
-        # However short a declared delay, a few sound samples must be seen.
+        # However short scaleDown.delay is, a few good samples must be seen first.
         return max(self._unless_declared(self.timing.signal_hold_s), self.timing.few_samples_s)
 
     @property
@@ -110,7 +110,7 @@ def note_tick(state: LimitState, inputs: LimitInputs) -> LimitState:
         state = keep_count(anew, inputs, current, inputs.signal_hold_s)
     signal_problem = inputs.fleet.signal_problem
     has_no_signals = signal_problem is not None and inputs.need is None
-    # A first pod that is on its way has no signals to miss.
+    # The first pod after zero has no metrics yet, and that must not trigger the fallback.
     if (
         signal_problem is not None
         and signal_problem.reason is Reason.LEARNING

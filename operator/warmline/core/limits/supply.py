@@ -9,7 +9,7 @@ from warmline.core.observation import Observation, Pod
 
 # A controller creates a pod, and the scheduler finds it a free GPU, well within this.
 _PROMPT_S = 60.0
-# A node autoscaler gets this long to bring a first node, before the order is cut.
+# A node autoscaler gets at least this long to add a first node, before the replica count is limited.
 _LEAST_NODE_TIMEOUT_S = 600.0
 _NODE_WAIT_MARGIN = 1.5
 _FEWEST_WAITING, _WAITING_SHARE = 2, 0.25
@@ -23,12 +23,12 @@ Cause = Literal["PodsUnschedulable", "PodsNotCreated"]
 @dataclass(frozen=True, slots=True)
 class Shortage:
     cause: Cause
-    # Replicas whose pod has a node, and those that were ordered beyond them.
+    # Replicas whose pod has a node, and replicas that were requested and have none.
     placed: int
     lacking: int
-    # The most replicas to ask for. None while the whole order may yet be filled.
+    # The most replicas to request. None while all of them may still be scheduled.
     most_replicas: int | None
-    # How far the count can fall without a placed pod being the one that goes.
+    # How far the count can fall without removing a pod that has a node.
     withdrawable: int
 
 
@@ -50,7 +50,7 @@ def read_supply(last: Supply, observation: Observation, starts: StartLog, kind: 
     # A group whose workers were never created waits for its controller, not for a node.
     waiting_s = [pod.start.created_s for pod in pods if _waits(pod) and not pod.lacks_workers] if waiting_s else []
     lacking = max(0, observation.replicas - placed)
-    # When the few that waited have been placed, one more tick shows whether the next ones are too.
+    # After the waiting pods are scheduled, the limit stays for one more tick, to see whether the next ones are too.
     if not lacking and (last.limited_since_s is None or not last.lacking):
         return Supply()
 
@@ -70,7 +70,7 @@ def read_supply(last: Supply, observation: Observation, starts: StartLog, kind: 
     elif lacking and not waiting_s and stuck_s >= _PROMPT_S + 2 * observation.follow_s:
         cause = "PodsNotCreated"
     few = max(_FEWEST_WAITING, math.ceil(_WAITING_SHARE * placed))
-    # A few that wait are what a cut would leave. They say nothing of how the next order will fare.
+    # The limit itself leaves a few pods waiting, so only more than a few start the timer.
     many_since_s = None if lacking <= few else min(now_s, now_s if last.many_since_s is None else last.many_since_s)
     if cause is None:
         return Supply(lacking, since_s, many_since_s)
@@ -82,7 +82,8 @@ def read_supply(last: Supply, observation: Observation, starts: StartLog, kind: 
         many_since_s is not None and min(stuck_s, now_s - many_since_s) >= node_timeout_s
     ):
         limited_since_s = now_s if limited_since_s is None else min(now_s, limited_since_s)
-        # Each pod that is placed earns one more, so the order doubles for as long as it is filled.
+        # Each newly scheduled pod raises the limit by one more, so the request doubles for as long as nodes keep
+        # coming.
         newly_placed = sum(at_s > max(limited_since_s, now_s - node_timeout_s) for at_s in placements_s)
         most_replicas = placed + few + newly_placed
     shortage = Shortage(cause, placed, lacking, most_replicas, _withdrawable(observation, kind, lacking))
@@ -94,7 +95,7 @@ def _waits(pod: Pod) -> bool:
 
 
 def _later_pods_were_scheduled(pods: tuple[Pod, ...], waiting_s: list[float], since_s: float) -> bool:
-    """If later pods have found nodes, what holds the waiting ones is their own trouble and not the cluster's."""
+    """If newer pods were scheduled, the waiting ones have a problem of their own, and there is no node shortage."""
     after_s = max([since_s, *waiting_s])
     return bool(waiting_s) and any(pod.start.created_s > after_s and not _waits(pod) for pod in pods)
 
@@ -105,6 +106,7 @@ def _withdrawable(observation: Observation, kind: str, lacking: int) -> int:
         ordinals = [pod.name.rpartition("-")[2] for pod in pods if not _waits(pod)]
         highest = max((int(ordinal) if ordinal.isdecimal() else math.inf for ordinal in ordinals), default=-1)
         return int(max(0, min(lacking, observation.replicas - 1 - highest)))
-    # A rollout shares a cut among its templates. One whose new pods are all refused does not even show.
+    # During a rollout a scale-down is spread over the ReplicaSets, so it may remove running pods. A rollout whose new
+    # pods are all refused shows only one template, so a pod must also be waiting.
     is_plain = len({pod.template for pod in pods}) == 1 and any(map(_waits, pods))
     return lacking if kind in ("Deployment", "ReplicaSet") and is_plain else 0

@@ -9,9 +9,10 @@ from warmline.core.limits.idle import IdleState, idle_s
 from warmline.core.limits.state import LimitInputs, LimitState, Recommendation
 from warmline.core.observation import PodLoad
 
-# Whoever asked longer ago than this has given up.
+# A request older than this no longer wakes the target, since its caller has given up.
 FORGOTTEN_AFTER_S = 900.0
-# Refused callers retry, so a gateway's rate may order only this many, or what served requests once called for.
+# Retries inflate a gateway's rate. So a wake starts at most this many replicas, or the most that served requests have
+# ever needed.
 _UNPROVEN_REPLICAS = 4
 _NEVER_ASLEEP = IdleState()
 
@@ -41,7 +42,10 @@ def note_use(state: LimitState, inputs: LimitInputs) -> LimitState:
 
 
 def zero_if_idle(recommendation: Recommendation, sleep: IdleState, inputs: LimitInputs) -> Recommendation:
-    """Given what the load alone calls for, which is never less than one. Headroom does not outlast the idle time."""
+    """Scales to zero after the idle time, whatever the headroom.
+
+    `recommendation` is for the load alone, and is at least one replica.
+    """
     policy, wake, now_s = inputs.policy, inputs.wake, inputs.now_s
     if policy.min_warm_replicas > 0 or sleep.busy_at_s is None or (policy.spike and policy.spike.items_per_second):
         return recommendation
@@ -56,7 +60,7 @@ def zero_if_idle(recommendation: Recommendation, sleep: IdleState, inputs: Limit
             )
             return Recommendation(recommendation.replicas, Reason.AWAITING_ACTIVATOR, note)
         return Recommendation(0, Reason.IDLE, f"there has been no request for {format_duration(math.floor(quiet_s))}")
-    # Any sooner, and each pause of a thin load would change the reason.
+    # Idleness is reported only after half of the wait, or each pause in light traffic would change the reason.
     if not (quiet_s >= wait_s / 2 and recommendation.replicas == inputs.current == 1):
         return recommendation
     if inputs.floor.replicas:

@@ -1,1 +1,1 @@
-"""The priors: what a kind of server is expected to do at loads that it has not been seen at. `model.py` says how."""
+"""Models that predict a server's latency at loads that have not been measured. `model.py` has their interface."""

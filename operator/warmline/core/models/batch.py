@@ -30,15 +30,18 @@ from warmline.core.shape import Shape
 
 # Loads within this ratio of each other share one slope.
 _NEAR_LOAD = 1.3
-# From this many requests a batch, the arrivals give its cycle. Two sizes this ratio apart give a slope.
+# From this mean batch size on, the arrival rate gives the time between batches. Two batch sizes this ratio apart give a
+# slope.
 _FILLING, _DISTINCT_BATCH = 1.4, 1.15
-# A declared batch limit may lie beyond a knee, so it is trusted only up to this multiple of the limit that was shown.
+# Batch time may rise faster above the measured sizes, so a declared batch limit is trusted only up to this multiple of
+# the measured one.
 _DECLARED_LIMIT_REACH = 2.0
 # Keeps times finite at and beyond the throughput.
 _MOST_UTILISATION = 0.97
 _MOST_INSTANCES = 64
 _FEWEST_BATCHES = 3
-# With no load that is lighter by the ratio, only an added wait within this range of cycles is put down to a balancer.
+# Without a load that is lower by this ratio, extra wait is blamed on the load balancer only if it is within this range,
+# in batch cycles.
 _DISTINCT_LOAD, _BALANCER_WAITS = 1.08, (0.12, 0.4)
 # Random arrivals have a dispersion of 1.
 _RANDOM_DISPERSION = 0.75
@@ -181,7 +184,10 @@ def fit_batches(
 
 
 def instances_shown(load: PodLoad, spread: float) -> int:
-    """By one sample of a server that neither batched nor queued, and yet computed for longer than the sample lasted."""
+    """The fewest model instances that one sample proves.
+
+    That needs a server that neither batched nor queued, and yet computed for longer than the sample lasted.
+    """
     if (
         not _FEWEST_BATCHES <= load.requests <= LEAST_BATCHING * load.batches
         or load.mean_queue_s > 0.1 * load.mean_compute_s
@@ -235,7 +241,10 @@ def _instances_seen(means: Means) -> int:
 
 
 def _waits_too_little(means: Means, instances: int) -> bool:
-    """For this many instances. Only random arrivals tell: a balancer that spreads them evenly also avoids waits."""
+    """Whether the waits are too short for this many instances.
+
+    Only random arrivals can show it, since evenly spaced ones also avoid waits.
+    """
     busy_share = means.busy_instances / instances
     if busy_share < 0.5 or means.dispersion < _RANDOM_DISPERSION:
         return False

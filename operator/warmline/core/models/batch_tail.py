@@ -78,8 +78,8 @@ class Queue(NamedTuple):
     # The batcher's delay, and time outside the queue and the model.
     fixed_s: float
     batch: float
-    # The batch size that explains the overflow; the least that chance could have hidden; and the limit if all of the
-    # overflow that chance can explain is chance.
+    # Three estimates of the batch limit: the one that explains the overflow; the lowest that noise could have hidden;
+    # and the one if as much of the overflow as possible is noise.
     limit: float
     least_limit: float
     likely_limit: float
@@ -125,7 +125,7 @@ def read_queue(means: Means, batcher: Batcher) -> Queue:
         expected_s = running_s * wait_share * utilisation / (1 - utilisation) * min(1.0, batcher.burstiness)
     measured_s, trust = overflow_s, means.batches / (means.batches + _PRIOR_BATCHES)
     overflow_s = trust * measured_s + (1 - trust) * expected_s
-    # Instances drift into step, and a request then waits longer for the running batch, as if there were fewer.
+    # Instances tend to start their batches together, so a request waits longer for one to end, as if there were fewer.
     sure_s = overflow_s - 2 * error_s - _IN_STEP_SHARE * running_s * wait_share * (instances - 1) / 2 * (batch > 2)
     overflows_s = np.array([overflow_s, max(measured_s, overflow_s) + error_s, sure_s])
     rooms = np.interp(np.log(np.maximum(rate * overflows_s / step, 1e-9)), _LOG_LEFT_OVER, _SPARE_ROOM).tolist()
@@ -166,7 +166,7 @@ def filling_cycle_s(means: Means, batcher: Batcher) -> float:
 
 
 def requests_a_burst(means: Means, burstiness: float) -> float:
-    """Those that arrive together and share a batch. A burstiness near 1 cannot be told from that of random arrivals."""
+    """How many requests arrive together and share a batch. A burstiness near 1 is treated as random arrivals."""
     return max(1.0, min(burstiness, means.requests / means.batches)) if burstiness > 1.75 else 1.0
 
 

@@ -35,8 +35,9 @@ class Timings(NamedTuple):
         edge, edge_s = times_s[min(index, len(times_s) - 1)]
         # Beyond the batches that were seen, the time lies between a flat one and one in proportion to the batch.
         shortest_s, longest_s = sorted((edge_s, edge_s * batch / edge))
-        # A batch of a new size is explained by a new load. At a known load, only a change of speed explains it.
-        # Small batches get no such benefit at another speed: a speed that is judged too low is what makes them small.
+        # A new batch size can come from a new load. At a known load, it can come only from a change of speed. Small
+        # batches are not put down to the load on a pod of another speed, since an underestimated speed also makes them
+        # look small.
         if known and (batch > edge or known == self.own_slowness):
             is_new_load = not self.loads[0] / 1.05 <= load.items / load.duration_s * known <= self.loads[1] * 1.05
             if is_new_load and longest_s > 1.1 * shortest_s and shortest_s <= load.mean_compute_s / known <= longest_s:

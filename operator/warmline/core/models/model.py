@@ -33,7 +33,7 @@ class Model(Protocol):
         """The load that leaves a replica idle 95% of the time."""
 
     def cache_limit(self, shape: Shape) -> float:
-        """The load that fills the KV cache, which latency does not announce. Infinite without one."""
+        """The load that fills the KV cache, which happens with no earlier rise in latency. Infinite without a cache."""
 
     def typical_s(self, name: ObjectiveName, shape: Shape, loads: Floats) -> Floats:
         """A time that grows with the load as the tail does. Only its ratios are used, except at a light load."""

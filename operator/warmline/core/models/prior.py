@@ -1,4 +1,4 @@
-"""Makes up what a replica would show at one load, from a declared profile or an earlier release's fit."""
+"""Computes the metrics that a replica would have at one load, from a declared profile or an earlier release's fit."""
 
 from functools import lru_cache
 

@@ -26,7 +26,7 @@ _POOLED_REQUESTS = 150
 _SAME_LOAD = 1.1
 # Two loads this ratio apart give the growth.
 _DISTINCT_LOAD = 1.25
-# Chance may have hidden this much of it.
+# Noise may have hidden this factor of the growth.
 _HIDDEN_GROWTH = 1.1
 # Those workers bound each step. The slight growth of a server that batches fits them too, so unless the growth is steep
 # the workers are more likely busy for this share of their time.

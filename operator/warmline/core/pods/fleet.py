@@ -1,4 +1,4 @@
-"""Sorts the target's pods by how far their samples can be trusted, and says when that is not far enough."""
+"""Picks the pods' samples that can be used, and reports a signal problem when too few can."""
 
 import math
 from collections.abc import Mapping
@@ -51,7 +51,7 @@ class Fleet:
     rolled_at_s: float | None = None
 
     def is_rolling_out(self, timing: Timing, now_s: float) -> bool:
-        """Templates are mixed and pods are still being replaced. A canary that has come to rest is no rollout."""
+        """Whether templates are mixed and pods are still being replaced. A stable canary is not a rollout."""
         return (
             self.rolled_at_s is not None and abs(now_s - self.rolled_at_s) < timing.signal_hold_s + timing.few_samples_s
         )

@@ -1,4 +1,4 @@
-"""Names the replicas that one of their GPUs holds back. Shards wait for each other, so the slowest sets the pace."""
+"""Finds replicas that one bad GPU slows down. Shards wait for each other, so the slowest GPU sets the speed."""
 
 import math
 from collections.abc import Mapping
@@ -13,15 +13,16 @@ from warmline.core.pods.gpu_fault import LOADED_ACTIVITY, WORST_FIRST, GpuFault,
 # An exporter's values are point readings, and each is repeated for 30 s. No single one counts for longer than that.
 _LONGEST_STEP_S = 30.0
 _SMOOTHING_S = 180.0
-# A fault is named once it has been seen for this much longer than not, and cleared the same way.
+# A fault is reported once it has been present this much longer than absent, and is cleared the same way.
 _EVIDENCE_S = 120.0
-# An idle GPU cools down and shows no imbalance, just when the scale-down comes. So a lull clears a name only slowly.
+# An idle GPU cools down and shows no imbalance, just when a scale-down should remove it. So at low load a reported
+# fault clears only slowly.
 _QUIET_EVIDENCE_S = 3600.0
-# How far the least active GPU is below the most active, as a share, beyond what is usual for the template.
-# The pair is the bar to be named, and the easier one to stay named.
+# How far the least active GPU is below the most active, as a share, beyond what is usual for the template. The pair is
+# the threshold to be reported, and the looser one to stay reported.
 _EXCESS_SPREAD = (0.3, 0.2)
 _EVEN_SPREAD = 0.1
-# To be named, it must pass the bar by this many standard errors, which are large where readings jump about.
+# To be reported, it must pass the threshold by this many standard errors, so that noisy readings need more.
 _STANDARD_ERRORS = 2.0
 
 GpuKey = tuple[str, str]
@@ -42,7 +43,7 @@ class ReplicaGpus:
     # Its GPUs have been seen to work evenly, so a later imbalance is not its design.
     was_even: bool = False
     suspect: GpuFault | None = None
-    # From 0, where a name is cleared, to 1, where it is given.
+    # At 1 the fault is reported, and at 0 it is cleared.
     evidence: float = 0.0
     is_named: bool = False
 
@@ -120,7 +121,7 @@ def _smoothed(last: ReplicaGpus, sample: Sample) -> ReplicaGpus:
 
 
 def _spread(replica: ReplicaGpus) -> float | None:
-    """None while it cannot be told."""
+    """How far the least active GPU is below the most active, as a share. None while there is too little data."""
     means = [each.mean for each in replica.activity.values()]
     if replica.measured_s < _SMOOTHING_S or replica.unseen_s or max(means) < LOADED_ACTIVITY:
         return None
@@ -141,11 +142,11 @@ def _judged(last: ReplicaGpus, sample: Sample, usual_spread: float | None) -> Re
     suspect = suspect or worst
     if suspect is None:
         return last
-    # Evidence is against one GPU. Chance blames one after the other, and so never adds up.
+    # Evidence adds up only for the same GPU. Noise points at different GPUs in turn, and so never adds up.
     same_gpu = [fault for fault in faults if fault[1:3] == suspect[1:3]]
     if same_gpu:
         evidence = min(1.0, last.evidence + _step_s(sample) / _EVIDENCE_S)
-        # An XID that has aged out gives way to what still ails its GPU.
+        # When an XID error has expired, any other fault of that GPU is reported instead.
         if not last.is_named or suspect.cause == "XidError":
             suspect = same_gpu[0]
         return replace(last, suspect=suspect, evidence=evidence, is_named=last.is_named or evidence >= 1)

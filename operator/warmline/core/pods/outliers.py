@@ -1,4 +1,4 @@
-"""Finds the pods that do not serve like their siblings: wedged, slow, or passed over by the clients."""
+"""Finds the pods that do not serve like the others: stuck, slow, or given too few requests."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -14,9 +14,9 @@ from warmline.core.pods.gpu_health import GpuHealth, check_gpus
 Trouble = Literal["stuck", "slow", "idle"]
 _LEAST_USEFUL_FIRST: tuple[Trouble | None, ...] = ("stuck", "slow", "idle", None)
 
-# A pod is named, and cleared, once this many samples in a row agree.
+# A pod is reported, and cleared, once this many samples in a row agree.
 _AGREEING_SAMPLES = 4
-# Each pair is the bar to be named, and the easier one to stay named, so that a pod on the edge does not come and go.
+# Each pair is the threshold to be reported, and the looser one to stay reported (hysteresis).
 _SLOW_RATIO = (1.5, 1.25)
 _IDLE_SHARE = (0.25, 0.4)
 _FEWEST_ARRIVALS = (20, 5)
@@ -44,7 +44,7 @@ class Outliers:
 
     @property
     def not_serving(self) -> frozenset[str]:
-        """The UIDs of the pods that look wedged or passed over. Their samples show nothing of what a replica can do."""
+        """The UIDs of the pods that look stuck or underused. Their samples say nothing about a replica's capacity."""
         return frozenset(uid for uid, each in self.suspects.items() if {each.named, each.seen} & {"stuck", "idle"})
 
     def names(self, *troubles: Trouble) -> list[str]:
@@ -76,7 +76,7 @@ def find_outliers(
         is_slow = slowness > _SLOW_RATIO[named == "slow"]
         seen: Trouble | None = None
         if load.is_stalled or (load.failures > 0 and load.requests == 0):
-            # What ails every pod is the fleet's doubt, not one pod's fault.
+            # If no pod serves, that is a signal problem of the whole fleet, not a fault of this pod.
             seen = "stuck" if is_anyone_serving or named == "stuck" else None
         elif is_slow:
             seen = "slow"
@@ -97,7 +97,10 @@ def without_outliers(fleet: Fleet, outliers: Outliers) -> Fleet:
 
 
 def new_pods_stay_idle(fleet: Fleet, outliers: Outliers) -> bool:
-    """One order's pods may sit on a broken node, and old ones be unlucky. Neither is a cause to refuse more."""
+    """Whether new pods get no traffic, so that more would not help.
+
+    The pods of a single scale-up do not prove it, since they may share a broken node.
+    """
     if not outliers.suspects:
         return False
     by_age = sorted((sample.pod for sample in fleet.samples), key=lambda pod: -pod.start.created_s)
@@ -115,7 +118,7 @@ def order_for_removal(pods: tuple[Pod, ...], fleet: Fleet, outliers: Outliers) -
         requests = in_flight.get(pod.uid, float("inf"))
         trouble = outliers.trouble(pod)
         rank = _LEAST_USEFUL_FIRST.index(trouble)
-        # A wedged pod serves nothing, which is less than one with a bad GPU does.
+        # A stuck pod serves nothing, so it is removed even before one with a bad GPU.
         return trouble != "stuck", pod.uid not in with_bad_gpu, rank, requests, -pod.start.created_s
 
     return tuple(pod.uid for pod in sorted((pod for pod in pods if pod.is_ready), key=usefulness))

@@ -51,7 +51,8 @@ def _are_valid(quantiles: tuple[tuple[float, float], ...]) -> bool:
 def _repaired(pod: Pod) -> Pod:
     start, load = pod.start, pod.load
     if not _has_valid_timestamps(start):
-        # The stages that it has reached still count. As with a restart, their times are no cold start.
+        # The pod keeps the stages that it has reached. It is marked as restarted, so that no cold start is measured
+        # from it.
         scheduled_s, running_s, ready_s = (
             None if at_s is None else _LONG_AGO_S for at_s in (start.scheduled_s, start.running_s, start.ready_s)
         )

@@ -1,11 +1,12 @@
-"""Splits the latency of a server that tells nothing else into a wait and the work, which the later steps go by."""
+"""For a server that reports only latency: splits it into queue time and compute time, which the later steps need."""
 
 from dataclasses import replace
 
 from warmline.core.observation import Observation, Pod
 
-# Up to this share of the SLO, a mean latency is taken for work. So only a wait that threatens the SLO is a queue, and a
-# model that has become slower cannot pass for one for long: more replicas soon leave each with too few requests.
+# Mean latency up to this share of the SLO counts as compute time, and the rest as queue time. So only a wait that
+# threatens the SLO is a queue. A model that has become slower looks like a queue only briefly, as more replicas soon
+# leave each with too few requests.
 _WORK_SHARE_OF_SLO = 0.4
 
 

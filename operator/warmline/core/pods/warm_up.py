@@ -1,4 +1,4 @@
-"""What a start costs where new pods are too slow for their share of the load, and so how long a replica is kept."""
+"""Keeps replicas longer when new pods miss the SLO while they warm up, so that they are restarted less often."""
 
 import math
 from collections.abc import Mapping
@@ -9,11 +9,11 @@ from warmline.core.pods.fleet import Fleet
 
 # Replicas are kept for so long that starting them again spends no more than this share of the error budget.
 _BUDGET_SHARE = 0.4
-# While budget is left, starts may spend it. The hold starts at the first share spent, and is full at the second.
+# The hold begins when the first share of the error budget is spent, and reaches its full length at the second.
 _SPENT_FROM, _SPENT_TO = 0.5, 0.8
 # Beyond this, the replica costs more than its next start.
 _LONGEST_HOLD_S = 3600.0
-# A model that no longer warms up slowly shows nothing, so the last measurement fades.
+# A fast warm-up leaves no measurement, so the last slow one decays over this time.
 _MEMORY_S = 86_400.0
 
 

@@ -21,8 +21,9 @@ _LEAST_REFUSED_SHARE = 0.25
 # Evenly spaced arrivals also reach one highest value again and again, but their queue is half empty on average.
 _LEAST_MEAN_FILL = 0.55
 _LEAST_BUSY_SHARE = 0.85
-# A real batcher rests on a full queue that is shorter than a batch. A batching delay leaves the queue emptier.
-# Random arrivals do not come back to one highest count even then, so they need less.
+# The mean fill needed on a pod that is not always busy. A real batcher can idle on a full queue that is shorter than a
+# batch, whereas a batching delay leaves the queue emptier. Random arrivals rarely repeat one highest count without a
+# cap, so they need less.
 _LEAST_MEAN_FILL_AT_REST, _LEAST_RANDOM_FILL_AT_REST = 0.7, 0.35
 # The share of its throughput at the cap that a replica serves with few refusals.
 _SAFE_SHARE = 0.7
@@ -30,7 +31,7 @@ _UNPROVEN_KEPT_S, _PROVEN_KEPT_S = 3600.0, 86_400.0
 
 
 class Scrapes(NamedTuple):
-    """One tick's."""
+    """The scrapes of one tick: how many there were, and the pods whose queue was full."""
 
     total: int
     full_uids: tuple[str, ...]
@@ -67,7 +68,7 @@ def read_queue_cap(
         return last
 
     latest = Scrapes(len(loads), tuple(uid for uid, load in loads.items() if _is_full(load, last.highest, is_even)))
-    # What was refused by another number of pods says nothing of these.
+    # The window starts again when the number of pods changes, since the refused share changes with it.
     window = (*last.window, latest) if fleet.ready == last.ready else (latest,)
     while len(window) > _WINDOW_TICKS and sum(each.total for each in window[1:]) >= _WINDOW_SCRAPES:
         window = window[1:]
@@ -79,7 +80,7 @@ def read_queue_cap(
         return last
     full = [loads[uid] for uid in latest.full_uids]
     safe_items_per_s = last.safe_items_per_s
-    # Long waits are seen by the SLO's own arithmetic, and may come from a slow spell that will pass.
+    # If latency is above the SLO, the learned capacity already covers that, and the slowdown may be temporary.
     if full and fmean(load.mean_latency_s for load in full) <= latency_s:
         safe_items_per_s = _SAFE_SHARE * fmean(max(1.0, load.items) / load.duration_s for load in full)
     return replace(last, seen_at_s=now_s, is_proven=True, refused_share=share, safe_items_per_s=safe_items_per_s)

@@ -22,7 +22,7 @@ class ClosedLoop(NamedTuple):
     smoothed: float = 0.0
     mean: float = 0.0
     samples: int = 0
-    # The fleet and its rate at the first of them.
+    # The Ready pods and their request rate at the first of those samples.
     ready: int = 0
     requests_per_s: float = 0.0
     first: float = 0.0

@@ -14,7 +14,7 @@ from warmline.wording import format_count
 # At the edge of the SLO, the mean wait takes about half of the time that compute leaves.
 _THREATENING_SHARE_OF_SLACK = 0.7
 _QUEUED_BATCHES, _LARGE_BATCH = 0.75, 6
-# Fewer requests than these, served or waiting, are chance.
+# Fewer requests than these, served or waiting, are too few to act on.
 _FEWEST_REQUESTS, _FEWEST_WAITING = 5, 3
 # A pod with a queue is serving all that it can. It holds the SLO at somewhat less.
 _HELD_SHARE_OF_THROUGHPUT = 0.85
@@ -50,19 +50,19 @@ class QueuePressure:
 
     @property
     def replicas(self) -> int:
-        """A total, not an increase: pods that are starting already count toward it."""
+        """The total count that the queue needs. Pods that are starting already count toward it."""
         return whole_replicas(self.demand_replicas + self.backlog_replicas)
 
 
 def longest_wait_s(slo: Slo, has_tokens: bool) -> float:
-    """How long a request may wait to be taken in."""
+    """How long a request may wait in the queue before the server starts on it."""
     if slo.time_to_first_token_s is not None or not has_tokens:
         return slo.time_to_first_token_s or slo.longest_s
     return _WAITING_TOKENS * slo.longest_s if slo.latency_s is None else _WAITING_SHARE_OF_LATENCY * slo.latency_s
 
 
 def saturated(samples: Sequence[Sample], wait_s: float) -> list[Sample]:
-    """Those that had more than they could take in from one scrape to the next, and so served all that they can."""
+    """The samples of pods that had a backlog from one scrape to the next, and so ran at their full throughput."""
     usual_per_s = _usual_starts_per_s(samples)
     return [
         sample
@@ -96,7 +96,7 @@ def find_pressure(
     if is_hidden := not loads and all(_is_kept_busy(sample, instances) for sample in fleet.samples):
         loads, refused_share = [sample.load for sample in fleet.samples], _MOST_REFUSED_SHARE
         cause = "the pods are never idle, so requests may be queued in a gateway or in the clients"
-    # A queue on a minority of the pods is a sick pod or uneven balancing, and more replicas cure neither.
+    # A queue on a minority of the pods means a faulty pod or uneven load balancing. More replicas fix neither.
     if 2 * len(loads) <= len(fleet.samples):
         return None
     if 2 * sum(map(_is_out_of_cache, loads)) >= len(loads):
@@ -111,7 +111,7 @@ def find_pressure(
         cause = f"the pods are overloaded: {lost} since the last scrape"
     held_items_per_s = _HELD_SHARE_OF_THROUGHPUT * fmean(map(_throughput, loads))
     if any(load.has_lost_work for load in loads):
-        # Their throughput does not show. Without a known one, the pods are doubled.
+        # Cancelled requests hide these pods' throughput. If no capacity is known, the pods are doubled.
         unseen = known_items_per_s or demand.items_per_s / fleet.ready / 2
         held_items_per_s = max(
             held_items_per_s, min(unseen, _HELD_SHARE_OF_THROUGHPUT * demand.items_per_s / fleet.ready)
@@ -153,7 +153,7 @@ def _is_threatening(load: PodLoad, wait_s: float, usual_per_s: float, is_capped:
         return is_capped
     slack_s = wait_s - load.mean_compute_s
     if slack_s <= 0:
-        # Batches that outlast the SLO get shorter with more replicas; a lone request does not.
+        # If compute time alone is over the SLO, more replicas help only by making the batches smaller.
         slack_s = load.mean_compute_s if load.requests < 2 * load.batches else 0.0
     waits_long = load.mean_latency_s - load.mean_compute_s > _THREATENING_SHARE_OF_SLACK * slack_s
     # A wait for the running batch alone is no queue. More replicas shorten it only if the batches are large.
@@ -178,7 +178,7 @@ def _is_loaded(load: PodLoad, wait_s: float) -> bool:
 
 
 def _is_kept_busy(sample: Sample, instances: int) -> bool:
-    """A gateway that hands a pod one request at a time keeps the queue to itself."""
+    """Whether the pod is always busy yet has no queue, as behind a gateway that sends one request at a time."""
     return all(
         load is not None
         and load.tokens is None

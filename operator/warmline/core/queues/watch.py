@@ -31,7 +31,7 @@ class Queues:
     overloaded_pod: str | None = None
     # Requests are served well within the SLO on average, and no pod has a backlog.
     has_latency_slack: bool = False
-    # The heaviest load on a replica since that began, in items a second.
+    # The highest load per replica since `has_latency_slack` became true, in items a second.
     peak_with_slack_items_per_s: float = 0.0
 
     def reported_cap(self, timing: Timing, now_s: float) -> float | None:

@@ -40,7 +40,7 @@ class DriftingFleet(LlmFleet):
         assert isinstance(trace, RateTrace)
         step = trace.edges_s[1:-1].searchsorted(self.now_s, side="right")
         prompts, outputs = (self._lengths * self._scenario.stretches[step, :, None] + self._dither).astype(np.int64)
-        # The recorded requests were served, so they fitted.
+        # The recorded requests were all served, so none may be too long for the cache.
         outputs = np.minimum(np.maximum(1, outputs), cache // 2)
         self._sizes = Sizes(np.minimum(np.maximum(1, prompts), cache - outputs), outputs)
         super()._step(end_s)

@@ -70,7 +70,7 @@ class Engine:
 
     @property
     def misses(self) -> tuple[int, ...]:
-        """The truth about the requests that have ended, in the order of `Objectives`."""
+        """The exact results of the requests that have ended, in the order of `Objectives`."""
         return tuple(self._shared["scored_misses"].tolist())
 
     def submit(self, prompt_tokens: int, output_tokens: int, prefix: int = 0) -> int:

@@ -47,7 +47,10 @@ class Static:
 
 
 class Clairvoyant:
-    """The yardstick: it orders for the highest rate of the next cold start. It is no proven optimum."""
+    """A reference that knows the future: it sizes for the highest rate of the next cold start.
+
+    It may not be optimal.
+    """
 
     tick_s = 15.0
 
