@@ -60,7 +60,7 @@ def wait_for_a_rise(policy, is_its_message):
 
 
 def offered_tokens_per_s(message):
-    return max(map(float, re.findall(r"([\d.]+) tokens/s", message)), default=0)
+    return max(map(float, re.findall(r"([\d.]+) tokens/s(?! per replica)", message)), default=0)
 
 
 def test_a_tighter_ttft_adds_replicas(scene):

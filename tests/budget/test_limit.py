@@ -36,7 +36,7 @@ def test_the_last_replica_stays_unless_a_request_can_wake_the_target():
         assert story.run(1, 5)[0].desired_replicas == left
 
 
-def test_a_member_in_doubt_does_not_say_that_fewer_would_do():
+def test_a_member_with_bad_signals_claims_no_lower_demand():
     story = under(Grant("shared", 6), 6)
     decision = story.see(story.pods(1), SignalProblem(Reason.PARTIAL_METRICS, ""))
     assert (decision.claim.demand_replicas, decision.desired_replicas) == (None, 6)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from tests.controller.rig import NoHistory
 from tests.core.builders import Story, policy
 from tests.core.plain_fleet import Model, PlainFleet
-from tests.core.test_any_input import play, policies, seeded, stretches
+from tests.core.test_any_input import phases, play, policies, seeded
 from tests.core.test_zero import asleep
 from warmline.api.duration import format_duration
 from warmline.api.reasons import ConditionType
@@ -157,7 +157,7 @@ def test_what_was_stored_opens_whole(path):
 
 
 @seeded(60)
-@given(policies, st.lists(stretches, min_size=1, max_size=5))
+@given(policies, st.lists(phases, min_size=1, max_size=5))
 def test_any_state_fits_and_survives_a_save_and_a_load_unchanged(spec, script):
     for _, state, _ in list(play(spec, script))[::-5]:
         assert unpack(save(spec, state)).memory == remember(state)

@@ -54,7 +54,7 @@ groups = st.fixed_dictionaries(
         "is_replaced_each_tick": st.sampled_from([False, False, False, True]),
     }
 )
-stretches = st.fixed_dictionaries(
+phases = st.fixed_dictionaries(
     {
         "groups": st.lists(groups, max_size=2) | st.lists(groups, min_size=1, max_size=1),
         "requests_per_s": st.sampled_from([0, 0.1, 3, 12, 19]),
@@ -78,11 +78,11 @@ def seeded(examples):
     return settings(derandomize=True, deadline=None, max_examples=examples, database=None, report_multiple_bugs=False)
 
 
-def pods_of(stretch, now_s):
+def pods_of(phase, now_s):
     pods = {}
-    for group in stretch["groups"]:
+    for group in phase["groups"]:
         reading = group["reading"]
-        sample = None if reading is None else replace(load(stretch["requests_per_s"], now_s), **reading)
+        sample = None if reading is None else replace(load(phase["requests_per_s"], now_s), **reading)
         for name in group["names"]:
             uid, created_s = (f"{name}{now_s}", now_s - 150) if group["is_replaced_each_tick"] else (name, -1000.0)
             start = replace(PodStart(created_s, created_s + 1, created_s + 9, created_s + 120), **group["marks"])
@@ -93,13 +93,13 @@ def pods_of(stretch, now_s):
 def play(spec, script):
     """Yields each decision, with the state and the time after it."""
     state, replicas, now_s = State(), 5, 0.0
-    for stretch in script:
-        now_s += stretch["jump_s"]
-        replicas = replicas if stretch["replicas"] is None else stretch["replicas"]
-        for _ in range(stretch["ticks"]):
+    for phase in script:
+        now_s += phase["jump_s"]
+        replicas = replicas if phase["replicas"] is None else phase["replicas"]
+        for _ in range(phase["ticks"]):
             now_s += TICK_S
-            pods, awaits_history = pods_of(stretch, now_s), stretch["awaits_history"]
-            observation = Observation(replicas, pods, TICK_S, stretch["signal_problem"], awaits_history=awaits_history)
+            pods, awaits_history = pods_of(phase, now_s), phase["awaits_history"]
+            observation = Observation(replicas, pods, TICK_S, phase["signal_problem"], awaits_history=awaits_history)
             decision, state = decide(spec, state, observation, now_s)
             yield decision, state, now_s
             replicas = decision.desired_replicas or 3
@@ -115,8 +115,8 @@ def longest(value):
 
 
 @seeded(200)
-@given(policies, st.lists(stretches, min_size=1, max_size=6))
-def test_no_input_raises_or_breaks_the_bounds_and_doubt_lowers_the_count_only_to_meet_one(spec, script):
+@given(policies, st.lists(phases, min_size=1, max_size=6))
+def test_no_input_raises_or_breaks_the_bounds_and_bad_signals_lower_the_count_only_to_meet_one(spec, script):
     owner = Policy(PolicyRef("a", "b", "c"), 1, spec, Status())
     for decision, _, _ in play(spec, script):
         current, desired = decision.current_replicas, decision.desired_replicas
@@ -126,7 +126,7 @@ def test_no_input_raises_or_breaks_the_bounds_and_doubt_lowers_the_count_only_to
 
 
 @seeded(40)
-@given(st.lists(stretches, min_size=1, max_size=4))
+@given(st.lists(phases, min_size=1, max_size=4))
 def test_no_input_leaves_a_mark_that_keeps_it_from_meeting_a_later_load(script):
     story = Story(4, maxReplicas=MOST)
     *_, (_, story.state, story.now_s) = play(story.spec, script)
@@ -139,7 +139,7 @@ def test_no_input_leaves_a_mark_that_keeps_it_from_meeting_a_later_load(script):
 
 
 @seeded(60)
-@given(st.lists(stretches, max_size=3), st.integers(1, MOST), st.floats(0, 1))
+@given(st.lists(phases, max_size=3), st.integers(1, MOST), st.floats(0, 1))
 def test_for_the_same_learned_state_more_demand_never_lowers_the_count(script, replicas, offset):
     story = Story(replicas, minWarmReplicas=LEAST, maxReplicas=MOST)
     for _, state, now_s in play(story.spec, script):
@@ -172,7 +172,7 @@ def test_one_shortage_is_ordered_once(replicas, overload, cold_start_s, seed):
 
 
 @seeded(12)
-@given(policies, st.lists(stretches, min_size=2, max_size=4))
+@given(policies, st.lists(phases, min_size=2, max_size=4))
 def test_the_state_stays_bounded(spec, script):
     # Pods that come and go under a healthy load feed every memory, whatever the rest of the script does.
     turnover = {"names": "xyz", "reading": {}, "marks": {}, "template": "first", "activity": 0.9}

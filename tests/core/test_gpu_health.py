@@ -82,9 +82,9 @@ def test_a_bad_gpu_outranks_a_younger_pod_with_less_in_flight():
     story = Story(3)
     for _ in range(200):
         pods = story.pods(3)
-        sick = replace(pods[-1], gpus=(GpuReading(pods[-1].name, "GPU 0", xid=48),))
-        sick = replace(sick, load=replace(sick.load, pending=1))
-        if order := story.see([*pods[:-1], sick]).removal_order:
+        faulty = replace(pods[-1], gpus=(GpuReading(pods[-1].name, "GPU 0", xid=48),))
+        faulty = replace(faulty, load=replace(faulty.load, pending=1))
+        if order := story.see([*pods[:-1], faulty]).removal_order:
             break
     assert order == ("2", "0", "1")
 

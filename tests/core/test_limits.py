@@ -55,7 +55,7 @@ def test_the_warm_minimum_holds_at_no_load_and_is_risen_to_without_signals():
     assert Story(1, minWarmReplicas=3).see([], DOWN).desired_replicas == 3
 
 
-def test_the_maximum_caps_a_rise_and_is_fallen_to_even_in_doubt():
+def test_the_maximum_limits_the_count_even_with_bad_signals():
     decision = Story(4, maxReplicas=5).run(3, 200)[-1]
     assert (decision.desired_replicas, decision.reason) == (5, Reason.MAX_REPLICAS)
     assert Story(9, maxReplicas=5).see([], DOWN).desired_replicas == 5
@@ -118,7 +118,7 @@ def test_the_policy_can_bound_how_many_start_at_once():
         ),
     ],
 )
-def test_doubt_never_scales_down_and_the_wait_starts_anew_after_it(reason, spoil, signal_problem):
+def test_bad_signals_block_a_scale_down_and_restart_its_delay(reason, spoil, signal_problem):
     story = Story(8)
     story.run(5, 10)
     decisions = [story.see(spoil(story.pods(10)), signal_problem) for _ in range(40)]
@@ -127,7 +127,7 @@ def test_doubt_never_scales_down_and_the_wait_starts_anew_after_it(reason, spoil
     assert steps(story.run(11, 10))[0] == (8, 9)
 
 
-def test_doubt_still_lets_it_scale_up():
+def test_bad_signals_still_allow_a_scale_up():
     story = Story(4)
     assert story.see([*story.pods(100)[:3], pod(3)]).desired_replicas > 4
 
@@ -176,7 +176,7 @@ def test_a_trickle_of_requests_does_not_flip_the_reason():
 
 
 @pytest.mark.parametrize(("replicas", "requests_per_s"), [(1, 200), (4, 1), (9, 1)])
-def test_a_rival_is_stronger_than_the_load_and_the_bounds(replicas, requests_per_s):
+def test_another_writer_stops_scaling_whatever_the_load_and_the_bounds(replicas, requests_per_s):
     story = Story(replicas, minWarmReplicas=2, maxReplicas=5)
     story.told = {"other_writer": "the HPA detector also scales it"}
     assert {(d.desired_replicas, d.reason, d.note) for d in story.run(30, requests_per_s)} == {
@@ -184,7 +184,7 @@ def test_a_rival_is_stronger_than_the_load_and_the_bounds(replicas, requests_per
     }
 
 
-def test_a_rivals_misses_are_not_the_planners_and_the_wait_starts_anew_after_it():
+def test_another_writers_misses_are_not_the_planners_and_the_delay_restarts_after_it():
     story = Story(8)
     story.told = {"other_writer": "an HPA"}
     story.run(30, 10, failures=1)
@@ -195,7 +195,7 @@ def test_a_rivals_misses_are_not_the_planners_and_the_wait_starts_anew_after_it(
     assert story.state.planner.really_missed > 0
 
 
-def test_a_shadow_reports_beside_a_rival():
+def test_a_shadow_policy_reports_beside_another_writer():
     story = Story(12, mode="Shadow")
     story.told = {"other_writer": "an HPA"}
     assert story.run(12, 10)[-1].desired_replicas == 1
@@ -213,7 +213,7 @@ def test_while_history_loads_it_scales_up_and_holds_scale_downs_but_for_the_maxi
     assert story.run(1, 200)[0].desired_replicas == 10
 
 
-def test_no_declared_delay_lets_the_first_samples_after_doubt_scale_down():
+def test_no_declared_delay_allows_a_scale_down_right_after_bad_signals():
     story = Story(8, scaleDown={"delay": "0s"})
     story.see(story.pods(10), SignalProblem(Reason.PROMETHEUS_UNAVAILABLE, "away"))
     assert counts(story.run(4, 10)) == [8, 8, 8, 6]

@@ -6,20 +6,20 @@ from tests.core.plain_fleet import Model, PlainFleet, Server
 from warmline.api.reasons import Reason
 
 EVEN = "PodsServeEvenly"
-WEDGED = {"requests": 0, "items": 0, "batches": 0, "pending": 50}
-SICK = [(Model(beta_s=1e6), "PodWedged"), (Model(0.1, 1.6), "PodSlow"), (Model(0.05, 0.8), "PodSlow")]
+STUCK = {"requests": 0, "items": 0, "batches": 0, "pending": 50}
+FAULTY = [(Model(beta_s=1e6), "PodWedged"), (Model(0.1, 1.6), "PodSlow"), (Model(0.05, 0.8), "PodSlow")]
 
 
-def fleet_with_a_sick_pod(model):
+def fleet_with_a_faulty_pod(model):
     fleet = FaultyFleet(Model(), 4)
     assert fleet.run(1200, 48)[-1].desired_replicas == 4
     fleet.replicas[0].server = Server(model)
     return fleet
 
 
-@pytest.mark.parametrize(("model", "reason"), SICK)
-def test_one_sick_pod_of_four_is_named_and_made_up_for_and_leaves_the_capacity_alone(model, reason):
-    fleet = fleet_with_a_sick_pod(model)
+@pytest.mark.parametrize(("model", "reason"), FAULTY)
+def test_one_faulty_pod_of_four_is_reported_and_made_up_for_and_leaves_the_capacity_alone(model, reason):
+    fleet = fleet_with_a_faulty_pod(model)
     decisions = fleet.run(1800, 48)
     assert reasons(decisions, EVEN) == ["NoOutliers", reason]
     assert "pod-0" in condition(decisions[5], EVEN).message
@@ -27,9 +27,9 @@ def test_one_sick_pod_of_four_is_named_and_made_up_for_and_leaves_the_capacity_a
     assert decisions[-1].capacity.likely_items_per_s == pytest.approx(15.5, rel=0.05)
 
 
-@pytest.mark.parametrize("model", [model for model, _ in SICK[:2]])
-def test_a_sick_pod_does_not_block_a_scale_down_and_goes_first(model):
-    fleet = fleet_with_a_sick_pod(model)
+@pytest.mark.parametrize("model", [model for model, _ in FAULTY[:2]])
+def test_a_faulty_pod_does_not_block_a_scale_down_and_goes_first(model):
+    fleet = fleet_with_a_faulty_pod(model)
     fleet.run(600, 48)
     first = next(d for d in fleet.run(600, 20) if d.desired_replicas < d.current_replicas)
     assert first.removal_order[0] == "pod-0"
@@ -37,7 +37,7 @@ def test_a_sick_pod_does_not_block_a_scale_down_and_goes_first(model):
 
 
 def test_a_pod_that_recovers_is_cleared():
-    fleet = fleet_with_a_sick_pod(Model(0.05, 0.8))
+    fleet = fleet_with_a_faulty_pod(Model(0.05, 0.8))
     fleet.run(300, 48)
     fleet.replicas[0].server.model = Model()
     assert reasons(fleet.run(300, 48), EVEN) == ["PodSlow", "NoOutliers"]
@@ -46,8 +46,8 @@ def test_a_pod_that_recovers_is_cleared():
 def test_a_fault_that_wedges_each_new_pod_does_not_run_to_the_maximum():
     story = Story(4)
     for _ in range(80):
-        wedged = [pod(n, load(0, story.now_s + 15, **WEDGED)) for n in range(2, story.replicas)]
-        story.see([*story.pods(34, count=2), *wedged])
+        stuck = [pod(n, load(0, story.now_s + 15, **STUCK)) for n in range(2, story.replicas)]
+        story.see([*story.pods(34, count=2), *stuck])
     assert story.replicas == 6
 
 
@@ -96,7 +96,7 @@ def test_idle_pods_of_one_order_do_not_keep_a_loaded_fleet_from_growing_but_thos
 
 
 def test_a_slow_pod_keeps_no_replica_once_the_load_has_gone():
-    fleet = fleet_with_a_sick_pod(Model(0.05, 0.8))
+    fleet = fleet_with_a_faulty_pod(Model(0.05, 0.8))
     assert condition(fleet.run(300, 48)[-1], EVEN).reason == "PodSlow"
     assert fleet.run(3600, 0)[-1].desired_replicas == 1
 
@@ -121,9 +121,9 @@ def test_a_scale_down_lists_the_ready_pods_least_useful_first():
             "idle": load(0.1, end_s, pending=9),
             "slow": load(5, end_s, mean_compute_s=1.2, pending=9),
             "calm": load(5, end_s),
-            "wedged": load(5, end_s, **WEDGED),
+            "stuck": load(5, end_s, **STUCK),
             "calmest": load(4, end_s),
         }
         decisions.append(story.see([*(pod(*each) for each in loads.items()), pod("starting", ready=False)]))
-    assert decisions[-1].removal_order == ("wedged", "slow", "idle", "calmest", "calm", "busy", "busiest")
+    assert decisions[-1].removal_order == ("stuck", "slow", "idle", "calmest", "calm", "busy", "busiest")
     assert {decision.removal_order for decision in decisions[:-1]} == {()}

@@ -63,7 +63,7 @@ def test_a_pause_of_all_pods_at_most_doubles_them():
     assert max(counts(story.run(2, 48, count=4, pending_growth=164, **paused))) == 10
 
 
-def test_one_swamped_pod_blocks_a_scale_down():
+def test_one_overloaded_pod_blocks_a_scale_down():
     story = Story(4)
     for _ in range(20):
         decision = story.see([pod("x", load(18, story.now_s + 15, mean_queue_s=5)), *story.pods(0, count=3)])

@@ -130,7 +130,7 @@ def test_an_order_stands_when_the_lead_time_shrinks():
     assert set(counts(story.run(60, 5))) == {4}
 
 
-def test_a_schedule_beats_doubt_and_load_beats_a_schedule_up_to_the_maximum():
+def test_a_schedule_beats_bad_signals_and_load_beats_a_schedule_up_to_the_maximum():
     story = story_at("2026-07-01T09:10+02:00", schedules=[schedule()], maxReplicas=6)
     decision = story.see([], SignalProblem(Reason.PROMETHEUS_UNAVAILABLE, "down"))
     assert (decision.desired_replicas, decision.reason) == (4, Reason.SCHEDULE)

@@ -149,7 +149,7 @@ def test_busy_gpus_keep_the_ready_pods_but_not_the_pending_ones():
     assert story.replicas == 4
 
 
-def test_doubt_keeps_the_order_but_timeouts_on_too_few_pods_are_no_doubt():
+def test_bad_signals_keep_the_count_but_timeouts_on_too_few_pods_are_not_bad_signals():
     overloaded = {"failures": 1800, "mean_queue_s": 29, "mean_latency_s": 30, "pending": 4000}
     for signal_problem, expected in ((None, 4), (SignalProblem(Reason.PROMETHEUS_UNAVAILABLE, "away"), 22)):
         story = Story(22)

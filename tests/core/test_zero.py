@@ -185,7 +185,7 @@ def test_a_woken_pod_has_its_chance_and_brings_no_fallback():
     assert story.replicas == 0
 
 
-def test_a_woken_pod_that_never_comes_is_doubt_like_any_other():
+def test_a_woken_pod_that_is_never_ready_is_a_signal_problem():
     story = asleep()
     story.call()
     story.see([])

@@ -139,7 +139,7 @@ def test_requests_that_fail_at_once_are_no_demand():
     assert ticks[-1].decision.need.demand.items_per_s == pytest.approx(40, rel=0.1)
 
 
-def test_a_collapse_of_compute_time_is_doubt():
+def test_a_collapse_of_compute_time_is_a_signal_problem():
     ticks = watch(LINE, steady(130, HOUR_S), 10, changes=[SpeedChange(1200, 0.005)])
     before = ticks.between(0, 1200).replicas[-1]
     assert min(ticks.between(1200).replicas) >= before, str(ticks)

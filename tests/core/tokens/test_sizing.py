@@ -162,13 +162,13 @@ def test_recent_scrapes_from_before_the_policy_give_a_capacity():
     assert with_learner(State(), learn_from(story.spec, seen, lambda: None)).knows_capacity
 
 
-def test_a_leap_in_a_short_history_is_expected_again_and_then_no_longer():
+def test_a_spike_in_a_short_history_is_expected_again_and_then_no_longer():
     story = TokenStory(8)
     story.run(4, 12)
     story.run(4, 4)
-    leapt = story.run(6, 24)[-1].need
-    assert leapt.headroom.source == "ShortHistory"
-    assert leapt.headroom.items_per_s > 0.5 * leapt.demand.items_per_s
+    spiked = story.run(6, 24)[-1].need
+    assert spiked.headroom.source == "ShortHistory"
+    assert spiked.headroom.items_per_s > 0.5 * spiked.demand.items_per_s
     settled = story.settle(24).need
     assert settled.headroom.items_per_s < 0.2 * settled.demand.items_per_s
 
@@ -215,7 +215,7 @@ def test_a_model_that_gives_embeddings_is_sized_too():
     assert decision.tokens.binding is not None and 5 <= decision.desired_replicas <= 9
 
 
-def test_traffic_that_starts_is_no_leap():
+def test_traffic_that_starts_is_not_a_spike():
     story = TokenStory(8)
     story.run(4, 1)
     assert story.run(14, 24)[-1].need.headroom.items_per_s < 0.5 * 24 * 1200
