@@ -21,7 +21,7 @@ spec:
     - name: GPUs
       jsonPath: .spec.gpus
       type: integer
-      description: The budget's size.
+      description: The number of GPUs in the budget.
     - name: Held
       jsonPath: .status.heldGPUs
       type: number
@@ -37,7 +37,7 @@ spec:
     - name: Cut
       jsonPath: .status.cutCount
       type: integer
-      description: Those that do not have just what they want.
+      description: The policies that the budget limits.
     - name: Age
       jsonPath: .metadata.creationTimestamp
       type: date
@@ -68,8 +68,8 @@ spec:
                 maximum: 100000
                 minimum: 0
               tenants:
-                description: Every policy in these namespaces is a member. The first entry that selects a namespace gives
-                  its terms.
+                description: The namespaces whose policies share the budget. For each namespace, the first entry that selects
+                  it applies.
                 type: array
                 maxItems: 64
                 minItems: 1
@@ -132,16 +132,16 @@ spec:
                                   type: string
                                   maxLength: 63
                     priority:
-                      description: The higher is served first. Namespaces of the same priority share evenly.
+                      description: A higher priority gets GPUs first. Namespaces of the same priority share evenly.
                       type: integer
                       default: 0
                       maximum: 1000000
                       minimum: -1000000
                     maxWarmGPUs:
-                      description: 'The most GPUs that each namespace gets first, for warm minimums and schedules. What they
-                        ask beyond it ranks as
+                      description: 'The most GPUs reserved for each namespace''s `minWarmReplicas` and schedules. Any more
+                        compete as ordinary demand.
 
-                        demand. By default, the budget divided by the number of its namespaces that have a policy.'
+                        By default, the budget divided by the number of its namespaces that have a policy.'
                       type: integer
                       maximum: 100000
                       minimum: 0
@@ -159,7 +159,8 @@ spec:
                     maximum: 100000
                     minimum: 0
                   holdImage:
-                    description: Have the placeholder pods pull the members' images, so that a start leaves out the pull too.
+                    description: Have the placeholder pods pull the members' images, so that a new replica does not wait for
+                      the pull either.
                     type: boolean
                     default: false
                   capacityBuffer:
@@ -167,29 +168,29 @@ spec:
                     type: boolean
                     default: false
           status:
-            description: What the members claim, and what they are given.
+            description: The GPUs that the budget's policies want, and those that they get.
             type: object
             properties:
               observedGeneration:
                 description: The generation of the budget that this status describes.
                 type: integer
               heldGPUs:
-                description: What all members hold or have ordered, and the spares.
+                description: The GPUs that all members hold or have requested, including spares.
                 type: number
               spareGPUs:
-                description: The spares' part of that.
+                description: The GPUs held as spares.
                 type: number
               wantedGPUs:
-                description: What they would have without a budget.
+                description: The GPUs that the members would have without a budget.
                 type: number
               memberCount:
-                description: The members. Policies with the same target count as one.
+                description: The number of policies that share the budget. Policies with the same target count as one.
                 type: integer
               cutCount:
-                description: Those whose reason is not `Granted`.
+                description: 'The number of members that the budget limits: those whose reason is not `Granted`.'
                 type: integer
               members:
-                description: 'Each member''s claim and grant: those that are cut first, then the largest.'
+                description: What each member wants and is allowed. Limited members come first, then the largest.
                 type: array
                 maxItems: 256
                 items:
@@ -218,29 +219,30 @@ spec:
                       description: The priority of its namespace.
                       type: integer
                     gpusPerReplica:
-                      description: What one replica is charged.
+                      description: The GPUs counted for each replica.
                       type: number
                     warmReplicas:
-                      description: Its claim for the warm minimum, with schedules.
+                      description: The replicas that it needs for `minWarmReplicas` and schedules.
                       type: integer
                     demandReplicas:
-                      description: Its claim with present demand as well.
+                      description: The replicas that it needs for its minimum and its present demand.
                       type: integer
                     wantedReplicas:
-                      description: 'Its claim with headroom as well: the count that it would have without a budget.'
+                      description: The replicas that it would have without a budget, including headroom.
                       type: integer
                     grantedReplicas:
-                      description: The most that it may have now.
+                      description: The most replicas that the budget allows it now.
                       type: integer
                     heldGPUs:
-                      description: What its pods hold, terminating ones too, and what it has ordered.
+                      description: The GPUs that its pods hold, including terminating pods and replicas that are not scheduled
+                        yet.
                       type: number
                     reason:
                       description: '`Granted`, or why not: the reason of the policy''s `WithinBudget` condition.'
                       type: string
                       maxLength: 64
                     message:
-                      description: For a member that is cut, the cause in words.
+                      description: If the budget limits this policy, why.
                       type: string
                       maxLength: 2048
                     whyNoSpare:
@@ -275,16 +277,16 @@ spec:
                         type: string
                         maxLength: 317
                     gpusPerReplica:
-                      description: What one spare is charged.
+                      description: The GPUs counted for each spare.
                       type: number
                     wantedReplicas:
-                      description: The spares that the members' rises call for.
+                      description: The spares needed to cover sudden rises in the members' demand.
                       type: integer
                     replicas:
-                      description: The spares that are ordered.
+                      description: The spares that Warmline has requested.
                       type: integer
                     readyReplicas:
-                      description: Those that have a node.
+                      description: The spares that have a node.
                       type: integer
                     nodeWait:
                       description: How long a new node takes. Unset until a pod has waited for one.
@@ -295,7 +297,7 @@ spec:
                       type: string
                       maxLength: 64
                     message:
-                      description: The same in words, with its arithmetic.
+                      description: The reason in words, with its figures.
                       type: string
                       maxLength: 2048
               conditions:
@@ -319,11 +321,11 @@ spec:
                   - observedGeneration
                   properties:
                     type:
-                      description: Which question the condition answers.
+                      description: The condition's name.
                       type: string
                       maxLength: 64
                     status:
-                      description: The answer.
+                      description: Whether the condition holds.
                       type: string
                       enum:
                       - 'True'
@@ -343,5 +345,5 @@ spec:
                       format: date-time
                       maxLength: 64
                     observedGeneration:
-                      description: The generation of the resource that this was found for.
+                      description: The generation of the resource that this condition describes.
                       type: integer

@@ -3,7 +3,7 @@ image:
   repository: ""
   # Empty means the chart's appVersion.
   tag: ""
-  # sha256:..., to pin the image. It wins over the tag.
+  # sha256:..., to pin the image. It overrides the tag.
   digest: ""
   pullPolicy: IfNotPresent
 # For a private registry: [{name: my-pull-secret}]
@@ -12,7 +12,7 @@ imagePullSecrets: []
 # The Prometheus that scrapes your inference servers. Secrets and ConfigMaps named here must already be in the
 # release's namespace. They are mounted as files.
 prometheus:
-  # Required. The address in front of /api/v1, such as http://prometheus-operated.monitoring.svc:9090
+  # Required. The URL without /api/v1, such as http://prometheus-operated.monitoring.svc:9090
   url: ""
   # The longest that one query may take.
   timeout: 10s
@@ -61,27 +61,27 @@ prometheus:
 #     heartbeatMetric: nginx_ingress_controller_build_info
 wakeSources: {}
 
-# How often Warmline decides, from 500ms to 2m. There is little to gain below Prometheus's scrape interval.
+# How often Warmline decides, from 500ms to 2m. A tick shorter than Prometheus's scrape interval gains little.
 tick: 15s
 
 # The namespaces whose policies Warmline serves, with a Role in each. Empty means all, with a ClusterRole.
-# Together with crds.install=false, the release needs no cluster-wide rights.
+# Together with crds.install=false, the release needs no cluster-wide permissions.
 watchNamespaces: []
 
-# Before a Deployment shrinks, mark its least useful pods to go first. This grants the right to patch pods.
+# Before a Deployment scales down, mark its least useful pods to be removed first. This lets the operator patch pods.
 steerScaleDown: false
 
 # What a GPU costs an hour, in any currency, to show savings in money. A policy's spec.gpuPrice overrides it. 0 is unset.
 gpuPrice: 0
 
-# Holds the connections for targets at zero, so that no request is lost (docs/zero.md). Its own account may write
-# EndpointSlices, and the operator's may delete them.
+# The activator holds connections to a target that has zero replicas until a pod is Ready (docs/zero.md). Enabling it
+# lets its service account write EndpointSlices, and the operator's delete them.
 activator:
   enabled: false
   replicas: 2
-  # For each pod. The namespaces whose policies use it get even shares.
+  # Per activator pod, shared equally by the namespaces that use the activator.
   maxConnections: 10000
-  # How long a pod that is told to stop may see its connections through. Keep it above the policies' wake.maxWait.
+  # How long a terminating pod may keep serving its connections. Keep it above the policies' wake.maxWait.
   terminationGracePeriodSeconds: 1200
   resources:
     requests: {cpu: 50m, memory: 192Mi}
@@ -99,14 +99,14 @@ spares:
   # Secrets that you put into that namespace, for Warmline's image and for the images that holdImage pulls.
   imagePullSecrets: []
 
-# One pod holds a Lease and writes. The others stand by.
+# The operator's pods. One is elected leader, and the others are standbys.
 replicas: 2
 
-# Lets a drain evict one of the operator's pods at a time.
+# Lets a node drain evict only one of the operator's pods at a time.
 podDisruptionBudget:
   enabled: true
 
-# Closes the operator's pods to all but DNS, the API server, Prometheus and scrapes of their own metrics.
+# Blocks all traffic of the operator's pods, except DNS, the API server, Prometheus and scrapes of their metrics.
 # `metricsFrom` and `to` are lists of NetworkPolicy peers, and empty means any address. Ports are those of the pods or
 # hosts behind a Service, not the Service's own.
 networkPolicy:
@@ -158,7 +158,7 @@ prometheusRule:
   alertLabels: {}
   # Alerts to leave out, by name.
   disabledAlerts: []
-  # Where your people read docs/runbook.md. Each alert then has a runbook_url.
+  # The URL of your copy of docs/runbook.md. Each alert then has a runbook_url.
   runbookUrl: ""
 
 # The dashboard, as a ConfigMap for Grafana's sidecar. Without a sidecar, import files/dashboard.json.
@@ -189,7 +189,7 @@ agent:
     interval: 15s
     # Whatever your Prometheus's podMonitorSelector looks for.
     labels: {}
-  # With neither of these two, it runs on the nodes that are labelled as having an NVIDIA GPU.
+  # Without a nodeSelector or an affinity, it runs on the nodes that are labelled as having an NVIDIA GPU.
   nodeSelector: {}
   affinity: {}
   tolerations: [{key: nvidia.com/gpu, operator: Exists}]
@@ -211,7 +211,7 @@ agent:
   priorityClassName: ""
 
 # For each of the operator's pods. The memory request suits up to 100 policies; for 1,000, ask for 640Mi.
-# No CPU limit: a throttled tick is a late decision.
+# No CPU limit: CPU throttling would delay scaling.
 resources:
   requests: {cpu: 100m, memory: 192Mi}
   limits: {memory: 1Gi}
@@ -226,7 +226,7 @@ securityContext:
   capabilities:
     drop: [ALL]
 
-# On each of the chart's objects but the CRDs, and on its pods.
+# Labels for the chart's pods and all its other objects, except the CRDs.
 commonLabels: {}
 
 # Passed to the operator's pod as they are.

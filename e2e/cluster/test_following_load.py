@@ -49,6 +49,7 @@ def test_kubectl_get_shows_the_decision(scene):
     table = scene.bed.cluster.kubectl("get", "ias", f"--namespace={scene.namespace}").stdout
     header, row = (line.split() for line in table.splitlines())
     assert len(row) == len(header), table
-    assert {"READY", "DESIRED", "HEADROOM", "COLD-START", "DEMAND", "REASON"} <= set(header)
+    assert {"MODE", "SLO", "READY", "DESIRED", "HEADROOM", "COLD-START", "DEMAND", "REASON"} <= set(header)
+    assert row[header.index("MODE")] == "Active"
     assert row[header.index("READY")] == "1"
     assert f'namespace="{scene.namespace}"' in scene.bed.release.metrics()

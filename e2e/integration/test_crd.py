@@ -60,6 +60,7 @@ def test_an_edit_is_checked_too(kubectl):
 
 def test_status_is_a_subresource_and_shows_in_the_columns(kubectl):
     status = {
+        "sloState": "Missed:AtMaximum",
         "readyReplicas": 6,
         "desiredReplicas": 9,
         "gpus": {"perReplica": 2, "current": 12, "desired": 18},
@@ -80,7 +81,8 @@ def test_status_is_a_subresource_and_shows_in_the_columns(kubectl):
     stored = json.loads(kubectl("get", "ias/shown", "-o", "json").stdout)
     assert (stored["status"], stored["metadata"]["generation"]) == (status, 1)
     header, row = (line.split() for line in kubectl("get", "ias/shown").stdout.splitlines())
-    assert header == ["NAME", "READY", "DESIRED", "GPUS", "HEADROOM", "COLD-START", "DEMAND", "REASON", "AGE"]
-    assert row[:-1] == ["shown", "6", "9", "18", "2.6", "4m10s", "710", "Demand"]
+    assert header[:3] == ["NAME", "MODE", "SLO"]
+    assert header[3:] == ["READY", "DESIRED", "GPUS", "HEADROOM", "COLD-START", "DEMAND", "REASON", "AGE"]
+    assert row[:-1] == ["shown", "Active", "Missed:AtMaximum", "6", "9", "18", "2.6", "4m10s", "710", "Demand"]
     wide = kubectl("get", "ias/shown", "-o", "wide", "--no-headers").stdout.split()
-    assert wide[len(row) :] == ["Active", "detector", "Scaled", "6", "->", "9"]
+    assert wide[len(row) :] == ["detector", "Scaled", "6", "->", "9"]

@@ -314,7 +314,7 @@ def test_each_way_of_not_getting_there_is_one_line(site, prometheus, tmp_path):
 
     site.api.call("POST", "/api/v1/namespaces/present/serviceaccounts", {"metadata": {"name": "nobody"}})
     nobody = f"--kubeconfig={site.api.write_kubeconfig(tmp_path / 'nobody', site.api.token('present', 'nobody'))}"
-    assert "as the role view gives" in said(nobody, address)
+    assert "the built-in role view gives" in said(nobody, address)
     assert "found no Prometheus" in said(nobody)
     assert 'cannot get resource "services/proxy"' in said(
         nobody, "--prometheus-service=present/prometheus-operated:web", f"--until={UNTIL}"

@@ -186,7 +186,7 @@ class Loaded:
         return [float(self.history.items_per_s[int(NOW_S / 60 - each * 60) - self.history.minute]) for each in hours]
 
 
-@pytest.mark.parametrize(("namespace", "join"), [("names", "by their names"), ("owners", "kube-state-metrics")])
+@pytest.mark.parametrize(("namespace", "join"), [("names", "by name"), ("owners", "kube-state-metrics")])
 def test_detector_takes_its_own_pods_across_a_rollout_and_no_neighbours(server, namespace, join):
     loaded = Loaded(server, namespace)
     assert loaded.hours_ago(5, 1) == pytest.approx([10, 20])

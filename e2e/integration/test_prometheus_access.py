@@ -121,7 +121,7 @@ def test_a_token_is_read_anew_and_goes_with_the_extra_headers(gateway, tmp_path)
     [
         (None, "did not answer within 1s"),
         ((503, "busy"), "HTTP 503"),
-        ((200, "<html>Sign in</html>"), "not Prometheus's"),
+        ((200, "<html>Sign in</html>"), "not from a Prometheus API"),
         ((200, '{"data": {"result": []}, "warnings": ["store down"]}'), "may be partial"),
     ],
 )

@@ -152,7 +152,7 @@ def test_targets_sleep_and_wake_only_for_their_own_requests_across_a_restart(sit
             (
                 each["message"]
                 for each in conditions
-                if "counts for" in each["message"] and "mistyped" in each["message"]
+                if "has metrics for" in each["message"] and "mistyped" in each["message"]
             ),
             None,
         )
@@ -171,7 +171,7 @@ def test_targets_sleep_and_wake_only_for_their_own_requests_across_a_restart(sit
 
     with site.operator():
         message = wait_for(serve_mistyped, "the mistyped service to be noticed", timeout_s=60)
-        assert message.endswith("In this namespace it counts for: first, mistyped, restarted")
+        assert message.endswith("In this namespace it has metrics for: first, mistyped, restarted")
         assert "Mars is unknown" in site.await_condition("badly-zoned", "Ready", "InvalidPolicy")["message"]
         refusal = site.await_condition("unknown", "Ready", "UnknownSource")
         assert (refusal["status"], "use one of ingress" in refusal["message"]) == ("False", True)

@@ -38,7 +38,7 @@ class Held(Route):
         await until(lambda: self.held().connections == count)
 
     def release(self, port):
-        self.lead_to({"main": [(LOOPBACK, port)]})
+        self.set_backends({"main": [(LOOPBACK, port)]})
 
 
 async def until(condition):
@@ -219,7 +219,8 @@ async def test_scrapes_and_probes_wake_nothing_and_reach_no_pod(path, headers):
 
 
 @pytest.mark.parametrize(
-    ("limits", "words"), [({"max_held": 0}, "0 connections wait"), ({"max_wait_s": 0.01}, "Ready within 10ms")]
+    ("limits", "words"),
+    [({"max_held": 0}, "0 connections are already waiting"), ({"max_wait_s": 0.01}, "Ready within 10ms")],
 )
 @on_a_loop
 async def test_past_a_limit_the_caller_is_told_so(limits, words):
@@ -241,7 +242,7 @@ async def test_a_client_that_leaves_gives_up_its_place_and_a_policy_that_goes_fr
     await route.holds(2)
     leaving.close()
     await route.holds(1)
-    route.lead_to({}, "gone")
+    route.set_backends({}, "gone")
     assert (await staying.read()).endswith(b"\r\n\r\ngone\n")
     assert (route.held().abandoned, route.held().refused) == (1, 1)
 

@@ -66,8 +66,8 @@ class Rig:
     def open(self, _):
         return NoHistory()
 
-    def note_strain(self, *, is_strained):
-        self.is_strained = is_strained
+    def note_overload(self, *, is_overloaded):
+        self.is_overloaded = is_overloaded
 
     def collect(self, *_):
         return Signals()

@@ -56,7 +56,7 @@ def test_a_pod_that_would_fail_requests_as_it_comes_or_goes_is_named(spec, laten
         ({"command": ["vllm", "serve", "--shutdown-timeout=30"]}, 10, "--shutdown-timeout to 40"),
         ({"command": ["vllm", "serve"], "args": ["--shutdown_timeout", "40"]}, 10, None),
         ({"command": ["sh", "-c", "exec vllm serve m --shutdown-timeout '60'"]}, 10, None),
-        ({"command": ["vllm", "serve", "m"]}, 44, "no such flag, the pause to 45s"),
+        ({"command": ["vllm", "serve", "m"]}, 44, "no such flag, raise the pause to 45s"),
         ({"command": ["vllm", "serve", "m"]}, 45, None),
         ({"command": ["sh", "-c", 'exec vllm serve m "${FLAGS}"']}, 10, None),
         ({"command": ["vllm", "serve", "--shutdown-timeout=$(WAIT)"]}, 10, None),
@@ -125,5 +125,5 @@ def test_an_slo_on_tokens_alone_does_not_hide_long_answers(output, reason):
 def test_tritons_pods_are_said_to_drain_single_requests_and_not_sequences():
     pods = [record(server({"sleep": {"seconds": 10}}))]
     triton, vllm = (check_drain(pods, 1, SERVER_TYPES[name].drain_limit).message for name in ("triton", "vllm"))
-    assert "time to finish single requests. Triton's series do not show sequences" in triton
+    assert "time to finish single requests. Triton's metrics do not show open sequences" in triton
     assert vllm.endswith("time to finish")

@@ -109,7 +109,7 @@ def test_only_this_mode_has_the_gauge_and_only_while_it_decides():
     assert GAUGE not in failing.metrics()
 
 
-@pytest.mark.parametrize(("hpa", "published"), [(HPA, 1), (None, 1), (HPA._replace(is_kedas=True), 0)])
+@pytest.mark.parametrize(("hpa", "published"), [(HPA, 1), (None, 1), (HPA._replace(is_from_keda=True), 0)])
 def test_only_keda_may_follow_to_zero(hpa, published):
     schedule = {"cron": "0 0 29 2 *", "timeZone": "UTC", "duration": "1m", "minWarmReplicas": 1}
     rig = publishing(1 if published else 0, hpa, minWarmReplicas=0, schedules=[schedule])

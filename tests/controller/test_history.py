@@ -237,12 +237,12 @@ def test_it_rests_only_while_other_threads_work(monkeypatch, others_share, rests
     assert rested_s == pytest.approx(rests_s)
 
 
-@pytest.mark.parametrize(("is_strained", "rests_s"), [(False, []), (True, [4.5, 15.0])])
-def test_it_rests_between_turns_while_prometheus_is_strained_and_still_finishes(monkeypatch, is_strained, rests_s):
+@pytest.mark.parametrize(("is_overloaded", "rests_s"), [(False, []), (True, [4.5, 15.0])])
+def test_it_rests_between_turns_while_prometheus_is_strained_and_still_finishes(monkeypatch, is_overloaded, rests_s):
     bench, rested_s = Bench(), []
     monkeypatch.setattr(bench.background, "give_way", lambda: None)
     monkeypatch.setattr(bench.background.closed, "wait", rested_s.append)
-    bench.background.is_strained = is_strained
+    bench.background.is_overloaded = is_overloaded
     # The last takes no time. It shows that the rest before it is over.
     for step_s in (0.5, 10.0, 0.0):
         bench.add("team", [step_s])
@@ -254,7 +254,7 @@ def test_no_earlier_state_is_held_once_a_decision_is_kept(loader):
     story = Story(1)
     learning = Learning(story.spec, None, [], loader.open("team"))
     learning.history.cancel()
-    learning.take_in_history(story.spec, [], NOW_S)
+    learning.merge_history(story.spec, [], NOW_S)
     earlier = weakref.ref(learning.state.planner.scores.missed)
     learning.keep(story.state)
     assert earlier() is None

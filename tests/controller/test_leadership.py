@@ -56,7 +56,7 @@ def test_a_standby_never_takes_a_lease_that_is_renewed_and_may_not_write():
     leader, standby = store.replica(), store.replica()
     store.run(100, leader, standby)
     leader.check()
-    with pytest.raises(KubeError, match="does not lead"):
+    with pytest.raises(KubeError, match="is not the leader"):
         standby.check()
 
 

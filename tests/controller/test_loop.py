@@ -35,7 +35,7 @@ def test_history_is_told_while_the_ticks_queries_fail():
     for error in ("too slow", None):
         rig.collect = lambda *_, error=error: Signals(error=error)
         rig.tick()
-        assert rig.is_strained == bool(error)
+        assert rig.is_overloaded == bool(error)
 
 
 def test_a_policy_that_hangs_is_stuck_and_the_others_go_on():
@@ -156,7 +156,7 @@ def test_health_fails_when_the_loop_stops():
     rig = Rig()
     rig.tick()
     rig.now_s += 60
-    assert rig.loop.problems() == ["the loop has not ticked for 1m"]
+    assert rig.loop.problems() == ["the main loop has not completed a tick for 1m"]
 
 
 def test_health_fails_when_a_watch_does_not_report_our_own_write():

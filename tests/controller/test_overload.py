@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.controller.rig import Rig
-from warmline.controller.tick.pace import Pace
+from warmline.controller.tick.load_monitor import LoadMonitor
 from warmline.prometheus.collector import Signals
 from warmline.servers import triton
 from warmline.servers.reading.server import Scrape
@@ -17,12 +17,12 @@ from warmline.servers.reading.server import Scrape
 def test_a_slot_waits_for_one_of_three_that_still_run_unless_they_hang(running, age_s, waits):
     async def start_a_slot():
         clock = SimpleNamespace(now_s=0)
-        pace = Pace(10, lambda: clock.now_s)
+        load = LoadMonitor(10, lambda: clock.now_s)
         slots = [asyncio.create_task(asyncio.Event().wait()) for _ in range(running)]
         for slot in slots:
-            pace.note_start(slot)
+            load.note_start(slot)
         clock.now_s = age_s
-        waiting = asyncio.create_task(pace.wait_for_room(slot_s=600))
+        waiting = asyncio.create_task(load.wait_for_room(slot_s=600))
         await asyncio.sleep(0)
         assert waiting.done() != waits
         clock.now_s += 2
@@ -36,9 +36,9 @@ def test_history_gives_way_to_slow_decisions():
     rig = Rig("slow")
     rig.on_get_scale["slow"] = lambda: setattr(rig, "now_s", rig.now_s + 4)
     rig.tick()
-    assert not rig.is_strained
+    assert not rig.is_overloaded
     rig.tick()
-    assert rig.is_strained
+    assert rig.is_overloaded
 
 
 def test_a_policy_with_a_new_queue_waits_behind_no_other():

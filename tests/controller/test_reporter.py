@@ -55,7 +55,7 @@ def test_status_events_logs_and_metrics_count_gpus(caplog):
     with caplog.at_level(logging.INFO, "warmline"):
         reported.tick(desired_replicas=6, gpus_per_replica=8, held_gpus=40)
     assert reported.status["gpus"] == {"perReplica": 8, "current": 32, "desired": 48}
-    assert reported.events[0]["message"].endswith("; 32 -> 48 GPUs, at 8 a replica")
+    assert reported.events[0]["message"].endswith("; 32 -> 48 GPUs, at 8 per replica")
     assert (caplog.records[0].current_gpus, caplog.records[0].desired_gpus) == (32, 48)
     names = ("gpus_per_replica", "current_gpus", "desired_gpus", "held_gpus")
     assert [reported.metric(name) for name in names] == [8, 32, 48, 40]

@@ -4,7 +4,7 @@ from warmline.api.status import Status
 from warmline.controller.outcome import Decided, Fault
 from warmline.controller.policy import Policy
 from warmline.controller.report.events import events_for
-from warmline.controller.report.status import build_status, is_news
+from warmline.controller.report.status import build_status, needs_write
 from warmline.core.observation import SignalProblem
 from warmline.kube.client import PolicyRef
 
@@ -104,6 +104,6 @@ def test_figures_alone_are_no_news():
     written = report.status
     report.tick(53)
     assert report.status != written
-    assert not is_news(report.status, written)
+    assert not needs_write(report.status, written)
     report.tick(signal_problem=DOWN)
-    assert is_news(report.status, written)
+    assert needs_write(report.status, written)

@@ -176,9 +176,9 @@ def test_a_backup_that_is_patched_in_later_is_not_overwritten_and_replaces_what_
     backup, pods = save(lived.spec, lived.state), lived.observation.pods
     learning, _, _ = restart(lived, None)
     own = learning.save(None)
-    learning.take_in_backup(own, pods)
+    learning.restore_backup(own, pods)
     assert has_only_one_tick(learning) and learning.save(backup) is None
-    learning.take_in_backup(backup, pods)
+    learning.restore_backup(backup, pods)
     assert unpack(learning.save(backup)).memory.evidence == unpack(backup).memory.evidence
     assert learning.findings[ConditionType.STATE_RESTORED].reason == "Restored"
 
@@ -186,5 +186,5 @@ def test_a_backup_that_is_patched_in_later_is_not_overwritten_and_replaces_what_
 def test_a_backup_from_a_busy_hour_leaves_a_sleeping_target_able_to_wake(lived):
     story = asleep()
     learning = Learning(story.spec, save(story.spec, story.state), (), NoHistory())
-    learning.take_in_backup(save(story.spec, lived.state), ())
+    learning.restore_backup(save(story.spec, lived.state), ())
     assert learning.state.limits.sleep.asleep_at_s == story.state.limits.sleep.asleep_at_s is not None

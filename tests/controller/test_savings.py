@@ -44,7 +44,8 @@ def test_an_active_policy_is_compared_with_a_fixed_fleet_at_its_peak():
     hold(reported, 1 / HOUR_TICKS, 1, gpu_price=2.5)
     assert reported.status["savings"]["savedMoney"] == 55
     said = (
-        "used 18.00 GPU-hours, against 40.00 for a fixed fleet at each week's peak: 22.00 saved (55 at your GPU price)"
+        "used 18.00 GPU-hours, against 40.00 for a fixed fleet sized for the peak: "
+        "22.00 fewer, worth 55.00 at 2.5 per GPU-hour"
     )
     assert reported.status["atAGlance"][-1].endswith(said)
 

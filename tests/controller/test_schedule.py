@@ -75,11 +75,11 @@ def test_prometheus_is_strained_while_more_than_one_tenants_queries_go_badly():
     seen = []
     for broken in ("a", "ab", ""):
         tick(schedule, set(broken).isdisjoint, few)
-        seen.append(schedule.is_strained)
+        seen.append(schedule.is_overloaded)
     assert seen == [False, True, False]
 
 
 def test_one_broken_slot_of_ten_is_no_strain():
     schedule = QuerySchedule()
     tick(schedule, lambda names: "team-77" not in names)
-    assert not schedule.is_strained
+    assert not schedule.is_overloaded

@@ -134,7 +134,7 @@ def test_it_looks_back_only_at_first_after_a_gap_and_for_a_new_namespace():
 
 @pytest.mark.parametrize(
     ("error", "words"),
-    [(PrometheusError("HTTP 500"), "HTTP 500"), (KeyError(), "operator's log"), (None, "give the source a heartbeat")],
+    [(PrometheusError("HTTP 500"), "HTTP 500"), (KeyError(), "operator's log"), (None, "give it a heartbeatMetric")],
 )
 def test_a_source_that_cannot_be_read_says_why_and_recovers(error, words):
     def fail():

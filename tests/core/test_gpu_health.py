@@ -160,9 +160,9 @@ def test_a_replica_on_one_gpu_carries_the_condition_only_for_a_fault_or_a_shared
 @pytest.mark.parametrize(
     ("kind", "steers", "words"),
     [
-        ("Deployment", True, "goes first at the next scale-down"),
+        ("Deployment", True, "removes such a pod first at the next scale-down"),
         ("Deployment", False, "steerScaleDown is off"),
-        ("StatefulSet", True, "drops its highest ordinal"),
+        ("StatefulSet", True, "removes its highest ordinal"),
     ],
 )
 def test_the_message_says_whether_the_replica_will_go(kind, steers, words):

@@ -81,7 +81,7 @@ def test_an_answer_that_is_too_large_is_refused(serve, is_compressed):
         lambda asked: asked.send(gzip.compress(body) if is_compressed else body, **headers),
         largest_answer_bytes=1 << 20,
     )
-    with pytest.raises(PrometheusError, match="answer is over 1 MiB"):
+    with pytest.raises(PrometheusError, match="response is over 1 MiB"):
         client.query("up")
 
 

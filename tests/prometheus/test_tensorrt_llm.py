@@ -153,7 +153,7 @@ def test_the_last_step_of_an_engine_that_is_now_idle_is_no_running_request():
 )
 def test_an_engine_that_returns_from_execute_at_once_is_refused(engine, is_refused):
     signal_problem = tensorrt_llm.SERVER.find_fault(ENGINE, [Scrape(0, {"tensorrt_llm": engine | gauges()})])
-    assert (signal_problem is not None and "tensorrtllm, not python" in signal_problem.message) == is_refused
+    assert (signal_problem is not None and "tensorrtllm instead of python" in signal_problem.message) == is_refused
     assert (load_of(engine | gauges()) is None) == is_refused
 
 

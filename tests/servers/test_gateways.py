@@ -114,7 +114,7 @@ def test_a_gateway_adds_its_misses_and_only_the_demand_that_the_pods_did_not_see
 
 @pytest.mark.parametrize("fields", [GENERIC, {"gateway": TRAEFIK}])
 def test_a_service_that_the_gateway_does_not_know_is_a_doubt_and_never_an_idle_one(fields):
-    assert "check gateway.service" in observe(fields, lambda _: [], pod_rate=10).signal_problem.message
+    assert "Check gateway.service" in observe(fields, lambda _: [], pod_rate=10).signal_problem.message
 
 
 def advice_after(slo, rates, late_share=0.0, pods=2):

@@ -47,7 +47,7 @@
   {{- $faults = append $faults "serviceAccount.name is required when serviceAccount.create is false" -}}
 {{- end -}}
 {{- if and .Values.rbac.extraScaleTargets (not .Values.rbac.create) -}}
-  {{- $faults = append $faults "rbac.extraScaleTargets has no effect when rbac.create is false: grant those rights in your own role" -}}
+  {{- $faults = append $faults "rbac.extraScaleTargets has no effect when rbac.create is false: grant those permissions in your own role" -}}
 {{- end -}}
 {{- range .Values.rbac.extraScaleTargets -}}
   {{- if and (not .apiGroup) (ne .resource "replicationcontrollers") -}}
@@ -58,7 +58,7 @@
   {{- if eq (toString .name) "WARMLINE_LEASE" -}}
     {{- $faults = append $faults "extraEnv must not set WARMLINE_LEASE: the chart does, so that only one of its pods writes" -}}
   {{- else if eq (toString .name) "WARMLINE_STEER_SCALE_DOWN" -}}
-    {{- $faults = append $faults "extraEnv must not set WARMLINE_STEER_SCALE_DOWN: use steerScaleDown, which also grants the right that it needs" -}}
+    {{- $faults = append $faults "extraEnv must not set WARMLINE_STEER_SCALE_DOWN: use steerScaleDown, which also grants the permission that it needs" -}}
   {{- end -}}
 {{- end -}}
 {{- with .Values.networkPolicy -}}
@@ -80,9 +80,9 @@
 {{- end -}}
 {{- if (.Values.spares).enabled -}}
   {{- if .Values.watchNamespaces -}}
-    {{- $faults = append $faults "spares needs a GPUBudget, which a release with watchNamespaces does not read" -}}
+    {{- $faults = append $faults "spares needs a GPUBudget, which a release with watchNamespaces does not read: set only one of spares.enabled and watchNamespaces" -}}
   {{- else if eq (include "warmline.sparesNamespace" .) .Release.Namespace -}}
-    {{- $faults = append $faults "spares.namespace must not be the release's, because tenants' images may run there" -}}
+    {{- $faults = append $faults "spares.namespace must not be the release's namespace, because tenants' images may run there" -}}
   {{- end -}}
 {{- end -}}
 {{- if .Values.agent.enabled -}}

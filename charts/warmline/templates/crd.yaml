@@ -30,7 +30,7 @@ spec:
     - name: Mode
       jsonPath: .spec.mode
       type: string
-      description: Whether Warmline writes replicas.
+      description: Active, Publish, Shadow or Paused.
     - name: SLO
       jsonPath: .status.sloState
       type: string
@@ -42,15 +42,15 @@ spec:
     - name: Desired
       jsonPath: .status.desiredReplicas
       type: integer
-      description: The count that Warmline decided on.
+      description: The replica count that Warmline chose.
     - name: GPUs
       jsonPath: .status.gpus.desired
       type: number
-      description: The GPUs of that count.
+      description: The GPUs for the desired replicas.
     - name: Headroom
       jsonPath: .status.lastDecision.headroomReplicas
       type: number
-      description: Replicas kept for a rise in demand.
+      description: Extra replicas kept for a rise in demand.
     - name: Cold-Start
       jsonPath: .status.coldStart.duration
       type: string
@@ -58,11 +58,11 @@ spec:
     - name: Demand
       jsonPath: .status.lastDecision.demandItemsPerSecond
       type: number
-      description: Offered load, in items a second.
+      description: Demand, in items per second. For a language model, tokens.
     - name: Reason
       jsonPath: .status.lastDecision.reason
       type: string
-      description: Why the count is what it is.
+      description: The reason for the last decision.
     - name: Age
       jsonPath: .metadata.creationTimestamp
       type: date
@@ -75,12 +75,12 @@ spec:
     - name: Capacity
       jsonPath: .status.capacity.itemsPerSecond
       type: number
-      description: Items a second for one replica.
+      description: Items per second that one replica serves within the SLO.
       priority: 1
     - name: Message
       jsonPath: .status.lastDecision.message
       type: string
-      description: The decision with its arithmetic.
+      description: The last decision, with its figures.
       priority: 1
     schema:
       openAPIV3Schema:
@@ -96,7 +96,7 @@ spec:
           metadata:
             type: object
           spec:
-            description: What to scale, and the objective to hold.
+            description: What to scale, and the SLO to meet.
             type: object
             required:
             - scaleTargetRef
@@ -113,11 +113,11 @@ spec:
                 vllm
               rule: self.server.type in ['nim', 'sglang', 'tensorrt-llm', 'trtllm-serve', 'vllm'] || !has(self.slo.timeToFirstToken)
                 && !has(self.slo.timePerOutputToken)
-            - message: a prefill pool's slo takes timeToFirstToken alone, since its pods give no later token
+            - message: a prefill pool's slo may set only timeToFirstToken, since its pods produce only the first token
               rule: '!has(self.server.role) || self.server.role != ''prefill'' || !has(self.slo.latency) && !has(self.slo.timePerOutputToken)'
-            - message: 'a decode pool''s slo takes no timeToFirstToken: give that to the prefill pool''s policy'
+            - message: 'a decode pool''s slo must not set timeToFirstToken: set that in the prefill pool''s policy'
               rule: '!has(self.server.role) || self.server.role != ''decode'' || !has(self.slo.timeToFirstToken)'
-            - message: 'profile is only for server.type tei or triton: any other''s speed is always learned'
+            - message: 'profile is only for server.type tei or triton: remove it, and Warmline measures the speed'
               rule: self.server.type in ['tei', 'triton'] || !has(self.profile)
             - message: minWarmReplicas must not be above maxReplicas
               rule: self.minWarmReplicas <= self.maxReplicas
@@ -208,7 +208,7 @@ spec:
                   rule: self.percentile >= 50.0 && self.percentile <= 99.99
                 properties:
                   latency:
-                    description: The longest that a request may take, in the server or at the `gateway`. A failed request
+                    description: The latency target for a request, measured in the server or at the `gateway`. A failed request
                       is a miss.
                     type: string
                     maxLength: 48
@@ -217,7 +217,7 @@ spec:
                       rule: self.matches(r'^([0-9]{1,6}(\.[0-9]{1,6})?(us|ms|s|m|h)){1,3}$') && duration(self) >= duration('1ms')
                         && duration(self) <= duration('1h')
                   timeToFirstToken:
-                    description: For a language model, the longest from a request's arrival to its first token.
+                    description: For a language model, the target for the time from a request's arrival to its first token.
                     type: string
                     maxLength: 48
                     x-kubernetes-validations:
@@ -225,8 +225,7 @@ spec:
                       rule: self.matches(r'^([0-9]{1,6}(\.[0-9]{1,6})?(us|ms|s|m|h)){1,3}$') && duration(self) >= duration('1ms')
                         && duration(self) <= duration('1h')
                   timePerOutputToken:
-                    description: For a language model, the longest that a request's later tokens may take, on average over
-                      that request.
+                    description: For a language model, the target for a request's mean time per token after the first.
                     type: string
                     maxLength: 48
                     x-kubernetes-validations:
@@ -234,11 +233,11 @@ spec:
                       rule: self.matches(r'^([0-9]{1,6}(\.[0-9]{1,6})?(us|ms|s|m|h)){1,3}$') && duration(self) >= duration('1ms')
                         && duration(self) <= duration('1h')
                   percentile:
-                    description: The share of requests that must be within each of those times, in percent, from 50 to 99.99.
+                    description: The percentage of requests that must meet each target, from 50 to 99.99.
                     type: number
                     default: 99
                   window:
-                    description: The period over which attainment is reported.
+                    description: The period over which SLO attainment and the error budget are counted.
                     type: string
                     default: 24h
                     maxLength: 48
@@ -247,8 +246,10 @@ spec:
                       rule: self.matches(r'^([0-9]{1,6}(\.[0-9]{1,6})?(us|ms|s|m|h)){1,3}$') && duration(self) >= duration('1m')
                         && duration(self) <= duration('720h')
               minWarmReplicas:
-                description: Replicas kept at any load. With 0 an idle target goes to zero; that takes `wake`, `gateway` or
-                  `schedules`.
+                description: 'The minimum replica count. With 0, an idle target is scaled to zero, which needs `wake`, `gateway`
+                  or
+
+                  `schedules`.'
                 type: integer
                 default: 1
                 maximum: 10000
@@ -259,10 +260,10 @@ spec:
                 maximum: 10000
                 minimum: 1
               mode:
-                description: '`Active` scales. `Publish` decides the same, and leaves the write to an HPA or KEDA that follows
-                  its gauge.
+                description: '`Active` sets the replicas. `Publish` puts the same count in a metric, for an HPA or KEDA to
+                  apply. `Shadow`
 
-                  `Shadow` decides and reports, but changes nothing. `Paused` only keeps learning.'
+                  reports what it would do, and changes nothing. `Paused` changes nothing, and keeps learning.'
                 type: string
                 default: Active
                 enum:
@@ -271,8 +272,10 @@ spec:
                 - Shadow
                 - Paused
               fallbackReplicas:
-                description: A count to rise to, and never fall to, once signals have been missing for a lead time. 1 if `wake`
-                  is set.
+                description: 'If metrics are missing for as long as `status.coldStart.leadTime`, scale up to this count. It
+                  never causes a
+
+                  scale-down. The default is 1 if `wake` is set.'
                 type: integer
                 maximum: 10000
                 minimum: 0
@@ -292,7 +295,7 @@ spec:
                       rule: self.matches(r'^([0-9]{1,6}(\.[0-9]{1,6})?(us|ms|s|m|h)){1,3}$') && duration(self) >= duration('1s')
                         && duration(self) <= duration('6h')
                   fixed:
-                    description: Used in place of any measurement.
+                    description: A cold start to use always, instead of measuring it.
                     type: string
                     maxLength: 48
                     x-kubernetes-validations:
@@ -300,7 +303,7 @@ spec:
                       rule: self.matches(r'^([0-9]{1,6}(\.[0-9]{1,6})?(us|ms|s|m|h)){1,3}$') && duration(self) >= duration('1s')
                         && duration(self) <= duration('6h')
               profile:
-                description: What is known of a replica's speed, where a batch of b items takes alpha x b + beta.
+                description: A replica's speed, if you know it. A batch of b items takes alpha x b + beta.
                 type: object
                 x-kubernetes-validations:
                 - message: set both alpha and beta, or neither
@@ -319,7 +322,7 @@ spec:
                       rule: self.matches(r'^([0-9]{1,6}(\.[0-9]{1,6})?(us|ms|s|m|h)){1,3}$') && duration(self) >= duration('0s')
                         && duration(self) <= duration('1h')
                   beta:
-                    description: The time that a batch takes whatever its size.
+                    description: The fixed time of a batch, whatever its size.
                     type: string
                     maxLength: 48
                     x-kubernetes-validations:
@@ -327,7 +330,7 @@ spec:
                       rule: self.matches(r'^([0-9]{1,6}(\.[0-9]{1,6})?(us|ms|s|m|h)){1,3}$') && duration(self) >= duration('0s')
                         && duration(self) <= duration('1h')
                   fixed:
-                    description: 'Keep `alpha` and `beta` for good. Otherwise they serve only until the pods have been measured.
+                    description: 'Always use `alpha` and `beta`. Otherwise they are used only until the pods have been measured.
                       Before any traffic
 
                       has been seen, they give a capacity only with `maxBatchSize`.'
@@ -352,7 +355,8 @@ spec:
                       rule: self.matches(r'^([0-9]{1,6}(\.[0-9]{1,6})?(us|ms|s|m|h)){1,3}$') && duration(self) >= duration('0s')
                         && duration(self) <= duration('1h')
               spike:
-                description: A rise in demand to be ready for although history does not show it. It is a floor for the headroom.
+                description: A sudden rise in demand to be ready for, even if history shows none. It sets a minimum for the
+                  headroom.
                 type: object
                 x-kubernetes-validations:
                 - message: set exactly one of percent and itemsPerSecond
@@ -371,8 +375,8 @@ spec:
                     maximum: 1000000000.0
                     minimum: 0
                   riseTime:
-                    description: How long the spike takes to reach its size. Only the part that lands within one lead time
-                      is kept warm.
+                    description: How long the spike takes to reach its size. Headroom covers only what arrives before a new
+                      replica is Ready.
                     type: string
                     default: 0s
                     maxLength: 48
@@ -381,7 +385,7 @@ spec:
                       rule: self.matches(r'^([0-9]{1,6}(\.[0-9]{1,6})?(us|ms|s|m|h)){1,3}$') && duration(self) >= duration('0s')
                         && duration(self) <= duration('24h')
               scaleUp:
-                description: The pace upward.
+                description: Limits on scaling up.
                 type: object
                 properties:
                   maxStarting:
@@ -391,14 +395,14 @@ spec:
                     maximum: 10000
                     minimum: 1
               scaleDown:
-                description: The pace downward.
+                description: Limits on scaling down.
                 type: object
                 properties:
                   delay:
-                    description: 'How long fewer replicas must have been enough before any goes. By default it is chosen with
-                      the headroom.
+                    description: 'How long demand must stay lower before a replica is removed. By default Warmline chooses
+                      it. With
 
-                      With `minWarmReplicas: 0`, it is also how long the target must be idle before it goes to zero.'
+                      `minWarmReplicas: 0`, it is also how long the target must be idle before it is scaled to zero.'
                     type: string
                     maxLength: 48
                     x-kubernetes-validations:
@@ -411,7 +415,7 @@ spec:
                     maximum: 10000
                     minimum: 1
               schedules:
-                description: Minimums that hold at set times. The pods are ordered a lead time early.
+                description: Higher minimums for set times. Warmline scales up early, so that the pods are Ready in time.
                 type: array
                 maxItems: 16
                 items:
@@ -447,12 +451,12 @@ spec:
                         rule: self.matches(r'^([0-9]{1,6}(\.[0-9]{1,6})?(us|ms|s|m|h)){1,3}$') && duration(self) >= duration('1s')
                           && duration(self) <= duration('168h')
                     minWarmReplicas:
-                      description: Replicas kept at any load during that time.
+                      description: The minimum replica count during that time.
                       type: integer
                       maximum: 10000
                       minimum: 1
               wake:
-                description: What tells of a request while the target is at zero. By default the `gateway`.
+                description: How Warmline learns of a request while the target has no replicas. By default, from the `gateway`.
                 type: object
                 required:
                 - service
@@ -510,8 +514,8 @@ spec:
                     maxLength: 63
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
               gpuPrice:
-                description: What one of its GPUs costs an hour, in any currency, to show savings in money. By default the
-                  chart's.
+                description: The price of one GPU-hour, in any currency, to show savings in money. By default, the chart's
+                  `gpuPrice`.
                 type: number
                 maximum: 1000000000
                 minimum: 0
@@ -536,7 +540,7 @@ spec:
                 description: The target's Ready pods.
                 type: integer
               desiredReplicas:
-                description: The count that Warmline decided on. In `Shadow`, the count that it would set.
+                description: The replica count that Warmline chose. In `Shadow`, the count that it would set.
                 type: integer
               publishedReplicas:
                 description: 'In `Publish`, the count in the gauge. It is briefly above `desiredReplicas` for a step within
@@ -553,7 +557,7 @@ spec:
                 - desired
                 properties:
                   perReplica:
-                    description: The GPUs of one replica, its workers' too.
+                    description: GPUs per replica, including its worker pods.
                     type: number
                   current:
                     description: The GPUs of `currentReplicas`.
@@ -567,7 +571,7 @@ spec:
                 format: date-time
                 maxLength: 64
               manualScale:
-                description: A count that someone else raised the target to, for as long as it is kept.
+                description: A replica count that someone raised by hand. Warmline keeps it as a minimum for an hour.
                 type: object
                 required:
                 - replicas
@@ -601,28 +605,29 @@ spec:
                     format: date-time
                     maxLength: 64
                   reason:
-                    description: Why the count is what it is, in one word.
+                    description: The reason for the decision, in one word.
                     type: string
                     maxLength: 64
                   message:
-                    description: The decision with its arithmetic.
+                    description: The decision in words, with its figures.
                     type: string
                     maxLength: 2048
                   demandItemsPerSecond:
-                    description: 'Offered load: completions, refusals and growth of the queue. A language model''s items are
-                      tokens.'
+                    description: 'Demand: items served or rejected per second, plus the queue''s growth. A language model''s
+                      items are tokens.'
                     type: number
                   sizedItemsPerSecond:
-                    description: The lower demand that is sized for, while a passing high is left to the error budget.
+                    description: Set when Warmline sizes for less than present demand, because the error budget can absorb
+                      a brief peak.
                     type: number
                   demandReplicas:
-                    description: Demand divided by capacity, plus the time that other models take on the same pods.
+                    description: The replicas needed for present demand, including other models on the same pods.
                     type: number
                   otherModelReplicas:
-                    description: The other models' part of that. Unset if they have none.
+                    description: The part of `demandReplicas` that other models use. Unset if there is none.
                     type: number
                   headroomReplicas:
-                    description: Replicas kept for what demand may add within one lead time.
+                    description: Extra replicas, for a rise in demand before a new replica could be Ready.
                     type: number
                   headroomSource:
                     description: 'What set the headroom: `Level`, `Trend`, `DailyShape`, `RecentPeak`, `DeclaredSpike` or
@@ -630,38 +635,38 @@ spec:
                     type: string
                     maxLength: 64
                   queueReplicas:
-                    description: The count that the queue calls for. Set only while the queue threatens the SLO.
+                    description: The replicas needed to clear the queue. Set only while the queue threatens the SLO.
                     type: integer
                   sickPods:
-                    description: Pods that are wedged, or too slow to size for, for each of which a replica is added. Unset
-                      if there are none.
+                    description: Pods that are stuck or very slow. One replica is added for each. Unset if there are none.
                     type: integer
                   neededReplicas:
-                    description: What all of that comes to, before limits and waits.
+                    description: The replicas needed in total, before limits and delays are applied.
                     type: integer
                   pendingRequests:
                     description: Requests waiting in the pods' queues.
                     type: number
                   busyShare:
-                    description: The share of time, 0 to 1, that the request counters show the replicas to be executing.
+                    description: The share of time, 0 to 1, that the replicas spend running requests.
                     type: number
                   engineActivity:
                     description: The GPUs' mean engine activity, 0 to 1. Unset without DCGM or the agent.
                     type: number
                   promptTokensPerRequest:
-                    description: For a language model, the mean prompt, without the tokens that a cache made free.
+                    description: For a language model, the mean tokens in a prompt, without cached tokens.
                     type: number
                   outputTokensPerRequest:
-                    description: For a language model, the mean answer.
+                    description: For a language model, the mean tokens in a response.
                     type: number
                   kvCacheShare:
                     description: For a language model, the share of the KV cache in use, 0 to 1, as a mean over the pods.
                     type: number
                   preemptionsPerSecond:
-                    description: For a language model, running requests that are set back for want of KV cache.
+                    description: For a language model, requests preempted per second because the KV cache is full.
                     type: number
               recentDecisions:
-                description: 'The last five changes of the count, or of a shadow''s advice, oldest first: `TIME REASON MESSAGE`.'
+                description: 'The last five changes of the count, or in `Shadow` of the recommendation, oldest first: `TIME
+                  REASON MESSAGE`.'
                 type: array
                 maxItems: 5
                 items:
@@ -675,14 +680,14 @@ spec:
                 - source
                 properties:
                   itemsPerSecond:
-                    description: The rate that a replica is taken to hold within the SLO. For a language model, tokens at
-                      the present mix.
+                    description: Items per second that one replica serves within the SLO. For a language model, prompt and
+                      output tokens.
                     type: number
                   lowItemsPerSecond:
-                    description: That rate under the most cautious reading of what has been seen.
+                    description: The lower bound of that estimate.
                     type: number
                   highItemsPerSecond:
-                    description: That rate under the most generous reading.
+                    description: The upper bound of that estimate.
                     type: number
                   source:
                     description: '`Policy` is `spec.profile`. `PreviousFit` is from before a rollout, converted to the speed
@@ -697,7 +702,7 @@ spec:
                     type: string
                     maxLength: 64
                   beta:
-                    description: The time that a batch takes whatever its size.
+                    description: The fixed time of a batch, whatever its size.
                     type: string
                     maxLength: 64
                   instances:
@@ -707,10 +712,12 @@ spec:
                     description: The batch limit, once it has been reached or declared.
                     type: integer
                   prefillTokensPerSecond:
-                    description: For a language model, the prompt tokens that a replica could read if it did nothing else.
+                    description: For a language model, the prompt tokens per second that a replica could process if it did
+                      nothing else.
                     type: number
                   decodeTokensPerSecond:
-                    description: For a language model, the output tokens that a replica could write if it did nothing else.
+                    description: For a language model, the output tokens per second that a replica could generate if it did
+                      nothing else.
                     type: number
                   leastTimePerOutputToken:
                     description: For a language model, the time between two tokens on an otherwise idle replica.
@@ -730,13 +737,13 @@ spec:
                     type: string
                     maxLength: 64
                   leadTime:
-                    description: 'The cold start plus the delays of scrape, store and tick: the soonest that a rise in demand
-                      can be met.'
+                    description: 'The time from a rise in demand to a new Ready replica: the cold start, plus metric delays
+                      and one tick.'
                     type: string
                     maxLength: 64
                   storeDelay:
-                    description: How late the metric store's samples come, as through remote write. Absent where they come
-                      at once.
+                    description: How late samples reach Prometheus, for example through remote write. Unset if there is no
+                      delay.
                     type: string
                     maxLength: 64
                   followerDelay:
@@ -756,7 +763,7 @@ spec:
                     - Guess
                     - Default
                   samples:
-                    description: How many starts it was taken from.
+                    description: How many pod starts it was measured from.
                     type: integer
                   stages:
                     description: The stages of the start that set `duration`.
@@ -779,36 +786,38 @@ spec:
                         type: string
                         maxLength: 64
                   halvingSavesReplicas:
-                    description: An estimate of the replicas saved on average, were the longest stage half as long. Unset
-                      on little history.
+                    description: The replicas that halving the longest stage would save on average, as an estimate. Unset
+                      with little history.
                     type: number
                   demandHistory:
-                    description: How much of the last day's demand that estimate rests on.
+                    description: How much demand history that estimate uses, up to one day.
                     type: string
                     maxLength: 64
               slo:
-                description: How well the SLO has been held.
+                description: How well the SLO has been met.
                 type: object
                 properties:
                   attainmentPercent:
-                    description: The share of requests within the SLO, over its window or for as long as it has been watched.
+                    description: 'The percentage of requests that met the SLO in its window, or since Warmline began to measure
+                      if that is
+
+                      later.'
                     type: number
                   lowAttainmentPercent:
-                    description: For an estimate, the least that it can be. The SLO is surely met only if this reaches the
-                      percentile.
+                    description: For an estimate, its lower bound. The SLO is certainly met only if this reaches the percentile.
                     type: number
                   highAttainmentPercent:
-                    description: For an estimate, the most that it can be.
+                    description: For an estimate, its upper bound.
                     type: number
                   errorBudgetLeftPercent:
-                    description: How much of the window's allowed misses is left. It is negative once the SLO is missed.
+                    description: The percentage of the error budget, the misses that the SLO allows, that is left. Negative
+                      if it is overspent.
                     type: number
                   estimated:
-                    description: 'True when it is not a count of requests: the server''s latency summaries are off, or say
-                      too little.'
+                    description: True if attainment is estimated, because the server's latency summaries are off or too coarse.
                     type: boolean
                   binding:
-                    description: For a language model, what a replica runs out of first, and so what sets its capacity.
+                    description: For a language model, the limit that a replica reaches first, which sets its capacity.
                     type: string
                     enum:
                     - timeToFirstToken
@@ -817,7 +826,7 @@ spec:
                     - kvCache
                     - throughput
                   objectives:
-                    description: For a language model, each time that the SLO names.
+                    description: For a language model, the results for each of the SLO's targets.
                     type: array
                     maxItems: 8
                     items:
@@ -834,25 +843,24 @@ spec:
                           - timePerOutputToken
                           - latency
                         target:
-                          description: Its value.
+                          description: That field's value.
                           type: string
                           maxLength: 64
                         attainmentPercent:
                           description: The share of requests within the target. Unset until one has been timed.
                           type: number
                         lowAttainmentPercent:
-                          description: 'The least that it can be: requests in the histogram''s bucket that holds the target
-                            all count as misses.'
+                          description: 'The lower bound of attainment: every request in the histogram bucket around the target
+                            counts as a miss.'
                           type: number
                         highAttainmentPercent:
-                          description: The most that it can be. The two are equal if the target is a bound of the server's
-                            buckets.
+                          description: The upper bound. The bounds are equal if the target is one of the server's bucket bounds.
                           type: number
                         estimated:
-                          description: True when the attainment is not a plain count of requests.
+                          description: True if attainment is estimated, and false if it is counted.
                           type: boolean
                         capacityItemsPerSecond:
-                          description: The rate up to which one replica holds this objective.
+                          description: Tokens per second that one replica serves within this objective.
                           type: number
               sloState:
                 description: 'The condition `SLOMet` in a word: `Met`, `Unknown`, or `Missed:` and the likely cause.'
@@ -874,7 +882,7 @@ spec:
                     - FixedAtPeak
                     - WhatRan
                   since:
-                    description: When the count began. It begins anew on a change to or from `Shadow`.
+                    description: When counting began. It starts again on a change to or from `Shadow`.
                     type: string
                     format: date-time
                     maxLength: 64
@@ -884,16 +892,16 @@ spec:
                     format: date-time
                     maxLength: 64
                   gpuHours:
-                    description: What Warmline ordered, with an equal share of any spare nodes. In `Shadow`, what it would
-                      have ordered.
+                    description: GPU-hours of the replicas that Warmline set, with a share of any spare nodes. In `Shadow`,
+                      would have set.
                     type: number
                     default: 0.0
                   baselineGPUHours:
-                    description: What the baseline took. While Warmline does not set the count, it grows as `gpuHours` does.
+                    description: The baseline's GPU-hours. While Warmline does not set the replicas, it grows as fast as `gpuHours`.
                     type: number
                     default: 0.0
                   savedGPUHours:
-                    description: The difference. It is negative where Warmline costs more.
+                    description: '`baselineGPUHours` minus `gpuHours`. It is negative if Warmline uses more.'
                     type: number
                     default: 0.0
                   gpuPrice:
@@ -903,7 +911,7 @@ spec:
                     description: '`savedGPUHours` at that price.'
                     type: number
                   gpus:
-                    description: The GPUs that `gpuHours` grows by now.
+                    description: The GPUs that are being counted in `gpuHours` now.
                     type: number
                     default: 0.0
                   baselineGPUs:
@@ -916,8 +924,8 @@ spec:
                     format: date-time
                     maxLength: 64
               confirmedWake:
-                description: The wake source and the Service, once that name is known to be the target's. Only then does it
-                  go to zero.
+                description: The wake source and Service, once confirmed to belong to the target. Only then is the target
+                  scaled to zero.
                 type: string
                 maxLength: 127
               activator:
@@ -931,8 +939,8 @@ spec:
                 - abandoned
                 properties:
                   requested:
-                    description: Whether the activator is to be in the Service even beside Ready pods, because the last is
-                      about to go.
+                    description: True when the last pod is about to be removed, so that the activator must join the Service
+                      now.
                     type: boolean
                   heldConnections:
                     description: Connections that wait for a pod now.
@@ -975,11 +983,11 @@ spec:
                   - observedGeneration
                   properties:
                     type:
-                      description: Which question the condition answers.
+                      description: The condition's name.
                       type: string
                       maxLength: 64
                     status:
-                      description: The answer.
+                      description: Whether the condition holds.
                       type: string
                       enum:
                       - 'True'
@@ -999,11 +1007,11 @@ spec:
                       format: date-time
                       maxLength: 64
                     observedGeneration:
-                      description: The generation of the resource that this was found for.
+                      description: The generation of the resource that this condition describes.
                       type: integer
               savedState:
-                description: What has been learned of capacity, cold starts and attainment, for the next operator to go on
-                  from.
+                description: The learned capacity, cold starts and attainment, saved so that they survive a restart of the
+                  operator.
                 type: object
                 required: &id001
                 - version

@@ -71,4 +71,4 @@ def test_a_gpu_that_blocks_holds_up_neither_the_others_nor_the_exit(host):
 
     host.agent.process.send_signal(signal.SIGINT)
     assert host.agent.process.wait(60) == 0
-    assert "NVML is not shut down" in host.agent.log.read_text()
+    assert "without shutting NVML down" in host.agent.log.read_text()

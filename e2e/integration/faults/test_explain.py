@@ -76,7 +76,7 @@ def test_it_follows_an_operator_through_a_scale_and_a_lost_connection_until_the_
     assert [step["name"] for step in first["steps"]] == ["demand", "headroom", "needed", "decided"]
     assert (last["mode"], last["desired_replicas"]) == ("Paused", 2)
     assert sum(each["message"].startswith("Scaled 1 -> 2") for each in last["recent"]) == 1
-    assert any(each["message"].startswith("ScalingLimited is True") for each in last["recent"])
+    assert any(each["message"].startswith("The replica count is limited: ") for each in last["recent"])
     assert notes.read_text().endswith("Connected again.\nPolicy app was deleted.\n")
     assert {request.method for request in user.api.requests} == {"GET"}
 
@@ -101,7 +101,7 @@ def test_scales_outlive_events_and_operators_and_an_unseen_spec_is_noticed(rig):
     assert "SpecNotSeen" not in told.stdout
     assert re.findall(r" ago +Scaled (\d -> \d)", told.stdout) == ["2 -> 3", "1 -> 2"]
     assert told.returncode == 2
-    assert "you need the right to list and watch" in told.stderr
+    assert "you need permission to list and watch" in told.stderr
 
 
 def test_with_no_operator_a_wrong_name_and_ctrl_c(rig):

@@ -35,7 +35,8 @@ def test_the_pod_with_an_xid_error_is_named_and_goes_before_the_one_that_serves_
 
     xids.update({(0, 0): 31, (1, 1): 48})
     assert tenant.await_condition("app", "GPUsHealthy", "XidError")["message"] == (
-        "GPU 1 (GPU-11) of the pod app-1 reported XID 48; such a pod goes first at the next scale-down; check its node"
+        "GPU 1 (GPU-11) of the pod app-1 reported XID 48; "
+        "Warmline removes such a pod first at the next scale-down. Check its node"
     )
     tenant.edit("app", minWarmReplicas=3)
     tenant.await_replicas("deployment", "app", 3)

@@ -67,7 +67,10 @@ def test_a_tool_that_resets_the_replicas_is_named_at_once_and_each_scale_up_is_t
     for _ in range(3):
         tenant.await_replicas("deployment", "app", 2)
         apply(tenant, 1, "never-run", "--server-side", "--force-conflicts", "--field-manager=kustomize-controller")
-        assert "kustomize-controller undoes" in tenant.await_condition("app", "SoleWriter", "ReplicasReset")["message"]
+        assert (
+            "kustomize-controller keeps resetting"
+            in tenant.await_condition("app", "SoleWriter", "ReplicasReset")["message"]
+        )
     wait_for(lambda: "ReplicasReset" in reasons(tenant, "Warning"), "the warning")
     tenant.await_replicas("deployment", "app", 2)
 
@@ -92,7 +95,7 @@ def test_a_count_that_a_person_raised_is_kept_until_they_lower_it(rig):
     operator = rig.operator()
     tenant.await_reason("app", "Steady")
     tenant.api.kubectl("scale", "-n", tenant.namespace, "deployment/app", "--replicas=4")
-    assert "with kubectl, set 4" in tenant.await_reason("app", "ManualScale")["lastDecision"]["message"]
+    assert "using kubectl, set 4" in tenant.await_reason("app", "ManualScale")["lastDecision"]["message"]
     operator.await_ticks(10)
     assert operator.counts_written("app") == []
     tenant.api.kubectl("scale", "-n", tenant.namespace, "deployment/app", "--replicas=1")

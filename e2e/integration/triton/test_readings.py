@@ -114,4 +114,4 @@ def test_a_model_that_answers_late_is_refused_and_a_cached_one_is_not_told_to_tu
     seen = scrape(server)
     assert any(metric == SUMMARY_US for metric, _ in seen.models["late"])
     [note] = SERVER.notes(Server(type="triton", model="cached"), [seen])
-    assert "response cache on has no request summary, so take its tail from spec.gateway" in note
+    assert "response cache on has no latency summary, so set spec.gateway" in note

@@ -9,7 +9,7 @@ from contextlib import suppress
 from aiohttp import web
 
 from warmline.activator.placement import Order, Placement, Replica, read_order
-from warmline.activator.removal import tell_of_zero
+from warmline.activator.removal import warn_left_at_zero
 from warmline.activator.route import Ports, Share
 from warmline.activator.services import Namespace
 from warmline.activator.settings import Settings
@@ -28,12 +28,12 @@ _SPARE_FILES = 2048
 class Activator:
     def __init__(self, settings: Settings, watcher: Watcher, slices: SliceClient, max_connections: int) -> None:
         self._watcher, self._max_connections = watcher, max_connections
-        self._replica = Replica(settings.pod_name, Ports(str(settings.pod_address)), slices, self._tell_operator)
+        self._replica = Replica(settings.pod_name, Ports(str(settings.pod_address)), slices, self._notify_operator)
         self._namespaces: dict[str, tuple[Namespace, Share]] = {}
         # By the policy's UID.
         self._placements: dict[str, Placement] = {}
         self._running: set[asyncio.Future[None]] = set()
-        self._version, self._news = 0, asyncio.Event()
+        self._version, self._report_changed = 0, asyncio.Event()
         self._is_leaving = False
         scopes = [f"/namespaces/{namespace}" for namespace in settings.namespaces] or [""]
         self._orders: dict[str, dict[str, Order]] = {}
@@ -49,24 +49,24 @@ class Activator:
         )
 
     async def report(self, known_version: str | None) -> Report:
-        """One that is known already waits for news."""
+        """If the caller already has this version, waits for a change first (long polling)."""
         if known_version == str(self._version):
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._news.wait(), LONGEST_POLL_S)
+                await asyncio.wait_for(self._report_changed.wait(), LONGEST_POLL_S)
         policies = {uid: placement.report() for uid, placement in self._placements.items()}
         return Report(version=self._version, is_leaving=self._is_leaving, policies=policies)
 
     async def leave(self) -> None:
         self._is_leaving = True
-        self._tell_operator()
+        self._notify_operator()
         for placement in self._placements.values():
             placement.leave()
         await asyncio.gather(*self._running)
 
-    def _tell_operator(self) -> None:
+    def _notify_operator(self) -> None:
         self._version += 1
-        self._news.set()
-        self._news = asyncio.Event()
+        self._report_changed.set()
+        self._report_changed = asyncio.Event()
 
     def _follow_policies(self) -> None:
         last, self._orders = self._orders, {}
@@ -93,7 +93,7 @@ class Activator:
         for uid, placement in [each for each in self._placements.items() if each[1].slice.namespace == name]:
             if uid not in orders or orders[uid].wake.service != placement.slice.service:
                 if uid not in orders and placement.is_at_zero:
-                    self._keep(asyncio.create_task(self._tell_of_zero(name, placement.slice.service)))
+                    self._keep(asyncio.create_task(self._warn_left_at_zero(name, placement.slice.service)))
                 self._placements.pop(uid).end()
         for uid, order in orders.items():
             if uid not in self._placements and not self._is_leaving:
@@ -102,12 +102,12 @@ class Activator:
             if uid in self._placements:
                 self._placements[uid].update(order)
         if len(self._placements) > known:
-            self._tell_operator()
+            self._notify_operator()
 
-    async def _tell_of_zero(self, namespace: str, service: str) -> None:
+    async def _warn_left_at_zero(self, namespace: str, service: str) -> None:
         cause = "Its policy was deleted, or stopped using the activator,"
         transport = self._replica.slices.transport
-        _log.warning("%s", await asyncio.to_thread(tell_of_zero, transport, namespace, service, cause))
+        _log.warning("%s", await asyncio.to_thread(warn_left_at_zero, transport, namespace, service, cause))
 
     def _keep(self, task: asyncio.Task[None]) -> None:
         self._running.add(task)
@@ -121,7 +121,7 @@ async def run_activator(settings: Settings) -> None:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     cluster = load_configuration(settings.kubeconfig, None)
     slices = SliceClient(Transport(cluster), settings.activator, settings.namespaces)
-    # A container that was killed has left slices that name ports which are closed now.
+    # If this container was killed, its old EndpointSlices point to ports that are now closed.
     for each in list(slices.list_all()):
         if each.pod == settings.pod_name:
             slices.delete(each)
@@ -139,12 +139,14 @@ async def run_activator(settings: Settings) -> None:
 
 
 def _connections_that_fit(wanted: int) -> int:
-    """Each takes two files."""
+    """How many connections the limit on open files allows. Each needs two file descriptors."""
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     files = 2 * wanted + _SPARE_FILES
     if most_files != resource.RLIM_INFINITY and most_files < files:
         files = most_files
-        _log.warning("the limit of %d open files leaves room for fewer connections than %d", files, wanted)
+        _log.warning(
+            "the limit of %d open files is too low for %d connections, so the activator accepts fewer", files, wanted
+        )
     resource.setrlimit(resource.RLIMIT_NOFILE, (files, most_files))
     return max(files - _SPARE_FILES, files // 2) // 2 if files < 2 * wanted + _SPARE_FILES else wanted
 

@@ -17,7 +17,7 @@ class Peer:
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         self.socket = connection
         self.unread = bytearray()
-        self.spoke_at_s = time.monotonic()
+        self.last_received_s = time.monotonic()
 
     async def fill(self, most_bytes: int = _HELD_CHUNK_BYTES) -> None:
         """Raises EOFError at the end. Unlike `sock_recv`, it loses nothing if it is cancelled."""
@@ -33,11 +33,11 @@ class Peer:
                 if not (data := self.socket.recv(most_bytes)):
                     raise EOFError
                 self.unread += data
-                self.spoke_at_s = time.monotonic()
+                self.last_received_s = time.monotonic()
                 return
 
     async def await_end(self) -> None:
-        """Reads nothing. An end that waits behind more bytes than the kernel will take cannot be seen."""
+        """Waits for the peer to close, without reading. A close behind a full receive buffer is not noticed."""
         ended = select.poll()
         ended.register(self.socket, getattr(select, "POLLRDHUP", 0))
         while not ended.poll(0):

@@ -23,7 +23,7 @@ _log = logging.getLogger(__name__)
 _RETRY_S = 1.0
 # Nodes and gateways go on sending for a moment after a slice has gone.
 _LINGER_S, _LEAVING_LINGER_S = 60.0, 5.0
-# A pod that is told to stop waits this long for another to take its place in a Service.
+# A terminating pod waits this long for another activator pod to join the Service.
 _SUCCESSOR_WAIT_S = 30.0
 _LEAST_QUIET_S, _QUIET_SLOS = 120.0, 4
 
@@ -99,17 +99,19 @@ class Placement:
         is_empty = not service.pods and (spec.min_warm_replicas == 0 or self._is_wanted)
         self._is_wanted = spec.mode.sets_count and service.refusal is None and (order.is_requested or is_empty)
         is_idle = service.refusal is not None or not spec.mode.sets_count
-        self._route.lead_to(service.pods, "the service has no pod, and none is being started" if is_idle else None)
+        self._route.set_backends(
+            service.pods, "the service has no pods, and none is being started" if is_idle else None
+        )
         self._changed.set()
 
     def end(self) -> None:
         """The policy has gone, or names another Service."""
         self._is_wanted, self._is_ended = False, True
-        self._route.lead_to({}, "the service's autoscaling policy has gone or changed")
+        self._route.set_backends({}, "the service's autoscaling policy was deleted or changed")
         self._changed.set()
 
     def leave(self) -> None:
-        """This pod is stopping. The connections that it has are still seen through."""
+        """This pod is terminating. It still serves the connections that it has."""
         self._leaving_since_s = time.monotonic()
         self._changed.set()
 
@@ -124,7 +126,7 @@ class Placement:
                 if fault != self._fault:
                     _log.warning("%s", fault, extra=self._order.ref.log_fields)
                 self._fault = fault
-                # After an uninstall, its rights are gone. The chart's hook then removes the slice.
+                # After an uninstall the pod has no permissions left. The chart's hook then removes the slice.
                 if self._leaving_since_s is not None and not self._awaits_successor():
                     self._is_written = False
                 await asyncio.sleep(_RETRY_S)

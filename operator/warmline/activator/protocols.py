@@ -1,7 +1,7 @@
-"""What the activator must know of a connection: when it holds a request, and how to end it between two.
+"""The little HTTP that the activator needs: to see that a request has arrived, and to close between requests.
 
-Bodies and answers pass unchanged. No client stays pinned: HTTP/1 is told to close after its first answer, and HTTP/2 to
-start its next stream on another connection.
+Bodies and responses pass unchanged. Clients do not stay connected through the activator: HTTP/1 is told to close after
+the first response, and HTTP/2 to open its next stream on a new connection.
 """
 
 import asyncio
@@ -38,7 +38,7 @@ _STATUS_503 = b"\x08\x03503"
 
 
 class Call:
-    """A connection whose bytes say nothing to the activator, such as one in TLS."""
+    """A connection in a protocol that the activator cannot read, such as TLS."""
 
     def __init__(self, client: Peer) -> None:
         self._client = client
@@ -54,13 +54,13 @@ class Call:
         """Such a connection can only be closed."""
 
     async def pass_on(self, server: Peer, quiet_s: float) -> None:
-        """A connection is taken to be between requests once the server spoke last, and that is `quiet_s` ago."""
+        """Proxies the connection. It is closed if the server sent last, and nothing was sent for `quiet_s`."""
         up, down = asyncio.create_task(self._upward(server)), asyncio.create_task(self._downward(server))
         try:
             while not down.done() and not (up.done() and up.exception()):
                 running = [task for task in (up, down) if not task.done()]
                 await asyncio.wait(running, timeout=quiet_s / 4, return_when=asyncio.FIRST_COMPLETED)
-                is_silent = time.monotonic() - max(server.spoke_at_s, self._client.spoke_at_s) >= quiet_s
+                is_silent = time.monotonic() - max(server.last_received_s, self._client.last_received_s) >= quiet_s
                 if is_silent and (up.done() or self._may_be_between_requests(server)):
                     break
         finally:
@@ -70,7 +70,7 @@ class Call:
         await self._client.send_last(b"")
 
     def _may_be_between_requests(self, server: Peer) -> bool:
-        return server.spoke_at_s >= self._client.spoke_at_s
+        return server.last_received_s >= self._client.last_received_s
 
     async def _upward(self, server: Peer) -> None:
         # A server may answer and close before it has read the whole request.
@@ -84,10 +84,10 @@ class Call:
         await server.copy_to(self._client)
 
     async def _begin_upward(self, server: Peer) -> None:
-        """For what must change before the rest is copied."""
+        """A hook to rewrite the start of what goes to the server."""
 
     async def _begin_downward(self, server: Peer) -> None:
-        """The same, toward the client."""
+        """A hook to rewrite the start of what goes to the client."""
 
 
 class _Http1(Call):
@@ -126,7 +126,7 @@ class _Http2(Call):
     def __init__(self, client: Peer) -> None:
         super().__init__(client)
         self._kept = bytearray(_PREFACE)
-        # Those that await the end of their answer.
+        # The streams whose response has not ended.
         self._streams: set[int] = set()
         self._last_stream = 0
         # The client's SETTINGS that were acknowledged here, and ours that it has yet to acknowledge.

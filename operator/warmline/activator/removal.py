@@ -1,4 +1,4 @@
-"""Takes the activator out of Services for good, and tells of those that are left with no pod."""
+"""Removes the activator from all Services, and warns about those that are left with no pod."""
 
 import hashlib
 import time
@@ -19,24 +19,24 @@ def remove_all(slices: SliceClient) -> list[str]:
         slices.delete(each)
         services.add((each.namespace, each.service))
     return [
-        tell_of_zero(transport, namespace, service, "Warmline's activator was removed")
+        warn_left_at_zero(transport, namespace, service, "Warmline's activator was removed")
         for namespace, service in sorted(services)
         if not _has_pods(transport, namespace, service)
     ]
 
 
-def tell_of_zero(transport: Transport, namespace: str, service: str, cause: str) -> str:
-    """In an Event on the Service. Returns its message."""
+def warn_left_at_zero(transport: Transport, namespace: str, service: str, cause: str) -> str:
+    """Posts a Warning Event on the Service, and returns its message."""
     message = (
-        f"{cause} while the Service {namespace}/{service} had no Ready pod. "
-        "Its requests fail until its workload has a replica again, as with kubectl scale --replicas=1"
+        f"{cause} while the Service {namespace}/{service} had no Ready pod. Requests to it fail until you scale its "
+        "workload up, for example with kubectl scale --replicas=1"
     )
     with suppress(KubeError):
         found = get_if_there(transport, f"/api/v1/namespaces/{namespace}/services/{service}")
         about = {"apiVersion": "v1", "kind": "Service", "namespace": namespace, "name": service}
         about["uid"] = found["metadata"]["uid"] if found else ""
         event = event_body(about, True, "LeftAtZero", message, format_time(time.time()))
-        # Each of the activator's pods tells, and the name makes that one Event.
+        # Every activator pod posts this. They all use the same name, so only one Event is created.
         digest = hashlib.sha256(f"{message}{time.time() // 60}".encode()).hexdigest()[:12]
         event["metadata"] = {"name": f"{service}.{digest}"}
         transport.call("POST", f"/api/v1/namespaces/{namespace}/events", body=event)

@@ -21,7 +21,7 @@ Address = tuple[str, int]
 
 # Below the ports that the kernel gives to outgoing connections.
 _PORTS = range(10_000, 30_000)
-# What the kernel keeps of a held request is the pod's memory too.
+# Kept small, since the kernel's buffers count toward the pod's memory.
 _RECEIVE_BUFFER_BYTES = 16_384
 # A connection that has asked nothing for this long is closed.
 _OPENING_S = 60.0
@@ -29,7 +29,7 @@ _CONNECT_S, _RETRY_S = 5.0, 0.25
 # A pod that has just started would drop thousands of connections that came at once.
 _CONNECTS_AT_ONCE = 32
 _RATE_WINDOW_S = 30.0
-# The rest of a namespace's share is for its other policies, and for telling callers that they are refused.
+# The rest of a namespace's share is left for its other policies, and for sending 503 responses.
 _MOST_HELD_SHARE = 0.75
 
 
@@ -49,7 +49,7 @@ class Share:
 
 
 class Ports:
-    """In turn, from a random start: a node that still sends to a port just closed must not reach another policy's."""
+    """Hands out ports in order from a random start, so that late traffic to a closed port reaches no other policy."""
 
     def __init__(self, address: str) -> None:
         self.address = address
@@ -89,7 +89,7 @@ class Route:
         self._recent_requests = 0.0
 
     def listen(self, names: Collection[str]) -> dict[str, int]:
-        """On one port for each of these, and on no other."""
+        """Listens on one port for each of these Service port names, and closes all others."""
         loop = asyncio.get_running_loop()
         for name in self._listeners.keys() - set(names):
             with closing(self._listeners.pop(name)) as listener:
@@ -97,14 +97,18 @@ class Route:
             self._share.used -= 1
         for name in set(names) - self._listeners.keys():
             if self._share.used >= self._share.most:
-                raise OSError(errno.EMFILE, "the namespace has used up its share of the activator")
+                raise OSError(
+                    errno.EMFILE,
+                    "the namespace has used up its share of the activator's connections; raise the chart's "
+                    "activator.maxConnections",
+                )
             self._listeners[name] = self._ports.listen()
             self._share.used += 1
             loop.add_reader(self._listeners[name], self._accept, name)
         return {name: self._listeners[name].getsockname()[1] for name in names}
 
-    def lead_to(self, pods: Mapping[str, Sequence[Address]], refusal: str | None = None) -> None:
-        """With a refusal, a connection that finds no pod is not held."""
+    def set_backends(self, pods: Mapping[str, Sequence[Address]], refusal: str | None = None) -> None:
+        """Sets the pods to proxy to. With `refusal`, a connection that finds no pod is rejected, not held."""
         if (pods, refusal) != (self._pods, self._refusal):
             self._pods, self._refusal = pods, refusal
             self._changed.set_result(None)
@@ -161,7 +165,10 @@ class Route:
         """A connection to a pod, or why there is none."""
         held, limits, since_s = self._held, self.limits, time.monotonic()
         if held.connections >= min(limits.max_held, _MOST_HELD_SHARE * self._share.most):
-            return f"the service is starting, and {held.connections} connections wait for it already"
+            return (
+                f"the service is starting, and {held.connections} connections are already waiting for it; try "
+                "again later"
+            )
         held.connections += 1
         if held.connections == 1:
             self._on_first_held()

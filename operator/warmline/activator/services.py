@@ -1,4 +1,4 @@
-"""What a namespace says of a Service: whether the activator may stand in for it, and which pods it leads to."""
+"""Watches a namespace to learn whether the activator can serve a Service, and which Ready pods the Service has."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -89,7 +89,7 @@ class Namespace:
             {"name": port.get("name", "")} | {key: port[key] for key in port.keys() & {"appProtocol"}}
             for port in spec["ports"]
         )
-        # Whoever can write a slice could name any address in it. Only a kubelet gives a pod its address.
+        # Only pod addresses are trusted, since anyone who can write an EndpointSlice could put any address in it.
         own = {address for pod in pods for address in pod.addresses if (":" in address) == (family == "IPv6")}
         ready: dict[str, list[Address]] = {}
         for each in self.slices_of(wake.service):
@@ -117,26 +117,30 @@ def find_fault(spec: Body, family: str) -> str | None:
         "keeps connections on the caller's node, where no activator may run; set its traffic policies to Cluster": (
             "Local" in (spec.get("internalTrafficPolicy"), spec.get("externalTrafficPolicy"))
         ),
-        f"has an address that is not {family}, which is the activator's": spec.get("ipFamilies", [family]) != [family],
+        f"has an address that is not {family}, the activator's only IP family; use a single-stack Service": spec.get(
+            "ipFamilies", [family]
+        )
+        != [family],
     }
     return next((fault for fault, is_found in faults.items() if is_found), None)
 
 
 def find_bypass(labels: Labels, guards: list[Named], pools: list[Named]) -> str | None:
-    """For a pod with these labels: why callers would get around the activator, or it around a NetworkPolicy."""
+    """For a pod with these labels: why callers would bypass the activator, or it would bypass a NetworkPolicy."""
     for pool in pools:
         selector: Body = pool.spec.get("selector") or {}
         if selector and selector.get("matchLabels", selector).items() <= labels.items():
             return (
-                f"the InferencePool {pool.name} routes to the pods by their addresses, past the Service; "
-                "have its router hold the requests, and set wake.source to llm-d"
+                f"the InferencePool {pool.name} routes to the pods directly, so its requests never reach the "
+                "activator. Make its router hold the requests, and set wake.source to llm-d"
             )
     guards = [each for each in guards if "Ingress" in each.spec["policyTypes"] and _selects(each.spec, labels)]
     rules = [rule for each in guards for rule in each.spec.get("ingress") or ()]
     if guards and all(rule.get("from") or rule.get("ports") for rule in rules):
         return (
-            f"the NetworkPolicy {guards[0].name} guards the pods, and whoever reaches the activator would get past "
-            "it; to accept that, admit the activator's pods in it and set wake.bypassNetworkPolicy"
+            f"the NetworkPolicy {guards[0].name} guards the pods, and any client that can reach the activator would "
+            "bypass it. To accept that, allow the activator's pods in the NetworkPolicy, and set "
+            "wake.bypassNetworkPolicy"
         )
     return None
 

@@ -8,7 +8,7 @@ from warmline.api.process import LogFormat
 
 
 class ClusterSettings(BaseModel):
-    """All that it takes to remove a stopped activator."""
+    """The settings needed to clean up after an activator that has stopped."""
 
     model_config = ConfigDict(frozen=True)
 

@@ -1,4 +1,4 @@
-"""Mean activity. Utilisation covers a second at most, so by itself a scrape would see a fraction of the time."""
+"""Averages GPU activity over a window. One NVML reading covers at most a second of each scrape interval."""
 
 from collections import deque
 from statistics import fmean

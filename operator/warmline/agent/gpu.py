@@ -10,7 +10,7 @@ from warmline.agent.nvml import Calls
 from warmline.agent.readings import ActivitySource, Identity, MigDevice, Reading, Usage
 
 _CLOCKS = {"sm": pynvml.NVML_CLOCK_SM, "memory": pynvml.NVML_CLOCK_MEM}
-# The other bits, such as idle or a clock that was set by hand, hold no work back unasked.
+# The other bits, such as idle or a clock set by hand, are not faults.
 THROTTLE_REASONS = {
     "power_cap": pynvml.nvmlClocksEventReasonSwPowerCap,
     "hardware_slowdown": pynvml.nvmlClocksEventReasonHwSlowdown,
@@ -119,7 +119,7 @@ class Gpu:
 
 
 def _ratio(percent: float | None) -> float | None:
-    """A quotient of two counters may pass 100 by a little. Beyond that, or NaN, it is no reading."""
+    """Rounding can give a little over 100%. A larger value, or NaN, is discarded."""
     return min(percent / 100, 1) if percent is not None and 0 <= percent <= 102 else None
 
 

@@ -54,7 +54,7 @@ def run_agent(settings: Settings) -> None:
 
 
 def _healthy(samplers: Sequence[Sampler]) -> bool:
-    """A restart can mend a broken link to the driver. It cannot mend a lost GPU, and would forget its XID."""
+    """Fails only if a restart could help: it can reconnect to the driver, but cannot recover a lost GPU."""
     readings = [sampler.latest()[0] for sampler in samplers]
     return any(reading and reading.state != "failing" for reading in readings)
 
@@ -79,7 +79,7 @@ def _release(samplers: Sequence[Sampler], threads: Sequence[threading.Thread]) -
         thread.join(max(deadline_s - time.monotonic(), 0))
     if any(thread.is_alive() for thread in threads):
         # Nothing may be freed under a call that is still using it.
-        log.warning("A call has not returned, so NVML is not shut down")
+        log.warning("An NVML call has not returned, so the agent exits without shutting NVML down")
         return
     for sampler in samplers:
         sampler.close()

@@ -15,15 +15,15 @@ from warmline.agent.xids import latest_xid
 
 # Name, without the `warmline_agent_gpu_` prefix, and help.
 _GPU_GAUGES = {
-    "up": "1 if the GPU answers; 0 if it is lost, fails every call or blocks.",
+    "up": "1 if the GPU responds; 0 if it is lost, fails every call or hangs.",
     "info": "1, with the GPU's model and the source of its activity as labels.",
     "activity_ratio": "The share of time with work running, over the activity window.",
-    "memory_used_bytes": "Frame-buffer memory in use.",
-    "memory_total_bytes": "Frame-buffer memory.",
+    "memory_used_bytes": "GPU memory in use.",
+    "memory_total_bytes": "Total GPU memory.",
     "clock_hertz": "The present clock: sm or memory.",
     "power_watts": "The whole board's power draw.",
     "power_limit_watts": "The power limit in force.",
-    "throttled": "1 while the clocks are held down for this reason.",
+    "throttled": "1 while the GPU's clocks are throttled for this reason.",
     "last_xid": "The code of the latest XID error, for an hour after it.",
 }
 _NOBODY = Holder("", "", "", shared=False)
@@ -54,7 +54,9 @@ class AgentMetrics(Collector):
         yield build
 
         errors = CounterMetricFamily(
-            "warmline_agent_nvml_errors", "Calls that failed, unsupported ones aside.", labels=["gpu", "reading"]
+            "warmline_agent_nvml_errors",
+            "NVML calls that failed, except those that the GPU does not support.",
+            labels=["gpu", "reading"],
         )
         for sampler in self._samplers:
             # Copied first, since other threads add to them.

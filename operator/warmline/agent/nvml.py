@@ -1,4 +1,4 @@
-"""Starting NVML, and calling it so that one failed reading costs only itself."""
+"""Starts NVML, and wraps its calls so that one failed reading does not affect the others."""
 
 import logging
 from collections import Counter
@@ -11,7 +11,7 @@ import pynvml
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-# What this GPU or driver lacks, and an empty MIG slot: no fault.
+# Not faults: a feature that the GPU or driver lacks, or an empty MIG slot.
 _ABSENT = {pynvml.NVML_ERROR_NOT_SUPPORTED, pynvml.NVML_ERROR_FUNCTION_NOT_FOUND, pynvml.NVML_ERROR_NOT_FOUND}
 _LOST = {pynvml.NVML_ERROR_GPU_IS_LOST, pynvml.NVML_ERROR_RESET_REQUIRED}
 _FIXES = {

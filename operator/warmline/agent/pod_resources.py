@@ -71,7 +71,7 @@ def list_grants(socket: Path) -> frozenset[Grant]:
 
 
 class Kubelet:
-    """`grants` is None unless the latest request was answered: while the kubelet is away, a GPU may change hands."""
+    """`grants` is None unless the latest request succeeded, since a GPU may be reassigned in the meantime."""
 
     def __init__(self, socket: Path) -> None:
         self._socket = socket

@@ -38,7 +38,7 @@ class Sampler:
         self._latest = replace(reading, usage=usage), holders
 
     def latest(self) -> tuple[Reading | None, Holders]:
-        """The reading with those who held the GPU then; or, if there is no fresh one, those who hold it now."""
+        """The latest reading and the pods that held the GPU then. If it is stale, None and the present pods."""
         latest = self._latest
         if latest and time.monotonic() - latest[0].at_s <= self._settings.stale_after_s:
             return latest

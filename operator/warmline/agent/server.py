@@ -41,7 +41,7 @@ class _Handler(BaseHTTPRequestHandler):
         elif self.server.healthy():
             self._answer(HTTPStatus.OK, b"ok\n")
         else:
-            self._answer(HTTPStatus.SERVICE_UNAVAILABLE, b"The driver answers for no GPU.\n")
+            self._answer(HTTPStatus.SERVICE_UNAVAILABLE, b"The NVIDIA driver responds for none of the GPUs.\n")
 
     def _answer(self, status: HTTPStatus, body: bytes) -> None:
         self.send_response(status)

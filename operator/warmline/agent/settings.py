@@ -36,5 +36,5 @@ class Settings(BaseModel):
 
     @property
     def stale_after_s(self) -> float:
-        """A call into a sick GPU can block for good. Its last reading must not pass for a present one."""
+        """A call to a faulty GPU can hang forever, so readings expire after this long."""
         return self.interval_s + min(10 * self.interval_s, 10)

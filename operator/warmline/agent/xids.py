@@ -25,7 +25,10 @@ class Xid(NamedTuple):
 
 
 def latest_xid(xids: Mapping[int | None, Xid], gpu_instance: int | None, now_s: float) -> Xid | None:
-    """An error of the whole GPU is also its instances'. One of the hardware is not hidden by those that follow it."""
+    """An error of the whole GPU applies to its MIG instances too.
+
+    A hardware error outranks later application errors.
+    """
     present = [xid for key, xid in xids.items() if key in (None, gpu_instance) and now_s - xid.at_s < KEPT_FOR_S]
     return max(present, key=_weight, default=None)
 

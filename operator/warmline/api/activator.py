@@ -13,7 +13,7 @@ ACTIVATOR_LABEL = f"{GROUP}/activator"
 POD_LABEL = f"{GROUP}/activator-pod"
 LEAVING_LABEL = f"{GROUP}/leaving"
 REPORT_PATH = "/report"
-# A report waits this long at most for news.
+# The longest that a long poll for a report waits for a change.
 LONGEST_POLL_S = 5.0
 
 
@@ -45,7 +45,7 @@ class Held(BaseModel):
 
 class PolicyReport(BaseModel):
     generation: int
-    # Why the activator cannot stand in for the Service.
+    # Why the activator cannot serve this Service.
     refusal: str | None = None
     selector: dict[str, str] = {}
     # How long its slice has been in the Service.

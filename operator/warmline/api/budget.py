@@ -55,10 +55,10 @@ class Tenant(PolicyModel):
     namespace_selector: NamespaceSelector | None = None
     """Namespaces by their labels, which their users must not be able to edit. `{}` selects all."""
     priority: StrictInt = Field(default=0, ge=-1_000_000, le=1_000_000)
-    """The higher is served first. Namespaces of the same priority share evenly."""
+    """A higher priority gets GPUs first. Namespaces of the same priority share evenly."""
     max_warm_gpus: Gpus | None = None
-    """The most GPUs that each namespace gets first, for warm minimums and schedules. What they ask beyond it ranks as
-    demand. By default, the budget divided by the number of its namespaces that have a policy."""
+    """The most GPUs reserved for each namespace's `minWarmReplicas` and schedules. Any more compete as ordinary demand.
+    By default, the budget divided by the number of its namespaces that have a policy."""
 
     rules = (
         Rule(
@@ -73,7 +73,7 @@ class Spares(PolicyModel):
     max_gpus: Gpus | None = None
     """The most GPUs to keep spare. By default, whatever the members leave of the budget."""
     hold_image: StrictBool = False
-    """Have the placeholder pods pull the members' images, so that a start leaves out the pull too."""
+    """Have the placeholder pods pull the members' images, so that a new replica does not wait for the pull either."""
     capacity_buffer: StrictBool = False
     """Ask the node autoscaler through a CapacityBuffer, in place of placeholder pods."""
 
@@ -90,7 +90,7 @@ class BudgetSpec(PolicyModel):
     gpus: Gpus
     """How many GPUs the members share. A MIG slice counts as its part of one."""
     tenants: tuple[Tenant, ...] = Field(min_length=1, max_length=64)
-    """Every policy in these namespaces is a member. The first entry that selects a namespace gives its terms."""
+    """The namespaces whose policies share the budget. For each namespace, the first entry that selects it applies."""
     spares: Spares | None = None
     """Keep spare nodes for the members to share, where that costs less than their own headroom. `{}` turns it on."""
 
@@ -117,21 +117,21 @@ class MemberStatus(ApiModel):
     priority: int
     """The priority of its namespace."""
     gpus_per_replica: float
-    """What one replica is charged."""
+    """The GPUs counted for each replica."""
     warm_replicas: int
-    """Its claim for the warm minimum, with schedules."""
+    """The replicas that it needs for `minWarmReplicas` and schedules."""
     demand_replicas: int
-    """Its claim with present demand as well."""
+    """The replicas that it needs for its minimum and its present demand."""
     wanted_replicas: int
-    """Its claim with headroom as well: the count that it would have without a budget."""
+    """The replicas that it would have without a budget, including headroom."""
     granted_replicas: int
-    """The most that it may have now."""
+    """The most replicas that the budget allows it now."""
     held_gpus: float
-    """What its pods hold, terminating ones too, and what it has ordered."""
+    """The GPUs that its pods hold, including terminating pods and replicas that are not scheduled yet."""
     reason: Word
     """`Granted`, or why not: the reason of the policy's `WithinBudget` condition."""
     message: Message | None = None
-    """For a member that is cut, the cause in words."""
+    """If the budget limits this policy, why."""
     why_no_spare: Message | None = None
     """With `spec.spares`, why no spare node fits it."""
 
@@ -142,36 +142,36 @@ class PoolStatus(ApiModel):
     members: tuple[Annotated[str, Field(max_length=317)], ...] = Field(max_length=16)
     """The first of the policies whose replicas fit its spares, as `NAMESPACE/NAME`."""
     gpus_per_replica: float
-    """What one spare is charged."""
+    """The GPUs counted for each spare."""
     wanted_replicas: int
-    """The spares that the members' rises call for."""
+    """The spares needed to cover sudden rises in the members' demand."""
     replicas: int
-    """The spares that are ordered."""
+    """The spares that Warmline has requested."""
     ready_replicas: int
-    """Those that have a node."""
+    """The spares that have a node."""
     node_wait: Word | None = None
     """How long a new node takes. Unset until a pod has waited for one."""
     reason: Word
     """`Sized`, or why the pool is smaller or empty."""
     message: Message
-    """The same in words, with its arithmetic."""
+    """The reason in words, with its figures."""
 
 
 class BudgetStatus(ApiModel):
     observed_generation: int | None = None
     """The generation of the budget that this status describes."""
     held_gpus: float | None = None
-    """What all members hold or have ordered, and the spares."""
+    """The GPUs that all members hold or have requested, including spares."""
     spare_gpus: float | None = None
-    """The spares' part of that."""
+    """The GPUs held as spares."""
     wanted_gpus: float | None = None
-    """What they would have without a budget."""
+    """The GPUs that the members would have without a budget."""
     member_count: int | None = None
-    """The members. Policies with the same target count as one."""
+    """The number of policies that share the budget. Policies with the same target count as one."""
     cut_count: int | None = None
-    """Those whose reason is not `Granted`."""
+    """The number of members that the budget limits: those whose reason is not `Granted`."""
     members: tuple[MemberStatus, ...] = Field(default=(), max_length=MOST_LISTED_MEMBERS)
-    """Each member's claim and grant: those that are cut first, then the largest."""
+    """What each member wants and is allowed. Limited members come first, then the largest."""
     pools: tuple[PoolStatus, ...] | None = Field(default=None, max_length=MOST_POOLS)
     """With `spec.spares`, a pool for each kind of node that the members ask for."""
     conditions: tuple[Condition, ...] = Field(

@@ -23,28 +23,39 @@ class Column:
 
 
 COLUMNS = (
-    Column("Mode", ".spec.mode", "string", "Whether Warmline writes replicas."),
+    Column("Mode", ".spec.mode", "string", "Active, Publish, Shadow or Paused."),
     Column("SLO", ".status.sloState", "string", "Whether the SLO is met, and the likely cause if it is not."),
     Column("Ready", ".status.readyReplicas", "integer", "The target's Ready pods."),
-    Column("Desired", ".status.desiredReplicas", "integer", "The count that Warmline decided on."),
-    Column("GPUs", ".status.gpus.desired", "number", "The GPUs of that count."),
-    Column("Headroom", ".status.lastDecision.headroomReplicas", "number", "Replicas kept for a rise in demand."),
+    Column("Desired", ".status.desiredReplicas", "integer", "The replica count that Warmline chose."),
+    Column("GPUs", ".status.gpus.desired", "number", "The GPUs for the desired replicas."),
+    Column("Headroom", ".status.lastDecision.headroomReplicas", "number", "Extra replicas kept for a rise in demand."),
     Column("Cold-Start", ".status.coldStart.duration", "string", "From a pod's creation to its first Ready."),
-    Column("Demand", ".status.lastDecision.demandItemsPerSecond", "number", "Offered load, in items a second."),
-    Column("Reason", ".status.lastDecision.reason", "string", "Why the count is what it is."),
+    Column(
+        "Demand",
+        ".status.lastDecision.demandItemsPerSecond",
+        "number",
+        "Demand, in items per second. For a language model, tokens.",
+    ),
+    Column("Reason", ".status.lastDecision.reason", "string", "The reason for the last decision."),
     Column("Age", ".metadata.creationTimestamp", "date", "The policy's age."),
     Column("Target", ".spec.scaleTargetRef.name", "string", "The workload that is scaled.", wide=True),
-    Column("Capacity", ".status.capacity.itemsPerSecond", "number", "Items a second for one replica.", wide=True),
-    Column("Message", ".status.lastDecision.message", "string", "The decision with its arithmetic.", wide=True),
+    Column(
+        "Capacity",
+        ".status.capacity.itemsPerSecond",
+        "number",
+        "Items per second that one replica serves within the SLO.",
+        wide=True,
+    ),
+    Column("Message", ".status.lastDecision.message", "string", "The last decision, with its figures.", wide=True),
 )
 
 
 BUDGET_COLUMNS = (
-    Column("GPUs", ".spec.gpus", "integer", "The budget's size."),
+    Column("GPUs", ".spec.gpus", "integer", "The number of GPUs in the budget."),
     Column("Held", ".status.heldGPUs", "number", "GPUs that the members hold or have ordered."),
     Column("Wanted", ".status.wantedGPUs", "number", "GPUs that they would have without a budget."),
     Column("Members", ".status.memberCount", "integer", "The policies that share it."),
-    Column("Cut", ".status.cutCount", "integer", "Those that do not have just what they want."),
+    Column("Cut", ".status.cutCount", "integer", "The policies that the budget limits."),
     Column("Age", ".metadata.creationTimestamp", "date", "The budget's age."),
 )
 
@@ -71,7 +82,7 @@ POLICY = Resource(
     PLURAL,
     "Namespaced",
     f"An {KIND} keeps an inference workload inside its latency SLO on as few replicas as it can.",
-    (Spec, "What to scale, and the objective to hold."),
+    (Spec, "What to scale, and the SLO to meet."),
     (Status, "What Warmline has measured and decided."),
     COLUMNS,
     (SHORT_NAME,),
@@ -82,7 +93,7 @@ BUDGET = Resource(
     "Cluster",
     f"A {BUDGET_KIND} is a number of GPUs that the policies of some namespaces share.",
     (BudgetSpec, "How many GPUs there are, and who comes first."),
-    (BudgetStatus, "What the members claim, and what they are given."),
+    (BudgetStatus, "The GPUs that the budget's policies want, and those that they get."),
     BUDGET_COLUMNS,
 )
 CRD_NAME, BUDGET_CRD_NAME = POLICY.crd_name, BUDGET.crd_name

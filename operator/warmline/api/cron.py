@@ -17,7 +17,7 @@ _DAY_S = 86_400
 
 def next_start_s(cron: str, zone: ZoneInfo, after_s: float) -> float:
     found_s = math.inf
-    # The library walks the clock's face alone: given a zone, it goes wrong inside a repeated hour.
+    # CronSim gets local times without a zone, because with one it is wrong during a repeated hour.
     for shown in CronSim(cron, min(_faces(zone, after_s))):
         moments_s = _moments_s(cron, zone, shown)
         found_s = min([found_s, *(at_s for at_s in moments_s if at_s > after_s)])

@@ -26,7 +26,7 @@ class Schedule(PolicyModel):
     duration_s: Annotated[Duration, Between("1s", "168h")]
     """How long the minimum holds."""
     min_warm_replicas: StrictInt = Field(ge=1, le=10_000)
-    """Replicas kept at any load during that time."""
+    """The minimum replica count during that time."""
 
     rules = (
         Rule(

@@ -115,15 +115,15 @@ class Server(PolicyModel):
 
 class Slo(PolicyModel):
     latency_s: Objective | None = None
-    """The longest that a request may take, in the server or at the `gateway`. A failed request is a miss."""
+    """The latency target for a request, measured in the server or at the `gateway`. A failed request is a miss."""
     time_to_first_token_s: Objective | None = None
-    """For a language model, the longest from a request's arrival to its first token."""
+    """For a language model, the target for the time from a request's arrival to its first token."""
     time_per_output_token_s: Objective | None = None
-    """For a language model, the longest that a request's later tokens may take, on average over that request."""
+    """For a language model, the target for a request's mean time per token after the first."""
     percentile: StrictFloat = 99
-    """The share of requests that must be within each of those times, in percent, from 50 to 99.99."""
+    """The percentage of requests that must meet each target, from 50 to 99.99."""
     window_s: Annotated[Duration, Between("1m", "720h")] = Field(default="24h")  # type: ignore[assignment]
-    """The period over which attainment is reported."""
+    """The period over which SLO attainment and the error budget are counted."""
 
     @property
     def miss_budget(self) -> float:
@@ -153,7 +153,7 @@ class ColdStart(PolicyModel):
     initial_s: StartTime | None = None
     """A first guess, used until a pod's start has been measured. Without one the guess is 10m."""
     fixed_s: StartTime | None = None
-    """Used in place of any measurement."""
+    """A cold start to use always, instead of measuring it."""
 
     rules = (
         Rule(
@@ -168,9 +168,9 @@ class Profile(PolicyModel):
     alpha_s: ServiceTime | None = None
     """The time that each item adds to a batch."""
     beta_s: ServiceTime | None = None
-    """The time that a batch takes whatever its size."""
+    """The fixed time of a batch, whatever its size."""
     fixed: StrictBool = False
-    """Keep `alpha` and `beta` for good. Otherwise they serve only until the pods have been measured. Before any traffic
+    """Always use `alpha` and `beta`. Otherwise they are used only until the pods have been measured. Before any traffic
     has been seen, they give a capacity only with `maxBatchSize`."""
     max_batch_size: StrictInt | None = Field(default=None, ge=1, le=65_536)
     """The most items in a batch; 1 for a model that does not batch."""
@@ -205,7 +205,7 @@ class Spike(PolicyModel):
     items_per_second: StrictFloat | None = Field(default=None, gt=0, le=1e9)
     """The spike's size as a rate on top of present demand."""
     rise_time_s: Period = Field(default="0s")  # type: ignore[assignment]
-    """How long the spike takes to reach its size. Only the part that lands within one lead time is kept warm."""
+    """How long the spike takes to reach its size. Headroom covers only what arrives before a new replica is Ready."""
 
     rules = (
         Rule(
@@ -223,8 +223,8 @@ class ScaleUp(PolicyModel):
 
 class ScaleDown(PolicyModel):
     delay_s: Period | None = None
-    """How long fewer replicas must have been enough before any goes. By default it is chosen with the headroom.
-    With `minWarmReplicas: 0`, it is also how long the target must be idle before it goes to zero."""
+    """How long demand must stay lower before a replica is removed. By default Warmline chooses it. With
+    `minWarmReplicas: 0`, it is also how long the target must be idle before it is scaled to zero."""
     max_step: Replicas | None = None
     """The most replicas removed in one step. By default a quarter of them, and at least one."""
 
@@ -237,32 +237,34 @@ class Spec(PolicyModel):
     slo: Slo
     """The latency objective."""
     min_warm_replicas: StrictInt = Field(default=1, ge=0, le=10_000)
-    """Replicas kept at any load. With 0 an idle target goes to zero; that takes `wake`, `gateway` or `schedules`."""
+    """The minimum replica count. With 0, an idle target is scaled to zero, which needs `wake`, `gateway` or
+    `schedules`."""
     max_replicas: Replicas
     """The most replicas that Warmline will ask for."""
     mode: Mode = Mode.ACTIVE
-    """`Active` scales. `Publish` decides the same, and leaves the write to an HPA or KEDA that follows its gauge.
-    `Shadow` decides and reports, but changes nothing. `Paused` only keeps learning."""
+    """`Active` sets the replicas. `Publish` puts the same count in a metric, for an HPA or KEDA to apply. `Shadow`
+    reports what it would do, and changes nothing. `Paused` changes nothing, and keeps learning."""
     fallback_replicas: Annotated[StrictInt, Field(ge=0, le=10_000)] | None = None
-    """A count to rise to, and never fall to, once signals have been missing for a lead time. 1 if `wake` is set."""
+    """If metrics are missing for as long as `status.coldStart.leadTime`, scale up to this count. It never causes a
+    scale-down. The default is 1 if `wake` is set."""
     cold_start: ColdStart | None = None
     """A guess or a fixed value for the time from a pod's creation to its first Ready."""
     profile: Profile | None = None
-    """What is known of a replica's speed, where a batch of b items takes alpha x b + beta."""
+    """A replica's speed, if you know it. A batch of b items takes alpha x b + beta."""
     spike: Spike | None = None
-    """A rise in demand to be ready for although history does not show it. It is a floor for the headroom."""
+    """A sudden rise in demand to be ready for, even if history shows none. It sets a minimum for the headroom."""
     scale_up: ScaleUp | None = None
-    """The pace upward."""
+    """Limits on scaling up."""
     scale_down: ScaleDown | None = None
-    """The pace downward."""
+    """Limits on scaling down."""
     schedules: tuple[Schedule, ...] = Field(default=(), max_length=16)
-    """Minimums that hold at set times. The pods are ordered a lead time early."""
+    """Higher minimums for set times. Warmline scales up early, so that the pods are Ready in time."""
     wake: Wake | None = None
-    """What tells of a request while the target is at zero. By default the `gateway`."""
+    """How Warmline learns of a request while the target has no replicas. By default, from the `gateway`."""
     gateway: GatewayRef | None = None
     """Where to measure latency, failures and demand as clients see them."""
     gpu_price: float | None = Field(default=None, ge=0, le=1_000_000_000)
-    """What one of its GPUs costs an hour, in any currency, to show savings in money. By default the chart's."""
+    """The price of one GPU-hour, in any currency, to show savings in money. By default, the chart's `gpuPrice`."""
 
     @property
     def wakes_by(self) -> Wake | None:
@@ -295,7 +297,7 @@ class Spec(PolicyModel):
             ),
         ),
         Rule(
-            "a prefill pool's slo takes timeToFirstToken alone, since its pods give no later token",
+            "a prefill pool's slo may set only timeToFirstToken, since its pods produce only the first token",
             cel="!has(self.server.role) || self.server.role != 'prefill'"
             " || !has(self.slo.latency) && !has(self.slo.timePerOutputToken)",
             holds=lambda spec: (
@@ -303,12 +305,12 @@ class Spec(PolicyModel):
             ),
         ),
         Rule(
-            "a decode pool's slo takes no timeToFirstToken: give that to the prefill pool's policy",
+            "a decode pool's slo must not set timeToFirstToken: set that in the prefill pool's policy",
             cel="!has(self.server.role) || self.server.role != 'decode' || !has(self.slo.timeToFirstToken)",
             holds=lambda spec: spec.server.role != "decode" or not spec.slo.time_to_first_token_s,
         ),
         Rule(
-            f"profile is only for server.type {_either(_WITH_BATCHES)}: any other's speed is always learned",
+            f"profile is only for server.type {_either(_WITH_BATCHES)}: remove it, and Warmline measures the speed",
             cel=f"self.server.type in {_WITH_BATCHES} || !has(self.profile)",
             holds=lambda spec: spec.server.kind.tells == "batches" or spec.profile is None,
         ),

@@ -1,4 +1,4 @@
-"""What a policy names to learn of a request at zero, and to measure what clients see."""
+"""The parts of a policy that name its wake source and its gateway."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""The operator's view of the activator's pods. It asks each for a report, which comes at once for a held connection."""
+"""Long-polls each activator pod for its report. A pod answers at once when it starts to hold a connection."""
 
 import asyncio
 import logging
@@ -24,7 +24,8 @@ _LIST_EVERY_S, _RETRY_S, _SWEEP_EVERY_S = 2.0, 0.25, 120.0
 _SETTLED_S = 3.0
 # So that a restart of its pods, or of the operator, does not wake every target.
 _DOWN_AFTER_S = 15.0
-# A pod on a lost node is no longer Ready by then. One that still is takes connections that would wake nothing.
+# After this long, a pod on a lost node is no longer Ready. An unreachable pod that is still Ready accepts connections
+# that the operator never learns of.
 _CUT_OFF_AFTER_S = 90.0
 
 
@@ -36,7 +37,7 @@ class _Pod:
     # The latest report, and when it came on the monotonic clock. None while it does not answer.
     heard: tuple[Report, float] | None = None
     silent_since_s: float = math.inf
-    # It has failed to answer twice in a row. If it is alive after all, it puts its slices back.
+    # It has failed to answer twice in a row, so its EndpointSlices are deleted. A live pod recreates them.
     is_dead: bool = False
 
 
@@ -49,13 +50,13 @@ class Activators:
             SliceClient(transport, self._name, settings.namespaces) if settings and transport and self._name else None
         )
         self._pods: dict[str, _Pod] = {}
-        # By the policy's UID, while no pod reports on it: since when, and when that was last asked.
+        # For each policy UID that no pod reports on: when that began, and when it was last checked.
         self._unread: dict[str, tuple[float, float]] = {}
         self._must_sweep = asyncio.Event()
         self._fault = ""
 
     def held(self, policy: Policy) -> Held:
-        """Over all pods. Their ages are as of now."""
+        """The policy's held connections, summed over the activator's pods, with ages as of now."""
         total, now_s = Held(), time.monotonic()
         for report, at_s, _ in self._reports(policy):
             held, late_s = report.held, now_s - at_s
@@ -70,7 +71,10 @@ class Activators:
     def reading(self, policy: Policy, wake: Wake, now_s: float) -> tuple[WakeReading, Mapping[str, str] | None]:
         """Also the Service's selector, if it is known. `now_s` is on the wall clock."""
         if self._slices is None:
-            message = "the activator is not installed; set the chart's activator.enabled, or name a wake.source"
+            message = (
+                "the activator is not installed, so no request could wake the target from zero. Set the chart's "
+                "activator.enabled, or set wake.source"
+            )
             return WakeReading(fault=WakeFault("ActivatorNotInstalled", message)), None
         held = self.held(policy)
         staying = [
@@ -94,18 +98,24 @@ class Activators:
         return reading, able[0][0].selector if able else None
 
     def _find_fault(self, policy: Policy, wake: Wake, refusals: list[str | None]) -> WakeFault | None:
-        """Given what each pod that reports on the policy has against it."""
+        """`refusals` has an entry for each pod that reports on the policy: why it cannot serve it, or None."""
         now_s, uid = time.monotonic(), policy.ref.uid
         since_s, _ = self._unread.pop(uid, (now_s, now_s))
         if not refusals:
             self._unread[uid] = since_s, now_s
             if now_s - since_s < _DOWN_AFTER_S:
                 return WakeFault("NotReadYet", f"waiting for the activator to read the Service {wake.service}")
-            return WakeFault("ActivatorDown", f"no pod of the activator {self._name} reports on it; see their logs")
+            return WakeFault(
+                "ActivatorDown",
+                f"no pod of the activator {self._name} reports on this policy, so no request could wake the "
+                "target from zero. Check the activator's pods and their logs",
+            )
         for name, pod in list(self._pods.items()):
             if pod.is_ready and now_s - pod.silent_since_s > _CUT_OFF_AFTER_S:
                 return WakeFault(
-                    "ActivatorDown", f"the operator cannot reach the activator at {pod.url}; let it reach {name}"
+                    "ActivatorDown",
+                    f"the operator cannot reach the activator at {pod.url}. Check that no NetworkPolicy "
+                    f"blocks traffic from the operator to the pod {name}",
                 )
         return None if None in refusals else WakeFault("ServiceRefused", refusals[0] or "")
 
@@ -128,7 +138,7 @@ class Activators:
                         swept_at_s = time.monotonic()
                 except KubeError as error:
                     if str(error) != self._fault:
-                        _log.warning("cannot follow the activator: %s", error)
+                        _log.warning("cannot list the activator's pods or clean up its EndpointSlices: %s", error)
                     self._fault = str(error)
                     await asyncio.sleep(_LIST_EVERY_S)
                 waiting = asyncio.create_task(self._must_sweep.wait() if leads() else asyncio.sleep(_LIST_EVERY_S))
@@ -184,11 +194,14 @@ class Activators:
                 on_held([uid for uid, each in report.policies.items() if each.held.connections])
 
     def _sweep(self) -> None:
-        """A pod that has died cannot remove its own slices, which would fail a share of the Service's connections."""
+        """Deletes the EndpointSlices of dead pods. Otherwise some of the Service's connections would fail."""
         assert self._slices is not None
         for each in list(self._slices.list_all()):
             if each.pod not in self._pods or self._pods[each.pod].is_dead:
                 self._slices.delete(each)
                 _log.info(
-                    "took the activator's pod %s out of the Service %s/%s", each.pod, each.namespace, each.service
+                    "removed the unreachable activator pod %s from the Service %s/%s",
+                    each.pod,
+                    each.namespace,
+                    each.service,
                 )

@@ -17,7 +17,7 @@ Watch = Literal["policies", "pods"]
 
 
 class _Pods:
-    """One namespace's pods. A policy finds its own without a look at all the others."""
+    """One namespace's pods, indexed by label, so that a policy finds its own without a scan."""
 
     def __init__(self) -> None:
         self.by_uid: dict[str, PodRecord] = {}
@@ -53,7 +53,7 @@ class Index:
         self._pods: dict[str, _Pods] = {}
         self._last_event_s: dict[Watch, float] = {}
         self._owed_since_s: dict[Watch, float] = {}
-        # When a watch last gave an object of its opening list.
+        # When a watch last delivered an object of its initial listing.
         self.listed_at_s = monotonic()
 
     def on_policy(self, body: Mapping[str, Any], *, deleted: bool) -> None:
@@ -110,7 +110,7 @@ class Index:
             return min(claimants, key=lambda policy: (policy.created_at, policy.ref.name), default=None)
 
     def pods(self, namespace: str, selector: Selector) -> list[PodRecord]:
-        """With the terminating ones that hold GPUs."""
+        """The pods that match, including terminating ones that still hold GPUs."""
         with self._lock:
             candidates = self._pods[namespace].candidates(selector) if namespace in self._pods else []
         return [candidate for candidate in candidates if selector.matches(candidate.labels)]
@@ -119,9 +119,9 @@ class Index:
         return self._monotonic()
 
     def expect_event(self, watch: Watch, after_s: float) -> None:
-        """The API server has shown a change made after this time, so a live watch must report something.
+        """Records that an object changed after `after_s`, so a working watch must deliver an event.
 
-        A quiet cluster and an API server that is away owe no events, so neither makes the operator unhealthy.
+        No event is expected from a quiet cluster or an unreachable API server, so neither makes the operator unhealthy.
         """
         with self._lock:
             if self._last_event_s.get(watch, -1.0) < after_s:

@@ -1,4 +1,4 @@
-"""Which of the operator's replicas may write: a Lease's holder, for as long as its own clock says that it holds."""
+"""Leader election. Only the Lease's holder writes, and it stops by its own clock before the Lease expires."""
 
 import logging
 import math
@@ -15,7 +15,7 @@ from warmline.kube.transport import KubeError
 
 _log = logging.getLogger(__name__)
 LEASE_S = 15
-# A leader stops writing this long after it sent its last renewal. The rest of the Lease is for writes on their way.
+# A leader stops writing this long after it sent its last renewal. The remaining time covers writes in flight.
 HELD_S = 10.0
 _RENEW_EVERY_S = 2.0
 _LOOK_EVERY_S = 1.0
@@ -42,14 +42,14 @@ class Leadership:
         self._leases = leases
         self._monotonic = monotonic
         self._leave = leave
-        # A restarted container has its predecessor's name, but none of its claim.
+        # The random part keeps a restarted container, which has the same host name, from inheriting the Lease.
         self._identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
         self._lease: Lease | None = None
         self._free_at_s = -math.inf
         self._held_until_s = math.inf if leases is None else None
         self._last_fault: str | None = None
         self._stopping = threading.Event()
-        # Why the Lease cannot be had, where waiting will not cure it.
+        # A lasting error on the Lease, such as a missing permission.
         self.refusal: str | None = None
 
     @property
@@ -59,12 +59,12 @@ class Leadership:
     def check(self) -> None:
         """Returns only if a write may be sent now."""
         if self._held_until_s is None or self._stopping.is_set():
-            raise KubeError(None, "this replica of the operator does not lead")
+            raise KubeError(None, "this operator pod is not the leader, so it does not write")
         if self._monotonic() >= self._held_until_s:
             self._give_up(f"the Lease has not been renewed for {HELD_S:g}s")
 
     def run(self, on_winning: Callable[[], object]) -> None:
-        """Blocks until `stop`, and then hands the Lease on."""
+        """Blocks until `stop`, and then releases the Lease."""
         while self._leases and not self._stopping.is_set():
             was_leader = self.is_leader
             try:
@@ -79,7 +79,7 @@ class Leadership:
             try:
                 self._leases.write(self._lease, "", LEASE_S)
             except KubeError as error:
-                _log.warning("cannot release the Lease, so the standby waits for its end: %s", error)
+                _log.warning("cannot release the Lease, so the standby pod takes over only when it expires: %s", error)
 
     def stop(self) -> None:
         self._stopping.set()
@@ -106,8 +106,8 @@ class Leadership:
     def _note(self, lease: Lease | None) -> None:
         is_anothers = lease is not None and lease.holder not in ("", self._identity)
         if self.is_leader and is_anothers:
-            self._give_up("another replica holds the Lease")
-        # Deleting a Lease does not free it: its holder counts on the time that it has left.
+            self._give_up("another operator pod holds the Lease")
+        # A deleted Lease is not free at once, since its holder may write until its own time runs out.
         if lease is not None and lease != self._lease:
             self._free_at_s = self._monotonic() + lease.duration_s if is_anothers else -math.inf
         elif lease is None and self._lease is not None:
@@ -118,9 +118,9 @@ class Leadership:
         sent_s = self._monotonic()
         self._lease = leases.write(self._lease, self._identity, LEASE_S)
         if not self.is_leader:
-            _log.info("this replica leads, as %s", self._identity)
+            _log.info("this operator pod is now the leader, as %s", self._identity)
         self._held_until_s = sent_s + HELD_S
 
     def _give_up(self, cause: str) -> NoReturn:
-        _log.error("%s, so this replica exits without another write", cause)
+        _log.error("%s, so this operator pod exits without writing again. Kubernetes restarts it as a standby", cause)
         self._leave()

@@ -50,7 +50,7 @@ _ACCESS_ATTEMPTS = 4
 _LARGEST_HISTORY_ANSWER_BYTES = 8 << 20
 _ACCESS_HINTS = {
     401: "check the credentials",
-    403: "grant the operator the rights in the chart's ClusterRole",
+    403: "grant the operator the permissions in the chart's ClusterRole",
     404: f"install the CRD {PLURAL}.{GROUP}, with the chart or from crds/",
 }
 
@@ -62,7 +62,7 @@ class StartError(Exception):
 def run_operator(settings: Settings) -> None:
     configure_logging(settings.log_format, settings.log_level)
     tune_memory()
-    # Until Kopf takes the signal over. As a container's first process, it would otherwise be ignored.
+    # Handles SIGTERM until Kopf does. A container's first process ignores it by default.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     asyncio.run(_run(settings))
 
@@ -99,7 +99,7 @@ async def _run(settings: Settings) -> None:
     try:
         await _check_access(kube, settings, loop)
         _log.info(
-            "Warmline %s decides every %s for %s, from %s",
+            "Warmline %s decides every %s for %s, with metrics from %s",
             __version__,
             format_duration(settings.tick_s),
             ", ".join(settings.namespaces) or "all namespaces",
@@ -135,7 +135,7 @@ async def _operate(services: Services, loop: Loop, budget_sync: BudgetSync) -> N
     tick_now = functools.partial(asyncio.get_running_loop().call_soon_threadsafe, loop.tick_now)
     election = threading.Thread(target=loop.leadership.run, args=(tick_now,), name="lease", daemon=True)
     election.start()
-    # Started before Kopf, which on its way out cancels every task younger than itself.
+    # Started before Kopf, because on shutdown Kopf cancels every task created after it.
     tasks = [asyncio.create_task(loop.run()), asyncio.create_task(run_watches(settings, index))]
     if has_budgets:
         tasks.append(asyncio.create_task(budget_sync.run(lambda: loop.ticks > 0)))
@@ -145,7 +145,7 @@ async def _operate(services: Services, loop: Loop, budget_sync: BudgetSync) -> N
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         for task in done:
-            # A task that waited on one of those that Kopf cancels ends with it, and that is no fault.
+            # A task that awaited one which Kopf cancelled is cancelled too. That is not an error.
             if not task.cancelled():
                 task.result()
     finally:
@@ -163,7 +163,8 @@ async def _check_access(kube: KubeClient, settings: Settings, loop: Loop) -> Non
             for namespace in settings.namespaces or (None,):
                 await asyncio.to_thread(kube.check_access, namespace)
         except KubeError as error:
-            # An outage ends a leader. Were it to end its restarts too, their backoff would long outlast the outage.
+            # A leader exits during an API server outage. If its restarts exited too, CrashLoopBackOff would outlast the
+            # outage.
             if not (settings.lease and error.is_passing):
                 failures += 1
             elif attempt % 30 == 0:

@@ -1,4 +1,4 @@
-"""What one tick came to for one policy."""
+"""The result of one tick for one policy."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -61,7 +61,7 @@ class Decided:
 
     @property
     def needs_activator(self) -> bool:
-        """Whether the last pod is about to go. With no Ready pod, the activator is in the Service unasked."""
+        """Whether the last pod is about to be removed. With no Ready pod, the activator joins the Service by itself."""
         decision, cut = self.decision, self.decision.grant and self.decision.grant.cut
         if self.held is None or decision.wake is None or not (decision.current_replicas or decision.ready_replicas):
             return False
@@ -73,11 +73,11 @@ class Decided:
         verb = "Could not scale" if self.write_error is not None else "Scaled" if self.scaled else "Would scale"
         verb = "Asked to scale" if self.published is not None else verb
         text, gpus = self.decision.explain(verb), count_gpus(self.decision)
-        # With one GPU a replica, the counts say it already.
+        # With one GPU per replica, the replica counts already give the GPUs.
         if gpus is None or gpus.per_replica in (0, 1):
             return text
         change = f"{gpus.current:g}" if gpus.current == gpus.desired else f"{gpus.current:g} -> {gpus.desired:g}"
-        return f"{text}; {change} GPUs, at {gpus.per_replica:g} a replica"
+        return f"{text}; {change} GPUs, at {gpus.per_replica:g} per replica"
 
 
 Outcome = Decided | Fault

@@ -1,4 +1,4 @@
-"""A policy as the watch gives it. No content makes the reading fail."""
+"""Parses a policy from the watch. It never raises: an invalid spec becomes its error message."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -55,7 +55,7 @@ def _read_status(stored: dict[str, Any]) -> Status:
         return Status.model_validate(stored, extra="ignore")
     except ValidationError:
         pass
-    # Another version's status is written anew, but the state in it must not go unnoticed.
+    # A status from another version of Warmline is discarded, except for its saved state.
     try:
         return Status(saved_state=SavedState.model_validate(stored["savedState"], extra="ignore"))
     except (KeyError, ValidationError):

@@ -42,7 +42,7 @@ class Settings(SignalSettings):
 
     @property
     def patience_s(self) -> float:
-        """How long a tick can be overdue before something is taken to have stopped."""
+        """How long a tick may be overdue before the loop or the policy counts as stuck."""
         return 4 * self.tick_s + 3 * self.prometheus_timeout_s
 
     @property

@@ -78,7 +78,7 @@ def _kopf_settings() -> kopf.OperatorSettings:
     settings.scanning.disabled = True
     settings.posting.enabled = False
     settings.persistence.diffbase_storage = _NoDiffs()
-    # Each object's worker holds its whole body until then.
+    # Kept short, because Kopf's worker for each object holds the whole object until it times out.
     settings.queueing.idle_timeout = 0.1
     settings.watching.server_timeout = 600
     settings.watching.client_timeout = 630

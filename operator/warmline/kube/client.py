@@ -65,8 +65,8 @@ class Hpa(NamedTuple):
     max_replicas: int
     up_tolerance: float = _DEFAULT_TOLERANCE
     down_tolerance: float = _DEFAULT_TOLERANCE
-    # KEDA made it, and itself moves the target to zero and back.
-    is_kedas: bool = False
+    # KEDA created this HPA, and KEDA itself scales the target to and from zero.
+    is_from_keda: bool = False
 
     def ignores(self, replicas: int, asked: int) -> bool:
         return replicas > 0 and -self.down_tolerance - 1e-9 <= asked / replicas - 1 <= self.up_tolerance + 1e-9
@@ -75,8 +75,8 @@ class Hpa(NamedTuple):
 def _read_hpa(body: Body) -> Hpa:
     rules = [(body["spec"].get("behavior") or {}).get(way) or {} for way in ("scaleUp", "scaleDown")]
     up, down = (float(parse_quantity(each.get("tolerance", _DEFAULT_TOLERANCE))) for each in rules)
-    is_kedas = any(each["kind"] == "ScaledObject" for each in body["metadata"].get("ownerReferences") or ())
-    return Hpa(body["metadata"]["name"], body["spec"]["maxReplicas"], min(up, 10.0), down, is_kedas)
+    is_from_keda = any(each["kind"] == "ScaledObject" for each in body["metadata"].get("ownerReferences") or ())
+    return Hpa(body["metadata"]["name"], body["spec"]["maxReplicas"], min(up, 10.0), down, is_from_keda)
 
 
 def event_body(about: Mapping[str, str], warning: bool, reason: str, message: str, timestamp: str) -> Body:
@@ -141,7 +141,7 @@ class KubeClient:
         return [pod for body in listing["items"] if (pod := read_pod(body)) is not None]
 
     def get_pod_spec(self, namespace: str, name: str) -> Body | None:
-        """By a list, which is the right that the operator has."""
+        """Uses a list call, because the operator may list pods but not get them."""
         listing = self._call(
             "GET", f"/api/v1/namespaces/{namespace}/pods", query={"fieldSelector": f"metadata.name={name}"}
         )

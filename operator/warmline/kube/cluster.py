@@ -41,7 +41,7 @@ def parse_workload(text: str) -> ScaleTargetRef:
         return ScaleTargetRef.model_validate({"apiVersion": api_version, "kind": kind, "name": name})
     except ValidationError:
         raise ValueError(
-            f"{text[:100]!r} names no workload; write deployment/NAME, statefulset/NAME, leaderworkerset/NAME, "
+            f"{text[:100]!r} is not a workload's name; write deployment/NAME, statefulset/NAME, leaderworkerset/NAME, "
             "rollout/NAME, or Kind.version.group/NAME"
         ) from None
 
@@ -98,7 +98,7 @@ class Cluster:
     def read_replica(self, namespace: str, name: str) -> Replica:
         body = self.transport.call("GET", f"/api/v1/namespaces/{namespace}/pods/{name}")
         if (record := read_pod(body)) is None:
-            raise KubeError(410, "it has ended")
+            raise KubeError(410, "the pod has finished or is terminating")
         return _replica(record.pod, body)
 
 

@@ -33,7 +33,7 @@ def load_configuration(kubeconfig: Path | None, context: str | None) -> client.C
 
 
 def default_namespace(kubeconfig: Path | None, context: str | None) -> str | None:
-    """The context's or the pod's own, as for kubectl. It asks no server. None without a usable context."""
+    """The default namespace, found as kubectl finds it, without a network call. None without a usable context."""
     try:
         if (path := _kubeconfig_path(kubeconfig, context)) is None:
             return _OWN_NAMESPACE.read_text().strip()

@@ -1,4 +1,4 @@
-"""Reads from a pod's spec how its server is let into the Service, and out of it."""
+"""Reads the readiness probe and the shutdown settings of a pod's inference server."""
 
 import re
 from collections.abc import Mapping

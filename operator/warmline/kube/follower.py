@@ -10,7 +10,7 @@ from warmline.kube.transport import Body, KubeError, Transport
 GAUGE = "warmline_published_replicas"
 # What a follower is taken to add until it has been measured: a scrape of the gauge, and a pass of the HPA.
 FOLLOWER_DELAY_S = 30.0
-# No policy may ask for more, so this rate never binds.
+# No policy may ask for more, so the HPA's rate limit never applies.
 _MOST_REPLICAS = 10_000
 _TOLERANCE_SINCE = (1, 35)
 

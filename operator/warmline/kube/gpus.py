@@ -64,12 +64,12 @@ class Template(NamedTuple):
     workers_await_leader: bool = False
 
 
-# One copy serves all pods that ask for the same.
+# Pods with the same request share one object, to save memory.
 _pod_gpus = functools.lru_cache(maxsize=256)(PodGpus)
 
 
 def read_gpus(spec: Mapping[str, Any], status: Mapping[str, Any] | None = None) -> PodGpus:
-    """Adds up as the scheduler does: sidecars stay, and other init containers hand their devices on."""
+    """Sums as the scheduler does: sidecars add to the total, and other init containers only set a minimum."""
     staying: Counter[str] = Counter()
     peak: Counter[str] = Counter()
     for container in spec.get("initContainers") or ():
@@ -112,7 +112,7 @@ def read_template(workload: Mapping[str, Any], count: ClaimCounter = lambda _: N
 
 
 def claimed_gpus(body: Mapping[str, Any]) -> float | None:
-    """Of a ResourceClaim or its template. A device of an unknown class is a GPU, and of alternatives the most count."""
+    """The GPUs of a ResourceClaim or its template. An unknown class counts as a GPU. The largest alternative counts."""
     total = 0
     for request in (body["spec"].get("spec", body["spec"]).get("devices") or {}).get("requests") or ():
         choices = request.get("firstAvailable") or [request["exactly"]]

@@ -65,7 +65,7 @@ def _join(leader: PodRecord, workers: list[PodRecord], workers_await_leader: boo
 
 
 def _start(starts: list[PodStart], has_all: bool, lacks_workers: bool) -> PodStart:
-    """The group reaches each mark with the last of its pods."""
+    """A group reaches each stage of its start when its last pod does."""
     created_s, restarted = starts[0].created_s, any(start.restarted for start in starts)
     if (leader_ready_s := starts[0].ready_s) is not None:
         restarted |= any(start.created_s > leader_ready_s + _REPLACEMENT_AFTER_S for start in starts)

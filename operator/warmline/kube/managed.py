@@ -156,7 +156,7 @@ OWNERS = (
 class Ownership:
     # As in "the NIMService chat".
     owner: str
-    # The part that was asked about. Without one, `doubt` says why.
+    # The workload that was asked about. If it is None, `doubt` says why.
     part: Part | None = None
     others: tuple[Part, ...] = ()
     doubt: str = "Warmline does not know whether it resets the count"

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from warmline.kube.client import FIELD_MANAGER
 
-# The starts of their names. Whatever applies server-side needs no entry.
+# Prefixes of field managers' names. Tools that use server-side apply are recognized without an entry.
 _MANIFEST_TOOLS = (
     "kubectl-client-side-apply",
     "kubectl-replace",
@@ -38,7 +38,7 @@ class LastWrite(NamedTuple):
     writer: Writer = Writer.PERSON
     # Empty if it is unknown.
     manager: str = ""
-    # Of all the spec but its replicas. A release changes it.
+    # A hash of the spec without its replicas. A new release changes it.
     spec_hash: str = ""
 
 

@@ -11,7 +11,7 @@ from warmline.api.base import GROUP, PLURAL, VERSION
 from warmline.kube.cluster import Cluster
 from warmline.kube.transport import Body, KubeError
 
-# A connection that has died in silence is noticed soon after this, and so is a status that has grown old.
+# Each watch ends after this long, so that a dead connection or a stale status is noticed.
 _WATCH_S = 30
 _RETRY_S = 1.0
 
@@ -27,7 +27,7 @@ class PolicyReader:
         return self._call("GET", f"{self._path}/{self._name}")
 
     def neighbours(self) -> list[Body]:
-        """Some of the namespace's policies, for one who has the name wrong."""
+        """Some of the namespace's policies, to suggest when a name is mistyped."""
         return list(self._call("GET", self._path, query={"limit": "100"}).get("items") or ())
 
     def events(self, uid: str) -> list[Body]:
@@ -35,7 +35,7 @@ class PolicyReader:
         return list(self._call("GET", f"/api/v1/namespaces/{self._namespace}/events", query=query).get("items") or ())
 
     def follow(self, uid: str) -> Iterator[Body | KubeError]:
-        """The policy at each change, and twice a minute besides; or a passing fault. Ends when it has been deleted."""
+        """Yields the policy at each change and every 30s, or a transient error. Ends when the policy is deleted."""
         query = {"fieldSelector": f"metadata.name={self._name}"}
         while True:
             try:

@@ -29,7 +29,7 @@ class Owner(NamedTuple):
     name: str
 
 
-# One copy serves all of an owner's pods.
+# An owner's pods share one object, to save memory.
 _owner = functools.lru_cache(maxsize=256)(Owner)
 
 
@@ -90,7 +90,7 @@ def read_pod(body: Mapping[str, Any]) -> PodRecord | None:
 
 
 def owner_of(metadata: Mapping[str, Any]) -> Owner | None:
-    """The one that is its controller."""
+    """The owner reference that is marked as the controller."""
     references = metadata.get("ownerReferences") or ()
     return next((_owner(each["kind"], each["name"]) for each in references if each.get("controller")), None)
 

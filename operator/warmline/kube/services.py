@@ -89,7 +89,7 @@ def _address(service: Body) -> ServiceAddress | None:
 
 
 class WrongAddressError(Exception):
-    """It can only be a Service's address, and the cluster has no such Service or port."""
+    """The URL names a Service, but the cluster has no such Service or port."""
 
 
 def service_behind(transport: Transport, url: str, own_namespace: str) -> ServiceAddress | None:

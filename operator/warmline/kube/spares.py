@@ -32,7 +32,7 @@ class SpareSettings(BaseModel):
 
     namespace: str
     priority_class: str
-    # Any that has `sleep`.
+    # Any image that has a `sleep` command.
     image: str
     image_pull_secrets: tuple[dict[str, str], ...] = ()
 
@@ -49,16 +49,17 @@ class Shape(NamedTuple):
 
 
 def read_shape(spec: Mapping[str, Any]) -> Shape | str:
-    """From a pod that has run, or why a spare node might not take it."""
+    """What a running pod needs of a node, or why a spare node might not fit it."""
     affinity, gpus = spec.get("affinity") or {}, read_gpus(spec).amount
     containers = [*(spec.get("initContainers") or ()), *spec["containers"]]
     faults = {
-        "its pods ask for no GPU by a resource's name": not gpus,
+        "its pods do not request a GPU in resources.limits": not gpus,
         "its pods have a scheduler of their own": spec.get("schedulerName", "default-scheduler") != "default-scheduler",
         "its pods have a persistent volume, which may be bound to another zone": any(
             "persistentVolumeClaim" in volume or "ephemeral" in volume for volume in spec.get("volumes") or ()
         ),
-        "where its pods may run depends on other pods": (
+        "its pods have pod affinity, a topology spread constraint or a hostPort, so where they may run depends on "
+        "other pods": (
             any((affinity.get(kind) or {}).get(_REQUIRED) for kind in ("podAffinity", "podAntiAffinity"))
             or any(each["whenUnsatisfiable"] == "DoNotSchedule" for each in spec.get("topologySpreadConstraints") or ())
             or any(port.get("hostPort") for each in containers for port in each.get("ports") or ())
@@ -117,7 +118,7 @@ class Found(NamedTuple):
     is_buffer: bool
     revision: str
     replicas: int
-    # Of a buffer: the units that its autoscaler counts as ready; or else since when it says that all fit some node.
+    # For a CapacityBuffer: how many units the node autoscaler reports as ready, or else since when all have fit a node.
     ready_replicas: int | None = None
     fits_since_s: float | None = None
 

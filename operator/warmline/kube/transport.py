@@ -8,7 +8,7 @@ from typing import Any
 from kubernetes import client
 from urllib3.exceptions import HTTPError
 
-# Less than the time between a leader's last write and its Lease's end, so that the API server drops a write held up.
+# Shorter than the time from a leader's last write to its Lease's expiry, so a delayed write cannot land after that.
 _TIMEOUT_S = 4
 
 Body = dict[str, Any]
@@ -26,11 +26,11 @@ class KubeError(Exception):
         return self.status is None or self.status == 429 or self.status >= 500
 
     def fix(self, right: str) -> str:
-        """What the user of a command can do about it. `right` is the one that the call needs."""
+        """Advice for a command's user. `right` is the permission that the call needs."""
         return {
             None: "check --kubeconfig and --context",
             401: "log in to the cluster again",
-            403: f"you need the right to {right}, as the role view gives",
+            403: f"you need permission to {right}, which the built-in role view gives",
             404: "check the name, and --namespace",
         }.get(self.status, "try again")
 

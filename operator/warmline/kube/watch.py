@@ -1,4 +1,4 @@
-"""Follows one collection of objects, for a process that starts and stops its watches as it runs. Kopf's are fixed."""
+"""Watches one collection of objects. Unlike Kopf's watches, these can be started and stopped at run time."""
 
 import asyncio
 import json

@@ -1,4 +1,4 @@
-"""Queries that either give a whole answer in time, or say what went wrong without showing a credential."""
+"""The Prometheus client. A query returns a complete result in time, or raises an error that holds no credential."""
 
 import threading
 import time
@@ -28,7 +28,8 @@ _HINTS = {
     403: "check the credentials for Prometheus",
     404: "check the path in --prometheus-url",
     405: "let POST requests through to /api/v1/query and /api/v1/query_range",
-    422: "the query may read more than --query.max-samples allows, or be over -search.maxQueryLen; check its logs",
+    422: "the query may exceed --query.max-samples (Prometheus) or -search.maxQueryLen (VictoriaMetrics); check "
+    "its logs",
 }
 
 _Row = TypeVar("_Row")
@@ -110,7 +111,7 @@ class Prometheus:
         except requests.exceptions.SSLError:
             raise PrometheusError("TLS to Prometheus failed; check the CA bundle and the client certificate") from None
         except (ValueError, KeyError, TypeError, IndexError, AttributeError):
-            raise PrometheusError("the answer is not Prometheus's; check --prometheus-url") from None
+            raise PrometheusError("the response is not from a Prometheus API; check --prometheus-url") from None
         except (OSError, urllib3.exceptions.HTTPError):
             raise PrometheusError("cannot reach Prometheus; check that it runs, and --prometheus-url") from None
         finally:
@@ -147,7 +148,10 @@ class Prometheus:
             document = from_json(self._read(response.raw, deadline_s))
         warnings = document.get("warnings") or ()
         if document.get("isPartial") or any(not str(warning).startswith("PromQL ") for warning in warnings):
-            raise PrometheusError("Prometheus warned that its answer may be partial; check its stores and its logs")
+            raise PrometheusError(
+                "Prometheus warned that its response may be partial, so Warmline does not use it; check its "
+                "stores and its logs"
+            )
         return document
 
     def _read(self, raw: urllib3.HTTPResponse, deadline_s: float) -> bytearray:
@@ -168,7 +172,10 @@ class Prometheus:
                 body += chunk
                 if len(body) > self._largest_bytes:
                     size = f"{self._largest_bytes / (1 << 20):g} MiB"
-                    raise PrometheusError(f"Prometheus's answer is over {size}; drop series that nothing needs")
+                    raise PrometheusError(
+                        f"Prometheus's response is over {size}, which is too large to read; drop series that "
+                        "nothing needs"
+                    )
         except urllib3.exceptions.HTTPError:
             if not is_late.is_set():
                 raise

@@ -31,7 +31,7 @@ _REMEMBERED_PODS = 10
 class Observed(NamedTuple):
     # With their load and their GPUs filled in.
     pods: tuple[Pod, ...]
-    # Why those cannot be trusted, if they cannot.
+    # Set if the pods' metrics cannot be trusted, with the reason.
     signal_problem: SignalProblem | None
     unserved: float = 0.0
 
@@ -44,7 +44,7 @@ class Signals:
     scrapes: Mapping[str, Mapping[PodKey, Scrape]] = field(default_factory=dict)
     gpus: GpuSignals = field(default_factory=GpuSignals)
     error: str | None = None
-    # How far in the past it was read, so that late samples had all come.
+    # The query was evaluated this far in the past, so that late samples had arrived.
     delay_s: float = 0.0
     read_at_s: float = 0.0
     fronts: Mapping[Routed, Front] = field(default_factory=dict)

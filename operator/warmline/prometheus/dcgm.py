@@ -46,8 +46,8 @@ def throttle_watch_query(scope: Scope, pairs: list[tuple[str, str]]) -> str:
 def query(scope: Scope, pairs: list[tuple[str, str]]) -> str:
     pod, by_gpu = _pod_labels(pairs), partial(_by_gpu, scope, pairs)
 
-    # The gauge keeps its last code for good, so one that it had an hour ago is old. The GPU may have been another
-    # namespace's then, or nobody's; and the second look is for a scrape that failed.
+    # The gauge keeps its last code forever, so a code that it already had an hour ago is ignored. That lookup covers
+    # all namespaces, since the GPU may have been reassigned. The second offset covers a failed scrape.
     earlier = (f"{scope.select_anywhere(name)} offset {ago}" for name in _LAST_XID for ago in ("60m", "70m"))
     old_xids = f"max by({_UUID})({' or '.join(earlier)})"
     xids = device_errors(by_gpu(*_LAST_XID))

@@ -25,7 +25,7 @@ _MARGIN_SHARE, _MARGIN_S = 0.1, 2.0
 # Samples that are later than this are too old to scale on, and go stale.
 _LONGEST_DELAY_S = 150.0
 _REMEMBERED_READINGS = 40
-# A store that is always later than this shows it at each reading. One that has stalled is soon prompt again.
+# A longer delay counts only while it is recent. A slow store shows it at every reading, and a stall soon ends.
 _LONGEST_REMEMBERED_S, _RECENT_READINGS = 30.0, 4
 # Other pods are scraped at other moments, and their series take other routes.
 _PODS, _METRICS_A_POD, _READINGS_OF_A_CHOICE = 3, 10, 4
@@ -48,8 +48,8 @@ class PodMetrics(NamedTuple):
     metrics: Collection[str]
 
 
-class _Lateness(NamedTuple):
-    """A sample's age when it was last missing, or 0 if it was in time; and, if it was very late, when it was there."""
+class _DelayBounds(NamedTuple):
+    """Bounds on a sample's delay: its age when last missing (0 if on time), and, if very late, its age when found."""
 
     least_s: float
     most_s: float
@@ -73,7 +73,7 @@ class DelayMeter:
         self._measuring = threading.Lock()
         self._query, self._readings_left = "", 0
         self._last: _Reading | None = None
-        self._lateness: deque[_Lateness] = deque(maxlen=_REMEMBERED_READINGS)
+        self._lateness: deque[_DelayBounds] = deque(maxlen=_REMEMBERED_READINGS)
         self.delay = Delay()
 
     def measure(self, choose: Callable[[int], Sequence[PodMetrics]]) -> None:
@@ -106,7 +106,8 @@ class DelayMeter:
             readings = list(self._lateness)
             older = [each for each in readings[:-_RECENT_READINGS] if each.least_s <= _LONGEST_REMEMBERED_S]
             late = [each for each in older + readings[-_RECENT_READINGS:] if each.least_s]
-            # With several scrapes to a reading, the lower bounds fall short. The least upper bound never does.
+            # With several scrapes per reading, the lower bounds underestimate the delay. The smallest upper bound does
+            # not.
             late_s = max(max(late).least_s, min(each.most_s for each in late)) if late else 0.0
             duration_s = math.ceil(min(_LONGEST_DELAY_S, late_s * (1 + _MARGIN_SHARE) + _MARGIN_S)) if late_s else 0
             self.delay = Delay(duration_s, self._last.at_s - asked_s)
@@ -128,18 +129,18 @@ class DelayMeter:
         return " or ".join(parts)
 
 
-def _lateness(before: _Reading, after: _Reading) -> list[_Lateness]:
-    """For each series that has moved on."""
+def _lateness(before: _Reading, after: _Reading) -> list[_DelayBounds]:
+    """The delay's bounds for each series that has a new sample."""
     bounds = []
     for target, stamps_s in after.stamps_s.items():
         old_s = before.stamps_s.get(target, {})
         newest_s = max(old_s.values(), default=-math.inf)
         for series, stamp_s in stamps_s.items():
             if stamp_s > old_s.get(series, math.inf):
-                is_torn = old_s[series] < newest_s
-                least_s = before.at_s - (min(stamp_s, newest_s) if is_torn else stamp_s)
+                is_partial = old_s[series] < newest_s
+                least_s = before.at_s - (min(stamp_s, newest_s) if is_partial else stamp_s)
                 if least_s > _LONGEST_SCRAPE_S:
-                    bounds.append(_Lateness(least_s, after.at_s - stamp_s))
+                    bounds.append(_DelayBounds(least_s, after.at_s - stamp_s))
                 else:
-                    bounds.append(_Lateness(max(0.0, least_s) if is_torn else 0.0, 0.0))
+                    bounds.append(_DelayBounds(max(0.0, least_s) if is_partial else 0.0, 0.0))
     return bounds

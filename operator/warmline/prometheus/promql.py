@@ -1,4 +1,4 @@
-"""Pieces of PromQL in which every outside string stays text."""
+"""Builds PromQL, escaping every string that comes from outside."""
 
 import functools
 import json

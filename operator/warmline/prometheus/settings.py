@@ -91,7 +91,10 @@ class SignalSettings(BaseModel):
 
     @property
     def cloud(self) -> str | None:
-        """Whose credentials the queries carry. A cloud's own address implies it, unless other ones are given."""
+        """The cloud whose credentials are used.
+
+        A managed service's URL implies it, unless other credentials are set.
+        """
         if self.prometheus_cloud or self._has_own_credentials or not self.prometheus_url.startswith("https://"):
             return self.prometheus_cloud
         if urlsplit(self.prometheus_url).hostname == "monitoring.googleapis.com":

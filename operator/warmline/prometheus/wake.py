@@ -78,7 +78,7 @@ class WakeReader:
             self.view = replace(last, error=str(error), may_be_idle=False)
             return
         self._read_until_s = now_s - delay.duration_s
-        # A gateway that restarts forgets a service, which is no less known to have been counted.
+        # Keep known services, since a gateway that restarts loses its counters.
         calls = {
             namespace: {name: Calls(each.last_s) for name, each in last.calls.get(namespace, {}).items() if name in own}
             for namespace, own in services.items()
@@ -106,7 +106,7 @@ class WakeReader:
         heartbeat = selector(*self._source.heartbeat(self._matchers))
         parts = {"requests": self._requests(namespaces), "scraped": f"count({heartbeat})"}
         if behind:
-            # What came while nobody looked.
+            # Finds the last request in the time that this reader did not cover.
             steps = f"[{FORGOTTEN_AFTER_S:.0f}s:{self._window_s // 2}s]"
             parts["age"] = f"time() - max_over_time(timestamp({self._requests(behind)} > 0){steps})"
         return " or ".join(labelled(part, _PART, name) for name, part in parts.items())
@@ -137,4 +137,4 @@ class WakeReader:
         problem = f"Prometheus has no {source.heartbeat_metric or source.metric}; check that it scrapes the gateway"
         if source.heartbeat_metric:
             return problem
-        return f"{problem}. If that has had no request yet, give the source a heartbeatMetric"
+        return f"{problem}. If the gateway has had no request yet, give it a heartbeatMetric in the chart's wakeSources"

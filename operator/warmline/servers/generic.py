@@ -42,11 +42,11 @@ class Generic(ServerType):
     series_labels = tuple(dict.fromkeys(label for each in FRAMEWORKS.values() for label in labels_of(each)))
     has_other_labels = True
     setup = "serve a web framework's metrics, or set spec.gateway: see docs/gateways.md"
-    tail_advice = "make the target a bound of the histogram, or add it to the histogram's buckets"
+    tail_advice = "set the SLO's target to one of the histogram's bucket bounds, or add a bucket at the target"
 
     def file_under(self, metric: str, labels: Labels) -> tuple[str, tuple[str, str]] | None:
         framework = _FRAMEWORK_OF[metric]
-        # A pod that has had only probes is idle, and not silent.
+        # A pod that has served only probes counts as idle, not as missing its metrics.
         key = key_of(framework, metric, labels) or ((metric, "probe") if metric == framework.metric else None)
         return None if key is None else ("", key)
 

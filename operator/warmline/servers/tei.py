@@ -30,7 +30,7 @@ _FAILURES = "te_request_failure"
 # The first counts calls, and the others inputs. A failure of any other kind is an invalid request.
 _REFUSED, _DROPPED, _FAILED = "overloaded", "dropped", "inference"
 _WAITING = "te_queue_size"
-# It has a sample for each look at the queue. The first bucket, of at most one token, holds those that found nothing.
+# It has a sample for each poll of the queue. The first bucket, of at most one token, counts the empty polls.
 _BATCH_TOKENS = "te_batch_next_tokens"
 # Without any one of these, a loaded pod would look idle.
 _NEEDED = (
@@ -63,7 +63,7 @@ class Tei(ServerType):
 
     def notes(self, server: Server, scrapes: list[Scrape]) -> list[str]:
         has_queue = any((_WAITING, "") in scrape.models.get(server.model_key, {}) for scrape in scrapes)
-        return [] if has_queue else [f"without {_WAITING}, the queue is seen later"]
+        return [] if has_queue else [f"without {_WAITING}, Warmline notices a queue later"]
 
     def load_between(self, server: Server, before: Scrape, after: Scrape) -> PodLoad | None:
         earlier, later = before.models.get(server.model_key, {}), after.models.get(server.model_key, {})

@@ -51,7 +51,7 @@ ENGINE_REQUESTS = "nv_trt_llm_request_metrics"
 _OUTPUT_TOKENS = "nv_llm_output_token_len_sum"
 _FIRST_RESPONSES_MS = "nv_inference_first_response_histogram_ms_sum"
 _LATE_SIGNS = frozenset((ENGINE_REQUESTS, _OUTPUT_TOKENS, _FIRST_RESPONSES_MS))
-# No engine is faster than the first two, and an `execute` that only hands requests on is no slower than the third.
+# Lower bounds on the time of a token and of an answer, and an upper bound on an `execute` that only forwards requests.
 _LEAST_TOKEN_US, _LEAST_ANSWER_US, _MOST_HANDOVER_US = 300, 20e3, 250e3
 _NO_GROWTH = dict.fromkeys((*_COUNTERS, ERRORS, PENDING), 0.0)
 # Handing a request to an idle instance takes longer than this.
@@ -60,9 +60,9 @@ _MOST_CANDIDATE_STEPS = 12
 # Requests are in flight at a window's ends, so the sums never quite agree.
 _STEPS_TOLERANCE = 0.03
 # The share of a called model's requests that may come from elsewhere, such as a warm-up.
-_STRAY_SHARE = 0.001
-_WITHOUT = {PENDING: "the queue is seen later", SUMMARY_US: "attainment is an estimate"}
-_CACHE_ADVICE = "a model with the response cache on has no request summary, so take its tail from spec.gateway"
+_OTHER_CALLERS_SHARE = 0.001
+_WITHOUT = {PENDING: "Warmline notices a queue later", SUMMARY_US: "attainment is an estimate"}
+_CACHE_ADVICE = "a model with the response cache on has no latency summary, so set spec.gateway to measure its latency"
 MODEL_LABEL = "model"
 KEEP_COUNTERS = "run Triton without counter_latencies=false, and keep its series in Prometheus"
 
@@ -119,8 +119,8 @@ class Triton(ServerType):
     model_flags = ("--load-model",)
     shutdown = r"(?<![^\s/])tritonserver(?!\S)", Shutdown("--exit-timeout-secs", 30)
     drain_limit = (
-        "Triton's series do not show sequences, and one that is still open ends with its pod; "
-        "for a sequence batcher, make the pause outlast the longest"
+        "Triton's metrics do not show open sequences, and a sequence is lost when its pod stops; with a sequence "
+        "batcher, make the preStop pause longer than the longest sequence"
     )
     tail_advice = (
         f"run Triton with --metrics-config summary_latencies=true, with quantiles up to 0.999; {_CACHE_ADVICE}"
@@ -298,7 +298,7 @@ def _called_by(
         ahead += sum((each.pending or 0.0) + max(0.0, -each.growth[PENDING]) for each in work.values())
     calls = {name: _calls(entry, life, work[name], each, running, ahead) for name, each in lives.items()}
     if not is_ensemble:
-        # The steps of one ensemble keep count with each other too.
+        # The steps of one ensemble also have matching counts, although neither calls the other.
         if any(count and lives[name].is_ensemble for name, count in calls.items()):
             return ()
         return [name for name, count in calls.items() if count and lives[name].mean_s(REQUEST_US) < life.mean_compute_s]
@@ -330,7 +330,7 @@ def _calls(entry: _Work, life: _Work, other: _Work, its_life: _Work, running: fl
     for own, its in ((SUCCESS, SUCCESS), (BATCHES, SUCCESS), (ITEMS, ITEMS)):
         base, lately = (each.computed if own == SUCCESS else each.growth[own] for each in (life, entry))
         size = max(1.0, base / life.computed)
-        count, stray = its_life.growth[its], _STRAY_SHARE * base
+        count, stray = its_life.growth[its], _OTHER_CALLERS_SHARE * base
         calls = math.ceil(count / (base + size * ahead + stray))
         # Among too few requests, any count is near some multiple.
         is_clear = 0 < 4 * calls * size * (running if calls == 1 else ahead) <= base
@@ -372,7 +372,7 @@ def _gpus(values: Values) -> set[str]:
 
 
 def counted_once(counted: float, step_failures: float, step_errors: float) -> tuple[float, float]:
-    """An ensemble's failures and errors. It counts each twice, unless a step's own count shows that it does not."""
+    """An ensemble's failures and errors. Triton counts each twice, so they are halved unless a step counts more."""
     failures = max(counted / 2, min(counted, step_failures))
     return failures, min(failures, step_errors)
 
@@ -423,8 +423,9 @@ def _shows_early_return(values: Values) -> bool:
 def early_return_problem(model: str) -> SignalProblem:
     return SignalProblem(
         Reason.NO_METRICS,
-        f"{model[:64]!r} returns from execute before it has answered, so Triton's times leave out its work; for "
-        "TensorRT-LLM use the backend tensorrtllm, not python, or else set server.type to generic, with spec.gateway",
+        f"the model {model[:64]!r} returns from execute before it has answered, so Triton's metrics leave out its "
+        "work. For TensorRT-LLM, use the backend tensorrtllm instead of python. Otherwise set server.type to "
+        "generic, with spec.gateway",
     )
 
 

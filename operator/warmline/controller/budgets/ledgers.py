@@ -83,12 +83,12 @@ class Membership:
 
 
 class Budgets:
-    """Until `follow` is called there are none, which is all that a namespaced install ever has."""
+    """Holds no budgets until `follow` is called. A namespaced install never calls it."""
 
     def __init__(self, pools: Pools | None = None) -> None:
         self.pools = pools or Pools()
         self.rules = Rules()
-        # Why the budgets have not been listed even once.
+        # The error, if listing the budgets has never succeeded.
         self.unread: KubeError | None = None
         self._lock = threading.Lock()
         # By UID.
@@ -96,11 +96,11 @@ class Budgets:
         self._has_led = False
 
     def follow(self, rules: Rules, index: Index, patience_s: float) -> None:
-        """Once a tick. A member that is silent for `patience_s` is taken to keep what it has."""
+        """Call once per tick. A member with no decision for `patience_s` is assumed to keep its GPUs."""
         with self._lock:
             last, known, self._ledgers, self.rules, now_s = self.rules, self._ledgers, {}, rules, index.now_s()
             members = self._members(index)
-            # Another budget's edit or end can bring members too.
+            # Editing or deleting one budget can move members to another.
             has_changed = _generations(last) != _generations(rules)
             for budget in rules.budgets:
                 if budget.spec is not None:
@@ -128,7 +128,10 @@ class Budgets:
         return None
 
     def may_grow_outside(self, policy: Policy, *, was_member: bool) -> bool:
-        """False until a listing shows that it is no member. Raises for a known member whose budget is unread."""
+        """Whether a policy may scale up without a budget: only once a listing shows that none selects it.
+
+        Raises for a known member whose budget has not been read yet.
+        """
         if self.unread is not None and self.unread.is_passing and was_member:
             raise KubeError(self.unread.status, f"its GPUBudget has not been read yet: {self.unread}")
         with self._lock:
@@ -139,18 +142,18 @@ class Budgets:
         if grant := decision.grant:
             message = explain_grant(grant, decision.claim.wanted_replicas)
             if decision.gpus_per_replica is None:
-                message += "; a replica of unknown size is charged at least one GPU"
+                message += "; the GPUs per replica are unknown, so each replica counts as at least one GPU"
             if grant.cut is None:
                 return {ConditionType.WITHIN_BUDGET: Finding("True", GRANTED, message)}
             finding = Finding("Unknown" if grant.cut is Cut.AWAITING_CLAIMS else "False", grant.cut.value, message)
             return {ConditionType.WITHIN_BUDGET: finding}
         if self.unread is not None and was_member:
-            message = f"the operator cannot read the GPUBudgets: {self.unread}; see its log"
+            message = f"the operator cannot read the GPUBudgets: {self.unread}. See the operator's log"
             return {ConditionType.WITHIN_BUDGET: Finding("Unknown", "CannotReadBudgets", message)}
         return {}
 
     def accounts(self, budget: Budget) -> list[Account] | None:
-        """Copies. None until every member has been heard from."""
+        """Copies of the budget's accounts. None until every member has made a claim."""
         with self._lock:
             if budget.uid not in self._ledgers:
                 return []
@@ -189,11 +192,11 @@ def _generations(rules: Rules) -> tuple[object, ...]:
 def _holding(target: Target) -> Holding:
     replicas = target.scale.replicas
     placed = sum(record.pod.start.scheduled_s is not None for record in target.pods)
-    # A pod that waits beyond the count may yet be placed before its controller removes it.
+    # A surplus Pending pod may still be scheduled before its controller deletes it.
     unplaced = max(replicas, len(target.pods)) - placed
     size = target.gpus_per_replica
     if size is None and placed:
-        # What can be counted of it is charged.
+        # The replica's size is unknown, so charge the GPUs that can be counted, and at least one.
         size = max(1.0, target.held_gpus / placed)
     return holding_of(replicas, unplaced, size, target.held_gpus)
 

@@ -26,13 +26,15 @@ from warmline.kube.spares import POOL_LABEL, REVISION_LABEL, Found, Order, Shape
 from warmline.kube.transport import KubeError
 
 _log = logging.getLogger(__name__)
-_CANNOT_PREEMPT = "its pods cannot preempt a placeholder: give them a priority of 0 or more that may preempt"
+_CANNOT_PREEMPT = (
+    "its pods cannot preempt a placeholder pod: give them a PriorityClass of 0 or more that allows preemption"
+)
 
 
 class Entry(NamedTuple):
-    """What a policy last said of itself."""
+    """A policy's latest input to the sizing of its pool."""
 
-    # Or why no spare fits it.
+    # What a replica needs of a node, or why no spare node can fit it.
     shape: Shape | str
     member: spares.Member | None
     awaits_history: bool
@@ -51,7 +53,7 @@ class Report(NamedTuple):
 
 
 class Pools:
-    """With no client, the chart has not been asked for spares."""
+    """`client` is None when the chart's spares.enabled is off."""
 
     def __init__(self, index: Index | None = None, client: SpareClient | None = None, patience_s: float = 0.0) -> None:
         self._index, self._client, self._patience_s = index or Index(), client, patience_s
@@ -84,7 +86,7 @@ class Pools:
         return kept.order.replicas * kept.order.shape.gpus / len(kept.members) if kept else 0.0
 
     def make_room(self, budget_uid: str, free_gpus: float) -> None:
-        """Before a member grows. The spares give up what it takes, and its pod then has their node."""
+        """Shrinks the pools before a member scales up, so that its new pods get their GPUs and nodes."""
         with self._lock:
             for name, kept in self._kept.get(budget_uid, {}).items():
                 order = kept.order._replace(replicas=min(kept.order.replicas, _fitting(free_gpus, kept.order.shape)))
@@ -96,13 +98,16 @@ class Pools:
                         self._write(order)
 
     def sync(self, budgets: Sequence[tuple[Budget, Sequence[Member], float | None]], *, leads: bool) -> None:
-        """Given each budget's members, and the GPUs that they leave; None until all have been heard from."""
+        """Each entry is a budget, its members, and its free GPUs (None until every member has made a claim)."""
         known = {member for _, members, _ in budgets for member in members}
         for member in self._entries.keys() - known:
             del self._entries[member]
         wanted = [each for each in budgets if each[0].spec and each[0].spec.spares]
         if self._client is None:
-            message = "install the chart with spares.enabled, which grants the rights that placeholders need"
+            message = (
+                "spare nodes are turned off. Install the chart with spares.enabled, which lets the operator "
+                "create placeholder pods"
+            )
             self.reports = {each.uid: Report((), {}, Finding("False", "NotEnabled", message)) for each, *_ in wanted}
             return
         with self._lock:
@@ -150,7 +155,7 @@ class Pools:
         free_gpus: float | None,
         is_unsure: bool,
     ) -> dict[str, _Kept]:
-        """While unsure, no pool shrinks but for the budget."""
+        """While `is_unsure`, a pool shrinks only if the budget has no room for it."""
         assert budget.spec is not None and budget.spec.spares is not None
         terms, now_s, planned = budget.spec.spares, time.time(), {}
         left_gpus = min(math.inf if each is None else each for each in (free_gpus, terms.max_gpus))
@@ -178,10 +183,15 @@ class Pools:
         if (found.revision, found.replicas) != (order.revision, order.replicas) if found else order.replicas:
             self._client.write(order)
             self._found[order.name] = Found(order.name, order.owner[1], order.is_buffer, order.revision, order.replicas)
-            _log.info("the GPUBudget %s keeps %d spares in %s", order.owner[0], order.replicas, order.name)
+            _log.info(
+                "the GPUBudget %s now keeps %d spare replicas in the pool %s",
+                order.owner[0],
+                order.replicas,
+                order.name,
+            )
 
     def _count_ready(self, order: Order, pool: spares.Pool) -> tuple[int, list[tuple[float, float]]]:
-        """The spares that have a node, and when each placeholder got its own and after how long."""
+        """How many spares have a node, and for each placeholder, when it was scheduled and how long it waited."""
         assert self._client is not None
         if order.is_buffer:
             found = self._found.get(order.name)
@@ -196,7 +206,7 @@ class Pools:
         return len(starts), [(at_s, at_s - each.created_s) for each in starts if (at_s := each.scheduled_s) is not None]
 
     def _placed(self, order: Order) -> list[Pod]:
-        """Ready or not, so that one member's image that will not run costs the others no more than their own pull."""
+        """The scheduled placeholders, Ready or not: one whose image does not start still holds its node."""
         assert self._client is not None
         selector = parse_selector(f"{POOL_LABEL}={order.name},{REVISION_LABEL}={order.revision}")
         records = self._index.pods(self._client.settings.namespace, selector)
@@ -204,7 +214,9 @@ class Pools:
 
     def _report(self, budget: Budget, members: Sequence[Member], error: KubeError | None) -> Report:
         assert budget.spec is not None and budget.spec.spares is not None
-        finding = Finding("True", "Managed", "the pools follow the members' rises")
+        finding = Finding(
+            "True", "Managed", "the operator is sizing the pools of spare nodes for the members' sudden rises in demand"
+        )
         if error is not None:
             hint = "; install the node autoscaler's CapacityBuffer CRD" if error.status == 404 else ""
             finding = Finding("False", "CannotKeepSpares", f"{error}{hint}"[:900])
@@ -224,7 +236,7 @@ def _why_no_spare(entry: Entry, terms: Spares) -> str | None:
 
 
 def _restore(budget: Budget, name: str, now_s: float) -> spares.Pool:
-    """While there are spares, no member waits for a node, so a new leader could not measure that wait again."""
+    """Takes the wait for a node from the status. While there are spares no pod waits, so it cannot be remeasured."""
     for each in budget.status.pools or ():
         if each.name == name and each.node_wait and each.wanted_replicas:
             with suppress(ValueError):
@@ -235,18 +247,21 @@ def _restore(budget: Budget, name: str, now_s: float) -> spares.Pool:
 def _pool_status(kept: _Kept) -> PoolStatus:
     pool, order = kept.pool, kept.order
     shared, alone = pool.sizing
-    sums = f"the members' rises take {shared} spares together, or {alone} warm replicas if each keeps its own"
+    sums = (
+        f"to cover sudden rises in demand, the members need {shared} shared spares, or {alone} extra replicas if "
+        "each keeps its own"
+    )
     if pool.node_wait_s is None:
         reason, message = (
             "NoNodeWait",
-            "no member's pod has lately waited for a new node, so a spare would save no time",
+            "no member's pod has recently waited for a new node, so a spare would save no time",
         )
     elif not alone:
-        reason, message = "NoSuddenRises", "the members' demand has shown no rise that their forecasts would miss"
+        reason, message = "NoSuddenRises", "the members' demand has had no sudden rise, so no spare is needed"
     elif not pool.wanted_replicas:
-        reason, message = "WouldNotPay", f"{sums}; that saves too little"
+        reason, message = "WouldNotPay", f"{sums}; that saves too little, so no spares are kept"
     elif order.replicas < pool.wanted_replicas:
-        reason, message = "Cut", f"{sums}, but only {order.replicas} fit; raise gpus or spares.maxGPUs"
+        reason, message = "Cut", f"{sums}; only {order.replicas} fit in the budget, so raise its gpus or spares.maxGPUs"
     elif pool.ready_replicas < order.replicas:
         reason, message = (
             "Filling",

@@ -17,7 +17,7 @@ class Budget:
     uid: str
     generation: int
     resource_version: str
-    # While the present spec cannot be read, the last one that could.
+    # If the present spec is invalid, this is the last valid one.
     spec: BudgetSpec | None
     fault: str | None
     status: BudgetStatus
@@ -27,14 +27,14 @@ class Budget:
 class Rules:
     # Oldest first.
     budgets: tuple[Budget, ...] = ()
-    # Each namespace's, if a budget reads them.
+    # Each namespace's labels. Empty unless a budget has a namespaceSelector.
     labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     # Whether a later listing will bring the labels of a namespace that is not among them.
     lists_labels: bool = False
     _selecting: dict[str, list[tuple[Budget, Terms]]] = field(default_factory=dict)
 
     def selecting(self, namespace: str) -> list[tuple[Budget, Terms]]:
-        """The first governs. Otherwise a newer budget could take members, and their GPUs, out of one in force."""
+        """The budgets that select a namespace. Only the oldest applies, so a new one cannot take its members."""
         if namespace not in self._selecting:
             labels = self.labels.get(namespace)
             self._selecting[namespace] = [
@@ -46,7 +46,7 @@ class Rules:
 
 
 def read_budgets(bodies: Sequence[Mapping[str, Any]], last: Sequence[Budget]) -> tuple[Budget, ...]:
-    """No content makes the reading fail."""
+    """Never raises: an invalid budget is returned with its `fault`."""
     last_specs = {budget.uid: budget.spec for budget in last}
     budgets = []
     for body in sorted(bodies, key=lambda each: (each["metadata"]["creationTimestamp"], each["metadata"]["name"])):

@@ -10,11 +10,11 @@ from warmline.controller.budgets.pools import Report
 from warmline.controller.budgets.rules import Budget
 from warmline.controller.outcome import Finding
 from warmline.controller.report.conditions import is_warning
-from warmline.controller.report.events import Event
+from warmline.controller.report.events import Event, as_sentence
 from warmline.controller.report.status import as_conditions
 from warmline.core.grant import Cut
 from warmline.core.limits.budget import explain_grant
-from warmline.wording import listed
+from warmline.wording import format_count, listed
 
 _MOST_EVENTS = 10
 _SPARES_MANAGED = "SparesManaged"
@@ -44,7 +44,7 @@ def build_budget_status(
 
 
 def essentials(status: BudgetStatus) -> tuple[object, ...]:
-    """All but the claims, which waver with the load."""
+    """The fields whose change is worth an early write. The claims are left out, since they vary with load."""
     return (
         status.observed_generation,
         status.held_gpus,
@@ -58,14 +58,18 @@ def essentials(status: BudgetStatus) -> tuple[object, ...]:
 def budget_events(status: BudgetStatus, last: BudgetStatus) -> list[Event]:
     told = {(each.type, each.status, each.reason) for each in last.conditions}
     events = [
-        Event(True, each.reason, f"{each.type} is False: {each.message}")
+        Event(True, each.reason, as_sentence(each.message))
         for each in status.conditions
         if each.type in ("Ready", _SPARES_MANAGED) and each.status == "False"
         if (each.type, each.status, each.reason) not in told
     ]
     sizes = {each.name: each.wanted_replicas for each in last.pools or ()}
     events += [
-        Event(False, "SparesResized", f"{each.name} wants {each.wanted_replicas} spares: {each.message}")
+        Event(
+            False,
+            "SparesResized",
+            f"The pool {each.name} now wants {format_count(each.wanted_replicas, 'spare')}: {each.message}",
+        )
         for each in status.pools or ()
         if each.wanted_replicas != sizes.get(each.name, 0)
     ]
@@ -74,7 +78,7 @@ def budget_events(status: BudgetStatus, last: BudgetStatus) -> list[Event]:
         if each.reason != before.get(_label(each), GRANTED):
             warning = each.reason != GRANTED and is_warning(ConditionType.WITHIN_BUDGET, "False", each.reason)
             cause = each.message or "it has all the replicas that it wants"
-            events.append(Event(warning, each.reason, f"{_label(each)}, of priority {each.priority}: {cause}"))
+            events.append(Event(warning, each.reason, f"The policy {_label(each)} (priority {each.priority}): {cause}"))
     return events[:_MOST_EVENTS]
 
 
@@ -98,13 +102,17 @@ def _member_status(account: Account, why_no_spare: str | None) -> MemberStatus:
 
 def _sufficient(members: Sequence[MemberStatus]) -> Finding:
     for cut, what in (
-        (Cut.WARM_MINIMUM, "the warm minimum of {} does not fit; raise gpus or maxWarmGPUs"),
-        (Cut.DEMAND, "the present demand of {} does not fit; raise gpus"),
-        (Cut.OVERDRAWN, "Warmline may not lower {} to what is due; raise gpus, or see why in the policy's status"),
+        (Cut.WARM_MINIMUM, "the budget has too few GPUs for the minWarmReplicas of {}. Raise gpus or maxWarmGPUs"),
+        (Cut.DEMAND, "the budget has too few GPUs for the present demand of {}. Raise gpus"),
+        (
+            Cut.OVERDRAWN,
+            "the budget gives {} fewer GPUs than are in use, and Warmline cannot scale that down. Raise gpus, or "
+            "see the reason in the policy's status",
+        ),
     ):
         if names := [_label(each) for each in members if each.reason == cut]:
             return Finding("False", cut.value, what.format(listed(names, 3)))
-    return Finding("True", "DemandFits", "every warm minimum and all present demand fit")
+    return Finding("True", "DemandFits", "the budget has enough GPUs for every policy's minimum and present demand")
 
 
 def _label(member: MemberStatus) -> str:

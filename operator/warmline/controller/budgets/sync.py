@@ -1,4 +1,4 @@
-"""Lists the budgets once a tick, and writes their status. A watch would not outlive a missing CRD or right."""
+"""Lists the budgets once per tick, and writes their status. A watch would die on a missing CRD or permission."""
 
 import asyncio
 import logging
@@ -19,12 +19,12 @@ from warmline.kube.transport import KubeError
 from warmline.wording import format_time, listed
 
 _log = logging.getLogger(__name__)
-# The least time between two writes of a status, with news and without.
-_NEWS_TICKS, _FIGURES_TICKS = 4, 20
+# The fewest ticks between two status writes: after an important change, and after a change of figures only.
+_CHANGE_TICKS, _FIGURES_TICKS = 4, 20
 _RETRY_REFUSAL_TICKS = 8
 _LIST_BUDGETS, _LIST_NAMESPACES = "list GPUBudgets", "list namespaces"
 _HINTS = {
-    403: "; grant the operator the rights in the chart's ClusterRole",
+    403: "; grant the operator the permissions in the chart's ClusterRole",
     404: "; to use budgets, install their CRD, with the chart or from crds/",
 }
 
@@ -50,7 +50,7 @@ class BudgetSync:
         while True:
             await asyncio.sleep(self._tick_s)
             try:
-                # Before that the policies may not all be listed, and a status would lose members.
+                # Before the first tick, some policies may not be listed yet, and a status would omit members.
                 await asyncio.to_thread(self.tick if has_ticked() else self.refresh)
             except Exception:
                 _log.exception("cannot list or report on the GPUBudgets")
@@ -109,9 +109,9 @@ class BudgetSync:
             if accounts is not None:
                 spares = self._budgets.pools.reports.get(budget.uid)
                 status = build_budget_status(budget, accounts, self._ready(budget, rules), now, spares)
-                ticks = _FIGURES_TICKS if essentials(status) == essentials(budget.status) else _NEWS_TICKS
+                ticks = _FIGURES_TICKS if essentials(status) == essentials(budget.status) else _CHANGE_TICKS
                 is_due = self._index.now_s() - self._written_at_s[budget.uid] >= ticks * self._tick_s
-                # From an old listing, the write would only conflict.
+                # After a failed listing, the resourceVersion is stale and the write would conflict.
                 if is_due and status != budget.status and _LIST_BUDGETS not in self._faults:
                     self._write(budget, status, now)
             if budget.spec is not None:
@@ -136,15 +136,26 @@ class BudgetSync:
 
     def _ready(self, budget: Budget, rules: Rules) -> Finding:
         if budget.fault is not None:
-            effect = "its last valid spec stays in force" if budget.spec else "it governs nothing"
+            effect = (
+                "the budget is invalid, so its last valid spec stays in force"
+                if budget.spec
+                else "the budget is invalid, so it limits no policy"
+            )
             return Finding("False", "InvalidBudget", f"{effect}: {budget.fault}"[:900])
         if budget.spec and budget.spec.reads_labels and (fault := self._faults.get(_LIST_NAMESPACES)):
-            return Finding("False", "CannotListNamespaces", f"namespaceSelector sees no change: {fault}"[:900])
+            return Finding(
+                "False", "CannotListNamespaces", f"changes to namespace labels are not noticed: {fault}"[:900]
+            )
         lost = [
             f"{namespace} ({rules.selecting(namespace)[0][0].name})"
             for namespace in sorted({policy.ref.namespace for policy in self._index.policies()})
             if any(each is budget for each, _ in rules.selecting(namespace)[1:])
         ]
         if lost:
-            return Finding("False", "Overlap", f"an older budget governs {listed(lost, 3)}; select each namespace once")
-        return Finding("True", "InForce", "the budget governs every policy in the namespaces that it selects")
+            return Finding(
+                "False",
+                "Overlap",
+                f"an older budget already applies to {listed(lost, 3)}, so this one does not. Select each "
+                "namespace in one budget only",
+            )
+        return Finding("True", "InForce", "the budget applies to every policy in the namespaces that it selects")

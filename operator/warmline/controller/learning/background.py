@@ -10,21 +10,21 @@ from dataclasses import dataclass, field
 _log = logging.getLogger(__name__)
 # A job that has run for this long goes on after the others have had their turn.
 _TURN_S = 1.0
-# How much of a namespace's quick work goes before anybody's slow work.
+# Slow jobs are charged this much in advance, so that quick jobs run first.
 _HEAD_START_S = 1.0
 _BURST_S, _LONGEST_REST_S = 0.004, 0.25
 # While other threads are busy, it rests this many times as long as it works.
 _REST_RATIO = 2
-# The same, while the ticks or the reports are behind, or queries fail. It never stops, since scale-downs wait for it.
-_STRAINED_REST_RATIO, _LONGEST_STRAINED_REST_S = 9, 15.0
+# The same ratio while the operator or Prometheus is overloaded. Work never stops, since scale-downs wait for it.
+_OVERLOADED_REST_RATIO, _LONGEST_OVERLOADED_REST_S = 9, 15.0
 
-# It yields wherever it can be interrupted.
+# A job is a generator that yields wherever it can be interrupted.
 Job = Iterator[None]
 
 
 @dataclass(slots=True)
-class _Line:
-    # The thread's time that this line has had, on a scale that starts at what the others had when it joined.
+class _JobQueue:
+    # The thread time that this queue has used. A new queue starts level with the others.
     spent_s: float
     handicap_s: float
     jobs: deque[Job] = field(default_factory=deque)
@@ -34,20 +34,20 @@ class Background:
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
         self._changed = threading.Condition()
-        self._lines: dict[tuple[bool, str], _Line] = {}
+        self._queues: dict[tuple[bool, str], _JobQueue] = {}
         self._level_s = 0.0
         self._cpu_s = (0.0, 0.0)
-        self.is_strained = False
+        self.is_overloaded = False
         self.closed = threading.Event()
         threading.Thread(target=self._run, name="history", daemon=True).start()
 
     def submit(self, namespace: str, job: Job, *, is_slow: bool) -> None:
         with self._changed:
-            line = self._lines.setdefault((is_slow, namespace), _Line(0.0, is_slow * _HEAD_START_S))
-            if not line.jobs:
+            queue = self._queues.setdefault((is_slow, namespace), _JobQueue(0.0, is_slow * _HEAD_START_S))
+            if not queue.jobs:
                 # Time that was not used is not saved up.
-                line.spent_s = max(line.spent_s, self._level_s)
-            line.jobs.append(job)
+                queue.spent_s = max(queue.spent_s, self._level_s)
+            queue.jobs.append(job)
             self._changed.notify()
 
     def close(self) -> None:
@@ -56,7 +56,7 @@ class Background:
             self._changed.notify()
 
     def give_way(self) -> None:
-        """For jobs to call every few milliseconds. Each tick's thread must otherwise win the GIL from this one."""
+        """Jobs call this every few milliseconds. It sleeps if other threads are busy, so that ticks get the GIL."""
         own_s, all_s = time.thread_time(), time.process_time()
         worked_s = own_s - self._cpu_s[0]
         if worked_s >= _BURST_S:
@@ -66,27 +66,29 @@ class Background:
                 self.closed.wait(min(_LONGEST_REST_S, _REST_RATIO * worked_s))
 
     def _run(self) -> None:
-        while (line := self._next_line()) is not None:
+        while (queue := self._next_queue()) is not None:
             started_s = self._clock()
-            is_done = self._take_turn(line.jobs[0], started_s + _TURN_S)
+            is_done = self._take_turn(queue.jobs[0], started_s + _TURN_S)
             spent_s = self._clock() - started_s
             with self._changed:
-                line.spent_s += spent_s
+                queue.spent_s += spent_s
                 if is_done:
-                    line.jobs.popleft()
-            if self.is_strained:
-                self.closed.wait(min(_LONGEST_STRAINED_REST_S, _STRAINED_REST_RATIO * spent_s))
+                    queue.jobs.popleft()
+            if self.is_overloaded:
+                self.closed.wait(min(_LONGEST_OVERLOADED_REST_S, _OVERLOADED_REST_RATIO * spent_s))
 
-    def _next_line(self) -> _Line | None:
+    def _next_queue(self) -> _JobQueue | None:
         with self._changed:
-            self._changed.wait_for(lambda: self.closed.is_set() or any(line.jobs for line in self._lines.values()))
+            self._changed.wait_for(lambda: self.closed.is_set() or any(queue.jobs for queue in self._queues.values()))
             if self.closed.is_set():
                 return None
-            self._lines = {key: line for key, line in self._lines.items() if line.jobs or line.spent_s > self._level_s}
-            waiting = (line for line in self._lines.values() if line.jobs)
-            line = min(waiting, key=lambda line: line.spent_s + line.handicap_s)
-            self._level_s = max(self._level_s, line.spent_s)
-            return line
+            self._queues = {
+                key: queue for key, queue in self._queues.items() if queue.jobs or queue.spent_s > self._level_s
+            }
+            waiting = (queue for queue in self._queues.values() if queue.jobs)
+            queue = min(waiting, key=lambda queue: queue.spent_s + queue.handicap_s)
+            self._level_s = max(self._level_s, queue.spent_s)
+            return queue
 
     def _take_turn(self, job: Job, until_s: float) -> bool:
         try:

@@ -1,4 +1,4 @@
-"""Loads each policy's past in the background, and joins it to the policy's state on a tick."""
+"""Loads each policy's history in the background, and merges it into the policy's state on a tick."""
 
 import logging
 from collections import deque
@@ -15,17 +15,22 @@ from warmline.core.observation import Pod
 from warmline.core.past import curve_of, has_own_fit, learn_from, replay_planner, with_learner, with_past, with_replay
 from warmline.prometheus.client import Prometheus, PrometheusError
 from warmline.prometheus.gateway import GatewayPast
-from warmline.prometheus.history.demand import DemandReader, Recalled
+from warmline.prometheus.history.demand import DemandReader, LoadedHistory
 from warmline.prometheus.history.recent import read_recent
 from warmline.prometheus.scope import Scope
 from warmline.prometheus.settings import SignalSettings
+from warmline.wording import format_count
 
 _log = logging.getLogger(__name__)
 _TRIES = 3
 _RETRY_AFTER_GIVING_UP_S = 3600.0
 # A restored learner gives its capacity with the first live sample.
 _TICKS_TO_WAIT_FOR_CAPACITY = 2
-_LOADING = Finding("Unknown", "Loading", "reading the workload's past from Prometheus; scale-downs wait for it")
+_LOADING = Finding(
+    "Unknown",
+    "Loading",
+    "Warmline is reading the workload's history from Prometheus, and does not scale down until that is done",
+)
 
 # What a job leaves for the next tick to do.
 Merge = Callable[[State], State]
@@ -50,11 +55,11 @@ class HistoryLoader:
     def close(self) -> None:
         self.background.close()
 
-    def note_strain(self, *, is_strained: bool) -> None:
-        self.background.is_strained = is_strained
+    def note_overload(self, *, is_overloaded: bool) -> None:
+        self.background.is_overloaded = is_overloaded
 
     def wait_while_away(self) -> None:
-        """After a failed query. An outage costs one try, so a query that brings Prometheus down runs out of them."""
+        """Blocks until Prometheus answers. An outage then uses one retry, and a query that crashes it uses them all."""
         while not self.background.closed.is_set():
             try:
                 self.prometheus.query("vector(1)")
@@ -74,11 +79,11 @@ class HistoryTask:
         self._is_cancelled = False
         self._unmerged_jobs = 0
         self._is_recent_due = True
-        # None while it is being read, and once it has been.
+        # When to read the demand history next. None during the read, and after it has succeeded.
         self._demand_due_s: float | None = 0.0
         self._recent_tries = self._demand_tries = 0
         self._is_first_tick = True
-        # How many ticks the replay has waited for a capacity. None if none is owed.
+        # How many ticks the replay has waited for a capacity. None if no replay is pending.
         self._replay_waited: int | None = None
         self._outcome = _LOADING
         self.finding = _LOADING
@@ -103,13 +108,13 @@ class HistoryTask:
         return state
 
     def follow(self, state: State) -> None:
-        """After the tick's decision. To hold the state from before it would double what every policy keeps."""
+        """Call after the decision. Keeping the older state as well would double each policy's memory."""
         if self._tick is not None:
             self._tick = self._tick._replace(state=state)
 
     def _start_what_is_due(self, tick: _Tick) -> None:
         if self._is_first_tick and has_own_fit(tick.state):
-            # What was saved wins.
+            # The saved state already has a capacity, so recent scrapes need not be read.
             self._is_recent_due = False
         self._is_first_tick = False
         if self._is_recent_due and any(pod.is_ready for pod in tick.pods):
@@ -173,7 +178,7 @@ class HistoryTask:
         demand = tick.state.demand
         items_per_request = demand.items_per_request if demand else 1.0
         attempt = min(_TRIES, self._demand_tries + 1)
-        recalled = yield from DemandReader(
+        loaded = yield from DemandReader(
             self._loader.prometheus,
             self._scope,
             tick.spec,
@@ -183,22 +188,22 @@ class HistoryTask:
             attempt,
             self._gateway(tick),
         ).read()
-        if recalled.error is not None:
+        if loaded.error is not None:
             self._loader.wait_while_away()
-        return partial(self._take_demand, recalled)
+        return partial(self._take_demand, loaded)
 
-    def _take_demand(self, recalled: Recalled, state: State) -> State:
+    def _take_demand(self, loaded: LoadedHistory, state: State) -> State:
         assert self._tick is not None
-        state = with_past(state, recalled.past)
-        if recalled.error is not None:
+        state = with_past(state, loaded.past)
+        if loaded.error is not None:
             self._demand_tries += 1
             has_given_up = self._demand_tries >= _TRIES
             backoff_s = _RETRY_AFTER_GIVING_UP_S if has_given_up else self._loader.tick_s * 2**self._demand_tries
             self._demand_due_s = self._tick.now_s + backoff_s
             if not has_given_up:
                 return state
-        self._outcome = _describe(recalled)
-        if recalled.past.seen_minutes:
+        self._outcome = _describe(loaded)
+        if loaded.past.seen_minutes:
             self._replay_waited = 0
         return state
 
@@ -210,7 +215,10 @@ class HistoryTask:
 
     def _report_bug(self, error: Exception) -> None:
         _log.error("cannot use the history of a policy in %s", self._namespace, exc_info=error)
-        message = f"the operator fails on this history ({type(error).__name__}); see its log, and report this bug"
+        message = (
+            f"the operator failed while using this workload's history ({type(error).__name__}). This is a bug: "
+            "please report it, with the operator's log"
+        )
         self.finding = self._outcome = Finding("False", "HistoryUnavailable", message)
 
 
@@ -223,13 +231,20 @@ def _raise(error: Exception, _: State) -> State:
     raise error
 
 
-def _describe(recalled: Recalled) -> Finding:
-    past = recalled.past
-    read = f"{format_duration(60 * past.seen_minutes)} of demand and {len(past.starts)} cold starts"
-    if recalled.error is not None:
-        message = f"{recalled.error}. Going on with {read} from it, and trying again every hour"
+def _describe(loaded: LoadedHistory) -> Finding:
+    past = loaded.past
+    read = f"{format_duration(60 * past.seen_minutes)} of demand and {format_count(len(past.starts), 'cold start')}"
+    if loaded.error is not None:
+        message = (
+            f"the workload's history could not be read in full: {loaded.error}. Warmline continues with {read}, "
+            "and tries again every hour"
+        )
         return Finding("False", "HistoryUnavailable", message)
     if not past.seen_minutes and not past.starts:
-        return Finding("True", "NoHistory", "Prometheus holds no past demand for this workload")
-    join = "by kube-state-metrics' owners" if recalled.has_owners else "by their names, which is an estimate"
-    return Finding("True", "Loaded", f"read {read} from Prometheus; past pods were matched {join}")
+        return Finding(
+            "True", "NoHistory", "Prometheus has no history for this workload, so Warmline learns from live traffic"
+        )
+    join = "with kube-state-metrics" if loaded.has_owners else "by name, which may be inexact"
+    return Finding(
+        "True", "Loaded", f"Warmline read {read} from Prometheus; past pods were matched to the workload {join}"
+    )

@@ -25,9 +25,13 @@ class Learning:
         self.history = history
         self.state = State()
         self.set_aside: SavedState | None = None
-        self._restored = Finding("True", "NothingSaved", "nothing had been learned of this target and model")
-        self._saved_is_anothers = False
-        # Of the latest states that were read or saved here. The watch may lag behind them.
+        self._restored = Finding(
+            "True",
+            "NothingSaved",
+            "there was no saved state for this target and model, so Warmline learns from the start",
+        )
+        self._saved_is_for_other_target = False
+        # Hashes of the last states read or saved here. The watch may still deliver an older one.
         self._known_hashes: tuple[int, ...] = ()
         self._restore(saved, pods)
 
@@ -36,16 +40,16 @@ class Learning:
         return {ConditionType.STATE_RESTORED: self._restored, ConditionType.HISTORY_LOADED: self.history.finding}
 
     def take_over(self, saved: SavedState | None, pods: Sequence[Pod]) -> None:
-        """For a standby that now leads. What it saves will replace its predecessor's state."""
+        """Call when a standby becomes the leader. Its next save replaces the last leader's state."""
         self.state = restart_limits(self.state)
         self._restore(saved, pods)
 
-    def take_in_backup(self, saved: SavedState | None, pods: Sequence[Pod]) -> None:
+    def restore_backup(self, saved: SavedState | None, pods: Sequence[Pod]) -> None:
         """A state that someone has put into the status replaces what was learned."""
         if self._is_unread(saved):
             self._restore(saved, pods, is_backup=True)
 
-    def take_in_history(self, spec: Spec, pods: Sequence[Pod], now_s: float) -> None:
+    def merge_history(self, spec: Spec, pods: Sequence[Pod], now_s: float) -> None:
         self.state = self.history.advance(spec, self.state, pods, now_s)
 
     def propose(self, spec: Spec, observation: Observation, now_s: float) -> Proposal:
@@ -55,10 +59,10 @@ class Learning:
         try:
             return propose(spec, self.state, observation, now_s)
         except (ArithmeticError, LookupError, ValueError):
-            # If that fails too, the fault is not the state's. Otherwise a saved fault would outlive every restart.
+            # Retry with an empty state. If that works, the learned state is damaged, and must not survive a restart.
             anew = propose(spec, State(), observation, now_s)
             _log.exception("cannot decide from the learned state of %s", "/".join(self.subject))
-            self._put_aside(self.save(None), "Damaged", "the learned state cannot be used")
+            self._put_aside(self.save(None), "Damaged", "the learned state is damaged")
             self.state = State()
             return anew
 
@@ -67,9 +71,9 @@ class Learning:
         self.history.follow(state)
 
     def save(self, stored: SavedState | None) -> SavedState | None:
-        """None where `stored`, which is in the status now, must stay."""
+        """The state to save. None if `stored`, the one now in the status, must be kept."""
         # A mistyped name gives no samples, and must not wipe out what was saved under the right one.
-        if self._is_unread(stored) or (self._saved_is_anothers and self.state.demand is None):
+        if self._is_unread(stored) or (self._saved_is_for_other_target and self.state.demand is None):
             return None
         saved = pack(Content(self.subject, remember(self.state)))
         self._note_known(stored, saved)
@@ -88,19 +92,24 @@ class Learning:
         except UnreadableStateError as error:
             self._put_aside(saved, error.reason, str(error))
             return
-        self._saved_is_anothers = content is not None and content.subject != self.subject
+        self._saved_is_for_other_target = content is not None and content.subject != self.subject
         if content is not None and is_backup and (asleep_at_s := self.state.limits.sleep.asleep_at_s) is not None:
-            # Otherwise a sleeping target would pass for one that someone set to zero.
+            # Otherwise a target that Warmline scaled to zero would look as if a person had done it.
             content = Content(content.subject, replace(content.memory, asleep_at_s=asleep_at_s))
-        # The workload, without the server and the model.
+        # The first three parts name the workload. The server and the model may differ.
         if content is not None and content.subject[:3] == self.subject[:3]:
             self.state = restart_limits(self.state, content.memory.asleep_at_s)
-        if content is None or self._saved_is_anothers or (self.state.knows_capacity and not is_backup):
+        if content is None or self._saved_is_for_other_target or (self.state.knows_capacity and not is_backup):
             return
         self.state = resume(self.state, content.memory, pods)
-        self._restored = Finding("True", "Restored", "capacity, cold starts and attainment go on from the saved state")
+        self._restored = Finding(
+            "True", "Restored", "Warmline restored the capacity, cold starts and SLO attainment from the saved state"
+        )
 
     def _put_aside(self, saved: SavedState | None, reason: str, cause: str) -> None:
         self.set_aside = saved
-        message = f"{cause}, so Warmline learns anew; it is kept in status.setAsideState. Nothing needs doing"
+        message = (
+            f"{cause}, so Warmline learns again from the start. The old state is kept in status.setAsideState. No "
+            "action is needed"
+        )
         self._restored = Finding("False", reason, message)

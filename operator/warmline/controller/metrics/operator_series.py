@@ -24,7 +24,7 @@ class Calls(NamedTuple):
 _CALLS_HELP = (
     "Queries that the ticks sent to Prometheus.",
     "Queries sent to Prometheus for workloads' history.",
-    "Requests sent to the API server, watches and the Lease aside.",
+    "Requests sent to the API server, except watches and leader election.",
 )
 
 
@@ -44,16 +44,22 @@ class OperatorMetrics(Collector):
         build.add_metric([__version__], 1)
         yield build
         yield GaugeMetricFamily("warmline_healthy", "1 while /healthz passes.", float(not loop.problems()))
-        yield GaugeMetricFamily("warmline_policies", "Policies being handled.", len(workers))
-        yield GaugeMetricFamily("warmline_leader", "1 on the replica that writes.", loop.leadership.is_leader)
+        yield GaugeMetricFamily("warmline_policies", "Policies that the operator watches.", len(workers))
+        yield GaugeMetricFamily(
+            "warmline_leader", "1 on the operator pod that is the leader.", loop.leadership.is_leader
+        )
         pending = sum(each.scaler.learning is not None and each.scaler.learning.history.is_pending for each in workers)
         yield GaugeMetricFamily(
             "warmline_history_pending_policies", "Policies whose history is still being read.", pending
         )
         yield CounterMetricFamily("warmline_ticks", "Ticks completed.", loop.ticks)
-        yield GaugeMetricFamily("warmline_tick_timestamp_seconds", "When the last tick ended.", loop.last_tick_at_s)
         yield GaugeMetricFamily(
-            "warmline_tick_duration_seconds", "How long its slowest time slot took.", loop.last_tick_duration_s
+            "warmline_tick_timestamp_seconds", "When the last tick ended, in Unix time.", loop.last_tick_at_s
+        )
+        yield GaugeMetricFamily(
+            "warmline_tick_duration_seconds",
+            "How long the slowest group of policies took in the last tick, from query to decision.",
+            loop.last_tick_duration_s,
         )
         for name, text, counts in zip(Calls._fields, _CALLS_HELP, self._calls, strict=True):
             calls = CounterMetricFamily(f"warmline_{name}", text, labels=["result"])

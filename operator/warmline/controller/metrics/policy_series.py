@@ -1,6 +1,7 @@
 """The policies' series in Prometheus's text format.
 
-They are some 50,000 at 1,000 policies. The client library would check and escape each label of each one anew.
+Written by hand for speed: 1,000 policies have about 50,000, and the client library would validate every label each
+time.
 """
 
 from collections.abc import Mapping

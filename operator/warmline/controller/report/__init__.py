@@ -1,1 +1,1 @@
-"""An outcome as status, conditions and Events. No scale waits for any of it."""
+"""Turns a tick's outcome into status, conditions and Events. Scaling never waits for these."""

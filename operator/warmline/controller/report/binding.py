@@ -1,14 +1,14 @@
-"""When a change of `status.slo.binding` is worth a write of its own. Two limits that are close trade places often."""
+"""Limits the status writes caused by `status.slo.binding`, which can alternate between two close limits."""
 
 _TICKS_TO_SETTLE = 4
 
 
-class BindingNews:
+class BindingWrites:
     def __init__(self) -> None:
         self._written: str | None = None
         self._latest: str | None = None
         self._ticks = 0
-        # Whether the last write was for a binding. The next is then left to other news or the refresh.
+        # Whether the last write was made only for a new binding. If so, the next change waits for a regular write.
         self._had_own_write = False
 
     @property

@@ -11,7 +11,7 @@ from warmline.controller.report.token_status import objectives_attainable, unmea
 from warmline.core.decision import Decision
 from warmline.core.grant import Cut
 from warmline.core.pods.outliers import Trouble
-from warmline.wording import listed
+from warmline.wording import format_count, listed
 
 NO_DECISION = "NoDecision"
 _LIMITS = {
@@ -24,7 +24,7 @@ _LIMITS = {
     Reason.NO_WAKE_SIGNAL: Reason.NO_WAKE_SIGNAL.value,
     Reason.GPU_BUDGET: Reason.GPU_BUDGET.value,
 }
-# A policy carries these only where they apply.
+# These conditions appear only on the policies that they apply to.
 OPTIONAL = frozenset(
     {
         ConditionType.GPUS_HEALTHY,
@@ -49,21 +49,22 @@ _TRUE_IS_GOOD = {
     *OPTIONAL,
 }
 _SHORTAGES = {
-    "PodsUnschedulable": "the rest wait for a node. Add GPU nodes, or see the Pending pods' events",
-    "PodsNotCreated": "the rest have no pod. Look for a ResourceQuota or a webhook in the target's FailedCreate events",
+    "PodsUnschedulable": "the others are Pending, since no node has room. Add GPU nodes, or see those pods' events",
+    "PodsNotCreated": "no pods were created for the others. Look for a ResourceQuota or a webhook in the target's FailedCreate "
+    "events",
 }
 _OUTLIERS: dict[Trouble, tuple[str, str]] = {
-    "stuck": ("PodWedged", "requests reach {} and none succeeds; see the logs, and delete the pod"),
-    "slow": ("PodSlow", "batches take far longer on {} than on the other pods; check the GPU, or delete the pod"),
+    "stuck": ("PodWedged", "requests reach {}, but none succeeds there. Check the logs, and delete the pod"),
+    "slow": ("PodSlow", "the model runs far slower on {} than on the other pods. Check the GPU, or delete the pod"),
     "idle": (
         "UnevenLoad",
-        "few requests reach {} while other pods are loaded; balance each request with an L7 proxy, "
-        "or have gRPC clients reconnect",
+        "few requests reach {} while other pods are busy. Balance each request with an L7 proxy, or make gRPC "
+        "clients reconnect",
     ),
 }
-# States that someone asked for.
+# Reasons that follow from the user's own settings, and so are not warnings.
 _INTENDED = {Reason.PAUSED.value, "TooFewReplicas", "ScaleUpLimit", Cut.HEADROOM.value, Cut.WAITING.value}
-# The doubts that follow from having no pod, or none that has been Ready for long.
+# Missing metrics are expected for these reasons while a target is at zero or has just woken.
 _PROBLEMS_AT_ZERO = (Reason.PODS_NOT_READY, Reason.LEARNING)
 # A target that stays at zero for one of these cannot answer a request.
 _KEPT_AT_ZERO = (Reason.NO_WAKE_SIGNAL, Reason.GPU_BUDGET)
@@ -76,7 +77,7 @@ def is_warning(condition_type: str, status: str, reason: str) -> bool:
 
 
 def find_conditions(spec: Spec | str, outcome: Outcome, carried: Collection[str] = ()) -> dict[ConditionType, Finding]:
-    """`carried` is the types that the policy has had so far. A fault hides which of the optional ones apply."""
+    """`carried` is the policy's present condition types. After a fault, only those optional conditions are kept."""
     if isinstance(outcome, Fault):
         findings = _after_fault(outcome, carried)
     else:
@@ -85,13 +86,13 @@ def find_conditions(spec: Spec | str, outcome: Outcome, carried: Collection[str]
     if isinstance(outcome, Fault) and outcome.reason is Reason.POLICY_STUCK:
         findings[ConditionType.STUCK] = Finding("True", outcome.reason.value, outcome.message)
     else:
-        findings[ConditionType.STUCK] = Finding("False", "Ticking", "the operator handles this policy on each tick")
+        findings[ConditionType.STUCK] = Finding("False", "Ticking", "the operator is processing this policy normally")
     able, active = findings[ConditionType.ABLE_TO_SCALE], findings[ConditionType.SCALING_ACTIVE]
     # Ready takes the worse of the two. A paused policy is doing what it was told to.
     ready = able if _WORST_FIRST[able.status] < _WORST_FIRST[active.status] else active
     if ready.reason == Reason.PAUSED:
         ready = ready._replace(status="True")
-    # The API server cannot know the operator's wake sources, so this is how such a policy is refused.
+    # The API server cannot validate the name of a wake source, so an unknown one makes the policy not Ready.
     wake = findings.get(ConditionType.ABLE_TO_WAKE)
     if wake is not None and wake.reason == "UnknownSource" and ready.status != "False":
         ready = wake
@@ -104,7 +105,12 @@ def find_conditions(spec: Spec | str, outcome: Outcome, carried: Collection[str]
 def _after_fault(fault: Fault, carried: Collection[str]) -> dict[ConditionType, Finding]:
     failed = Finding("False", fault.reason.value, fault.message)
     kinds = [kind for kind in ConditionType if kind not in OPTIONAL or kind in carried]
-    findings = dict.fromkeys(kinds, Finding("Unknown", NO_DECISION, "no decision could be made"))
+    findings = dict.fromkeys(
+        kinds,
+        Finding(
+            "Unknown", NO_DECISION, "not known, because Warmline could not make a decision. See the condition Ready"
+        ),
+    )
     del findings[ConditionType.READY]
     if fault.reason in (Reason.TARGET_NOT_FOUND, Reason.FAILED_GET_SCALE):
         return findings | {ConditionType.ABLE_TO_SCALE: failed}
@@ -113,12 +119,14 @@ def _after_fault(fault: Fault, carried: Collection[str]) -> dict[ConditionType, 
 
 def _after_decision(spec: Spec, outcome: Decided) -> dict[ConditionType, Finding]:
     decision = outcome.decision
-    able = Finding("True", "ReadyForNewScale", "the target's scale can be read")
+    able = Finding("True", "ReadyForNewScale", "Warmline can read the target's replica count")
     if outcome.write_error is not None:
         able = Finding("False", "FailedUpdateScale", outcome.write_error)
-    limited = Finding("False", "DesiredWithinRange", "no limit holds the count")
+    limited = Finding(
+        "False", "DesiredWithinRange", "the replica count is not held by a minimum, a maximum or a rate limit"
+    )
     if decision.reason in _LIMITS:
-        limited = Finding("True", _LIMITS[decision.reason], decision.note)
+        limited = Finding("True", _LIMITS[decision.reason], f"the replica count is limited: {decision.note}")
     return {
         ConditionType.ABLE_TO_SCALE: able,
         ConditionType.SCALING_ACTIVE: _scaling_active(spec, decision),
@@ -147,79 +155,98 @@ def _scaling_active(spec: Spec, decision: Decision) -> Finding:
         )
         return Finding(status, decision.signal_problem.reason.value, decision.signal_problem.message)
     if spec.mode is Mode.SHADOW:
-        return Finding("True", "Shadow", "decisions are reported, and no replicas are written")
+        return Finding(
+            "True",
+            "Shadow",
+            "the policy is in Shadow mode: Warmline reports what it would do, and does not change the replicas",
+        )
     if needs_no_pods:
         return Finding("True", decision.reason.value, decision.note)
-    return Finding("True", "ValidMetricFound", "the count follows the pods' metrics")
+    return Finding(
+        "True", "ValidMetricFound", "Warmline has the metrics that it needs, and chooses the replica count from them"
+    )
 
 
 def _slo_attainable(decision: Decision) -> Finding:
     capacity = decision.capacity
     if capacity is None:
-        return Finding("Unknown", "CapacityUnknown", "the model's speed is not known yet")
+        return Finding(
+            "Unknown", "CapacityUnknown", "one replica's capacity has not been measured yet. That needs some traffic"
+        )
     if decision.tokens is not None and (finding := objectives_attainable(decision.tokens)):
         return finding
     if not capacity.is_attainable and capacity.least_latency_s:
         message = (
-            f"a request takes {format_duration(capacity.least_latency_s)} on an idle replica, and even "
-            "a lightly loaded one misses the SLO, so replicas are sized for half of their throughput instead; "
-            "raise slo.latency or speed the model up"
+            f"a request takes {format_duration(capacity.least_latency_s)} on an idle replica, so even a lightly "
+            "loaded replica misses the SLO, and more replicas cannot fix that. Warmline sizes each replica for half "
+            "of its maximum throughput. Raise slo.latency, or make the model faster"
         )
         return Finding("False", "ModelTooSlow", message)
     if decision.slowed_by is not None:
         message = (
             f"the model has slowed: the same work takes {decision.slowed_by:.1f} times as long as before, so each "
-            "replica serves less; if that is not expected, check the last rollout and the GPUs"
+            "replica serves less. If you did not expect that, check the last rollout and the GPUs"
         )
         return Finding("True", "ModelSlowed", message)
-    return Finding("True", "ModelFastEnough", "a replica can hold each time that the SLO names")
+    return Finding("True", "ModelFastEnough", "the model is fast enough to meet the SLO, given enough replicas")
 
 
 def _bottleneck(decision: Decision) -> Finding:
     if decision.engine is None:
         return Finding(
-            "Unknown", "NoEngineActivity", "no GPU activity is known for these pods; the other signals decide"
+            "Unknown",
+            "NoEngineActivity",
+            "there are no GPU activity metrics for these pods, so Warmline cannot check for a bottleneck "
+            "outside the GPU. Scaling does not need them",
         )
     if not decision.has_bottleneck_outside_gpu:
-        return Finding("False", "NoQueueOnIdleGPUs", "no queue is waiting on idle GPUs")
+        return Finding("False", "NoQueueOnIdleGPUs", "requests are not queueing while the GPUs are idle")
     return Finding(
         "True",
         "QueueOnIdleGPUs",
-        f"requests queue while the GPUs are only {decision.engine.activity:.0%} active; "
-        "look at preprocessing, CPU limits and the model's instance count",
+        f"requests queue while the GPUs are only {decision.engine.activity:.0%} active, so the bottleneck is not the "
+        "GPU. Check preprocessing, CPU limits and the model's instance count",
     )
 
 
 def _shortage(decision: Decision) -> Finding:
     shortage = decision.shortage
     if shortage is None:
-        return Finding("False", "PodsPlaced", "no replica has waited too long for a pod or a node")
-    return Finding("True", shortage.cause, f"only {shortage.placed} replicas are placed; {_SHORTAGES[shortage.cause]}")
+        return Finding("False", "PodsPlaced", "no replica is stuck waiting for a pod or a node")
+    return Finding(
+        "True",
+        shortage.cause,
+        f"the cluster has scheduled only {format_count(shortage.placed, 'replica')}; {_SHORTAGES[shortage.cause]}",
+    )
 
 
 def _pods_serve_evenly(decision: Decision) -> Finding:
     for trouble, (reason, message) in _OUTLIERS.items():
         if names := decision.outliers.names(trouble):
             return Finding("False", reason, message.format(listed(names, 3)))
-    return Finding("True", "NoOutliers", "no pod is wedged, slow or passed over")
+    return Finding("True", "NoOutliers", "no pod is stuck, unusually slow, or getting too few requests")
 
 
 def _signals_complete(decision: Decision) -> Finding:
     if decision.queue_cap is not None:
         message = (
-            f"the queue stops at {decision.queue_cap:.0f} requests a pod, and no counter shows what it refuses, so "
-            "demand is estimated and attainment reads too high; raise max_queue_size, or use a timeout instead"
+            f"the server's queue is limited to {decision.queue_cap:.0f} requests per pod, and no metric counts the "
+            "requests that it rejects. So demand is an estimate, and SLO attainment may be lower than shown. Raise "
+            "max_queue_size, or use a queue timeout instead"
         )
         return Finding("False", "QueueCapped", message)
     if decision.tokens is not None and (finding := unmeasured_objectives(decision.tokens)):
         return finding
     if decision.lacks_pending_gauge:
-        message = "the server gives no pending count, so the queue is read from its time, and later; upgrade the server"
+        message = (
+            "the server does not report its queue length, so Warmline estimates it from queue time, and reacts "
+            "later. Upgrade the server"
+        )
         return Finding("False", "NoPendingGauge", message)
     if decision.engine is not None and decision.engine.reads_zero_under_load:
         message = (
-            "engine activity reads zero on pods that compute, so the other signals decide; "
-            "check DCGM's profiling metrics, and that the model runs on the GPU"
+            "GPU activity is reported as zero on pods that are serving requests, so Warmline ignores it. Check "
+            "DCGM's profiling metrics, and that the model runs on the GPU"
         )
         return Finding("False", "EngineActivityDisagrees", message)
-    return Finding("True", "NoBlindSpots", "the samples so far hide nothing, and agree")
+    return Finding("True", "NoBlindSpots", "Warmline has found no gaps or contradictions in the server's metrics")

@@ -1,6 +1,6 @@
-"""Which reports can wait while a warning comes and goes.
+"""Delays status writes and Events for a warning that keeps turning on and off.
 
-An overloaded Prometheus fails some of each policy's queries. A write and an Event for each turn would add to the load.
+An overloaded Prometheus fails some of each policy's queries. Reporting every change would load the API server too.
 """
 
 from warmline.api.status import Status
@@ -37,7 +37,7 @@ class Flapping:
             self._flapping = frozenset(each for each in self._flapping if self._turned_at_tick[each] > settled_tick)
 
     def can_wait(self, status: Status, told: Status) -> bool:
-        """Only the end of such a warning can, with the conditions that turn along with it. A warning never does."""
+        """Only the end of a flapping warning can wait, with the conditions that change together with it."""
         flapping = self._flapping
         if not flapping or counts_of(status) != counts_of(told):
             return False

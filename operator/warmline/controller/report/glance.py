@@ -3,9 +3,8 @@
 from warmline.api.reasons import ConditionType
 from warmline.api.status import LONGEST_GLANCE, MOST_GLANCES, Condition, SavingsStatus, Status
 from warmline.controller.report.conditions import is_warning
-from warmline.wording import format_number
 
-BASELINES = {"FixedAtPeak": "a fixed fleet at each week's peak", "WhatRan": "what really ran"}
+BASELINES = {"FixedAtPeak": "a fixed fleet sized for the peak", "WhatRan": "what really ran"}
 
 
 def with_glance(status: Status) -> Status:
@@ -29,15 +28,16 @@ def with_glance(status: Status) -> Status:
 
 
 def describe_savings(savings: SavingsStatus) -> str:
-    """The difference is that of the figures as they are printed."""
+    """Subtracts the rounded figures, so that the sentence adds up as printed."""
     digits = 2 if max(savings.gpu_hours, savings.baseline_gpu_hours) < 100 else 0
     used, baseline = round(savings.gpu_hours, digits), round(savings.baseline_gpu_hours, digits)
     verb = "would have used" if savings.baseline == "WhatRan" else "used"
-    money = "" if savings.saved_money is None else f" ({format_number(abs(savings.saved_money))} at your GPU price)"
+    price = savings.gpu_price
+    money = "" if price is None else f", worth {abs(baseline - used) * price:,.{digits}f} at {price:g} per GPU-hour"
     return (
         f"Since {savings.since[:16].replace('T', ' ')} UTC, Warmline {verb} {used:,.{digits}f} GPU-hours, against "
         f"{baseline:,.{digits}f} for {BASELINES[savings.baseline]}: "
-        f"{abs(baseline - used):,.{digits}f} {'more' if used > baseline else 'saved'}{money}"
+        f"{abs(baseline - used):,.{digits}f} {'more' if used > baseline else 'fewer'}{money}"
     )
 
 

@@ -10,11 +10,11 @@ from warmline.controller.index import Index
 from warmline.controller.learning.state import Learning
 from warmline.controller.outcome import Decided, Outcome, count_gpus
 from warmline.controller.policy import Policy
-from warmline.controller.report.binding import BindingNews
+from warmline.controller.report.binding import BindingWrites
 from warmline.controller.report.events import Event, changes_count, events_for
 from warmline.controller.report.flapping import Flapping
 from warmline.controller.report.start_saving import with_start_saving
-from warmline.controller.report.status import build_status, gist, is_news, status_age_s, with_decision_kept
+from warmline.controller.report.status import build_status, fingerprint, needs_write, status_age_s, with_decision_kept
 from warmline.kube.client import KubeClient
 from warmline.kube.transport import Body, KubeError
 from warmline.wording import format_time
@@ -33,17 +33,17 @@ class Reporter:
         self._lock = threading.Lock()
         self._written = policy.status
         self._written_at_s = index.now_s()
-        # The policy's version before our last write and after it, for as long as the watch lags.
+        # The policy's resourceVersion before and after our last write. Needed until the watch delivers that write.
         self._versions = ("", "")
         self._unsent: deque[tuple[Event, str]] = deque()
-        self._gist: object = None
-        self._binding = BindingNews()
+        self._fingerprint: object = None
+        self._binding = BindingWrites()
         self._flapping = Flapping()
-        # The status that Events last told of, for as long as they lag behind.
-        self._told: Status | None = None
+        # While Events are delayed for flapping, the last status that Events were posted for.
+        self._announced: Status | None = None
         self._counted_at_s = index.now_s()
-        # For /metrics, which is current even while the status in the cluster is not. Of `status`, that holds only
-        # for what `is_news` compares: its figures are made anew when it is written.
+        # Read by /metrics, and newer than the status in the cluster. In `status`, only the fields that `needs_write`
+        # compares are up to date. The other figures are refreshed when it is written.
         self.status = policy.status
         self.outcome: Outcome | None = None
         self.reported_at_s: float | None = None
@@ -56,19 +56,20 @@ class Reporter:
         return self._policy
 
     def report(self, policy: Policy, outcome: Outcome, now_s: float) -> None:
-        decided, new_gist = outcome if isinstance(outcome, Decided) else None, gist(policy, outcome)
+        decided, new_fingerprint = outcome if isinstance(outcome, Decided) else None, fingerprint(policy, outcome)
         with self._lock:
             if self.outcome is None:
-                # A new leader keeps the last one's rhythm, so that an old status always means an absent operator.
+                # A new leader keeps the last leader's refresh schedule, so a stale status always means that no operator
+                # is running.
                 self._written_at_s -= min(self._refresh_s, max(0.0, status_age_s(self._written, now_s) or 0.0))
             last = self.status
-            if new_gist != self._gist or (decided and decided.scaled):
+            if new_fingerprint != self._fingerprint or (decided and decided.scaled):
                 status = build_status(policy, outcome, last, now_s)
                 if changes_count(policy.spec, outcome, last):
                     status = with_decision_kept(status)
-                self.status, self._gist = status, new_gist
+                self.status, self._fingerprint = status, new_fingerprint
             self._flapping.note(self.status, last)
-            self._note_events(policy, outcome, self._told or last, now_s)
+            self._note_events(policy, outcome, self._announced or last, now_s)
             self._count_gpu_seconds(decided)
             if decided:
                 decision = decided.decision
@@ -85,9 +86,9 @@ class Reporter:
         if self.status is told:
             return
         if self._flapping.can_wait(self.status, told) and not changes_count(policy.spec, outcome, told):
-            self._told = told
+            self._announced = told
             return
-        self._told = None
+        self._announced = None
         for event in events_for(policy.spec, outcome, self.status, told):
             level = logging.WARNING if event.warning else logging.INFO
             _log.log(level, "%s", event.message, extra=self._fields(event.reason, outcome))
@@ -102,7 +103,7 @@ class Reporter:
         return fields
 
     def _count_gpu_seconds(self, decided: Decided | None) -> None:
-        """What was held at one tick is taken to be held until the next."""
+        """Assumes that the GPUs seen at one tick stay allocated until the next."""
         now_s, last = self._index.now_s(), self.outcome
         if self.gpu_seconds is not None:
             held = last.held_gpus if isinstance(last, Decided) else None
@@ -125,8 +126,8 @@ class Reporter:
         if self.outcome is None:
             return math.inf
         status, written = self.status, self._written
-        has_news = (status is not written and is_news(status, written)) or self._binding.is_due
-        if has_news and not self._flapping.can_wait(status, written):
+        has_changed = (status is not written and needs_write(status, written)) or self._binding.is_due
+        if has_changed and not self._flapping.can_wait(status, written):
             return 0.0
         return max(0.0, self._written_at_s + self._refresh_s - self._index.now_s())
 

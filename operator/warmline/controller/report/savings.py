@@ -1,7 +1,7 @@
-"""A policy's GPU-hours beside its baseline's.
+"""Counts a policy's GPU-hours, and those of its baseline.
 
-The totals live in the status, with the GPUs that each side has from then on. The status is built anew whenever a count
-changes, so the sums are exact, and the next operator goes on from them.
+The status holds both totals and both present GPU counts. It is rebuilt whenever a count changes, so the sums are exact,
+and a restarted operator continues from them.
 """
 
 from datetime import datetime
@@ -12,7 +12,7 @@ from warmline.api.status import SavingsStatus
 from warmline.controller.outcome import Decided, Fault, Outcome
 from warmline.wording import format_time
 
-# The fixed fleet is sized anew this often. Otherwise one busy hour would count as a saving for ever.
+# The baseline's peak is reset this often. Otherwise one busy hour would count as a saving forever.
 _PEAK_PERIOD_S = 7 * 86_400
 _DIGITS = 6
 
@@ -54,13 +54,13 @@ def advance(savings: SavingsStatus, now_s: float) -> SavingsStatus:
 
 
 def _replicas_paid(outcome: Decided) -> int:
-    """From the order on. In Publish, that is when the HPA has followed."""
+    """Replicas count from the scale write. In Publish there is no write, and they count from the next tick."""
     is_written = outcome.scaled and outcome.published is None
     return outcome.decision.desired_replicas if is_written else outcome.decision.current_replicas
 
 
 def _with_peak(savings: SavingsStatus, ready_gpus: float, now_s: float) -> SavingsStatus:
-    """Only Ready replicas raise the peak, so an order that never came is a cost and no saving."""
+    """A new peak applies to the whole period so far. Only Ready replicas raise it, so Pending ones are a cost."""
     age_s = now_s - _seconds(savings.peak_since, now_s) if savings.peak_since else _PEAK_PERIOD_S
     if not 0 <= age_s < _PEAK_PERIOD_S:
         return _with(savings, peak_since=format_time(now_s), baseline_gpus=ready_gpus)
@@ -70,7 +70,7 @@ def _with_peak(savings: SavingsStatus, ready_gpus: float, now_s: float) -> Savin
 
 
 def _without_effect(savings: SavingsStatus, gpus: float) -> SavingsStatus:
-    """While the count is not Warmline's, both sides have the same GPUs."""
+    """While Warmline does not set the replicas, both totals grow equally, and nothing is saved."""
     return _with(savings, gpus=gpus, baseline_gpus=gpus, peak_since=None)
 
 

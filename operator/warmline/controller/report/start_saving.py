@@ -1,4 +1,4 @@
-"""What a shorter cold start would save. It is worked out here because only the operator holds the demand's history."""
+"""Estimates the replicas that a shorter cold start would save, from the demand history that the operator holds."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from warmline.core.headroom.planner import Planner
 
 _FEWEST_MINUTES, _FEWEST_LEADS = 60, 8
 _LEVEL_MINUTES = (1, 15, 60)
-# The estimate cannot tell less than this from nothing.
+# A smaller saving is within the estimate's error, and is reported as zero.
 _LEAST_REPLICAS = 0.05
 
 Minutes = NDArray[np.float32]
@@ -34,17 +34,17 @@ def with_start_saving(status: Status, spec: Spec | str, outcome: Outcome, planne
 
 
 def saved_replicas(demand: Minutes, lead_s: float, shorter_s: float, spec: Spec) -> float:
-    """`demand` is in replicas. A fleet holds it, plus what it may add unforeseen, plus the replicas that are starting.
+    """`demand` is in replicas. The fleet is modelled as demand, plus forecast error, plus starting replicas.
 
     Replaying the real decision would cost far too much. `benchmarks/start_saving.py` compares the two.
     """
-    # Noise is best foreseen from a long mean, and a drift from the last minute.
+    # A long mean forecasts noisy demand best, and the last minute forecasts a trend best.
     levels = np.array([_trailing_mean(demand, minutes) for minutes in _LEVEL_MINUTES])
     seen, fewest = demand[~np.isnan(demand)], max(1, spec.min_warm_replicas)
 
     def held(within_s: float) -> float:
         whole, part = divmod(within_s / 60, 1)
-        early, late = (_surprise(demand, levels, int(whole) + more, spec.slo.percentile) for more in (0, 1))
+        early, late = (_forecast_error(demand, levels, int(whole) + more, spec.slo.percentile) for more in (0, 1))
         return float(np.clip(seen + early + part * (late - early), fewest, spec.max_replicas).mean())
 
     ordered_a_minute = np.nansum(np.maximum(np.diff(np.clip(levels[-1], fewest, spec.max_replicas)), 0)) / len(seen)
@@ -52,14 +52,14 @@ def saved_replicas(demand: Minutes, lead_s: float, shorter_s: float, spec: Spec)
 
 
 def _trailing_mean(values: Minutes, minutes: int) -> NDArray[np.float64]:
-    """Of those that were seen. NaN where the latest was not."""
+    """The mean of the known values in each trailing window. NaN where the window's last value is unknown."""
     is_seen, window = ~np.isnan(values), np.ones(minutes)
     totals, counts = (np.convolve(each, window)[: len(values)] for each in (np.where(is_seen, values, 0), is_seen))
     return np.where(is_seen, totals / np.maximum(counts, 1), np.nan)
 
 
-def _surprise(demand: Minutes, levels: NDArray[np.float64], ahead_minutes: int, percentile: float) -> float:
-    """How far demand came out above the best of the levels, that much later, at the percentile."""
+def _forecast_error(demand: Minutes, levels: NDArray[np.float64], ahead_minutes: int, percentile: float) -> float:
+    """How far demand exceeded the best of the forecasts made `ahead_minutes` earlier, at the percentile."""
     above = demand[ahead_minutes:] - levels[:, : len(demand) - ahead_minutes]
     above = np.sort(above[:, ~np.isnan(above[0])])
     return max(0.0, float(above[:, int(above.shape[1] * percentile / 100)].min())) if above.size else 0.0

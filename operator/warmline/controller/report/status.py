@@ -76,7 +76,7 @@ def _figures(policy: Policy, outcome: Outcome, last: Status, now_s: float) -> St
             activator=last.activator and last.activator.model_copy(update={"requested": False}),
             recent_decisions=last.recent_decisions,
             last_decision=LastDecision(
-                time=now, reason=outcome.reason.value, message=f"Holding: {outcome.message}"[:LONGEST_MESSAGE]
+                time=now, reason=outcome.reason.value, message=f"Not scaling: {outcome.message}"[:LONGEST_MESSAGE]
             ),
             conditions=conditions,
         )
@@ -102,7 +102,7 @@ def _figures(policy: Policy, outcome: Outcome, last: Status, now_s: float) -> St
 
 
 def with_decision_kept(status: Status) -> Status:
-    """Events last an hour. These are plain lines, because a thousand policies' models would cost memory."""
+    """Adds the last decision to `recentDecisions`, since Events expire. Lines take less memory than objects."""
     last = status.last_decision
     assert last is not None
     line = f"{last.time} {last.reason} {last.message}"
@@ -111,8 +111,8 @@ def with_decision_kept(status: Status) -> Status:
     return status.model_copy(update={"recent_decisions": (*(status.recent_decisions or ()), line)[-RECENT_DECISIONS:]})
 
 
-def gist(policy: Policy, outcome: Outcome) -> object:
-    """While this stays the same, a new status would hold no news and call for no event. It costs far less."""
+def fingerprint(policy: Policy, outcome: Outcome) -> object:
+    """A cheap summary of an outcome. While it is unchanged, no new status or Event is needed."""
     conditions = [(kind, each[0], each[1]) for kind, each in find_conditions(policy.spec, outcome).items()]
     if isinstance(outcome, Fault):
         return policy.generation, outcome.reason, conditions
@@ -122,13 +122,13 @@ def gist(policy: Policy, outcome: Outcome) -> object:
     return policy.generation, decision.reason, conditions, counts, outcome.published, waking, outcome.spare_gpus
 
 
-def is_news(status: Status, written: Status) -> bool:
-    """Whether the count, the reason or a condition has changed. Figures alone can wait."""
+def needs_write(status: Status, written: Status) -> bool:
+    """Whether a count, the reason or a condition has changed. Other figures wait for the next refresh."""
     return _essentials(status) != _essentials(written)
 
 
 def counts_of(status: Status) -> tuple[object, ...]:
-    """What only a change of the policy or of its replicas moves."""
+    """The fields that change only when the policy or its replicas do."""
     return (
         status.observed_generation,
         status.current_replicas,

@@ -27,24 +27,28 @@ def objectives(tokens: TokenReport) -> tuple[ObjectiveStatus, ...]:
 
 
 def objectives_attainable(tokens: TokenReport) -> Finding | None:
-    """None if there is nothing to say against it."""
+    """None if every objective is measured and can be met."""
     if missed := [each for each in tokens.objectives if not each.is_attainable]:
         targets = " or ".join(f"slo.{each.name} of {format_duration(each.target_s)}" for each in missed)
         message = (
-            f"even a lightly loaded replica does not hold {targets} for these requests, so no sensible count can; "
-            "raise the target, shorten the requests, or give a replica more or faster GPUs"
+            f"even a lightly loaded replica misses {targets} for these requests, so more replicas cannot fix it. "
+            "Raise the target, shorten the requests, or give each replica more or faster GPUs"
         )
         return Finding("False", "ModelTooSlow", message)
     if unmeasured := _unmeasured(tokens):
-        return Finding("Unknown", "ObjectiveNotMeasured", f"the server gives nothing to time {unmeasured} by")
+        return Finding(
+            "Unknown",
+            "ObjectiveNotMeasured",
+            f"the server has no metric for {unmeasured}, so Warmline cannot tell whether it can be met",
+        )
     return None
 
 
 def unmeasured_objectives(tokens: TokenReport) -> Finding | None:
     if unmeasured := _unmeasured(tokens):
         message = (
-            f"the server gives nothing to time {unmeasured} by, so the other signals decide; turn on its latency "
-            "histograms and keep their series in Prometheus, or name a time that it does report"
+            f"the server has no metric for {unmeasured}, so Warmline scales without it. Turn on the server's latency "
+            "histograms and keep them in Prometheus, or set an SLO on a time that the server reports"
         )
         return Finding("False", "ObjectiveNotMeasured", message)
     return None

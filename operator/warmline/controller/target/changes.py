@@ -9,11 +9,11 @@ from warmline.api.duration import format_duration
 from warmline.api.status import ManualScaleStatus
 from warmline.core.observation import ManualFloor
 from warmline.kube.managers import LastWrite, Writer
-from warmline.wording import format_time
+from warmline.wording import format_count, format_time
 
 # How long a count that someone raised is kept.
 FLOOR_S = 3600.0
-# Resets are over after this long without one. Flux commonly syncs every ten minutes.
+# A reset is someone undoing Warmline's write. Resets are forgotten after this long. Flux usually syncs every 10m.
 _RESETS_END_S = 900.0
 _FIRST_WAIT_S = 15.0
 
@@ -24,7 +24,7 @@ class OutsideChanges:
     def __init__(self) -> None:
         self._count: int | None = None
         self._version = self._spec_hash = ""
-        # The count of a write that was sent since the last look. One that got no answer may have been stored.
+        # The count in a write sent since the last read. A write that timed out may still have been stored.
         self._sent: int | None = None
         # When Warmline set the present count. None if someone else did.
         self._written_at_s: float | None = None
@@ -82,7 +82,7 @@ class OutsideChanges:
             return
         if replicas > last and write.writer is not Writer.AUTOSCALER:
             self._floor, self._floor_by, self._floor_until_s = replicas, write.manager, now_s + FLOOR_S
-        # Zero has a rule of its own. And a person who adds replicas makes no reset: the floor keeps them.
+        # Scaling to zero is handled elsewhere. A person's scale-up is not a reset, since it is kept as a minimum.
         if written_at_s is not None and replicas and (replicas < last or write.writer is not Writer.PERSON):
             self._resets = 1 + (self._resets if now_s - self._reset_at_s < _RESETS_END_S else 0)
             self._reset, self._reset_at_s, self._reset_write_s = write, now_s, written_at_s
@@ -91,28 +91,34 @@ class OutsideChanges:
     def floor(self, now_s: float) -> ManualFloor | None:
         if now_s >= self._floor_until_s or not self._floor:
             return None
-        who = f"someone, with {self._floor_by[:64]}," if self._floor_by else "someone"
+        who = f"someone, using {self._floor_by[:64]}," if self._floor_by else "someone"
         left = format_duration(60 * math.ceil((self._floor_until_s - now_s) / 60))
-        return ManualFloor(self._floor, f"{who} set {self._floor}; that is kept for {left} more")
+        return ManualFloor(
+            self._floor,
+            f"{who} set {format_count(self._floor, 'replica')} by hand; Warmline does not go below that for "
+            f"another {left}",
+        )
 
     def warning(self, now_s: float) -> str | None:
-        """A person's one correction is no cause for it."""
+        """The message for a tool or person that keeps undoing the writes. One change by a person gives none."""
         least = 2 if self._reset.writer is Writer.PERSON else 1
         if self._resets < least or now_s - self._reset_at_s >= _RESETS_END_S:
             return None
         return (
-            f"{self._reset.manager[:64] or 'something'} undoes Warmline's writes; take replicas out of the target's "
-            "manifest, or have your GitOps tool ignore it. To set the count by hand, pause the policy"
+            f"{self._reset.manager[:64] or 'something'} keeps resetting the replica count that Warmline sets. Remove "
+            "replicas from the target's manifest, or make your GitOps tool ignore that field. To set the count by "
+            "hand, set mode: Paused"
         )
 
     def why_waiting(self, cold_start_s: float, max_replicas: int, now_s: float) -> str | None:
-        """A scale-up that was undone is tried again, ever later, but within a cold start of the last try."""
+        """An undone scale-up is retried with exponential backoff, up to one cold start apart."""
         if self._resets < 2 or self._written_at_s is not None:
             return None
         if self._was_reset_down:
             wait_s = min(cold_start_s, _FIRST_WAIT_S * 2 ** min(self._resets - 2, 20))
         else:
-            # The floor keeps a count that is reset upward, but not one above the maximum. Nothing is short there.
+            # A count that was reset upward is kept as a minimum, unless it is above maxReplicas. Lowering it is not
+            # urgent.
             wait_s = FLOOR_S if (self._count or 0) > max_replicas else 0.0
         left_s = self._reset_write_s + wait_s - now_s
         if left_s <= 0:

@@ -1,4 +1,4 @@
-"""Scale-downs that drop nothing: whether the pods can stop cleanly, and which of them goes."""
+"""Checks that pods can stop without dropping requests, and chooses which pods a scale-down removes."""
 
 import logging
 import math
@@ -13,18 +13,18 @@ from warmline.kube.pods import PodRecord
 from warmline.kube.transport import KubeError
 
 _log = logging.getLogger(__name__)
-# An unusual value, so that it is told from a cost that someone else set, after a restart too.
+# An unusual value, so that Warmline can tell its own annotation from someone else's, even after a restart.
 OWN_DELETION_COST = "-1000003"
 # The last request may arrive as the pause ends, and take longer than the SLO.
 _SLOS_TO_FINISH = 2
 _LONG_OVER_USUAL_ANSWER = 3
 # For the Service's proxies to stop routing to a pod.
 _UNROUTING_S = 5
-_DRAINS = "the pods have a readiness probe, a preStop pause and time to finish"
+_DRAINS = "the pods have a readiness probe, a preStop pause, and enough time to finish"
 
 
 def longest_request_s(spec: Spec, decision: Decision) -> float:
-    """An SLO on tokens alone does not bound an answer, and a long one under load takes several times the usual."""
+    """The longest likely request. A per-token SLO does not bound it, so a multiple of the usual answer is added."""
     if decision.tokens is None or spec.slo.latency_s is not None:
         return spec.slo.longest_s
     return spec.slo.longest_s + _LONG_OVER_USUAL_ANSWER * decision.tokens.least_answer_s
@@ -33,18 +33,18 @@ def longest_request_s(spec: Spec, decision: Decision) -> float:
 def check_drain(pods: Sequence[PodRecord], latency_s: float, limit: str = "") -> Finding:
     """`limit` is the type of server's `drain_limit`."""
     if not pods:
-        return Finding("Unknown", "NoPods", "the target has no pod to look at")
+        return Finding("Unknown", "NoPods", "the target has no pods, so their shutdown settings cannot be checked")
     drain = max(pods, key=lambda record: record.pod.start.created_s).drain
     if not drain.has_readiness_probe:
         message = (
             f"the container {drain.container} has no readinessProbe, so a new pod gets requests before its model has "
-            "loaded, and the cold start reads too short; probe the server's readiness endpoint"
+            "loaded, and the measured cold start is too short. Add a probe of the server's readiness endpoint"
         )
         return Finding("False", "NoReadinessProbe", message)
     if drain.pause_s == 0:
         message = (
-            f"the container {drain.container} has no preStop pause, so it refuses requests that are still routed to "
-            f"it as it stops; add a lifecycle.preStop sleep of {_UNROUTING_S}s or more"
+            f"the container {drain.container} has no preStop pause, so a pod that is stopping rejects the requests "
+            f"still routed to it. Add a lifecycle.preStop sleep of {_UNROUTING_S}s or more"
         )
         return Finding("False", "NoPreStopPause", message)
     finishing_s = _SLOS_TO_FINISH * latency_s
@@ -52,18 +52,18 @@ def check_drain(pods: Sequence[PodRecord], latency_s: float, limit: str = "") ->
     if drain.grace_s <= needed_s:
         message = (
             f"a stopping pod is killed after {format_duration(drain.grace_s)}, but its preStop pause and its last "
-            f"requests may take {format_duration(needed_s)}; raise terminationGracePeriodSeconds above that"
+            f"requests may take {format_duration(needed_s)}. Raise terminationGracePeriodSeconds above that"
         )
         return Finding("False", "GracePeriodTooShort", message)
     if drain.shutdown is not None and drain.pause_s is not None:
-        # A long pause serves too, and is all that an older vLLM has.
+        # A long preStop pause also lets requests finish. Older versions of vLLM have no other way.
         allowed_s = max(0.0, drain.pause_s - _UNROUTING_S) + drain.shutdown.timeout_s
         if allowed_s < finishing_s:
             pause_s = math.ceil(_UNROUTING_S + finishing_s - drain.shutdown.timeout_s)
             message = (
                 f"the container {drain.container} aborts running requests {format_duration(drain.shutdown.timeout_s)} "
-                f"after its preStop pause, but the last may take {format_duration(finishing_s)}; set the server's "
-                f"{drain.shutdown.flag} to {math.ceil(finishing_s)} or more, or if its version has no such flag, "
+                f"after its preStop pause, but a request may take {format_duration(finishing_s)}. Set the server's "
+                f"{drain.shutdown.flag} to {math.ceil(finishing_s)} or more. If its version has no such flag, raise "
                 f"the pause to {pause_s}s"
             )
             return Finding("False", "ShutdownTimeoutTooShort", message)

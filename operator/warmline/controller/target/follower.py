@@ -14,16 +14,16 @@ _PATIENCE_TICKS, _PATIENCE_DELAYS = 12, 3
 
 
 class Follower:
-    """For one target. While a step is on its way, the decision is told that it has been made, as in Active."""
+    """For one target. While the HPA has yet to apply a count, the decision treats it as applied, as in Active."""
 
     def __init__(self) -> None:
         self.published: int | None = None
         self._wanted: int | None = None
-        # What the HPA will make of the published count, and when it was published. None once it has.
+        # The count that the HPA should set, and when it was published. None once the HPA has set it.
         self._awaited: tuple[int, float] | None = None
         self._actual: int | None = None
         self._still_since_s = math.inf
-        self._is_on_its_way = False
+        self._is_in_flight = False
         self._delays_s: deque[float] = deque(maxlen=_KEPT_DELAYS)
 
     @property
@@ -37,20 +37,20 @@ class Follower:
 
     def count_to_decide_from(self, actual: int, tick_s: float, now_s: float) -> int:
         if self._awaited is not None and actual == self._awaited[0]:
-            if self._is_on_its_way:
+            if self._is_in_flight:
                 self._delays_s.append(now_s - self._awaited[1])
-            self._awaited, self._is_on_its_way = None, self.published != self._wanted
+            self._awaited, self._is_in_flight = None, self.published != self._wanted
         elif self._awaited is not None:
             self._still_since_s = self._still_since_s if actual == self._actual else now_s
             patience_s = max(_PATIENCE_TICKS * tick_s, _PATIENCE_DELAYS * self.delay_s)
-            self._is_on_its_way = now_s - self._still_since_s < patience_s
+            self._is_in_flight = now_s - self._still_since_s < patience_s
         else:
-            self._is_on_its_way = False
+            self._is_in_flight = False
         self._actual = actual
-        return self._wanted if self._is_on_its_way and self._wanted is not None else actual
+        return self._wanted if self._is_in_flight and self._wanted is not None else actual
 
     def publish(self, wanted: int, published: int, hpa: Hpa | None, now_s: float) -> bool:
-        """Returns whether that is a new step."""
+        """Returns whether this is a new change of the count."""
         assert self._actual is not None
         actual, is_new = self._actual, wanted != (self._actual if self._wanted is None else self._wanted)
         # A step to a count that is out of the HPA's bounds is still awaited, so that it is reported.
@@ -58,37 +58,45 @@ class Follower:
         if reached == actual or (hpa is not None and hpa.ignores(actual, published)):
             self._awaited = None
         elif self._awaited is None:
-            self._awaited, self._still_since_s, self._is_on_its_way = (reached, now_s), now_s, True
+            self._awaited, self._still_since_s, self._is_in_flight = (reached, now_s), now_s, True
         elif self._awaited[0] != reached:
             self._awaited = reached, now_s
         self._wanted, self.published = wanted, published
-        return is_new and (wanted != actual or self._is_on_its_way)
+        return is_new and (wanted != actual or self._is_in_flight)
 
     def finding(self, hpa: Hpa | None, now_s: float) -> Finding:
         if hpa is None:
-            message = "no HPA or ScaledObject scales the target; apply one from warmline init --follower"
+            message = (
+                "the policy is in Publish mode, but no HPA or ScaledObject scales the target, so nothing changes "
+                "its replicas. Apply one from warmline init --follower"
+            )
             return Finding("False", "NoFollower", message)
-        if self._awaited is not None and not self._is_on_its_way:
+        if self._awaited is not None and not self._is_in_flight:
             message = (
                 f"the HorizontalPodAutoscaler {hpa.name} has left the target at {self._actual} for "
-                f"{format_duration(round(now_s - self._still_since_s))}, though {self.published} is published; "
-                "run warmline doctor"
+                f"{format_duration(round(now_s - self._still_since_s))}, although Warmline's published replica count "
+                f"is {self.published}. Run warmline doctor"
             )
             return Finding("False", "NotFollowed", message)
         if self._awaited is None and self._wanted != self._actual:
             message = (
-                f"{self._wanted} replicas would do, but {hpa.name} ignores so small a step, and maxReplicas or the "
-                'budget leaves no room to go by a higher count; on Kubernetes 1.35 or later, set its tolerance to "0"'
+                f"Warmline wants {self._wanted} replicas, but the HorizontalPodAutoscaler {hpa.name} ignores so small "
+                "a change, and maxReplicas or the GPUBudget leaves no room for a larger one. On Kubernetes 1.35 or "
+                'later, set its tolerance to "0"'
             )
             return Finding("True", "WithinTolerance", message)
-        return Finding("True", "Followed", f"the HorizontalPodAutoscaler {hpa.name} follows the published count")
+        return Finding(
+            "True",
+            "Followed",
+            f"the HorizontalPodAutoscaler {hpa.name} applies the replica count that Warmline publishes",
+        )
 
 
 def count_to_publish(actual: int, wanted: int, most: int, hpa: Hpa | None, *, is_cut: bool = False) -> int:
-    """An HPA ignores a step within its tolerance. Such a step goes by a higher count, from which it is a large one.
+    """An HPA ignores a change within its tolerance, so such a change is made in two large steps, via a higher count.
 
-    The pods beyond `wanted` are the newest, so they are the ones that go, and commonly before they have started.
-    A budget's cut has no room above it, and so goes by a lower count.
+    The extra pods are the newest, so they are removed first, usually before they have started. When a budget forces the
+    count down there is no room above, so the first step goes lower instead.
     """
     if hpa is None or wanted == actual or not hpa.ignores(actual, wanted):
         return wanted
@@ -100,5 +108,5 @@ def count_to_publish(actual: int, wanted: int, most: int, hpa: Hpa | None, *, is
         if higher <= most:
             return higher
     least_up = next(each for each in itertools.count(actual + 1) if not hpa.ignores(actual, each))
-    # The HPA's own maximum cuts a step short, and its tolerance has no say in that.
+    # The HPA checks its tolerance before it applies its maxReplicas, so publishing more than that maximum works.
     return least_up if wanted > actual and min(least_up, hpa.max_replicas) <= most else wanted

@@ -9,17 +9,20 @@ from warmline.core.pods.gpu_fault import WORST_FIRST, GpuFault
 from warmline.kube.client import Workload
 
 _MOST_NAMED = 3
-_KEEP_PACE = Finding("True", "GPUsKeepPace", "no GPU is seen to hold its replica back")
-_SHARED = Finding("Unknown", "SharedGPU", "the pods share their GPUs with others, so engine activity is unknown")
+_KEEP_PACE = Finding("True", "GPUsKeepPace", "no faulty or slow GPU has been seen")
+_SHARED = Finding(
+    "Unknown", "SharedGPU", "the pods share their GPUs with other pods, so their own GPU activity cannot be measured"
+)
 _NO_METRICS = Finding(
     "Unknown",
     "NoGPUMetrics",
-    "neither DCGM nor the agent reports the GPUs of a Ready replica; the other signals decide",
+    "neither DCGM nor Warmline's agent has metrics for the GPUs of a Ready replica, so their health is unknown. "
+    "Scaling does not need them",
 )
 
 
 def gpu_findings(spec: Spec, decision: Decision, *, steers: bool = False) -> dict[ConditionType, Finding]:
-    """A replica on one GPU of its own has no shards to hold back, so it carries the condition only with a fault."""
+    """A replica with one unshared GPU gets this condition only when that GPU has a fault."""
     health, has_several = decision.outliers.gpus, (decision.gpus_per_replica or 0) > 1
     if not (health.replicas or has_several):
         return {}
@@ -45,8 +48,15 @@ def _list(faults: list[GpuFault]) -> str:
 def _remedy(spec: Spec, steers: bool) -> str:
     workload = Workload.of(spec.scale_target_ref)
     if not workload.is_deployment:
-        picks = "drops its highest ordinal" if workload.kind in ORDINAL_KINDS else "picks the pod that goes"
-        return f"a {workload.kind} {picks}, so check the node and replace the pod yourself"
+        picks = (
+            "always removes its highest ordinal" if workload.kind in ORDINAL_KINDS else "chooses which pod to remove"
+        )
+        return f"a {workload.kind} {picks} on a scale-down, so check the node and replace the pod yourself"
+    if not spec.mode.sets_count:
+        return "check the node, and replace the pod yourself"
     if steers:
-        return "such a pod goes first at the next scale-down; check its node"
-    return "steerScaleDown is off, so a scale-down may keep such a pod; check its node, and replace it yourself"
+        return "Warmline removes such a pod first at the next scale-down. Check its node"
+    return (
+        "the chart's steerScaleDown is off, so a scale-down may keep such a pod. Check its node, and replace the "
+        "pod yourself"
+    )

@@ -28,13 +28,13 @@ class Target:
     scale: Scale
     # One for each replica. A group's leader stands for the whole group.
     pods: list[PodRecord]
-    # Whether `scale` was read just now. Only such a one is written against.
+    # Whether `scale` was read on this tick. A scale write needs a fresh one.
     is_fresh: bool
     # What the next replica will take. None is unknown.
     gpus_per_replica: float | None = None
     # What the target's placed pods hold now, with workers and terminating pods.
     held_gpus: float = 0.0
-    # Set where the pods could be told only by their labels.
+    # Set when the pods were matched by labels alone, without checking their owners.
     by_selector: Finding | None = None
 
     def with_count(self, replicas: int) -> "Target":
@@ -64,20 +64,20 @@ class _Found(NamedTuple):
 
 
 class TargetReader:
-    """A change of the count shows in the pods, which are watched. So while they match it, /scale is seldom read."""
+    """Reads /scale only now and then while the watched pods match its count, since a change shows in the pods."""
 
     def __init__(self, kube: KubeClient, index: Index, policy: PolicyRef) -> None:
         self._kube = kube
         self._index = index
         self._namespace = policy.namespace
         self._templates = TemplateReader(kube, policy, REREAD_TICKS)
-        # Policies take turns.
+        # A different start for each policy spreads the rereads over the ticks.
         self._reads = zlib.crc32(policy.uid.encode())
         self._known: tuple[ScaleTargetRef, Scale, Selector] | None = None
         self._owners = Owners(kube, policy.namespace, Workload("", "", ""))
         # At first the watch may still be listing.
         self._index_disagreed = True
-        # Since which read some pods have belonged to no replica, without the API server confirming that they exist.
+        # The read at which terminating or leaderless pods were first seen, until a listing confirms that they exist.
         self._extra_pods_since: int | None = None
         # Whether the target's own count takes in its terminating pods.
         self._counts_leaving = False
@@ -107,15 +107,15 @@ class TargetReader:
             scale = self._kube.get_scale(self._namespace, ref)
         except KubeError as error:
             if error.status == 404:
-                return Fault(Reason.TARGET_NOT_FOUND, f"{error}; check scaleTargetRef")
+                return Fault(Reason.TARGET_NOT_FOUND, f"the target was not found: {error}. Check scaleTargetRef")
             return Fault(Reason.FAILED_GET_SCALE, with_rights_hint(error))
         try:
             selector = with_workers(parse_selector(scale.selector))
             found = self._find_pods(scale, selector)
         except ValueError:
             message = (
-                f"the /scale of {ref.kind} {ref.name} gives no usable selector ({scale.selector[:200]!r}), so "
-                "its pods cannot be found; its CRD needs a labelSelectorPath, and its controller must fill that in"
+                f"the /scale of {ref.kind} {ref.name} gives no usable selector ({scale.selector[:200]!r}), so its "
+                "pods cannot be found. Its CRD needs a labelSelectorPath, and its controller must fill that field in"
             )
             return Fault(Reason.EMPTY_SELECTOR, message)
         except KubeError as error:
@@ -155,7 +155,7 @@ class TargetReader:
             self._extra_pods_since = self._reads if extra_pods else None
         gpus = self._gpus_per_replica(scale, whole)
         held = sum(record.gpus.least for record in found.all if record.pod.start.scheduled_s is not None)
-        # Pods that the watch has yet to show may well be placed.
+        # Pods that the watch has not delivered yet may already hold GPUs.
         unseen = max(0, self._unseen(scale, found)) if is_fresh else 0
         return Target(scale, replicas, is_fresh, gpus, held + unseen * (gpus or 0.0), _by_selector(self._owners))
 
@@ -193,9 +193,14 @@ class TargetReader:
 
 
 def _by_selector(owners: Owners) -> Finding | None:
-    counted = "so every pod that matches the target's selector counts, but for Jobs' pods"
+    counted = "so it counts every pod that matches the target's selector, except those of Jobs"
     if owners.refusal is not None:
-        return Finding("Unknown", "CannotReadOwners", f"{owners.refusal}, {counted}; grant the operator that right")
+        return Finding(
+            "Unknown",
+            "CannotReadOwners",
+            f"Warmline cannot check who owns the pods ({owners.refusal}), {counted}. Grant the operator that "
+            "permission",
+        )
     if not owners.is_known_kind:
         return Finding(
             "Unknown", "BySelector", f"Warmline does not know how a {owners.workload.kind} owns pods, {counted}"

@@ -1,4 +1,4 @@
-"""What the watched pods do not say: the next replica's GPUs, those behind a claim, and what a spare node must have."""
+"""Reads what the watched pods lack: the template's GPUs, the GPUs of DRA claims, and a spare node's requirements."""
 
 import logging
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ class TemplateReader:
         self._template = Template()
         self._uid = self._version = self._error = ""
         self._next_tick = 0
-        # Each claim's GPUs, and the tick at which they were last known to hold.
+        # Each claim's GPUs, and the tick at which that was last confirmed.
         self._claims: dict[DeviceClaim, tuple[float | None, int]] = {}
 
     def count_claim(self, claim: DeviceClaim, tick: int) -> float | None:

@@ -1,4 +1,4 @@
-"""The other autoscalers of a target. Two would move the count to and fro, so Warmline stands down."""
+"""Finds a target's other autoscalers. Two would undo each other's changes, so Warmline then does not scale."""
 
 import threading
 from collections.abc import Collection, Mapping
@@ -31,9 +31,12 @@ class WriterCheck(NamedTuple):
         if self.conflict is not None:
             return Finding("False", *self.conflict)
         if self.refusal is not None:
-            message = f"an HPA on the target would go unnoticed: {self.refusal}; grant the operator that right"
+            message = (
+                f"Warmline cannot check whether an HPA also scales the target: {self.refusal}. Grant the operator "
+                "that permission"
+            )
             return Finding("Unknown", "CannotListAutoscalers", message)
-        return Finding("True", "NoOtherWriter", "no other autoscaler or policy is known to write the replicas")
+        return Finding("True", "NoOtherWriter", "no other autoscaler or policy is known to set the target's replicas")
 
 
 class _Listing(NamedTuple):
@@ -61,18 +64,24 @@ class OtherWriters:
         listing = self._list(policy.ref.namespace, afresh, self._relist_s)
         publishes = isinstance(policy.spec, Spec) and policy.spec.mode is Mode.PUBLISH
         if (workload in listing.autoscalers) != publishes and policy.claim is not None and not afresh:
-            # Nothing scales the target until that HPA's deletion, or a follower's creation, is noticed.
+            # List more often: nothing scales the target until Warmline notices that the HPA was deleted, or in Publish,
+            # created.
             listing = self._list(policy.ref.namespace, afresh, min(self._relist_s, _RELIST_STANDING_DOWN_S))
         hpa = listing.autoscalers.get(workload)
         if hpa is not None and not publishes:
+            is_active = isinstance(policy.spec, Spec) and policy.spec.mode is Mode.ACTIVE
+            fix = "Warmline does not scale until you delete it" if is_active else "When you set mode: Active, delete it"
             message = (
-                f"the HorizontalPodAutoscaler {hpa.name} scales the same target; "
-                "once this policy is Active, delete it, or the KEDA ScaledObject that made it"
+                f"the HorizontalPodAutoscaler {hpa.name} scales the same target. "
+                f"{fix}, or the KEDA ScaledObject that created it"
             )
             return WriterCheck(Conflict("HorizontalPodAutoscaler", message))
         oldest = self._index.oldest_claimant((policy.ref.namespace, workload))
         if oldest is not None and oldest.ref != policy.ref:
-            message = f"the policy {oldest.ref.name} scales the same target; only one may be Active or Publish"
+            message = (
+                f"the policy {oldest.ref.name} already scales the same target. Only one policy per target may be "
+                "Active or Publish"
+            )
             return WriterCheck(Conflict("OtherPolicy", message), follower=hpa)
         return WriterCheck(refusal=listing.refusal, follower=hpa)
 
@@ -83,7 +92,7 @@ class OtherWriters:
             if last is not None:
                 if not afresh and now_s - last.at_s < relist_s:
                     return last
-                # The namespace's other policies make do with the old list meanwhile.
+                # The namespace's other policies use the old list until this call returns.
                 self._listings[namespace] = last._replace(at_s=now_s)
         try:
             listing = _Listing(now_s, self._kube.list_autoscalers(namespace))

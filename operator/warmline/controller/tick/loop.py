@@ -1,4 +1,4 @@
-"""The one loop: on each tick, each time slot reads its namespaces' signals and has their policies decided."""
+"""The main loop. A tick is divided into time slots, and each slot queries Prometheus and decides its policies."""
 
 import asyncio
 import contextlib
@@ -14,7 +14,7 @@ from warmline.api.spec import Spec
 from warmline.controller.leadership import Leadership
 from warmline.controller.policy import Policy
 from warmline.controller.process import collect_garbage
-from warmline.controller.tick.pace import Pace
+from warmline.controller.tick.load_monitor import LoadMonitor
 from warmline.controller.tick.scaler import Services
 from warmline.controller.tick.schedule import MOST_SPLIT_GROUPS, SLOTS, Group, QuerySchedule
 from warmline.controller.tick.workers import Workers
@@ -23,7 +23,7 @@ from warmline.prometheus.gateway import Routed
 from warmline.prometheus.settings import MOST_WAKE_SOURCES
 
 _log = logging.getLogger(__name__)
-# By then it has two scrapes of each pod, and so could act if it had to lead.
+# A standby is Ready after this many ticks. It then has two scrapes of each pod, and could take over.
 _TICKS_TO_STAND_BY = 3
 _LISTING_PAUSE_S = 1.0
 
@@ -46,36 +46,40 @@ class Loop:
         self._running: set[asyncio.Task[None]] = set()
         self._tick_now = asyncio.Event()
         self._last_tick_monotonic_s = self._index.now_s()
-        self._pace = Pace(self._settings.prometheus_timeout_s, self._index.now_s)
+        self._load = LoadMonitor(self._settings.prometheus_timeout_s, self._index.now_s)
         self.leadership = leadership
-        self.workers = Workers(services, leadership, self._pace)
+        self.workers = Workers(services, leadership, self._load)
         self.ticks = 0
         self.last_tick_at_s: float | None = None
 
     @property
     def last_tick_duration_s(self) -> float | None:
-        """That of the slowest slot, from its query to its last decision."""
-        return max(list(self._pace.durations_s.values()), default=0.0) if self.ticks else None
+        """The slowest slot's time, from its query to its last decision."""
+        return max(list(self._load.durations_s.values()), default=0.0) if self.ticks else None
 
     def problems(self) -> list[str]:
         """Why the process should be restarted. Faults that a restart would not cure are not among them."""
         problems = [f"the watch on {watch} has stopped" for watch in self._index.stalled_watches()]
         silent_s = self._index.now_s() - self._last_tick_monotonic_s
         if silent_s > self._settings.patience_s:
-            problems.append(f"the loop has not ticked for {format_duration(silent_s)}")
+            problems.append(f"the main loop has not completed a tick for {format_duration(silent_s)}")
         return problems
 
     def why_not_ready(self) -> str | None:
         if self.leadership.refusal is not None:
-            return f"cannot use the Lease: {self.leadership.refusal}; check --lease and the operator's rights"
-        return None if self.ticks >= (1 if self.leadership.is_leader else _TICKS_TO_STAND_BY) else "too few ticks yet"
+            return f"cannot use the Lease: {self.leadership.refusal}; check --lease and the operator's permissions"
+        return (
+            None
+            if self.ticks >= (1 if self.leadership.is_leader else _TICKS_TO_STAND_BY)
+            else "still starting: waiting for the first ticks"
+        )
 
     def note_waiting(self) -> None:
-        """Waiting for the API server is no ill health."""
+        """Keeps /healthz passing while the operator waits for the API server."""
         self._last_tick_monotonic_s = self._index.now_s()
 
     def tick_now(self) -> None:
-        """Has every slot run now, as a new leader must."""
+        """Runs every slot at once. A new leader calls this."""
         self._tick_now.set()
 
     async def run(self) -> None:
@@ -93,7 +97,7 @@ class Loop:
             self.workers.close()
 
     async def tick(self, spread_s: float = 0.0) -> float:
-        """Returns when the next is due. It waits for its slots until then, and a slower one goes on by itself."""
+        """Returns the time of the next tick. A slot that is not done by then continues in the background."""
         started_s, policies = self._index.now_s(), self._index.policies()
         by_namespace = defaultdict(list)
         for policy in policies:
@@ -103,30 +107,30 @@ class Loop:
         self._writers.retain(by_namespace)
         self._readers.submit(self._measure_delay).add_done_callback(_log_failure)
         if reads := [asyncio.wrap_future(self._readers.submit(read)) for read in self._waking.due_reads(policies)]:
-            # A source that is slower than this holds up no slot. Its answer serves the later ones.
+            # Slots wait no longer than this for a wake source. A late response is used by later slots.
             await asyncio.wait(reads, timeout=self._settings.tick_s / SLOTS)
         started, held_s = [], 0.0
         for slot in range(SLOTS):
             if not self._schedule.is_used(slot):
-                self._pace.durations_s.pop(slot, None)
+                self._load.durations_s.pop(slot, None)
                 continue
             await self._sleep_until(started_s + held_s + spread_s * slot / SLOTS)
-            held_s += await self._pace.wait_for_room(spread_s / SLOTS)
+            held_s += await self._load.wait_for_room(spread_s / SLOTS)
             for group in self._schedule.due(slot):
                 group.is_running = True
                 started.append(self._spawn(self._run_group(group, by_namespace)))
                 if not self._schedule.is_set_apart(group):
-                    self._pace.note_start(started[-1])
+                    self._load.note_start(started[-1])
         next_s = started_s + held_s + self._settings.tick_s
         if started:
             await asyncio.wait(started, timeout=max(0.0, next_s - self._index.now_s()))
         self._last_tick_monotonic_s, self.last_tick_at_s = self._index.now_s(), time.time()
         self.ticks += 1
-        self._pace.end_tick(1 + held_s / self._settings.tick_s)
+        self._load.end_tick(1 + held_s / self._settings.tick_s)
         return next_s
 
     async def _await_listings(self) -> None:
-        """A tick on half of the pods would have each policy list its own."""
+        """Waits for the watches' initial listings. Otherwise every policy would list its own pods."""
         await asyncio.sleep(min(_LISTING_PAUSE_S, self._settings.tick_s))
         until_s = self._index.now_s() + self._settings.patience_s / 2
         while self._index.now_s() < min(until_s, self._index.listed_at_s + _LISTING_PAUSE_S):
@@ -157,13 +161,13 @@ class Loop:
             signals = await self._read_signals(policies, prefixes)
         finally:
             group.is_running = False
-        is_slow = self._pace.is_slow(self._index.now_s() - started_s)
+        is_slow = self._load.is_slow(self._index.now_s() - started_s)
         self._schedule.note(group, went_well=signals.error is None and not is_slow)
-        is_strained = self._schedule.is_strained or self._pace.is_behind or self.workers.has_late_reports
-        self._history.note_strain(is_strained=is_strained)
+        is_overloaded = self._schedule.is_overloaded or self._load.is_behind or self.workers.has_late_reports
+        self._history.note_overload(is_overloaded=is_overloaded)
         if started := [task for policy in policies if (task := self.workers.start(policy, signals))]:
             await asyncio.wait(started)
-        self._pace.durations_s[group.slot] = self._index.now_s() - started_s
+        self._load.durations_s[group.slot] = self._index.now_s() - started_s
 
     def _pod_prefixes(self, policy: Policy) -> set[str]:
         """Most controllers name pods after their workload. Other pods are known by name a tick after they are made."""
@@ -188,7 +192,7 @@ class Loop:
             return Signals(error="Prometheus is answering too slowly")
         except Exception:
             _log.exception("cannot read the signals")
-            return Signals(error="Prometheus's answer could not be read; see the operator's log")
+            return Signals(error="Prometheus's response could not be read; see the operator's log")
 
 
 def _target_name(policy: Policy) -> str:

@@ -1,4 +1,4 @@
-"""Facts that a new leader cannot observe. It takes them once from the last leader's status, then keeps them."""
+"""Facts that a new leader cannot observe, and so reads once from the last leader's status."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -16,7 +16,7 @@ class Restored:
     was_budget_member: bool = False
     # The generation of the policy whose pods served requests that its wake source did not count.
     uncounted_generation: int | None = None
-    # As `WakeReading.confirmed`. A gateway forgets a service when it restarts, and a target at zero shows no labels.
+    # See `WakeReading.confirmed`. It cannot be checked again at zero, or after a gateway's restart.
     confirmed_wake: str | None = None
 
     @classmethod

@@ -68,7 +68,7 @@ class Scaler:
         self._shapes = ShapeReader(services.kube, policy.namespace)
         self._changes = OutsideChanges()
         self._follower = Follower()
-        # The target and the generation of the policy that those were last noted for.
+        # The target's UID and the policy's generation that `_changes` and `_follower` belong to.
         self._followed = ("", 0)
         self._cold_start_s = DEFAULT_COLD_START_S
         self._tick_s = services.settings.tick_s
@@ -87,7 +87,7 @@ class Scaler:
             self.learning.history.cancel()
 
     def has_new_queue(self, policy: Policy, signals: Signals) -> bool:
-        """A quick look, before the tick, at whether it may have to scale up."""
+        """A cheap check before the tick, so that a policy with a growing queue is decided first."""
         if isinstance(policy.spec, str):
             return False
         server, names = policy.spec.server, self.pod_names
@@ -144,12 +144,15 @@ class Scaler:
         self, policy: Policy, spec: Spec, cluster: _Cluster, signals: Signals, learning: Learning, now_s: float
     ) -> Outcome | None:
         if not self._has_led:
-            # A standby's counts are not published, so none is on its way.
+            # A standby publishes nothing, so it has no change for the HPA to apply.
             self._follower = Follower()
         follower, hpa, target = self._follower, cluster.writers.follower, cluster.target
         monotonic_s, findings = self._services.index.now_s(), {}
-        if spec.min_warm_replicas == 0 and not (hpa and hpa.is_kedas):
-            message = "one replica stays, since a plain HPA cannot leave zero; follow the count with KEDA"
+        if spec.min_warm_replicas == 0 and not (hpa and hpa.is_from_keda):
+            message = (
+                "Warmline keeps one replica, because a plain HPA cannot scale up from zero. To scale to zero, "
+                "use a KEDA ScaledObject instead"
+            )
             findings[ConditionType.ABLE_TO_WAKE] = Finding("False", "FollowerCannotWake", message)
             spec = spec.model_copy(update={"min_warm_replicas": 1})
         replicas = follower.count_to_decide_from(target.scale.replicas, self._tick_s, monotonic_s)
@@ -175,8 +178,9 @@ class Scaler:
         ):
             published = count_to_publish(actual, wanted, wanted, hpa, is_cut=is_cut)
         is_step = follower.publish(wanted, published, hpa, monotonic_s) and wanted != replicas
-        findings[ConditionType.COUNT_FOLLOWED] = follower.finding(hpa, monotonic_s)
-        decided = self._keep(policy, spec, cluster, learning, decision, state, now_s)
+        followed = findings[ConditionType.COUNT_FOLLOWED] = follower.finding(hpa, monotonic_s)
+        obstacle = "no HPA applied the published count" if followed.status == "False" else None
+        decided = self._keep(policy, spec, cluster, learning, decision, state, now_s, obstacle)
         return replace(decided, scaled=is_step, published=follower.published, findings={**decided.findings, **findings})
 
     def _run(
@@ -200,14 +204,15 @@ class Scaler:
                 if isinstance(fresh, Fault):
                     return fresh
                 if not fresh.agrees_with(cluster):
-                    # The cache was out of date. This tick is dropped, and one on the fresh reading takes its place.
+                    # The cache was stale, so decide again from the fresh reading.
                     return self._run(policy, spec, fresh, signals, learning, now_s, leads=leads, is_confirmed=True)
                 cluster = fresh
             scaled = is_due and self._write(policy, spec, cluster.target, decision)
         except KubeError as error:
             write_error = with_rights_hint(error)
 
-        decided = self._keep(policy, spec, cluster, learning, decision, state, now_s)
+        obstacle = None if write_error is None else "the scale write failed"
+        decided = self._keep(policy, spec, cluster, learning, decision, state, now_s, obstacle)
         if is_due and not scaled and write_error is None:
             self.is_at_zero = decision.current_replicas == 0
             return None
@@ -222,13 +227,14 @@ class Scaler:
         decision: Decision,
         state: State,
         now_s: float,
+        obstacle: str | None,
     ) -> Decided:
         services = self._services
         learning.keep(state)
         self._cold_start_s, self.delay_s = decision.cold_start.duration_s, decision.delay_s
         self.is_at_zero = decision.desired_replicas == 0
         self._restored = self._restored.after(policy, decision, budgets_are_unread=services.budgets.unread is not None)
-        slo_met = {ConditionType.SLO_MET: self.slo.note(spec, decision, now_s)}
+        slo_met = {ConditionType.SLO_MET: self.slo.note(spec, decision, now_s, obstacle)}
         return Decided(
             decision,
             findings=slo_met | self._findings(spec, cluster, decision) | learning.findings,
@@ -250,9 +256,9 @@ class Scaler:
         elif leads and not self._has_led:
             self.learning.take_over(policy.status.saved_state, pods)
         elif leads:
-            self.learning.take_in_backup(policy.status.saved_state, pods)
+            self.learning.restore_backup(policy.status.saved_state, pods)
         self._has_led = leads
-        self.learning.take_in_history(spec, pods, now_s)
+        self.learning.merge_history(spec, pods, now_s)
         return self.learning
 
     def _observe(self, policy: Policy, spec: Spec, cluster: _Cluster, signals: Signals) -> Observation:
@@ -292,7 +298,7 @@ class Scaler:
         self._followed = target.scale.uid, policy.generation
         scale, now_s = target.scale, self._services.index.now_s()
         if spec.mode is Mode.PUBLISH:
-            # Every change is then the HPA's, or will be undone by it.
+            # In Publish, every outside change is the HPA's, or will be undone by it.
             self._changes = OutsideChanges()
         else:
             self._changes.note_count(scale.replicas, scale.resource_version, lambda: self._last_write(target), now_s)

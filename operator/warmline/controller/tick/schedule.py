@@ -1,8 +1,8 @@
-"""Divides the tick into time slots, and the policies among them. Each slot has a query of its own.
+"""Divides the tick into time slots, and the policies among them. Each slot has its own query.
 
-Small answers are acted on sooner than one large one. A slot's names are neighbours in the alphabet, so that a short
-pattern selects them. A namespace whose series make a query fail or run slowly is found by halving, until it is asked
-for alone and holds up no other.
+Small responses can be acted on sooner than one large one. A slot's namespaces are next to each other in the alphabet,
+so that a short regex selects them. If a query fails or is slow, its namespaces are bisected until the one at fault has
+a query of its own.
 """
 
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ MOST_SPLIT_GROUPS = 10
 _SMALLEST_PART = 25
 _ROOM_FOR_HALVING = 4
 _GOOD_TICKS_TO_MERGE = 40
-_STRAINED_SHARE = 0.25
+_OVERLOADED_SHARE = 0.25
 
 
 @dataclass(slots=True, eq=False)
@@ -29,7 +29,7 @@ class Group:
     parts: int = 1
     is_running: bool = False
     good_ticks: int = 0
-    # If its last query went badly, how many of all queries had gone well by then.
+    # If its last query failed or was slow: the total of successful queries, of all groups, at that time.
     failed_after: int | None = None
 
 
@@ -59,11 +59,11 @@ class QuerySchedule:
             group.namespaces, group.part, group.parts = frozenset(names), part, count
 
     @property
-    def is_strained(self) -> bool:
+    def is_overloaded(self) -> bool:
         """Whether too many namespaces' last queries went badly for the fault to be one tenant's."""
         groups = (*self._own, *self._split)
         failing = sum(len(group.namespaces) for group in groups if group.failed_after is not None)
-        return failing > max(1, _STRAINED_SHARE * sum(len(group.namespaces) for group in groups))
+        return failing > max(1, _OVERLOADED_SHARE * sum(len(group.namespaces) for group in groups))
 
     @property
     def alone(self) -> frozenset[str]:
@@ -79,7 +79,7 @@ class QuerySchedule:
     def due(self, slot: int) -> list[Group]:
         """The groups to query now."""
         for group in (group for group in self._groups(slot) if group.parts == 1):
-            # If no query has gone well since, the fault is Prometheus's and not a namespace's.
+            # Bisect only if another query has succeeded since. Otherwise Prometheus is at fault, not a namespace.
             if not group.is_running and group.failed_after is not None and group.failed_after < self._good_queries:
                 self._halve(group)
         return [group for group in self._groups(slot) if not group.is_running]
@@ -100,7 +100,7 @@ class QuerySchedule:
             self._split = [*others, *(Group(group.slot, frozenset(half)) for half in halves)]
 
     def _drop_recovered_groups(self) -> None:
-        """Not at once, since two namespaces may fail only together."""
+        """Merges a group back only after many good ticks, since two namespaces may fail only when queried together."""
         self._split = sorted((group for group in self._split if group.namespaces), key=lambda group: group.good_ticks)
         while self._split and not self._split[-1].is_running:
             is_crowded = len(self._split) > MOST_SPLIT_GROUPS - _ROOM_FOR_HALVING

@@ -1,4 +1,4 @@
-"""What tells of a request at zero, a gateway or the activator, and the condition on whether a policy can wake."""
+"""Learns of requests for a target at zero, from a gateway or the activator, and sets the condition AbleToWake."""
 
 import logging
 import time
@@ -45,7 +45,7 @@ class Waking:
         self.activators = activators or Activators()
         self._readers: dict[str, WakeReader] = {}
         self._reading: set[str] = set()
-        self._blind = (
+        self._uncounting = (
             {name for name, each in settings.gateways.items() if not each.counts_without_pods} if settings else ()
         )
         self._clock = clock
@@ -57,7 +57,7 @@ class Waking:
                 )
 
     def due_reads(self, policies: Sequence[Policy]) -> list[Callable[[], None]]:
-        """A job for each source in use whose last one has ended. All must be run."""
+        """One job for each source that is in use and not being read. The caller must run them all."""
         services: defaultdict[str, defaultdict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
         for policy in policies if self._readers else ():
             spec = policy.spec
@@ -68,7 +68,7 @@ class Waking:
         return [partial(self._read, name, services[name]) for name in sorted(due)]
 
     def reading(self, policy: Policy, spec: Spec, restored: Restored, target: Target) -> WakeReading | None:
-        """No target goes to zero on a name that has not been seen to be its own."""
+        """The reading has a fault until the Service is confirmed to be the target's, which blocks scaling to zero."""
         wake = spec.wakes_by
         if wake is None or spec.min_warm_replicas > 0:
             return None
@@ -96,20 +96,25 @@ class Waking:
         else:
             is_own = was_confirmed or selector.items() <= set(parse_selector(target.scale.selector).exact_labels)
         if not is_own:
-            message = f"the Service {wake.service} has not been seen to select the target's pods; check wake.service"
+            message = (
+                f"the Service {wake.service} has not been seen to select the target's pods, so its requests might "
+                "not wake the target. Check wake.service"
+            )
             reading = replace(reading, fault=WakeFault("ServiceNotSeen", message))
-        # A shadow changes no Service, and advises as if it had.
+        # A Shadow policy changes no Service, so it decides as if the activator were in place.
         return replace(reading, is_in_place=reading.is_in_place or not spec.mode.sets_count), is_own
 
     def _from_gateway(self, policy: Policy, source: str, service: str, restored: Restored) -> WakeReading:
         if source not in self._readers:
-            known = f"use one of {', '.join(sorted(self._readers.keys() - self._blind))}, or " if self._readers else ""
-            message = f"the operator has no wake source called {source}; {known}have it added to wakeSources"
+            known = (
+                f"use one of {', '.join(sorted(self._readers.keys() - self._uncounting))}, or " if self._readers else ""
+            )
+            message = f"the operator has no wake source called {source}; {known}add it to the chart's wakeSources"
             return WakeReading(fault=WakeFault("UnknownSource", message))
-        if source in self._blind:
+        if source in self._uncounting:
             message = (
-                f"{source} counts no request while a service has no pods, so none would wake the target; "
-                "set wake to a source that does, or raise minWarmReplicas"
+                f"{source} does not count requests while a Service has no pods, so no request would wake the target "
+                "from zero. Set wake to a source that does, or raise minWarmReplicas"
             )
             return WakeReading(fault=WakeFault("RequestsNotCounted", message))
         view = self._readers[source].view
@@ -134,7 +139,7 @@ class Waking:
             reader.read(services)
         except Exception:
             _log.exception("cannot read the wake source %s", name)
-            reader.view = replace(reader.view, error="Prometheus's answer could not be read; see the operator's log")
+            reader.view = replace(reader.view, error="Prometheus's response could not be read; see the operator's log")
         finally:
             self._reading.discard(name)
 
@@ -150,23 +155,35 @@ class Waking:
 def _able_to_wake(spec: Spec, decision: Decision) -> Finding:
     wake = decision.wake
     if spec.wakes_by is None or wake is None:
-        return Finding("True", "Scheduled", "only the schedules wake the target; a request does not")
+        return Finding("True", "Scheduled", "only the schedules wake the target from zero; a request does not")
     if wake.fault is not None:
         return Finding("Unknown" if wake.fault.cause == "NotReadYet" else "False", *wake.fault)
     source, service = spec.wakes_by.source, spec.wakes_by.service
     if source is None:
-        return Finding("True", "RequestsHeld", f"at zero, the activator holds the connections to the Service {service}")
+        return Finding(
+            "True",
+            "RequestsHeld",
+            f"at zero replicas, the activator holds connections to the Service {service} until a pod is Ready",
+        )
     if wake.last_request_s is not None:
-        return Finding("True", "RequestsCounted", f"{source} counts the requests for the service {service}")
-    message = f"{source} has not been seen to count a request for the service {service}; send one to be sure"
+        return Finding(
+            "True",
+            "RequestsCounted",
+            f"{source} counts the requests for the Service {service}, so a request wakes the target from zero",
+        )
+    message = (
+        f"{source} has not yet counted a request for the Service {service}. Send one, to check that it would wake "
+        "the target"
+    )
     return Finding("Unknown", "NoRequestYet", message)
 
 
 def _not_seen(wake: Wake, other_services: Sequence[str]) -> WakeFault:
-    others = f". In this namespace it counts for: {listed(other_services)}" if other_services else ""
+    others = f". In this namespace it has metrics for: {listed(other_services)}" if other_services else ""
     message = (
-        f"{wake.source} has never had a series for the service {wake.service}, and a wrong name would never wake the "
-        f"target; check wake.service, and send a request through the gateway{others}"
+        f"{wake.source} has no metrics for the Service {wake.service}. With a wrong name no request would wake the "
+        "target, so Warmline does not scale it to zero. Check wake.service, and send a request through the "
+        f"gateway{others}"
     )
     return WakeFault("ServiceNotSeen", message)
 

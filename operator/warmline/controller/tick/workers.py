@@ -15,15 +15,15 @@ from warmline.controller.leadership import Leadership
 from warmline.controller.outcome import Fault, Outcome
 from warmline.controller.policy import Policy
 from warmline.controller.report.reporter import Reporter
-from warmline.controller.tick.pace import Pace
+from warmline.controller.tick.load_monitor import LoadMonitor
 from warmline.controller.tick.scaler import Scaler, Services
 from warmline.kube.client import PolicyRef
 from warmline.prometheus.collector import Signals
 
 _log = logging.getLogger(__name__)
-# While the ticks are behind, the reports' threads take turns to rest this many times as long as a report took.
+# Under overload, the status threads sleep, one at a time, this many times as long as a write took.
 _REPORT_REST_RATIO, _LONGEST_REPORT_REST_S = 2, 1.0
-# With more than this waiting, history gives way to them.
+# With more status writes waiting than this, history reads slow down.
 _MOST_WAITING_REPORTS = 50
 _LEAST_WAKE_PAUSE_S = 1.0
 
@@ -44,7 +44,7 @@ class Worker:
     is_waking: bool = False
 
 
-class _FairPool:
+class _NamespaceLimitedPool:
     """Threads, of which one namespace can take only a few."""
 
     def __init__(self, name: str, threads: int, threads_a_namespace: int) -> None:
@@ -63,15 +63,15 @@ class _FairPool:
 
 
 class Workers:
-    def __init__(self, services: Services, leadership: Leadership, pace: Pace) -> None:
+    def __init__(self, services: Services, leadership: Leadership, load: LoadMonitor) -> None:
         self._services = services
         self._leadership = leadership
-        self._pace = pace
-        self._deciders = _FairPool("policy", 12, 3)
+        self._load = load
+        self._deciders = _NamespaceLimitedPool("policy", 12, 3)
         # For the policies that may have to scale up, so that they wait behind no others.
-        self._urgent = _FairPool("urgent", 6, 3)
-        # Apart, so that no scale write waits behind reports, and a policy that hangs can still be reported.
-        self._writers = _FairPool("report", 4, 1)
+        self._urgent = _NamespaceLimitedPool("urgent", 6, 3)
+        # A separate pool, so that scale writes never wait for status writes, and a stuck policy can be reported.
+        self._writers = _NamespaceLimitedPool("report", 4, 1)
         self._resting = threading.Lock()
         self.by_policy: dict[PolicyRef, Worker] = {}
 
@@ -88,7 +88,7 @@ class Workers:
             pool.executor.shutdown(wait=False, cancel_futures=True)
 
     def follow(self, policies: Sequence[Policy]) -> None:
-        """Once a tick: a worker for each policy and no other, and a word on those that have stopped."""
+        """Call once per tick. Creates and removes workers to match the policies, and reports those that are stuck."""
         now_s, known = self._services.index.now_s(), self.by_policy
         self.by_policy = {
             policy.ref: known.get(policy.ref) or Worker(Scaler(self._services, policy.ref), now_s)
@@ -107,7 +107,7 @@ class Workers:
         return worker.ticking
 
     def wake(self, uids: Collection[str]) -> None:
-        """A connection is held for each of these policies. One that is at zero is decided now, and needs no signals."""
+        """The activator holds a connection for these policies. Any that is at zero is decided now, without metrics."""
         for policy in self._services.index.policies() if uids and self._leadership.is_leader else ():
             if policy.ref.uid in uids and (worker := self.by_policy.get(policy.ref)) and not worker.is_waking:
                 worker.is_waking = True
@@ -133,14 +133,17 @@ class Workers:
         index, leads = self._services.index, self._leadership.is_leader
         policy = index.latest(policy)
         try:
-            outcome = worker.scaler.tick(policy, signals, time.time(), leads=leads, stretch=self._pace.stretch)
+            outcome = worker.scaler.tick(policy, signals, time.time(), leads=leads, stretch=self._load.stretch)
             if outcome is not None:
                 if leads:
                     self._report(worker, policy, outcome)
                 worker.last_done_s, worker.ticks_since_done, worker.is_stuck = index.now_s(), 0, False
         except Exception as error:
             _log.exception("the tick failed", extra=policy.ref.log_fields)
-            message = f"the operator fails on this policy ({type(error).__name__}); see its log, and report this bug"
+            message = (
+                f"the operator failed while processing this policy ({type(error).__name__}). This is a bug: "
+                "please report it, with the operator's log"
+            )
             self._report_stuck(worker, policy, message)
 
     def _check_progress(self, worker: Worker, policy: Policy, now_s: float) -> None:
@@ -149,7 +152,10 @@ class Workers:
         # Ticks as well as time, or a pause of the whole process would make every policy stuck.
         if waited_s > self._services.settings.patience_s and worker.ticks_since_done > 2:
             if not worker.is_stuck or worker.reporter is None:
-                message = f"no decision has been completed for {format_duration(waited_s)}; see the operator's log"
+                message = (
+                    f"the operator has completed no decision for this policy in {format_duration(waited_s)}. See "
+                    "the operator's log"
+                )
                 self._report_stuck(worker, policy, message)
             self._send_reports(worker, policy)
 
@@ -170,12 +176,12 @@ class Workers:
         due_in_s = reporter.due_in_s()
 
         async def send() -> None:
-            # Not left to the next tick, which would lose a tick's more learning in a crash.
+            # Written when due, not at the next tick, so that a crash loses less of the learned state.
             await asyncio.sleep(due_in_s)
             try:
                 await self._writers.run(policy.ref.namespace, lambda: self._send(reporter, worker))
             except Exception:
-                _log.exception("cannot report", extra=policy.ref.log_fields)
+                _log.exception("cannot write the policy's status or events", extra=policy.ref.log_fields)
 
         if due_in_s < self._services.settings.tick_s:
             worker.reporting = asyncio.create_task(send())
@@ -183,7 +189,7 @@ class Workers:
     def _send(self, reporter: Reporter, worker: Worker) -> None:
         started_s = time.monotonic()
         reporter.send(worker.scaler.learning)
-        if self._pace.is_behind:
+        if self._load.is_behind:
             rest_s = min(_LONGEST_REPORT_REST_S, _REPORT_REST_RATIO * (time.monotonic() - started_s))
             with self._resting:
                 time.sleep(rest_s)

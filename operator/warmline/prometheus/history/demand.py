@@ -30,16 +30,16 @@ _MINUTE_TO_WINDOW_END_S = 30 + _WINDOW_S // 2
 _LONGEST_CHUNK_MINUTES, _SHORTEST_CHUNK_MINUTES = PAST_MINUTES // 2, 360
 _POD_MINUTES_A_CHUNK = 200_000
 _SURVEY_STEP_S = 3600
-# From this try on, the owners and the survey may be done without.
+# From this attempt on, a failed query for the owners or the time range is ignored.
 _FIRST_LENIENT_TRY = 3
 
 _Answer = TypeVar("_Answer")
 
 
-class Recalled(NamedTuple):
+class LoadedHistory(NamedTuple):
     past: Past
     has_owners: bool
-    # Why the past is not whole.
+    # Set if only part of the history could be read.
     error: PrometheusError | None
 
 
@@ -55,7 +55,7 @@ class DemandReader:
     attempt: int = 1
     gateway: GatewayPast | None = None
 
-    def read(self) -> Generator[None, None, Recalled]:
+    def read(self) -> Generator[None, None, LoadedHistory]:
         """Yields between queries. What was read before a fault is kept."""
         first_minute = int((self.now_s - _MINUTE_TO_WINDOW_END_S) // 60) + 1 - PAST_MINUTES
         items_per_s = np.full(PAST_MINUTES, np.nan)
@@ -69,7 +69,7 @@ class DemandReader:
         except PrometheusError as raised:
             error = raised
         past = past_from(_without_edges(items_per_s), first_minute, started, self.now_s)
-        return Recalled(past, bool(owners.own), error)
+        return LoadedHistory(past, bool(owners.own), error)
 
     def _if_possible(self, read: Callable[[], _Answer]) -> _Answer | None:
         try:
@@ -141,6 +141,6 @@ class DemandReader:
 
 
 def _without_edges(items_per_s: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Beside a gap the window is partly empty, and a rate reads too low."""
+    """Drops the minutes next to a gap, where the rate's window is partly empty and the rate is too low."""
     gaps_nearby = np.convolve(np.isnan(items_per_s), np.ones(5), mode="same")
     return np.where(gaps_nearby > 0, np.nan, items_per_s)

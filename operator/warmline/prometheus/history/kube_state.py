@@ -12,7 +12,7 @@ from warmline.prometheus.history.names import generated_names
 from warmline.prometheus.promql import any_of, at_least, labelled
 from warmline.prometheus.scope import Scope
 
-# The least value of each is its first: a pod that lapses and recovers gets a later time of Ready.
+# The minimum gives the first time. A pod that fails its readiness probe and recovers gets a later Ready time.
 _MARKS = {
     "created": ("min", "kube_pod_created"),
     "scheduled": ("min", "kube_pod_status_scheduled_time"),
@@ -106,7 +106,7 @@ def ready_pods_query(scope: Scope) -> str:
 
 
 def _template_at(created_s: float, live: Sequence[Pod]) -> str:
-    """That of the newest live pod which is no newer."""
+    """The template of the newest live pod that was created by then."""
     older = [pod for pod in live if pod.start.created_s <= created_s]
     return max(older, key=lambda pod: pod.start.created_s).template if older else "unknown"
 

@@ -17,7 +17,7 @@ from warmline.servers.reading.scrapes import ScrapePairs
 from warmline.servers.reading.server import Scrape
 
 _STEPS = 32
-# Twice what a fit takes.
+# Twice the scrapes needed to estimate a capacity.
 _ENOUGH_SCRAPES = 16
 _MOST_PODS = 6
 _LONGEST_SCRAPE_INTERVAL_S = 60
@@ -32,7 +32,7 @@ def read_recent(
     now_s: float,
     gateway: GatewayPast | None = None,
 ) -> list[tuple[float, Observation]]:
-    """Of the longest-Ready pods of the commonest template, so that it is all one template's speed."""
+    """Reads the longest-Ready pods of the most common template, so that all samples show one version's speed."""
     ready = sorted((pod for pod in pods if pod.is_ready), key=lambda pod: pod.start.ready_s or 0.0)
     if not ready:
         return []
@@ -68,7 +68,7 @@ def _read_with_gateway(
     step_s: int,
     end_s: int,
 ) -> list[tuple[float, Observation]]:
-    """A gateway's counts are of all pods, so only the time since the newest became Ready tells a pod's part."""
+    """A gateway counts for all pods together, so only the time since the newest became Ready gives a per-pod rate."""
     start_s = max(end_s - _STEPS * step_s, math.ceil(ready[-1].start.ready_s or end_s))
     if start_s >= end_s or len({pod.template for pod in ready}) > 1:
         return []

@@ -27,7 +27,10 @@ def read_fronted_window(prometheus: Prometheus, question: Question, server: Serv
     pods_query, assumed = f"count({ready_pods_query(question.scope)})", tuple[str, ...]()
     if not prometheus.query_range(pods_query, start_s, end_s, math.ceil((end_s - start_s) / _STEPS)):
         if not question.ready_s:
-            raise WindowError("its pods have no series and none is Ready, so their number is unknown")
+            raise WindowError(
+                "the workload's pods have no metrics and none is Ready, so their number is unknown; try again "
+                "when a pod is Ready"
+            )
         # A pod that has gone leaves no trace, so the count is known at best since the newest became Ready.
         start_s = max(start_s, math.ceil(max(question.ready_s.values())))
         pods_query, assumed = f"vector({len(question.ready_s)})", tuple(question.ready_s)

@@ -29,7 +29,7 @@ class Late(NamedTuple):
 
     # NaN where nothing was recorded.
     shares: Floats
-    # So many more may have been late without showing: those beyond a summary's last quantile.
+    # The extra share that may have been late unnoticed: requests beyond a summary's highest quantile.
     unseen: Floats
     source: str
 
@@ -46,7 +46,7 @@ def read_histogram(steps: Steps, histogram: Timed, target_s: float, requests: Fl
     bounds_s, requests = tuple(spellings), requests * ~np.isnan(above).any(axis=0)
     is_past_last, is_before_first = target_s > bounds_s[-1] * (1 + 1e-9), target_s < bounds_s[0] * (1 - 1e-9)
     least, most = above[-1] * (not is_past_last), np.maximum(above[0], is_before_first)
-    # A step has too few requests to say how those between the bounds divide, so the whole window says it.
+    # One step has too few requests to interpolate inside a bucket, so the whole window's totals are used.
     pooled = Times(float(requests.sum()), bounds_s, tuple(np.nansum(above * requests, axis=1).tolist()), False)
     shares = np.array([least, least + bracket(pooled, target_s).late_share * (most - least), most])
     return Late(shares, np.zeros_like(shares), "histogram")

@@ -265,7 +265,7 @@ def record_of(
 
 
 def _last_known(is_known: NDArray[np.bool_]) -> NDArray[np.int64]:
-    """For each step, the one whose values it holds. Never a later one, which would tell the replay what is to come."""
+    """For each step, the last step with known values. A later one would leak the future into the replay."""
     return np.maximum.accumulate(np.where(is_known, np.arange(len(is_known)), 0))
 
 

@@ -25,7 +25,7 @@ def whole(start_s: int, end_s: int, step_s: int, width: int) -> list[Span]:
 
 
 def slices(start_s: int, end_s: int, step_s: int, width: int, most_scrapes: int = MOST_SCRAPES) -> list[Span]:
-    """The whole if it is small enough. A longer step would blur loads together, so otherwise parts spread over it."""
+    """The whole window if it is small enough, or else samples of it. A longer step would average out the loads."""
     steps = max(_FEWEST_STEPS_A_SLICE, most_scrapes // width)
     if (end_s - start_s) // step_s <= steps:
         return whole(start_s, end_s, step_s, width)

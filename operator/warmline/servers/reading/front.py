@@ -11,7 +11,7 @@ from warmline.core.token_load import Histogram, TokenLoad
 from warmline.servers.reading.gateways import Gateway
 from warmline.servers.reading.server import SEVERAL_CLUSTERS, Scrape
 
-# A sample that ended this many of its lengths before the newest is of a gateway's pod that has gone.
+# A sample that ended this many scrape intervals before the newest is from a gateway pod that no longer exists.
 _STALE_SAMPLES = 2.5
 
 
@@ -27,16 +27,22 @@ class Front(NamedTuple):
     def find_fault(self, is_idle: bool) -> SignalProblem | None:
         """`is_idle` says that the pods' own series show no request, so that the gateway need have none."""
         if self.gateway is None:
-            message = f"the operator has no gateway called {self.preset}; correct gateway.preset, or have it added"
+            message = (
+                f"the operator has no gateway called {self.preset}; correct gateway.preset, or add it to the "
+                "chart's wakeSources"
+            )
         elif self.gateway.latency_metric is None:
-            message = f"the gateway {self.preset} has no latencyMetric in the operator's wakeSources; have one added"
+            message = (
+                f"the gateway {self.preset} has no latencyMetric, so latency cannot be measured; add one in the "
+                "chart's wakeSources"
+            )
         elif any(scrape.is_ambiguous for scrape in self.scrapes.values()):
             message = SEVERAL_CLUSTERS
         elif self.scrapes or is_idle:
             return None
         else:
             message = (
-                f"{self.preset} has no series for the service {self.service}; check gateway.service and that "
+                f"{self.preset} has no metrics for the Service {self.service}. Check gateway.service, check that "
                 "Prometheus scrapes the gateway, and send a request through it"
             )
         return SignalProblem(Reason.NO_METRICS, message)
@@ -53,7 +59,7 @@ def without_stale(loads: Mapping[str, PodLoad]) -> dict[str, PodLoad]:
 
 
 def shared_out(front: PodLoad | None, pods: Sequence[Pod], departures_s: Sequence[float] = ()) -> list[PodLoad | None]:
-    """For pods with no series of their own. Each is taken to have had an equal part, as are those that have gone."""
+    """Splits the gateway's load equally over pods that have no metrics, counting those that were just removed."""
     if front is None:
         return [None] * len(pods)
     ready_for_s = [max(0.0, front.end_s - max(front.start_s, pod.start.ready_s or front.end_s)) for pod in pods]
@@ -101,7 +107,7 @@ def _with_front(load: PodLoad, front: PodLoad) -> PodLoad:
 
 
 def _share_of(load: PodLoad, share: float, span: PodLoad) -> PodLoad:
-    """That part of its rates, over the other's time."""
+    """`share` of the load's rates, over the time range of `span`."""
     weight, tokens = share * span.duration_s / load.duration_s, load.tokens
     timed = tokens or TokenLoad()
     first, per_token, latency = (

@@ -15,7 +15,7 @@ from warmline.servers.reading.server import Labels, Scrape, ServerType
 _LONGEST_INTERVAL_S = 300.0
 # Two copies of one scrape, as an HA pair makes, can be so close that their difference is all noise.
 _SHORTEST_INTERVAL_S = 0.5
-# A gateway's instances that had more than this share of the requests are missed.
+# Metrics count as partial if gateway instances with more than this share of the requests disappear.
 _LOST_SHARE = 0.1
 
 # A metric's name, its labels and its value.
@@ -51,7 +51,7 @@ def gateway_scrape_of(gateway: Gateway, at_s: float, samples: Iterable[RawSample
 class Reading(NamedTuple):
     # By pod.
     loads: list[PodLoad | None]
-    # Why they cannot be trusted, if they cannot.
+    # Set if the loads cannot be trusted, with the reason.
     signal_problem: SignalProblem | None
     # Requests that a gateway has just failed while no pod had a sample to count them in.
     unserved: float = 0.0
@@ -122,7 +122,10 @@ class GatewayPairs:
         if seen is None:
             return SignalProblem(Reason.LEARNING, "waiting for a second scrape of the gateway")
         if now_s < self._partial_until_s:
-            message = "an instance of the gateway has restarted or gone; if it runs, check that Prometheus scrapes it"
+            message = (
+                "a pod of the gateway has restarted or gone, so some requests may not be counted; if it is "
+                "running, check that Prometheus scrapes it"
+            )
             return SignalProblem(Reason.PARTIAL_METRICS, message)
         return None
 

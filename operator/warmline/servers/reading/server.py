@@ -16,14 +16,14 @@ if TYPE_CHECKING:
 
 _LISTED_MODELS = 10
 SEVERAL_CLUSTERS = (
-    "the store has these pods' names in several clusters; choose this one by its label, with the chart's "
+    "Prometheus has pods with these names in several clusters; select this cluster by its label, with the chart's "
     "prometheus.matchers or --prometheus-matcher"
 )
 
 Labels = Mapping[str, str]
 # One model's series, by their metric and a part, such as a bucket's bound.
 Values = Mapping[tuple[str, str], float]
-# What a server tells of its work: its batches, its tokens, or only how long requests took.
+# What a server's metrics describe: batches, tokens, or only request latency.
 Tells = Literal["batches", "tokens", "latency"]
 
 
@@ -116,7 +116,7 @@ class ServerType(ABC):
 
     name: str
     tells: Tells
-    # Of the types that a pod matches, the deepest is its own: an engine is deeper than the server that hosts it.
+    # If a pod matches several types, the highest depth wins. An engine has a higher depth than the server around it.
     depth = 1
 
     # Every pod has one of these. Its timestamp is the time of the pod's scrape.
@@ -148,12 +148,12 @@ class ServerType(ABC):
     model_flags: tuple[str, ...] = ()
     # For its own container: a pattern for its command line, and how long it drains by default.
     shutdown: tuple[str, Shutdown] | None = None
-    # What may be lost with a pod that drains its requests, and that nothing shows beforehand.
+    # A caveat for the condition DrainsCleanly: work that can be lost even when a pod finishes its requests.
     drain_limit = ""
     # How to have it serve its series, if it does not by default at /metrics.
     setup = ""
     # How to make its attainment exact.
-    tail_advice = "make the target a bound of the server's histogram"
+    tail_advice = "set the SLO's target to one of the bucket bounds of the server's histogram"
 
     @abstractmethod
     def load_between(self, server: Server, before: Scrape, after: Scrape) -> PodLoad | None:
@@ -192,7 +192,7 @@ class ServerType(ABC):
         return (server.model,) if self.model_label else ()
 
     def notes(self, server: Server, scrapes: list[Scrape]) -> list[str]:
-        """What is lost for want of series that are optional."""
+        """What Warmline cannot do because optional metrics are missing."""
         return []
 
     def called_models(self, scrapes: Mapping[str, Sequence[Scrape]]) -> list[str]:
@@ -212,7 +212,7 @@ class ServerType(ABC):
         return ()
 
     def count_finished(self, values: Values) -> float:
-        # The most and not the sum, which would fall when an old version is unloaded.
+        # The maximum, not the sum, which would fall when an old version of the model is unloaded.
         return max((value for (metric, _), value in values.items() if metric in self.finished), default=0.0)
 
     def stages_between(self, model: str, before: Scrape, after: Scrape) -> tuple[float, float] | None:
@@ -230,7 +230,7 @@ def find_unknown_model(server: Server, scrapes: list[Scrape]) -> SignalProblem |
     reported = {model for scrape in scrapes for model in scrape.models}
     if not reported:
         return SignalProblem(
-            Reason.NO_METRICS, "the pods' series hold no numbers; check what Prometheus scrapes from them"
+            Reason.NO_METRICS, "the pods' metrics have no usable values; check what Prometheus scrapes from them"
         )
     named = (("server.model", server.model), *(("server.steps", step) for step in server.steps))
     for field, model in named if server.kind.model_label else ():

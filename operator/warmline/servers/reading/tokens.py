@@ -22,10 +22,10 @@ from warmline.servers.reading.server import (
 if TYPE_CHECKING:
     from warmline.api.spec import Server
 
-# Clients are taken to have given up only from a queue this long. Other requests that get no token were invalid.
+# Requests without a first token count as abandoned only if the queue is this long. Otherwise they were invalid.
 _LEAST_QUEUE = 3
-# Requests that are being prefilled, or came during the running step, are in no gauge. Their number swings by about
-# this much, and this share of a sample's arrivals; and by the multiple of that, as a queue begins or ends.
+# No gauge counts requests that are in prefill, or that arrived during the running step. Their number varies by about
+# this constant plus this share of the arrivals, and by a multiple of that when a queue forms or drains.
 _PREFILLING_SWING, _PREFILLING_SHARE, _EDGE_SWINGS = 4, 0.05, 3
 
 
@@ -128,7 +128,7 @@ class TokenServer(ServerType):
         if signal_problem := find_unknown_model(server, scrapes):
             return signal_problem
         own = [by_metric(each.models[server.model_key]) for each in scrapes if server.model_key in each.models]
-        fix = "keep the server's series in Prometheus, and check that no relabelling drops or renames them"
+        fix = "keep the server's metrics in Prometheus, and check that no relabelling drops or renames them"
         missing = max((self._lacking(server, parts) for parts in own), key=len)
         return missing_metrics_problem(missing, f"{self.setup}; {fix}" if self.setup else fix) if missing else None
 
