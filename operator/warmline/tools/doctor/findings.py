@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
+import re
 from dataclasses import dataclass, replace
 
 from warmline.kube.transport import KubeError
@@ -34,6 +35,12 @@ EXPECTED = {
 }
 
 
+def split_cause_and_fix(message: str) -> tuple[str, str]:
+    """The operator's messages give the cause first. It ends at the first semicolon or the end of a sentence."""
+    cause, *fix = re.split(r"; |\. (?=[A-Z])", message, maxsplit=1)
+    return cause, "".join(fix)
+
+
 @dataclass(frozen=True, slots=True)
 class Subject:
     text: str
@@ -46,7 +53,7 @@ class Subject:
 
     def told(self, name: str, message: str) -> Check:
         """A fault in the operator's words, which give the cause and then the fix."""
-        cause, _, fix = message.partition("; ")
+        cause, fix = split_cause_and_fix(message)
         return self.fault(name, cause, fix or "see the operator's log")
 
     def unknown(self, name: str, why: str, fix: str | None = None) -> Check:

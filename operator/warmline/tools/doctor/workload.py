@@ -14,7 +14,7 @@ from warmline.kube.managed import Ownership
 from warmline.kube.owners import Owners
 from warmline.kube.pods import PodRecord
 from warmline.kube.transport import KubeError
-from warmline.tools.doctor.findings import Subject
+from warmline.tools.doctor.findings import Subject, split_cause_and_fix
 from warmline.tools.doctor.reports import Report, check_condition
 from warmline.tools.validate.check import Check, Verdict
 
@@ -67,7 +67,7 @@ def check_autoscalers(
     said = report.condition(ConditionType.SOLE_WRITER)
     if said is None or said.status != "False" or said.reason == "ReplicasReset":
         return check_condition(subject, "autoscalers", said, owner)
-    rival = said.message.partition("; ")[0]
+    rival, _ = split_cause_and_fix(said.message)
     if not spec.mode.sets_count:
         return subject.ok("autoscalers", f"{rival}, as expected in {spec.mode.value}; remove it before Active")
     is_hpa = said.reason == "HorizontalPodAutoscaler"
