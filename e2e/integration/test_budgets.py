@@ -118,7 +118,9 @@ def test_a_budget_from_its_crd_to_its_deletion(api, rig):
     def told():
         return [each["message"] for each in api.call("GET", "/api/v1/namespaces/default/events")["items"]]
 
-    wait_for(lambda: any(each.startswith(f"The policy {low.namespace}/model (priority 0): ") for each in told()), "an event")
+    wait_for(
+        lambda: any(each.startswith(f"The policy {low.namespace}/model (priority 0): ") for each in told()), "an event"
+    )
     assert "GPUBudget" in {each["reason"] for each in low.events("model")}
     assert high.namespace not in json.dumps([low.status("model"), low.events("model")])
 

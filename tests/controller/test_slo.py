@@ -9,6 +9,7 @@ from tests.core.builders import TICK_S
 from warmline.api.reasons import ConditionType, Reason
 from warmline.api.spec import Mode
 from warmline.api.status import Status
+from warmline.controller.outcome import Finding
 from warmline.controller.report.slo import Cause, SloWatch
 from warmline.core.attainment import Attainment, Tally
 from warmline.core.limits.supply import Shortage
@@ -120,3 +121,10 @@ def test_met_needs_the_low_end_of_an_estimate():
     watched.range = 0.02
     assert watched.serve(1, 0) == []
     assert watched.condition("SLOMet") == ("Unknown", "Uncertain")
+
+
+def test_the_event_is_the_conditions_message_as_a_sentence():
+    watched = Watched(requests=10_000)
+    watched.tick({ConditionType.SOLE_WRITER: Finding("False", "OtherPolicy", "the policy a scales it")})
+    watched.tick({ConditionType.SOLE_WRITER: Finding("False", "ReplicasReset", "kustomize-controller resets it")})
+    assert [each["message"] for each in watched.events] == ["The policy a scales it", "kustomize-controller resets it"]

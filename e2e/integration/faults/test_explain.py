@@ -76,7 +76,7 @@ def test_it_follows_an_operator_through_a_scale_and_a_lost_connection_until_the_
     assert [step["name"] for step in first["steps"]] == ["demand", "headroom", "needed", "decided"]
     assert (last["mode"], last["desired_replicas"]) == ("Paused", 2)
     assert sum(each["message"].startswith("Scaled 1 -> 2") for each in last["recent"]) == 1
-    assert any(each["message"].startswith("The replica count is limited: ") for each in last["recent"])
+    assert any(each["message"].startswith("More replicas are needed, but maxReplicas is 2") for each in last["recent"])
     assert notes.read_text().endswith("Connected again.\nPolicy app was deleted.\n")
     assert {request.method for request in user.api.requests} == {"GET"}
 

@@ -125,7 +125,7 @@ def _after_decision(spec: Spec, outcome: Decided) -> dict[ConditionType, Finding
         "False", "DesiredWithinRange", "the replica count is not held by a minimum, a maximum or a rate limit"
     )
     if decision.reason in _LIMITS:
-        limited = Finding("True", _LIMITS[decision.reason], f"the replica count is limited: {decision.note}")
+        limited = Finding("True", _LIMITS[decision.reason], decision.note)
     return {
         ConditionType.ABLE_TO_SCALE: able,
         ConditionType.SCALING_ACTIVE: _scaling_active(spec, decision),

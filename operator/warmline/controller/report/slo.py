@@ -181,7 +181,7 @@ def _diagnose(spec: Spec, decision: Decision, misses: float, obstacle: str | Non
     if decision.slowed_by is not None:
         what = f"the model became {decision.slowed_by:.1f} times slower"
         return _Diagnosis(Cause.SLOW_MODEL, what, "Check the last rollout and the GPUs")
-    if sick := [*decision.outliers.names("wedged"), *decision.outliers.names("slow")]:
+    if sick := [*decision.outliers.names("stuck"), *decision.outliers.names("slow")]:
         what = f"stuck or slow pods ({listed(sick, 3)})"
         return _Diagnosis(Cause.UNHEALTHY_PODS, what, "See their logs, or delete them")
     if decision.outliers.names("idle"):

@@ -1,8 +1,8 @@
 """The checks' names, the ways in which one ends, and how they are shown."""
 
+import re
 import shlex
 from collections.abc import Sequence
-import re
 from dataclasses import dataclass, replace
 
 from warmline.kube.transport import KubeError
