@@ -1,4 +1,4 @@
-# Experimental: this type has not met a real NIM. It is for NIM 1.x; docs/recipes/nim.md has later ones.
+# Experimental: this type has not met a real NIM. It is for NIM 1.x; docs/servers.md has later ones.
 apiVersion: autoscaling.warmline.dev/v1alpha1
 kind: InferenceAutoscaler
 metadata: {name: chat-nim}

@@ -1,4 +1,4 @@
-# Two replicas in office hours, eight for Monday's rush, and none once it is idle outside them. See docs/schedules.md.
+# Two replicas in office hours, eight for Monday's rush, and none once it is idle outside them. See docs/zero.md.
 apiVersion: autoscaling.warmline.dev/v1alpha1
 kind: InferenceAutoscaler
 metadata: {name: scanner}

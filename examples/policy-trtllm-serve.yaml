@@ -1,4 +1,4 @@
-# Experimental: this type has not met a real trtllm-serve. docs/signals.md says how to turn its metrics on.
+# Experimental: this type has not met a real trtllm-serve. docs/reference/signals.md says how to turn its metrics on.
 apiVersion: autoscaling.warmline.dev/v1alpha1
 kind: InferenceAutoscaler
 metadata: {name: chat-trtllm}

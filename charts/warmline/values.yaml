@@ -45,8 +45,8 @@ prometheus:
     gpuNamespace: ""
     gpuPod: ""
 
-# Gateways beyond the presets, by the name that a policy's `gateway` or `wake` uses. At most 10. docs/gateways.md has
-# every key.
+# Gateways beyond the presets, by the name that a policy's `gateway` or `wake` uses. At most 10.
+# docs/reference/signals.md has every key.
 #   ingress:
 #     metric: nginx_ingress_controller_requests
 #     # The labels that hold the backend's namespace and Service.
@@ -90,7 +90,7 @@ activator:
   podLabels: {}
   podAnnotations: {}
 
-# Lets a GPUBudget keep spare nodes (docs/spares.md). The operator may then make Deployments and CapacityBuffers in one
+# Lets a GPUBudget keep spare nodes (docs/budgets.md). The operator may then make Deployments and CapacityBuffers in one
 # namespace, which the chart creates and deletes.
 spares:
   enabled: false

@@ -301,7 +301,7 @@ def test_every_value_is_documented():
     documented = set(
         re.findall(
             r"`([\w.]+)`",
-            "".join((ROOT / f"docs/{page}.md").read_text() for page in ("settings", "security", "alerts", "agent")),
+            "".join((ROOT / f"docs/{page}.md").read_text() for page in ("settings", "install", "alerts", "agent")),
         )
     )
     assert set(names("", yaml.safe_load((CHART / "values.yaml").read_text()))) - documented == set()

@@ -4,11 +4,11 @@ from pathlib import Path
 import yaml
 
 ROOT = Path(__file__).parents[3]
-RECIPES = ROOT / "docs/recipes"
+DOCS = ROOT / "docs"
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```$", (RECIPES / page).read_text(), re.MULTILINE | re.DOTALL)
+    return re.findall(rf"^```{language}\n(.*?)^```$", (DOCS / page).read_text(), re.MULTILINE | re.DOTALL)
 
 
 def yaml_with(page, text):

@@ -37,7 +37,7 @@ def reported(generation=2, **conditions):
     ],
 )
 def test_health_follows_the_conditions(kind, body, health):
-    script = yaml_with("gitops.md", "customizations")["data"][f"resource.customizations.health.{GROUP}_{kind}"]
+    script = yaml_with("install.md", "customizations")["data"][f"resource.customizations.health.{GROUP}_{kind}"]
     names = f"{{ipairs=ipairs, obj={as_lua({'metadata': {'generation': 2}} | body)}}}"
     program = f"local health = load([[{script}]], 'health', 't', {names})() print(health.status..' '..health.message)"
     assert run([tool("lua"), "-"], stdin=program).stdout.startswith(health)

@@ -1,4 +1,4 @@
-"""docs/recipes/grpc.md, on real Tritons."""
+"""docs/policies.md#grpc-load-balancing, on real Tritons."""
 
 import socket
 import socketserver
@@ -19,7 +19,7 @@ from e2e.testbed.wait import wait_for
 @pytest.fixture(scope="module")
 def tritons(tmp_path_factory, can_run_triton):
     """One as it comes, and one with the page's flags."""
-    age, grace = yaml_with("grpc.md", "connection-age")
+    age, grace = yaml_with("policies.md", "connection-age")
     servers = [
         LocalTriton(tmp_path_factory.mktemp("triton"), flags) for flags in ([], [age.replace("30000", "1000"), grace])
     ]
@@ -97,7 +97,7 @@ def test_a_connection_age_moves_it_and_loses_no_request(tritons):
 
 
 def test_the_pages_client_uses_every_pod_though_no_connection_ends(tritons):
-    [code] = blocks("grpc.md", "python")
+    [code] = blocks("policies.md", "python")
     names = {}
     # The one without a connection age comes first, so that gRPC's default would stay on it.
     addresses = ",".join(f"127.0.0.1:{triton.grpc_port}" for triton in tritons)

@@ -1,4 +1,4 @@
-"""docs/recipes/hpa-keda.md, with the real HPA controller. It has no metrics, so it only keeps its bounds."""
+"""docs/moving-from-keda.md, with the real HPA controller. It has no metrics, so it only keeps its bounds."""
 
 import json
 
@@ -6,7 +6,7 @@ import pytest
 
 from e2e.integration.faults.load import OVERLOAD
 from e2e.integration.faults.rig import Rig, Tenant
-from e2e.integration.recipes.pages import RECIPES, ROOT
+from e2e.integration.recipes.pages import DOCS, ROOT
 from e2e.testbed.process import Daemon, run
 from e2e.testbed.tools import tool
 from e2e.testbed.wait import wait_for
@@ -47,7 +47,7 @@ def test_the_steps_there_and_back_keep_the_count(server, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     server.kubectl("apply", "--filename", ROOT / "crds")
     server.kubectl("wait", "--for=condition=Established", "crd", "--all")
-    save, activate, delete, wait, restore, shadow = transcripts(RECIPES / "hpa-keda.md")
+    save, activate, delete, wait, restore, shadow = transcripts(DOCS / "moving-from-keda.md")
     rig = Rig("move", tmp_path, server, None, None)
 
     def follow(step):

@@ -41,7 +41,7 @@ class Generic(ServerType):
     metrics = frozenset(_FRAMEWORK_OF)
     series_labels = tuple(dict.fromkeys(label for each in FRAMEWORKS.values() for label in labels_of(each)))
     has_other_labels = True
-    setup = "serve a web framework's metrics, or set spec.gateway: see docs/gateways.md"
+    setup = "serve a web framework's metrics, or set spec.gateway: see docs/servers.md"
     tail_advice = "set the SLO's target to one of the histogram's bucket bounds, or add a bucket at the target"
 
     def file_under(self, metric: str, labels: Labels) -> tuple[str, tuple[str, str]] | None:

@@ -9,7 +9,7 @@ class Nim(TokenServer):
     heartbeats = ("num_request_max",)
     container_words = r"\bnim\b"
     model_flags = ("--served-model-name",)
-    setup = "scrape /v1/metrics; from NIM 2.0 on, server.type is its engine's, as docs/recipes/nim.md says"
+    setup = "scrape /v1/metrics; from NIM 2.0 on, server.type is its engine's, as docs/servers.md says"
 
     running = "num_requests_running"
     queues = ("num_requests_waiting",)

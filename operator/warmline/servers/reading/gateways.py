@@ -31,7 +31,7 @@ _PLACEHOLDERS = {"{service}": "([a-z0-9-]+)", "{word}": "[a-z0-9]+", "{any}": ".
 
 
 class Gateway(BaseModel):
-    """docs/gateways.md describes each field."""
+    """docs/reference/signals.md describes each field."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", alias_generator=to_camel, populate_by_name=True)
 

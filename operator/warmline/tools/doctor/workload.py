@@ -72,7 +72,7 @@ def check_autoscalers(
         return subject.ok("autoscalers", f"{rival}, as expected in {spec.mode.value}; remove it before Active")
     is_hpa = said.reason == "HorizontalPodAutoscaler"
     if is_hpa and not owner and (removal := _removal(report.policy.ref.namespace, incumbents())):
-        fix = f"{removal}, or set mode: Shadow; to keep it as the writer, see docs/publish.md"
+        fix = f"{removal}, or set mode: Shadow; to keep it as the writer, see docs/moving-from-keda.md"
         return subject.fault("autoscalers", f"{rival}, so Warmline does not scale it", fix)
     return check_condition(subject, "autoscalers", said, owner)
 

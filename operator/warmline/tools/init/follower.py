@@ -80,5 +80,5 @@ def _notes(follower: Follower, tool: Tool, store: Store, query: str) -> Iterator
     if not follower.zero_tolerance:
         yield (
             "No tolerance is set, since this cluster would not keep it. An HPA ignores a step within 10%, so from "
-            "10 replicas Warmline makes small steps by way of a higher count: see docs/publish.md."
+            "10 replicas Warmline makes small steps by way of a higher count: see docs/moving-from-keda.md."
         )

@@ -62,7 +62,7 @@ def _free_the_count(found: InCluster, there: str) -> Step:
         )
     return Step(
         f"If the workload's manifest has `replicas`, {manifest.manager or 'whatever applies it'} will reset the "
-        "count. Taking it out can drop the count to 1, once: see docs/recipes/hpa-keda.md."
+        "count. Taking it out can drop the count to 1, once: see docs/moving-from-keda.md."
     )
 
 

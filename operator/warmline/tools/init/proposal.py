@@ -212,7 +212,7 @@ def _bounds_of(old: Incumbent) -> tuple[list[Value], list[str]]:
     crons = [schedule_of(each.get("metadata") or {}, most) for each in old.triggers if each.get("type") == "cron"]
     schedules, notes = [each for each in crons if each][:_MOST_SCHEDULES], []
     if left := len(crons) - len(schedules):
-        notes.append(f"No schedule matches {left} of the cron triggers of {old.name}: see docs/schedules.md.")
+        notes.append(f"No schedule matches {left} of the cron triggers of {old.name}: see docs/zero.md.")
     least = Value("minWarmReplicas", min(most, old.min_replicas), source)
     wake = (old.body["spec"].get("wake") if old.body else None) or {}
     # Any other trigger may be what wakes the workload, and only the user can name a gateway to take its place.
