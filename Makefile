@@ -28,8 +28,9 @@ test-unit: $(ENV) ## Unit tests alone: no cluster, no downloads
 test-sim: $(ENV) ## Tests that run the simulator, with a seeded slice of the benchmark
 	$(BIN)/pytest tests/sim --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
-generate: $(ENV) ## Write the CRD, the chart's copy of it and the API reference from the models
+generate: $(ENV) ## Write the CRDs, and the reference pages that come from the code and the chart
 	$(BIN)/python -m warmline.api.generate
+	$(BIN)/python -m scripts.reference
 
 check: $(ENV) ## Lint, types, import layers, generated files, the chart and the workflows
 	$(BIN)/ruff check
@@ -37,6 +38,7 @@ check: $(ENV) ## Lint, types, import layers, generated files, the chart and the 
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python -m warmline.api.generate --check
+	$(BIN)/python -m scripts.reference --check
 	$(BIN)/python -m e2e.testbed.tools helm lint --strict charts/warmline --values $(firstword $(wildcard charts/warmline/ci/*.yaml))
 	$(BIN)/python -m e2e.testbed.tools actionlint $(wildcard .github/workflows/*.y*ml)
 

@@ -1,7 +1,7 @@
 image:
   # Required. No image is published: build one and push it to your own registry (docs/install.md).
   repository: ""
-  # Empty means the chart's appVersion.
+  # Empty means the chart's appVersion. Use --set-string for a tag that looks like a number.
   tag: ""
   # sha256:..., to pin the image. It overrides the tag.
   digest: ""
@@ -14,14 +14,14 @@ imagePullSecrets: []
 prometheus:
   # Required. The URL without /api/v1, such as http://prometheus-operated.monitoring.svc:9090
   url: ""
-  # The longest that one query may take.
+  # The longest that one query may take, up to 1m.
   timeout: 10s
-  # Use at most one of cloud, bearerToken.secret, bearerToken.fromServiceAccount and basicAuth.
   # google or aws: use the service account's identity in that cloud. A managed service's own address implies it.
+  # Use at most one of cloud, bearerToken.secret, bearerToken.fromServiceAccount and basicAuth.
   cloud: ""
   bearerToken:
     secret: {name: "", key: token}
-    # Send the operator's own service-account token, as OpenShift's monitoring expects.
+    # Send the operator's own service-account token, as OpenShift's monitoring expects. Only over HTTPS.
     fromServiceAccount: false
   basicAuth:
     username: ""
@@ -86,7 +86,7 @@ activator:
   resources:
     requests: {cpu: 50m, memory: 192Mi}
     limits: {memory: 1Gi}
-  # Passed to its pods as they are, as are nodeSelector, tolerations and priorityClassName below.
+  # This and podAnnotations are passed to its pods. So are the operator's nodeSelector, tolerations and priorityClassName.
   podLabels: {}
   podAnnotations: {}
 
@@ -102,7 +102,7 @@ spares:
 # The operator's pods. One is elected leader, and the others are standbys.
 replicas: 2
 
-# Lets a node drain evict only one of the operator's pods at a time.
+# Lets a node drain evict only one of the operator's pods at a time. A single replica does not block a drain.
 podDisruptionBudget:
   enabled: true
 
@@ -124,6 +124,7 @@ log:
 
 crds:
   # Install and upgrade the CRDs with the chart. An uninstall keeps them, and so keeps your policies and budgets.
+  # If false, apply the files in crds/ yourself.
   install: true
 
 rbac:
@@ -154,7 +155,7 @@ prometheusRule:
   enabled: false
   # Whatever your Prometheus's ruleSelector looks for.
   labels: {}
-  # Set on every alert, for routing: {team: platform}
+  # Set on every alert, for routing: {team: platform}. With {severity: warning}, all alerts are warnings.
   alertLabels: {}
   # Alerts to leave out, by name.
   disabledAlerts: []
@@ -172,8 +173,10 @@ grafanaDashboard:
 agent:
   enabled: false
   # It needs a host mount, so it has a namespace of its own. Empty means the release's full name and -agent.
+  # It may not be the release's namespace, or one of watchNamespaces.
   namespace: ""
-  # Create that namespace at the `privileged` Pod Security level, and delete it with the agent.
+  # Create that namespace at the `privileged` Pod Security level, and delete it with the agent. If false, a cluster
+  # administrator must create it.
   createNamespace: true
   # Usually nvidia, unless NVIDIA's container runtime is the node's default.
   runtimeClassName: ""
@@ -181,11 +184,12 @@ agent:
   driverLibraryDir: ""
   # The kubelet's --root-dir.
   kubeletDir: /var/lib/kubelet
-  # Read MIG instances. This adds CAP_SYS_ADMIN.
+  # Read MIG instances. This adds CAP_SYS_ADMIN, which NVIDIA's runtime requires for monitoring them.
   mig: false
   # Have the Prometheus Operator scrape the agent.
   podMonitor:
     enabled: false
+    # The agent also averages GPU activity over this time, unless extraEnv sets WARMLINE_ACTIVITY_WINDOW.
     interval: 15s
     # Whatever your Prometheus's podMonitorSelector looks for.
     labels: {}
@@ -196,15 +200,15 @@ agent:
   resources:
     requests: {cpu: 20m, memory: 96Mi}
     limits: {memory: 256Mi}
+  # Only root may open the kubelet's socket.
   securityContext:
-    # Only root may open the kubelet's socket.
     runAsUser: 0
     allowPrivilegeEscalation: false
     readOnlyRootFilesystem: true
     capabilities:
       drop: [ALL]
     seccompProfile: {type: RuntimeDefault}
-  # Passed to the agent's pod as they are.
+  # This and the next three values are passed to the agent's pod.
   extraEnv: []
   podLabels: {}
   podAnnotations: {}
@@ -216,7 +220,7 @@ resources:
   requests: {cpu: 100m, memory: 192Mi}
   limits: {memory: 1Gi}
 
-# These two meet the `restricted` Pod Security Standard. The user ID is the image's, or the one that OpenShift assigns.
+# This and securityContext meet the `restricted` Pod Security Standard. The user ID is the image's, or the one that OpenShift assigns.
 podSecurityContext:
   runAsNonRoot: true
   seccompProfile: {type: RuntimeDefault}
@@ -229,8 +233,10 @@ securityContext:
 # Labels for the chart's pods and all its other objects, except the CRDs.
 commonLabels: {}
 
-# Passed to the operator's pod as they are.
+# More flags for the operator, except those that the chart sets: --lease, --namespace, --steer-scale-down, --listen and
+# --prometheus-url.
 extraArgs: []
+# This and the values down to priorityClassName are passed to the operator's pod.
 extraEnv: []
 extraEnvFrom: []
 extraVolumes: []

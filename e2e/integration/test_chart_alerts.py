@@ -415,9 +415,9 @@ def test_the_runbook_has_just_these_alerts_with_their_severities_and_waits():
 
 @pytest.mark.parametrize("file", ["alerts.yaml", "dashboard.json"])
 def test_each_metric_condition_and_reason_that_is_used_exists(file):
-    """A unit test holds docs/metrics.md to what the operator serves."""
+    """A unit test holds docs/reference/metrics.md to what the operator serves."""
     text = (CHART / "files" / file).read_text().replace('\\"', '"')
-    metrics = set(re.findall(r"^\| `(warmline_\w+)`", (ROOT / "docs/metrics.md").read_text(), re.M))
+    metrics = set(re.findall(r"^\| `(warmline_\w+)`", (ROOT / "docs/reference/metrics.md").read_text(), re.M))
     assert set() < set(re.findall(r"warmline_\w+", text)) <= metrics
     source = "".join(path.read_text() for path in (ROOT / "operator/warmline").rglob("*.py"))
     words = {word for each in re.findall(r'(?:reason|type|mode)[=!~]+"(.*?)"', text) for word in each.split("|")}

@@ -298,16 +298,11 @@ def test_every_value_is_documented():
             else:
                 yield f"{prefix}{key}"
 
-    documented = set(
-        re.findall(
-            r"`([\w.]+)`",
-            "".join((ROOT / f"docs/{page}.md").read_text() for page in ("settings", "install", "alerts", "agent")),
-        )
-    )
+    documented = set(re.findall(r"`([\w.]+)`", (ROOT / "docs/reference/settings.md").read_text()))
     assert set(names("", yaml.safe_load((CHART / "values.yaml").read_text()))) - documented == set()
 
 
-def test_the_chart_and_the_settings_page_know_each_of_the_operators_variables():
+def test_the_chart_knows_each_of_the_operators_variables():
     read = set(
         re.findall(
             r"WARMLINE_(\w+)",
@@ -319,4 +314,3 @@ def test_the_chart_and_the_settings_page_know_each_of_the_operators_variables():
     passed = {name for objects in rendered for name in environment(operator_pod(objects)[1])}
 
     assert (passed - read, read - passed) == ({"TZ"}, {"LISTEN"})
-    assert set(re.findall(r"WARMLINE_(\w+)", (ROOT / "docs/settings.md").read_text())) == read

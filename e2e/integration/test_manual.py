@@ -75,7 +75,7 @@ def prometheus(tmp_path_factory):
 def test_prometheus_takes_the_query_and_warmline_serves_its_metrics(prometheus, block):
     answer = requests.post(f"{prometheus.url}/api/v1/query", data={"query": block.text}, timeout=10).json()
     assert answer["status"] == "success", answer
-    served = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("metrics", "agent"))
+    served = (ROOT / "docs/reference/metrics.md").read_text()
     assert [name for name in re.findall(r"warmline_\w+", block.text) if f"| `{name}`" not in served] == []
 
 

@@ -1,1 +1,1 @@
-"""Real API servers, Prometheus servers and clusters for tests, the demo and benchmarks. See docs/testing.md."""
+"""Real API servers, Prometheus servers and clusters for tests, the demo and benchmarks. See CONTRIBUTING.md."""

@@ -1,4 +1,3 @@
-import re
 from pathlib import Path
 
 import pytest
@@ -8,7 +7,6 @@ from warmline import __version__
 from warmline.api import generate
 from warmline.api.base import ApiModel
 from warmline.api.crd import BUDGET, POLICY, resource_schema
-from warmline.api.reference import reference_markdown
 from warmline.api.schema import structural_schema
 
 ROOT = Path(__file__).parents[2]
@@ -78,14 +76,6 @@ def test_a_field_with_two_types_is_refused():
 
     with pytest.raises(TypeError, match="Size"):
         structural_schema(Loose)
-
-
-@pytest.mark.parametrize(("resource", "heading"), [(POLICY, "specslo"), (BUDGET, "spectenants")])
-def test_the_reference_links_to_each_of_its_sections(resource, heading):
-    text = reference_markdown(resource)
-    headings = {heading.replace(".", "").lower() for heading in re.findall(r"^### (.+)$", text, re.MULTILINE)}
-    assert heading in headings
-    assert set(re.findall(r"\]\(#(\w+)\)", text)) == headings
 
 
 def test_the_chart_runs_this_version():

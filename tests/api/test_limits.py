@@ -2,8 +2,8 @@
 
 import pytest
 
-from warmline.api.crd import resource_schema
-from warmline.api.reference import reference_markdown
+from scripts.reference.api import api_page
+from warmline.api.crd import POLICY, resource_schema
 
 LIMITS = {"string": "maxLength", "array": "maxItems"}
 
@@ -30,4 +30,4 @@ def test_every_list_and_string_has_a_limit(part):
 
 
 def test_the_reference_states_the_limits():
-    assert "| `steps` | list of at most 16, each: string, at most 253 characters |" in reference_markdown()
+    assert "| `steps` | list of at most 16, each: string, at most 253 characters |" in api_page(POLICY)

@@ -1,4 +1,3 @@
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -45,12 +44,6 @@ def test_a_bad_setting_is_named(started, flag, words):
     result = CliRunner().invoke(app, ["agent", flag])
     assert (result.exit_code, started) == (2, [])
     assert words in result.stderr
-
-
-def test_each_setting_is_documented():
-    usage = CliRunner().invoke(app, ["agent", "--help"]).stdout
-    page = (Path(__file__).parents[2] / "docs/agent.md").read_text()
-    assert set(re.findall(r"WARMLINE_\w+", usage)) == set(re.findall(r"WARMLINE_\w+", page))
 
 
 def test_the_operator_loads_neither_grpc_nor_nvml():

@@ -10,7 +10,6 @@ import pytest
 from typer.main import get_command
 from typer.testing import CliRunner
 
-from tests.docs.transcripts import ROOT
 from warmline.cli.main import app
 
 COMMANDS = sorted(get_command(app).commands)
@@ -58,11 +57,6 @@ def test_a_real_shell_completes_a_flag(shell, tmp_path):
     environment = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "HOME": str(tmp_path)}
     done = subprocess.run([program, "-c", TAB[shell]], env=environment, capture_output=True, text=True, timeout=60)
     assert re.findall(r"--[a-z-]+", done.stdout) == ["--model"], done.stderr
-
-
-def test_the_page_lists_every_command():
-    table = (ROOT / "docs/commands.md").read_text().partition("\n## ")[0]
-    assert set(COMMANDS) <= set(re.findall(r"\[`([a-z]+)`\]", table))
 
 
 @pytest.mark.parametrize("group", [[], ["validate"]])

@@ -5,6 +5,8 @@ import threading
 from pathlib import Path
 from unittest.mock import patch
 
+from prometheus_client.parser import text_string_to_metric_families
+
 from tests.controller.rig import Rig
 from warmline.controller.learning import state
 from warmline.controller.metrics.budget_series import BUDGET_GAUGES
@@ -200,6 +202,17 @@ def test_a_deleted_policys_series_go_with_it():
 def test_the_manual_lists_just_the_metrics_that_there_are():
     exported = set(re.findall(r"# TYPE (warmline_\w+)", Rig().metrics()))
     assert {f"warmline_{name}" for name in POLICY_GAUGES} < exported
-    assert set(
-        re.findall(r"^\| `(warmline_\w+)`", (Path(__file__).parents[2] / "docs/metrics.md").read_text(), re.M)
-    ) == exported | {f"warmline_{name}" for name in BUDGET_GAUGES}
+    page = (Path(__file__).parents[2] / "docs/reference/metrics.md").read_text()
+    listed = set(re.findall(r"^\| `(warmline_(?!agent_)\w+)`", page, re.M))
+    assert listed == exported | {f"warmline_{name}" for name in BUDGET_GAUGES}
+
+
+def test_the_help_of_a_metric_names_its_own_labels():
+    rig = Rig("fine")
+    for _ in range(3):
+        rig.tick()
+    families = [each for each in text_string_to_metric_families(rig.metrics()) if each.name.startswith("warmline_")]
+    assert any(each.name == "warmline_condition" and each.samples for each in families)
+    for family in families:
+        named = set(re.findall(r"\w+", family.documentation.partition(" Labels: ")[2]))
+        assert all(set(each.labels) - {"namespace", "policy"} == named for each in family.samples), family.name

@@ -1,4 +1,4 @@
-"""What kind of example each fenced block is, which decides how it is tested. docs/testing.md has the table."""
+"""What kind of example each fenced block is, which decides how it is tested. CONTRIBUTING.md has the table."""
 
 import re
 import shlex

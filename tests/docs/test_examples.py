@@ -16,7 +16,7 @@ from warmline.cli.main import app
 
 def test_every_block_is_of_a_kind_that_is_tested():
     untested = [str(block) for block in BLOCKS if kind_of(block) is None]
-    assert untested == [], "see docs/testing.md#the-manuals-examples"
+    assert untested == [], "see CONTRIBUTING.md#the-manuals-examples"
 
 
 @pytest.mark.parametrize(

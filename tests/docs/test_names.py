@@ -41,4 +41,5 @@ def test_each_reason_of_a_condition_is_in_the_manual():
     source = "".join(path.read_text() for path in (ROOT / "operator/warmline").rglob("*.py"))
     reasons = set(re.findall(r'Finding\(\s*"(?:True|False|Unknown)",\s*"(\w+)"', source))
     assert reasons
-    assert reasons - {span for page in ("status", "budgets") for span in code_spans(ROOT / f"docs/{page}.md")} == set()
+    pages = [ROOT / "docs/reference/conditions.md", ROOT / "docs/budgets.md"]
+    assert reasons - {span for page in pages for span in code_spans(page)} == set()

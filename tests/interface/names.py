@@ -66,10 +66,9 @@ def _commands(command, words):
 
 
 def _metrics():
-    """Other tests hold these pages to what the operator and the agent serve."""
-    for page in ("metrics", "agent"):
-        text = (ROOT / f"docs/{page}.md").read_text()
-        yield from (f"metric {name}" for name in re.findall(r"^\| `(warmline_\w+)`", text, re.M))
+    """Other tests hold this page to what the operator and the agent serve."""
+    text = (ROOT / "docs/reference/metrics.md").read_text()
+    yield from (f"metric {name}" for name in re.findall(r"^\| `(warmline_\w+)`", text, re.M))
 
 
 if __name__ == "__main__":

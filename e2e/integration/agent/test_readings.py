@@ -24,7 +24,7 @@ def test_each_reading_is_exported_in_base_units_and_documented(host):
     assert scrape.by("gpu_info", "model", "activity_source", gpu=0) == {"Stand-in GPU/utilization": 1}
     assert scrape.by("build_info", "driver_version") == {"570.86.15": 1}
 
-    page = (Path(__file__).parents[3] / "docs/agent.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/reference/metrics.md").read_text()
     rows = dict(re.findall(r"^\| `(warmline_agent_\w+)` \|(.*?)\|", page, re.MULTILINE))
     common = set(next(each.labels for each in scrape.samples if each.name == "warmline_agent_gpu_up"))
     exported = {

@@ -14,21 +14,39 @@ from warmline.agent.sampler import Sampler
 from warmline.agent.xids import latest_xid
 
 # Name, without the `warmline_agent_gpu_` prefix, and help.
-_GPU_GAUGES = {
-    "up": "1 if the GPU responds; 0 if it is lost, fails every call or hangs.",
-    "info": "1, with the GPU's model and the source of its activity as labels.",
-    "activity_ratio": "The share of time with work running, over the activity window.",
-    "memory_used_bytes": "GPU memory in use.",
-    "memory_total_bytes": "Total GPU memory.",
-    "clock_hertz": "The present clock: sm or memory.",
+GPU_GAUGES = {
+    "up": "1 if the GPU answers. 0 if it is lost, fails every call or hangs.",
+    "info": "Always 1. Activity comes from gpm or utilization, or the label is empty. Labels: model, activity_source.",
+    "activity_ratio": (
+        "The share of the activity window with work running. It starts again when the GPU gets a new pod."
+    ),
+    "memory_used_bytes": "GPU memory in use. Only old drivers include their own reserve.",
+    "memory_total_bytes": "The GPU's total memory.",
+    "clock_hertz": "The present speed of the sm or memory clock. Labels: clock.",
     "power_watts": "The whole board's power draw.",
     "power_limit_watts": "The power limit in force.",
-    "throttled": "1 while the GPU's clocks are throttled for this reason.",
-    "last_xid": "The code of the latest XID error, for an hour after it.",
+    "throttled": (
+        "1 for power_cap, hardware_slowdown, software_thermal, hardware_thermal or power_brake. Labels: reason."
+    ),
+    "last_xid": "The code of the latest XID error, for an hour or until the agent restarts.",
+}
+# The same, without the `warmline_agent_` prefix.
+AGENT_METRICS = {
+    "build_info": "Always 1. Labels: version, driver_version.",
+    "nvml_errors_total": (
+        "Failed calls to NVML, except unsupported ones. Each kind is logged once. Labels: gpu, reading."
+    ),
+    "kubelet_requests_total": "Requests to the kubelet, by success or error. Labels: result.",
+    "kubelet_up": "1 if the kubelet answered the latest request.",
+    "unmatched_devices": "Devices that pods hold and that match no GPU. If it is above 0 on a MIG node, set agent.mig.",
 }
 _NOBODY = Holder("", "", "", shared=False)
 
 Point = tuple[str, Mapping[str, str], float | None]
+
+
+def _named(name: str) -> tuple[str, str]:
+    return f"warmline_agent_{name}", AGENT_METRICS[name]
 
 
 class AgentMetrics(Collector):
@@ -38,7 +56,7 @@ class AgentMetrics(Collector):
         self._driver_version = driver_version
 
     def collect(self) -> Iterator[Metric]:
-        gauges = {name: GaugeMetricFamily(f"warmline_agent_gpu_{name}", text) for name, text in _GPU_GAUGES.items()}
+        gauges = {name: GaugeMetricFamily(f"warmline_agent_gpu_{name}", text) for name, text in GPU_GAUGES.items()}
         for sampler in self._samplers:
             for name, labels, value in _points(sampler):
                 if value is not None:
@@ -47,15 +65,12 @@ class AgentMetrics(Collector):
         yield from self._own_metrics()
 
     def _own_metrics(self) -> Iterator[Metric]:
-        build = GaugeMetricFamily(
-            "warmline_agent_build_info", "1, with versions as labels.", labels=["version", "driver_version"]
-        )
+        build = GaugeMetricFamily(*_named("build_info"), labels=["version", "driver_version"])
         build.add_metric([__version__, self._driver_version], 1)
         yield build
 
         errors = CounterMetricFamily(
-            "warmline_agent_nvml_errors",
-            "NVML calls that failed, except those that the GPU does not support.",
+            *_named("nvml_errors_total"),
             labels=["gpu", "reading"],
         )
         for sampler in self._samplers:
@@ -65,20 +80,16 @@ class AgentMetrics(Collector):
                 errors.add_metric([str(sampler.gpu.index), reading], count)
         yield errors
 
-        requests = CounterMetricFamily("warmline_agent_kubelet_requests", "Requests to the kubelet.", labels=["result"])
+        requests = CounterMetricFamily(*_named("kubelet_requests_total"), labels=["result"])
         for result, count in self._kubelet.requests.items():
             requests.add_metric([result], count)
         yield requests
 
         grants = self._kubelet.grants
-        yield GaugeMetricFamily(
-            "warmline_agent_kubelet_up", "1 if the kubelet answered the latest request.", value=grants is not None
-        )
+        yield GaugeMetricFamily(*_named("kubelet_up"), value=grants is not None)
         known = {name for sampler in self._samplers for name in sampler.device_ids()}
         yield GaugeMetricFamily(
-            "warmline_agent_unmatched_devices",
-            "Devices that pods hold and that match no GPU or MIG instance.",
-            value=len({without_share(grant.device_id) for grant in grants or ()} - known),
+            *_named("unmatched_devices"), value=len({without_share(grant.device_id) for grant in grants or ()} - known)
         )
 
 

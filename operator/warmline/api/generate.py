@@ -1,4 +1,4 @@
-"""Write the CRDs, the chart's copies of them and the API reference. Run from the repository's root."""
+"""Write the CRDs and the chart's copies of them. Run from the repository's root."""
 
 import argparse
 import sys
@@ -9,14 +9,11 @@ import yaml
 
 from warmline.api.base import BUDGET_PLURAL, GROUP, PLURAL
 from warmline.api.crd import BUDGET, POLICY, Resource, crd_spec
-from warmline.api.reference import reference_markdown
 
 CRD_PATH = Path("crds") / f"{GROUP}_{PLURAL}.yaml"
 CHART_CRD_PATH = Path("charts/warmline/templates/crd.yaml")
-REFERENCE_PATH = Path("docs/api.md")
 BUDGET_CRD_PATH = Path("crds") / f"{GROUP}_{BUDGET_PLURAL}.yaml"
 CHART_BUDGET_CRD_PATH = Path(f"charts/warmline/templates/crd-{BUDGET_PLURAL}.yaml")
-BUDGET_REFERENCE_PATH = Path("docs/api-budget.md")
 
 _COMMAND = "python -m warmline.api.generate"
 _NOTICE = f"Generated from operator/warmline/api by `{_COMMAND}`. Do not edit."
@@ -39,8 +36,6 @@ def generated_files() -> dict[Path, str]:
     return {
         **_crd_files(POLICY, CRD_PATH, CHART_CRD_PATH),
         **_crd_files(BUDGET, BUDGET_CRD_PATH, CHART_BUDGET_CRD_PATH),
-        REFERENCE_PATH: f"<!-- {_NOTICE} -->\n\n{reference_markdown()}",
-        BUDGET_REFERENCE_PATH: f"<!-- {_NOTICE} -->\n\n{reference_markdown(BUDGET)}",
     }
 
 

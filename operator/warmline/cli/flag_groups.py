@@ -62,14 +62,17 @@ def _title(group: type, field: str) -> str:
 class GroupedHelp(TyperCommand):
     """Lists the command's own flags first, and then each group under its title. Groups with one title are joined."""
 
-    def format_options(self, ctx: Any, formatter: Any) -> None:
+    def flags_by_title(self, ctx: Any) -> dict[str, list[tuple[str, str]]]:
         titles = getattr(self.callback, "flag_titles", {})
         sections: dict[str, list[tuple[str, str]]] = {"Arguments": [], _OWN_FLAGS: []}
         for parameter in self.get_params(ctx):
             if record := parameter.get_help_record(ctx):
                 usual = "Arguments" if parameter.param_type_name == "argument" else _OWN_FLAGS
                 sections.setdefault(titles.get(parameter.name, usual), []).append(record)
-        for title, records in sections.items():
+        return sections
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        for title, records in self.flags_by_title(ctx).items():
             if records:
                 with formatter.section(title):
                     formatter.write_dl(records)

@@ -37,7 +37,7 @@ def read_policy(path: Path, name: str | None = None) -> Policy:
         raise InputError(f"{manifest.place(['spec'])}: the policy needs a `spec`, with its fields indented below it")
     plain, whole = _names(manifest)
     namespace = whole.removesuffix(plain).removesuffix("/") or None
-    return Policy(plain, manifest.validate(spec.Spec, under="spec", see="docs/api.md"), namespace)
+    return Policy(plain, manifest.validate(spec.Spec, under="spec", see="docs/reference/api.md"), namespace)
 
 
 def _names(manifest: YamlMapping) -> tuple[str, str]:

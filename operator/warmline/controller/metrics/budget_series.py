@@ -9,11 +9,11 @@ from warmline.controller.budgets.sync import BudgetSync
 
 # Name, without the `warmline_` prefix, and help.
 BUDGET_GAUGES = {
-    "budget_gpus": "The number of GPUs in the budget.",
-    "budget_held_gpus": "GPUs that the budget's policies hold or have requested, including spare nodes.",
-    "budget_spare_gpus": "GPUs on the budget's spare nodes.",
-    "budget_wanted_gpus": "GPUs that the budget's policies would have if there were no budget.",
-    "budget_cut_members": "Policies whose replica count the budget limits or has not yet granted.",
+    "budget_gpus": "The budget's size, in GPUs.",
+    "budget_held_gpus": "GPUs that the budget's policies hold or have ordered, plus its spare GPUs.",
+    "budget_spare_gpus": "The budget's spare GPUs.",
+    "budget_wanted_gpus": "GPUs that its policies would have without the budget.",
+    "budget_cut_members": "Policies whose WithinBudget condition has another reason than Granted.",
 }
 
 

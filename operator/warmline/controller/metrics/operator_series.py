@@ -21,11 +21,24 @@ class Calls(NamedTuple):
     kubernetes_requests: Counter[str]
 
 
-_CALLS_HELP = (
-    "Queries that the ticks sent to Prometheus.",
-    "Queries sent to Prometheus for workloads' history.",
-    "Requests sent to the API server, except watches and leader election.",
-)
+# Name, without the `warmline_` prefix, and help.
+OPERATOR_METRICS = {
+    "build_info": "Always 1. Labels: version.",
+    "healthy": "1 while /healthz passes.",
+    "policies": "The policies that the operator handles.",
+    "leader": "1 on the leader, and 0 on a standby.",
+    "history_pending_policies": "Policies whose history is still being read.",
+    "ticks_total": "Completed ticks.",
+    "tick_timestamp_seconds": "When the last tick ended.",
+    "tick_duration_seconds": "How long the last tick's slowest time slot took, from its query to its last decision.",
+    "prometheus_queries_total": "The ticks' queries to Prometheus, by success or error. Labels: result.",
+    "history_queries_total": "Queries to Prometheus for workloads' history. Labels: result.",
+    "kubernetes_requests_total": "Requests to the API server, except watches and the Lease. Labels: result.",
+}
+
+
+def _named(name: str) -> tuple[str, str]:
+    return f"warmline_{name}", OPERATOR_METRICS[name]
 
 
 def metrics_page(loop: Loop, registry: CollectorRegistry) -> bytes:
@@ -40,29 +53,23 @@ class OperatorMetrics(Collector):
     def collect(self) -> Iterator[Metric]:
         loop = self._loop
         workers = loop.workers.by_policy.values()
-        build = GaugeMetricFamily("warmline_build_info", "1, with the version as a label.", labels=["version"])
+        build = GaugeMetricFamily(*_named("build_info"), labels=["version"])
         build.add_metric([__version__], 1)
         yield build
-        yield GaugeMetricFamily("warmline_healthy", "1 while /healthz passes.", float(not loop.problems()))
-        yield GaugeMetricFamily("warmline_policies", "Policies that the operator watches.", len(workers))
-        yield GaugeMetricFamily(
-            "warmline_leader", "1 on the operator pod that is the leader.", loop.leadership.is_leader
-        )
+        yield GaugeMetricFamily(*_named("healthy"), float(not loop.problems()))
+        yield GaugeMetricFamily(*_named("policies"), len(workers))
+        yield GaugeMetricFamily(*_named("leader"), loop.leadership.is_leader)
         pending = sum(each.scaler.learning is not None and each.scaler.learning.history.is_pending for each in workers)
-        yield GaugeMetricFamily(
-            "warmline_history_pending_policies", "Policies whose history is still being read.", pending
-        )
-        yield CounterMetricFamily("warmline_ticks", "Ticks completed.", loop.ticks)
-        yield GaugeMetricFamily(
-            "warmline_tick_timestamp_seconds", "When the last tick ended, in Unix time.", loop.last_tick_at_s
-        )
+        yield GaugeMetricFamily(*_named("history_pending_policies"), pending)
+        yield CounterMetricFamily(*_named("ticks_total"), loop.ticks)
+        yield GaugeMetricFamily(*_named("tick_timestamp_seconds"), loop.last_tick_at_s)
         yield GaugeMetricFamily(
             "warmline_tick_duration_seconds",
             "How long the slowest group of policies took in the last tick, from query to decision.",
             loop.last_tick_duration_s,
         )
-        for name, text, counts in zip(Calls._fields, _CALLS_HELP, self._calls, strict=True):
-            calls = CounterMetricFamily(f"warmline_{name}", text, labels=["result"])
+        for name, counts in self._calls._asdict().items():
+            calls = CounterMetricFamily(*_named(f"{name}_total"), labels=["result"])
             for result, count in counts.items():
                 calls.add_metric([result], count)
             yield calls

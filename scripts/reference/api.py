@@ -1,19 +1,21 @@
-"""The API reference, as Markdown."""
+"""The fields of a policy and of a budget, from their models."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
+from scripts.reference.markdown import table
 from warmline.api.base import GROUP, SHORT_NAME, VERSION
 from warmline.api.crd import BUDGET, POLICY, Resource, resource_schema
 from warmline.api.rules import DURATION_RANGE_KEY, VALIDATIONS_KEY
 from warmline.api.schema import Schema
 
 _INTRODUCTION = f"""\
-# API
+# {POLICY.kind} API
 
 {POLICY.description}
-Its API version is `{GROUP}/{VERSION}` and its short name is `{SHORT_NAME}`. It reaches only its own namespace.
-[examples/](../examples) has whole policies, and `kubectl explain {SHORT_NAME}.spec` prints this reference.
+Its API version is `{GROUP}/{VERSION}` and its short name is `{SHORT_NAME}`.
+It can scale only a workload in its own namespace.
+[examples/](../../examples) has whole policies, and `kubectl explain {SHORT_NAME}.spec` prints this reference.
 A `{BUDGET.kind}` has [its own](api-budget.md).
 
 A duration is a number and a unit (`us`, `ms`, `s`, `m`, `h`), or up to three of them: `200ms`, `1.6s`, `4m10s`.
@@ -23,11 +25,12 @@ _BUDGET_INTRODUCTION = f"""\
 # {BUDGET.kind} API
 
 {BUDGET.description}
-Its API version is `{GROUP}/{VERSION}`, and it is cluster-scoped. [Budgets](budgets.md) says how it is shared out.
+Its API version is `{GROUP}/{VERSION}`, and it is cluster-scoped.
+[Budgets](../budgets.md) explains how its GPUs are shared.
 The API server refuses a budget that breaks a limit or a rule on this page."""
 
 
-def reference_markdown(resource: Resource = POLICY) -> str:
+def api_page(resource: Resource) -> str:
     fields = resource_schema(resource)["properties"]
     columns = (
         (f"`{column.name.upper()}`", "with `-o wide`" if column.wide else "always", column.description)
@@ -39,7 +42,7 @@ def reference_markdown(resource: Resource = POLICY) -> str:
         *_sections("status", fields["status"]),
         f"## kubectl get {(*resource.short_names, resource.plural)[0]}",
         f"A column is empty until Warmline has that figure for the {resource.kind}.",
-        _table(("Column", "Shown", "Meaning"), columns),
+        table(("Column", "Shown", "Meaning"), columns),
     ]
     return "\n\n".join(blocks) + "\n"
 
@@ -54,9 +57,9 @@ def _sections(path: str, node: Schema) -> Iterator[str]:
             (f"`{name}`", _type(f"{path}.{name}", field), _default(name, node), field["description"])
             for name, field in fields.items()
         )
-        yield _table(("Field", "Type", "Default", "Meaning"), rows)
+        yield table(("Field", "Type", "Default", "Meaning"), rows)
     else:
-        yield _table(
+        yield table(
             ("Field", "Type", "Meaning"),
             ((f"`{name}`", _type(f"{path}.{name}", field), field["description"]) for name, field in fields.items()),
         )
@@ -96,10 +99,3 @@ def _default(name: str, parent: Schema) -> str:
     if default is None:
         return ""
     return f"`{default if isinstance(default, str) else json.dumps(default)}`"
-
-
-def _table(header: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
-    lines = [header, ("---",) * len(header), *rows]
-    return "\n".join(
-        "| " + " | ".join(" ".join(cell.split()).replace("|", r"\|") for cell in line) + " |" for line in lines
-    )
