@@ -16,9 +16,7 @@ _FEWEST_SHARED = 3
 
 def commands_page() -> str:
     commands = dict(_commands(typer.main.get_command(app), "warmline"))
-    contents = (
-        (_link(name), from_plain(command.short_help)) for name, command in commands.items()
-    )
+    contents = ((_link(name), from_plain(command.short_help)) for name, command in commands.items())
     first_under: dict[Row, str] = {}
     sections = (block for name, command in commands.items() for block in _section(name, command, first_under))
     return fill("commands.md", contents=table(("Command", "What it does"), contents), sections="\n\n".join(sections))

@@ -38,9 +38,8 @@ def test_each_command_has_a_section_with_its_flags():
     sections = dict(section.split("\n", 1) for section in page.split("\n## "))
     flags = [name.removeprefix("flag ").rsplit(" ", 1) for name in present_names() if name.startswith("flag warmline ")]
     assert [each for each in flags if each[1] not in sections.get(each[0], "")] == [["warmline", "--version"]]
-    assert {name.split()[1] for name in present_names() if name.startswith("variable ")} <= set(
-        re.findall(r"\w+", page)
-    )
+    variables = {name.split()[1] for name in present_names() if name.startswith("variable ")}
+    assert variables == set(re.findall(r"WARMLINE_\w+", page))
 
 
 def test_a_chart_value_has_its_default_and_its_comment_without_the_example():
