@@ -9,7 +9,6 @@ import typer.main
 from scripts.reference.markdown import fill, from_plain, table
 from warmline.cli.main import app
 
-
 Row = tuple[str, str]
 _FEWEST_SHARED = 3
 
