@@ -11,7 +11,7 @@ import math
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -47,7 +47,7 @@ LENGTH_S = 390
 # Seconds into the run, and the load then as a share of its peak.
 _LOAD = ((0, 0.5), (40, 0.55), (90, 1.0), (115, 1.0), (145, 0.62), (260, 0.62), (300, 0.9), (345, 0.9), (LENGTH_S, 0.6))
 _OLD, _NEW = "6d4b9c7f58", "79f8d5cb64"
-_LOAD_DELAY_S = 6
+_COLD_START_S = 10
 _TIMEOUT_S = 60
 _FLAGS = ("--metrics-config=summary_latencies=true", "--model-load-thread-count=8")
 
@@ -67,16 +67,26 @@ def record(folder: Path) -> None:
     """Leaves Prometheus's data in `folder`, and the truth in its truth.json."""
     taken: set[int] = set()
     old, new = _pods(folder, _OLD, 5, taken), _pods(folder, _NEW, 6, taken)
+    servers = [server for pod in old + new for server in pod.servers.values()]
     try:
+        # A server that starts takes both cores from those that serve, as no pod on another node would.
+        # So all are started before the load, and each is paused until its pod's cold start has passed.
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(_start_paused, servers))
         with Prometheus(folder, [_scrape_job(view, old + new) for view in VIEWS]):
             # A collection in the client would pass for the server's latency.
             gc.disable()
             truth = asyncio.run(_Run().play(old, new))
     finally:
         gc.enable()
-        for server in (server for pod in old + new for server in pod.servers.values()):
+        for server in servers:
             server.stop()
     (folder / "truth.json").write_text(json.dumps(truth))
+
+
+def _start_paused(server: LocalTriton) -> None:
+    server.start()
+    server.pause()
 
 
 def _pods(folder: Path, template: str, count: int, taken_ports: set[int]) -> list[_Pod]:
@@ -84,7 +94,7 @@ def _pods(folder: Path, template: str, count: int, taken_ports: set[int]) -> lis
     for letter in "bcdfgh"[:count]:
         name, servers = f"{template}-x2k4{letter}", {}
         for case in CASES:
-            model = replace(case.model.slower(case.slowdown if template == _NEW else 1), load_delay_s=_LOAD_DELAY_S)
+            model = case.model.slower(case.slowdown if template == _NEW else 1)
             repository = folder / "models" / f"{name}-{bool(model.gap_s)}"
             add_sleeping_model(repository, model)
             servers[bool(model.gap_s)] = _server(repository, [*_FLAGS, *model.triton_flags], taken_ports)
@@ -113,7 +123,9 @@ def _scrape_job(view: str, pods: list[_Pod]) -> dict[str, Any]:
         for pod in pods
     ]
     interval = f"{VIEWS[view]}s"
-    return {"job_name": view, "scrape_interval": interval, "static_configs": targets, "metric_relabel_configs": rules}
+    # A paused server does not refuse a scrape, and its answer would get the time at which the scrape began.
+    timing = {"scrape_interval": interval, "scrape_timeout": "1s"}
+    return {"job_name": view, **timing, "static_configs": targets, "metric_relabel_configs": rules}
 
 
 class _Run:
@@ -123,7 +135,7 @@ class _Run:
         self._requests: dict[str, list[tuple[float, float]]] = {case.model.name: [] for case in CASES}
 
     async def play(self, old: list[_Pod], new: list[_Pod]) -> dict[str, Any]:
-        # A thread for each server that may be starting or stopping at once.
+        # A thread for each server that may be stopping at once.
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(2 * len(old + new)))
         await self._start(*old[:3])
         self._start_s = time.time()
@@ -158,7 +170,9 @@ class _Run:
     async def _start(self, *pods: _Pod) -> None:
         async def start(pod: _Pod) -> None:
             pod.created_s = time.time()
-            await asyncio.gather(*(asyncio.to_thread(each.start) for each in pod.servers.values()))
+            await asyncio.sleep(_COLD_START_S)
+            for server in pod.servers.values():
+                server.resume()
             pod.ready_s = time.time()
             self._ready.append(pod)
 

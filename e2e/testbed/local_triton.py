@@ -8,6 +8,7 @@ with LocalTriton(directory / "models") as triton:
 import json
 import os
 import shutil
+import signal
 import sys
 import sysconfig
 import urllib.request
@@ -107,8 +108,18 @@ class LocalTriton:
         body = json.dumps(health_request(slowdown, answers)).encode()
         _DIRECT.open(f"{self.url}/v2/models/{model}/infer", body, timeout=60).close()
 
+    def pause(self) -> None:
+        """It answers nothing, and takes no CPU, until `resume`."""
+        assert self._daemon
+        self._daemon.process.send_signal(signal.SIGSTOP)
+
+    def resume(self) -> None:
+        assert self._daemon
+        self._daemon.process.send_signal(signal.SIGCONT)
+
     def stop(self) -> None:
         if self._daemon:
+            self.resume()
             self._daemon.stop()
             self._daemon = None
 
