@@ -58,29 +58,29 @@ test-cluster: $(ENV) ## Tests of the installed chart against real Triton pods
 demo: $(ENV) ## Watch Warmline scale real Triton pods on a throwaway cluster
 	@exec $(BIN)/python -m e2e.demo
 
-bench-activator: $(ENV) ## Sleep and wake real Triton pods behind the activator, and hold 5,000 connections; rewrites docs/zero.md
+bench-activator: $(ENV) ## Sleep and wake real Triton pods behind the activator, and hold 5,000 connections; rewrites its tables in docs/
 	$(BIN)/python -m benchmarks.activator
 
 bench-operator: $(ENV) ## Measure the operator's memory in its pod
 	$(BIN)/python -m benchmarks.operator_memory
 
-bench: $(ENV) ## Warmline against its peers, in simulation; rewrites docs/benchmark.md, benchmark-llm.md and benchmark-budgets.md
+bench: $(ENV) ## Warmline against its peers, in simulation; rewrites its tables in docs/
 	$(BIN)/python -m benchmarks.contest
 
-bench-live: $(ENV) ## Warmline against the real HPA on real Triton and vLLM pods; rewrites docs/benchmark-live.md. CASE=ramp, waves or vllm runs one
+bench-live: $(ENV) ## Warmline against the real HPA on real Triton and vLLM pods; rewrites its tables in docs/. CASE=ramp, waves or vllm runs one
 	$(BIN)/python -m benchmarks.live $(if $(CASE),--case=$(CASE))
 
-bench-plans: $(ENV) ## Try plans on real Triton and vLLM servers; rewrites docs/benchmark-plans.md. CASE=triton, batching or vllm runs one
+bench-plans: $(ENV) ## Try plans on real Triton and vLLM servers; rewrites its tables in docs/. CASE=triton, batching or vllm runs one
 	$(BIN)/python -m benchmarks.plans $(if $(CASE),--case=$(CASE))
 
-bench-backtest: $(ENV) ## Hold backtests of a real Triton run with a rollout against what its client saw; rewrites docs/backtest.md
+bench-backtest: $(ENV) ## Hold backtests of a real Triton run with a rollout against what its client saw; rewrites its tables in docs/
 	$(BIN)/python -m benchmarks.backtest
 
-bench-speed: $(ENV) ## Measure the simulator's speed and the cost of one decision; rewrites docs/measurements.md
+bench-speed: $(ENV) ## Measure the simulator's speed and the cost of one decision; rewrites its tables in docs/
 	$(BIN)/python -m benchmarks.speed
 
-bench-scale: $(ENV) ## Measure the operator with 100 and 1,000 policies; rewrites docs/scale.md
+bench-scale: $(ENV) ## Measure the operator with 100 and 1,000 policies; rewrites its tables in docs/
 	$(BIN)/python -m benchmarks.scale
 
-soak: $(ENV) ## Thirty minutes of changing load and faults on real Triton pods; rewrites docs/soak.md
+soak: $(ENV) ## Thirty minutes of changing load and faults on real Triton pods; rewrites its tables in docs/
 	@exec $(BIN)/python -m e2e.soak

@@ -6,7 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
-from benchmarks.pages import DOCS, Verdict, hardware, verdict_table, write_tables
+from benchmarks.pages import Verdict, hardware, verdict_table, write_tables
 from e2e.testbed import callers, release, sleeper
 from e2e.testbed.bed import Bed, open_testbed
 from e2e.testbed.policy import Policy
@@ -111,7 +111,7 @@ def main() -> int:
         verdicts = _sleep_and_wake(asleep) + _hold_many(bed, asleep) + _lose_the_activator(bed, asleep)
     table = f"{verdict_table(verdicts)}\n\nOn {hardware()}."
     print(table)
-    write_tables(DOCS / "zero.md", {"activator": table})
+    write_tables("activator", {"results": table})
     return 0 if all(is_met for *_, is_met in verdicts) else 1
 
 

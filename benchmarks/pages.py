@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
+PAGES = (DOCS / "benchmarks.md", DOCS / "reference/results.md")
 
 # What is judged, its target, its result, and whether the target is met.
 Verdict = tuple[str, str, str, bool]
@@ -27,12 +28,12 @@ def verdict_table(verdicts: Iterable[Verdict]) -> str:
     return markdown_table(["", "target", "result", ""], rows)
 
 
-def write_tables(page: Path, tables: Mapping[str, str]) -> None:
-    """Each goes between `<!-- NAME -->` and `<!-- end -->`."""
-    text = page.read_text()
+def write_tables(benchmark: str, tables: Mapping[str, str]) -> None:
+    """Each goes between `<!-- BENCHMARK-NAME -->` and `<!-- end -->`, on the page that has that marker."""
     for name, table in tables.items():
-        found = re.search(rf"<!-- {name} -->\n(.*?)<!-- end -->", text, re.DOTALL)
-        if found is None:
-            raise ValueError(f"{page} has no place for the table {name}")
-        text = f"{text[: found.start(1)]}{table}\n{text[found.end(1) :]}"
-    page.write_text(text)
+        marker = f"<!-- {benchmark}-{name} -->\n"
+        page = next((page for page in PAGES if marker in page.read_text()), None)
+        if page is None:
+            raise ValueError(f"No page of benchmarks has the marker {marker.strip()}")
+        before, _, rest = page.read_text().partition(marker)
+        page.write_text(f"{before}{marker}{table}\n{rest[rest.index('<!-- end -->') :]}")

@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.contest.cases import CASES, DAY_S, SERVER, policy
 from benchmarks.contest.runs import ROSTER, in_parallel
-from benchmarks.pages import DOCS, Verdict, markdown_table, verdict_table, write_tables
+from benchmarks.pages import Verdict, markdown_table, verdict_table, write_tables
 from warmline.sim.budget import Service, share_budget, share_spares
 from warmline.sim.peers.planners import Static
 from warmline.sim.peers.tuning import tune
@@ -149,10 +149,10 @@ def run(seed: int = SEED) -> bool:
     ]
     header = "traffic", "scaled by", "GPU-hours", "of them spare", "SLOs held", "worst service"
     found = verdicts(played, seed)
-    tables = {"spares-results": markdown_table(header, rows), "spares-targets": verdict_table(found)}
+    tables = {"results": markdown_table(header, rows), "targets": verdict_table(found)}
     print(*tables.values(), sep="\n\n")
     if seed == SEED:
-        write_tables(DOCS / "benchmark-budgets.md", tables)
+        write_tables("spares", tables)
     return all(is_met for *_, is_met in found)
 
 

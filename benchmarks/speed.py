@@ -127,14 +127,12 @@ def commands() -> list[Row]:
 
         shutil.copytree(ROOT / "examples", Path(folder) / "examples")
         time_it("`warmline plan --help`", ["plan", "--help"], 0.3)
-        for page in sorted(DOCS.glob("planning*.md")):
-            for each in transcripts(page):
-                if each.needs is None and each.words[:2] == ["warmline", "plan"]:
-                    slo = next(at for at, word in enumerate(each.words) if word in ("--slo", "--ttft"))
-                    name = f"[{page.stem}]({page.name}): `{' '.join(each.words[slo : slo + 6])}`"
-                    time_it(name, each.words[1:], 5, each.exit_code)
-                elif each.needs is None and each.words[0] == "warmline":
-                    cpu_s(each.words[1:], folder)
+        for each in transcripts(DOCS / "planning.md"):
+            if each.needs is None and each.words[:2] == ["warmline", "plan"]:
+                slo = next(at for at, word in enumerate(each.words) if word in ("--slo", "--ttft"))
+                time_it(f"`warmline plan ... {' '.join(each.words[slo : slo + 6])}`", each.words[1:], 5, each.exit_code)
+            elif each.needs is None and each.words[0] == "warmline":
+                cpu_s(each.words[1:], folder)
     return rows
 
 
@@ -142,9 +140,9 @@ def main() -> None:
     tables = {"commands": markdown_table(["command", "CPU time", "target"], commands())}
     if sys.argv[1:] != ["commands"]:
         rows = [*inner_loop(), *memory(), *replays(), *decisions()]
-        tables["speed"] = markdown_table(["", "measured", "target"], rows)
+        tables["core"] = markdown_table(["", "measured", "target"], rows)
     print(*tables.values(), sep="\n\n")
-    write_tables(DOCS / "measurements.md", tables)
+    write_tables("speed", tables)
 
 
 if __name__ == "__main__":

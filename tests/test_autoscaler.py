@@ -125,7 +125,7 @@ def test_an_import_loads_only_what_it_needs(code, unwanted):
 
 
 def test_the_manuals_example_runs(capsys):
-    page = (Path(__file__).parents[1] / "docs/replay.md").read_text()
+    page = (Path(__file__).parents[1] / "docs/backtest.md").read_text()
     [example] = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     exec(example, {})
     assert capsys.readouterr().out.startswith("1 ")

@@ -1,4 +1,4 @@
-"""Holds backtests of a real run against what its client saw, and rewrites their table in docs/backtest.md."""
+"""Holds backtests of a real run against what its client saw, and rewrites their table in docs/reference/results.md."""
 
 import argparse
 import json
@@ -14,7 +14,7 @@ import numpy as np
 
 from benchmarks.backtest.command import backtest
 from benchmarks.backtest.live import CASES, LENGTH_S, VIEWS, Case, record
-from benchmarks.pages import DOCS, hardware, markdown_table, write_tables
+from benchmarks.pages import hardware, markdown_table, write_tables
 from e2e.testbed.prometheus import Prometheus
 
 _HOURS_ERROR, _ATTAINMENT_ERROR, _WIDEST_RANGE = 0.10, 0.01, 0.05
@@ -99,7 +99,7 @@ def main(folder: Path) -> bool:
         rows = [each.result() for each in [pool.submit(row, case, view) for case in CASES for view in VIEWS]]
     table = f"{markdown_table(_HEADER, (each.cells for each in rows))}\n\nMeasured on {hardware()}."
     print(table)
-    write_tables(DOCS / "backtest.md", {"live": table})
+    write_tables("backtest", {"live": table})
     return all(each.holds for each in rows)
 
 

@@ -1,4 +1,4 @@
-"""Times `warmline backtest` on a made-up week with a rollout, and rewrites its tables in docs/backtest.md."""
+"""Times `warmline backtest` on a made-up week with a rollout, and rewrites its tables in docs/reference/results.md."""
 
 import argparse
 import json
@@ -15,7 +15,7 @@ import numpy as np
 from benchmarks.backtest.chat import ENGINE, OBJECTIVES, Chat
 from benchmarks.backtest.command import backtest
 from benchmarks.backtest.story import STEP_S, Rollout, Story
-from benchmarks.pages import DOCS, hardware, markdown_table, write_tables
+from benchmarks.pages import hardware, markdown_table, write_tables
 from e2e.testbed.backfill import backfill
 from e2e.testbed.prometheus import Prometheus
 from e2e.testbed.served import Served, line
@@ -132,7 +132,7 @@ def run(folder: Path, server_type: str) -> None:
     ]
     table = f"{markdown_table(header, rows)}\n\nThat is {truth.requests / 1e6:.0f} million requests, on {hardware()}."
     print(table)
-    write_tables(DOCS / "backtest.md", {server_type: table})
+    write_tables("backtest", {server_type: table})
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 from benchmarks.budget.runs import play_all
 from benchmarks.budget.tables import all_tables, verdicts
-from benchmarks.pages import DOCS, write_tables
+from benchmarks.pages import write_tables
 
 
 def run() -> bool:
@@ -10,5 +10,5 @@ def run() -> bool:
     results = play_all()
     tables = all_tables(results)
     print(*tables.values(), sep="\n\n")
-    write_tables(DOCS / "benchmark-budgets.md", tables)
+    write_tables("budget", tables)
     return all(is_met for *_, is_met in verdicts(results))

@@ -7,6 +7,6 @@ from benchmarks.contest.cases import TRACES
 
 if __name__ == "__main__":
     if not TRACES.is_dir():
-        print(f"The public traces are not in {TRACES}. docs/benchmark.md says where to get them.", file=sys.stderr)
+        print(f"The public traces are not in {TRACES}. See docs/reference/results.md.", file=sys.stderr)
         sys.exit(2)
     sys.exit(0 if run() else 1)

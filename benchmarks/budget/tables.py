@@ -17,8 +17,8 @@ def all_tables(results: Results) -> dict[str, str]:
         rows += [_cells(f"{gpus}, {label}", name, row) for name, row in results.rows[gpus].items()]
     targets = [(target, found, "yes" if is_met else "**no**") for target, found, is_met in verdicts(results)]
     return {
-        "budget-results": markdown_table(header, rows),
-        "budget-targets": markdown_table(("target", "measured", "met"), targets),
+        "results": markdown_table(header, rows),
+        "targets": markdown_table(("target", "measured", "met"), targets),
     }
 
 

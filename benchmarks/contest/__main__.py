@@ -15,7 +15,7 @@ from benchmarks.pages import DOCS, write_tables
 
 def main() -> int:
     if not TRACES.is_dir():
-        print(f"The public traces are not in {TRACES}. docs/benchmark.md says where to get them.", file=sys.stderr)
+        print(f"The public traces are not in {TRACES}. See docs/reference/results.md.", file=sys.stderr)
         return 2
     are_met = {"Triton": _run_triton(), "language-model": llm.main([]) == 0, "budget": budget.run()}
     are_met["spare-node"] = spares.run()
@@ -31,7 +31,7 @@ def _run_triton() -> bool:
     print(
         *tables.values(), f"{len(results.scores)} runs in {(time.monotonic() - started_s) / 60:.1f} minutes", sep="\n\n"
     )
-    write_tables(DOCS / "benchmark.md", tables)
+    write_tables("contest", tables)
     arenas = (*REAL_ARENAS, *GENERATED_ARENAS, *NAMED_ARENAS, *DRAWN_ARENAS)
     best_peers.keep({arena: results.best_peer(arena) for arena in arenas})
     draw(results, DOCS / "benchmark.svg")

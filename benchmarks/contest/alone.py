@@ -29,7 +29,7 @@ def arenas_named(name: str) -> tuple[Arena, ...]:
     try:
         case_named(name)
     except KeyError:
-        raise argparse.ArgumentTypeError(f"no case or group is called {name}; see docs/benchmark.md") from None
+        raise argparse.ArgumentTypeError(f"no case or group is called {name}; see docs/reference/results.md") from None
     return tuple(Arena(name, each) for each in (COLD_STARTS_S if name in CASES else [FLEET_COLD_START_S]))
 
 
@@ -42,7 +42,7 @@ def main(arguments: list[str] | None = None) -> int:
     parser.add_argument("--changes", action="store_true", help="print each change of the count, and no table")
     flags = parser.parse_args(arguments)
     if not TRACES.is_dir():
-        print(f"The public traces are not in {TRACES}. docs/benchmark.md says where to get them.", file=sys.stderr)
+        print(f"The public traces are not in {TRACES}. See docs/reference/results.md.", file=sys.stderr)
         return 2
     chosen = (arena for arenas in flags.cases for arena in arenas)
     arenas = [each for each in chosen if each.case not in CASES or flags.cold_start in (None, each.cold_start_s)]

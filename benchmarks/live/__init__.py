@@ -1,1 +1,1 @@
-"""Warmline against the real HPA, and the simulator against real Triton. See docs/benchmark-live.md."""
+"""Warmline against the real HPA, and the simulator against real Triton. See docs/reference/results.md."""

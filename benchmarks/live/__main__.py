@@ -1,4 +1,4 @@
-"""Runs the live benchmark, and rewrites each case's part of docs/benchmark-live.md. Exits 1 on a missed target."""
+"""Runs the live benchmark, and rewrites each case's tables. Exits 1 on a missed target."""
 
 import argparse
 from functools import partial
@@ -9,11 +9,10 @@ from benchmarks.live.race import Race, run_line
 from benchmarks.live.tuning import tune_hpa
 from benchmarks.live.vllm import case as vllm
 from benchmarks.live.vllm import plan as vllm_plan
-from benchmarks.pages import DOCS, verdict_table, write_tables
+from benchmarks.pages import verdict_table, write_tables
 from e2e.testbed.bed import open_testbed
 from e2e.testbed.program import exit_with, progress
 
-PAGE = DOCS / "benchmark-live.md"
 CASES = {**plan.CASES, vllm_plan.VLLM.name: vllm_plan.VLLM}
 
 
@@ -30,7 +29,7 @@ def main() -> int:
         results, is_met = run(case.shortened() if options.quick else case)
         print(results)
         if not options.quick:
-            write_tables(PAGE, {case.name: results})
+            write_tables("live", {case.name: results})
             has_missed |= not is_met
     return int(has_missed)
 

@@ -35,7 +35,7 @@ def verdicts(case: plan.Case, warmline: Outcome, hpa: Outcome) -> list[Verdict]:
 def race_section(entries: Sequence[Entry], settings: HpaSettings, load: plan.LoadCurve) -> str:
     return "\n\n".join(
         (
-            "### Warmline and the HPA",
+            "#### Warmline and the HPA",
             f"The HPA was tuned to a target of {settings.target_queue_ms} ms a request "
             f"and a scale-down window of {settings.stabilisation_s} s.",
             _totals(entries, load),
@@ -62,7 +62,7 @@ def fidelity_section(comparisons: Sequence[fidelity.Comparison]) -> str:
     verdict = "met" if all(one.within_tolerance for one in comparisons) else "**missed**"
     return "\n\n".join(
         (
-            "### The simulator and Triton",
+            "#### The simulator and Triton",
             markdown_table(("load", "figure", "real", "simulated", "difference"), rows),
             f"The largest difference is {largest:.1%}, so the target of {fidelity.TOLERANCE:.0%} is {verdict}.",
         )

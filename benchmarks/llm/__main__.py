@@ -9,7 +9,7 @@ from benchmarks.llm.pools import pool_verdicts, pools_table, run_pools
 from benchmarks.llm.runs import WARMLINE, WARMLINE_ON_TABLE
 from benchmarks.llm.schedule import ARENAS, run_all, run_warmline
 from benchmarks.llm.tables import all_tables, verdicts, warmline_table
-from benchmarks.pages import DOCS, verdict_table, write_tables
+from benchmarks.pages import verdict_table, write_tables
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -22,9 +22,7 @@ def main(arguments: list[str] | None = None) -> int:
     parser.add_argument("--pools-only", action="store_true", help="only prefill and decode in separate pools")
     flags = parser.parse_args(arguments)
     if not (TRACES.is_dir() and PROFILE.is_file()):
-        print(
-            f"The public data is not in {TRACES.parent}. docs/benchmark-llm.md says where to get it.", file=sys.stderr
-        )
+        print(f"The public data is not in {TRACES.parent}. See docs/reference/results.md.", file=sys.stderr)
         return 2
     if flags.pools_only:
         return 0 if _run_pools() else 1
@@ -42,7 +40,7 @@ def main(arguments: list[str] | None = None) -> int:
         tables = all_tables(results)
         print(*tables.values(), sep="\n\n")
         if arenas == ARENAS:
-            write_tables(DOCS / "benchmark-llm.md", tables)
+            write_tables("llm", tables)
             if not _run_pools():
                 return 1
     return 0 if all(is_met for *_, is_met in verdicts(results, contestant)) else 1
@@ -52,7 +50,7 @@ def _run_pools() -> bool:
     outcomes = run_pools()
     tables = {"pool-targets": verdict_table(pool_verdicts(outcomes)), "pools": pools_table(outcomes)}
     print(*tables.values(), sep="\n\n")
-    write_tables(DOCS / "benchmark-llm.md", tables)
+    write_tables("llm", tables)
     return all(is_met for *_, is_met in pool_verdicts(outcomes))
 
 

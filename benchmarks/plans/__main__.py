@@ -1,4 +1,4 @@
-"""Profiles real servers, plans, and tries each plan. Rewrites docs/benchmark-plans.md; exits 1 if a plan is wrong."""
+"""Profiles real servers, plans, and tries each plan. Rewrites its tables; exits 1 if a plan is wrong."""
 
 import argparse
 import sys
@@ -6,7 +6,7 @@ import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
 
-from benchmarks.pages import DOCS, hardware, markdown_table, write_tables
+from benchmarks.pages import hardware, markdown_table, write_tables
 from benchmarks.plans.cases import CASES, TritonCase, VllmCase, on_gpu
 from benchmarks.plans.trials import Bench, Json, Trial
 from e2e.testbed.process import run
@@ -34,7 +34,7 @@ def _run(case: TritonCase | VllmCase, machine: str) -> int:
             trials.append(trial)
     print(summary := f"Run on {datetime.now(UTC):%Y-%m-%d}, on {machine}. {_summary(bench.profile)}", flush=True)
     table = markdown_table(_HEADER, map(_row, trials))
-    write_tables(DOCS / "benchmark-plans.md", {case.name: f"{summary}\n\n{table}"})
+    write_tables("plans", {case.name: f"{summary}\n\n{table}"})
     return sum(len(trial.faults) for trial in trials)
 
 

@@ -1,4 +1,4 @@
-"""Measures the operator at 100 and 1,000 policies. Exits 1 on a miss. With no flags, rewrites docs/scale.md."""
+"""Measures the operator at 100 and 1,000 policies. Exits 1 on a miss. With no flags, rewrites its tables."""
 
 import argparse
 import json
@@ -8,7 +8,7 @@ import sys
 from dataclasses import asdict
 from datetime import UTC, datetime
 
-from benchmarks.pages import DOCS, hardware, write_tables
+from benchmarks.pages import hardware, write_tables
 from benchmarks.scale import tables, targets
 from benchmarks.scale.figures import figures
 from benchmarks.scale.plan import Plan
@@ -17,7 +17,6 @@ from e2e.testbed.bed import artifacts_dir
 from e2e.testbed.machine import why_no_api_server
 from e2e.testbed.program import exit_with, progress
 
-PAGE = DOCS / "scale.md"
 PLANS = [Plan(100), Plan(1000), Plan(1000, policies_per_namespace=1000)]
 # History would take an hour to load, and its loading is a part of the overload.
 ON_ONE_CORE = Plan(1000, longest_start_s=120)
@@ -73,7 +72,7 @@ def main() -> int:
     print(results)
     is_trial = plans != PLANS and not is_on_one_core
     if not is_trial:
-        write_tables(PAGE, {"one-core" if is_on_one_core else "results": results})
+        write_tables("scale", {"one-core" if is_on_one_core else "results": results})
     return 0 if targets.passes(rows, is_trial=is_trial) else 1
 
 

@@ -11,7 +11,7 @@ from e2e.testbed.model import Model
 from e2e.testbed.process import run
 from tests.docs.transcripts import transcript_of
 
-PAGE = "docs/validate-answers.md"
+PAGE = "docs/validating.md"
 
 
 @pytest.mark.wave(Wave.STAND_INS)

@@ -27,7 +27,7 @@ def test_a_slowed_pod_is_named(scene):
     # As in the page's profile. Batches are so long that a starved machine adds little to them.
     workload, load = scene.deploy(Model(alpha_s=0.01, beta_s=0.25), replicas=3)
     cluster, slowed = scene.bed.cluster, min(workload.pod_names())
-    page = transcript_of("docs/validate-fleet.md", "warmline validate fleet deployment/detector")
+    page = transcript_of("docs/validating.md", "warmline validate fleet deployment/detector")
 
     def validate(*more):
         words = [Path(sys.executable).with_name("warmline"), *page.words[1:], f"--namespace={scene.namespace}", *more]

@@ -1,1 +1,1 @@
-"""Changing load on real Triton pods, with a seeded schedule of faults. See docs/soak.md."""
+"""Changing load on real Triton pods, with a seeded schedule of faults. See docs/reference/results.md."""

@@ -1,10 +1,10 @@
-"""Changing load on real Triton pods, with a seeded schedule of faults. A default run rewrites docs/soak.md."""
+"""Changing load on real Triton pods, with a seeded schedule of faults. A default run rewrites its tables."""
 
 import argparse
 from datetime import UTC, datetime
 from pathlib import Path
 
-from benchmarks.pages import DOCS, hardware, write_tables
+from benchmarks.pages import hardware, write_tables
 from e2e.soak import plan
 from e2e.soak.judge import judge
 from e2e.soak.record import Record
@@ -12,8 +12,6 @@ from e2e.soak.report import report
 from e2e.soak.run import Soak
 from e2e.testbed.bed import artifacts_dir, open_testbed
 from e2e.testbed.program import exit_with, progress
-
-PAGE = DOCS / "soak.md"
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -32,7 +30,7 @@ def main(arguments: list[str] | None = None) -> int:
     results = report(record, verdict)
     print(results)
     if (record.plan.duration_s, record.seed) == (plan.DEFAULT_MINUTES * 60, plan.DEFAULT_SEED):
-        write_tables(PAGE, {"results": results})
+        write_tables("soak", {"results": results})
     return 1 if verdict.failures else 0
 
 

@@ -1,4 +1,4 @@
-"""From a record to a verdict. docs/soak.md states these rules in words."""
+"""From a record to a verdict. docs/reference/results.md states these rules in words."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 
+from benchmarks import pages
 from benchmarks.live import __main__ as live
 from benchmarks.live import fidelity, hpa, plan, tables
 from benchmarks.live.census import Census
@@ -142,14 +143,15 @@ def test_each_case_has_its_own_targets(case, warmline, met):
 )
 def test_a_case_rewrites_only_its_own_results_and_a_miss_fails(monkeypatch, tmp_path, flags, rewritten, exit_code):
     page = tmp_path / "page.md"
-    page.write_text(live.PAGE.read_text())
-    monkeypatch.setattr(live, "PAGE", page)
+    page.write_text("".join(each.read_text() for each in pages.PAGES))
+    monkeypatch.setattr(pages, "PAGES", [page])
     monkeypatch.setattr(live, "run_case", lambda case: (f"new results of {case.name}", case.name == "waves"))
     monkeypatch.setattr(live.vllm, "run_case", live.run_case)
     monkeypatch.setattr(sys, "argv", ["live", *flags])
     assert live.main() == exit_code
     text = page.read_text()
-    assert [name for name in live.CASES if f"<!-- {name} -->\nnew results of {name}\n<!-- end -->" in text] == rewritten
+    found = [name for name in live.CASES if f"<!-- live-{name} -->\nnew results of {name}\n<!-- end -->" in text]
+    assert found == rewritten
 
 
 def test_the_tables_show_losses():

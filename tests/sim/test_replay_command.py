@@ -43,7 +43,7 @@ def figures(*arguments):
 
 
 def test_the_manuals_command_works_on_the_example(tmp_path):
-    run_page("docs/replay.md", tmp_path)
+    run_page("docs/backtest.md", tmp_path)
     assert Path("replay.html").read_text().count("<svg") >= 1
 
 

@@ -60,7 +60,7 @@ def timeline(flags):
 
 def test_the_manuals_command_works():
     shutil.copytree(ROOT / "examples", "examples")
-    manual = (ROOT / "docs/replay.md").read_text().replace("\\\n", "")
+    manual = (ROOT / "docs/backtest.md").read_text().replace("\\\n", "")
     command = re.search(r"^warmline (replay examples/policy-vllm.*)", manual, re.M)[1]
     result = CliRunner().invoke(app, shlex.split(command.replace("requests.csv", "trace.csv")))
     assert result.exit_code == 0, result.output

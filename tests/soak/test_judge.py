@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from benchmarks import pages
 from e2e.soak import __main__ as command
 from e2e.soak.audit import add_audit_log
 from e2e.soak.judge import Cause, judge
@@ -178,8 +179,8 @@ def test_gaps_are_between_the_ticks_of_leaders(record):
 
 def test_a_saved_record_sets_the_page_and_the_exit_code(record, tmp_path, monkeypatch):
     page, saved = tmp_path / "soak.md", tmp_path / "soak.json"
-    page.write_text(command.PAGE.read_text())
-    monkeypatch.setattr(command, "PAGE", page)
+    page.write_text("".join(each.read_text() for each in pages.PAGES))
+    monkeypatch.setattr(pages, "PAGES", [page])
     record.save(saved)
     assert command.main([f"--record={saved}"]) == 0
     assert "Made up.\nSeed 1, 30 minutes. **Passed.**" in page.read_text()

@@ -3,16 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.docs.transcripts import run_page
-
 TABLE = "batch,latency_ms\n1,53.125\n4,62.5\n16,100"
 CONFIG = 'name: "net" max_batch_size: 64 dynamic_batching { max_queue_delay_microseconds: 1234 }'
 TOKENS = Path(__file__).parent / "stored/tokens-1.json"
-
-
-@pytest.mark.parametrize("page", ["docs/profiles.md", "docs/profile-files.md"])
-def test_the_manual_is_true(tmp_path, page):
-    run_page(page, tmp_path)
 
 
 def test_the_stored_file_is_what_json_prints_and_reads_back_the_same(profile):

@@ -20,7 +20,7 @@ from warmline.tools.yaml_file import YamlMapping, read_yaml
 MAX_PIPELINE_BYTES = 2**20
 MAX_STAGES = 16
 
-_SEE = "docs/planning-pipelines.md"
+_SEE = "docs/reference/files.md"
 _BatchSize = Annotated[StrictInt, Field(ge=1, le=65_536)]
 
 

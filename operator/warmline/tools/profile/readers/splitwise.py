@@ -66,7 +66,7 @@ def _columns_by_name(table: Table) -> dict[str, Column]:
     names = [bare_name(column).replace(" ", "_") for column in table.columns]
     for name in MEASURES:
         if name not in names:
-            raise table.fault(f"a profile needs the column {name}; see docs/profile-files.md")
+            raise table.fault(f"a profile needs the column {name}; see docs/reference/files.md")
         if names.count(name) > 1:
             raise table.fault(f"several columns are called {name}; keep one")
     return dict(zip(names, table.columns, strict=True))
