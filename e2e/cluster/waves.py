@@ -23,7 +23,7 @@ class Wave(IntEnum):
     UPGRADE = 6
     NO_OPERATOR_POD = 7
     # It begins with no trace of Warmline, not even its CRDs.
-    FIRST_HOUR = 8
+    QUICK_START = 8
 
 
 def wave_of(item: pytest.Item) -> Wave:

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from warmline.api.spec import ScaleTargetRef
     from warmline.kube.cluster import Cluster, RunningWorkload
 
+AllNamespacesFlag = Annotated[bool, typer.Option("--all-namespaces", "-A", help="Look in every namespace.")]
+
 
 @dataclass(frozen=True)
 class ClusterFlags:
@@ -61,6 +63,13 @@ def namespace_of(flags: ClusterFlags) -> str:
     if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", namespace):
         raise InputError(f"--namespace: {namespace[:100]!r} is not a valid name; use small letters, digits and hyphens")
     return namespace
+
+
+def scope_of(flags: ClusterFlags, all_namespaces: bool) -> str | None:
+    """The namespace, or None for all."""
+    if all_namespaces and flags.namespace is not None:
+        raise InputError("give --all-namespaces or --namespace, not both")
+    return None if all_namespaces else namespace_of(flags)
 
 
 def open_cluster(flags: ClusterFlags, or_else: str | None = None) -> "Cluster":

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from warmline.cli.cluster import ClusterFlags, namespace_of, open_cluster
+from warmline.cli.cluster import AllNamespacesFlag, ClusterFlags, namespace_of, open_cluster
 from warmline.cli.flag_groups import flag_groups
 from warmline.cli.options import JsonFlag
 from warmline.cli.output import conclude
@@ -19,15 +19,15 @@ if TYPE_CHECKING:
 def doctor(
     *,
     name: Annotated[str | None, typer.Argument(metavar="NAME", help="A policy. By default, all of them.")] = None,
-    all_namespaces: Annotated[bool, typer.Option("--all-namespaces", "-A", help="Check every namespace.")] = False,
+    all_namespaces: AllNamespacesFlag = False,
     as_json: JsonFlag = False,
     cluster: ClusterFlags,
     prometheus: PrometheusFlags,
 ) -> None:
     """Check the installation and its policies.
 
-    It gives a fix for each fault, and exits 1 on any. It reads the Prometheus that the operator is set to use, through
-    the API server; give an address only where that cannot be done.
+    It says how to fix each fault that it finds, such as a missed SLO, and then exits with 1. It reaches the operator's
+    Prometheus through the API server. Give --prometheus-url only if that does not work.
 
     \b
     warmline doctor detector -n shop

@@ -21,6 +21,7 @@ from warmline.cli.plan import plan
 from warmline.cli.profile import profile
 from warmline.cli.replay import replay
 from warmline.cli.run import run
+from warmline.cli.status import status
 from warmline.cli.validate import answers, fleet, nccl, scaling
 from warmline.errors import InputError
 
@@ -62,7 +63,7 @@ def _add(group: typer.Typer, *commands: Callable[..., None]) -> None:
 app = typer.Typer(
     cls=_Group, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None, add_completion=False
 )
-_add(app, init, backtest, run, doctor, explain, replay, profile, plan, agent, activator, completion)
+_add(app, init, backtest, status, run, doctor, explain, replay, profile, plan, agent, activator, completion)
 
 validate = typer.Typer(cls=_Group, no_args_is_help=True, rich_markup_mode=None)
 _add(validate, fleet, scaling, nccl, answers)

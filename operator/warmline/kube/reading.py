@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from warmline.errors import InputError
 from warmline.kube.transport import Body, KubeError, Transport
 
 _PAGE, _MOST_PAGES = 500, 20
@@ -24,3 +25,14 @@ def get_if_there(transport: Transport, path: str) -> Body | None:
         if error.status == 404:
             return None
         raise
+
+
+def require_namespace(transport: Transport, namespace: str) -> None:
+    """A list in a namespace that does not exist is only empty. One who may not read the namespace is not told."""
+    try:
+        transport.call("GET", f"/api/v1/namespaces/{namespace}")
+    except KubeError as error:
+        if error.status == 404:
+            raise InputError(
+                f"the cluster has no namespace {namespace}; check --namespace and --context, or use -A for all"
+            ) from None

@@ -17,7 +17,7 @@ from warmline.kube.cluster import Cluster
 from warmline.kube.incumbents import read_incumbents
 from warmline.kube.installation import Operator, Right, find_operators
 from warmline.kube.managed import read_ownership
-from warmline.kube.reading import list_all
+from warmline.kube.reading import list_all, require_namespace
 from warmline.kube.transport import KubeError
 from warmline.prometheus.client import PrometheusError
 from warmline.prometheus.collector import Collector, Signals
@@ -25,7 +25,7 @@ from warmline.prometheus.gateway import Routed
 from warmline.tools.doctor.findings import Subject, first_fault, waits_for
 from warmline.tools.doctor.follower import check_following
 from warmline.tools.doctor.installation import check_absence, check_crds, check_health, check_rights, find_overlap
-from warmline.tools.doctor.reports import Report, check_condition, check_status, check_wake
+from warmline.tools.doctor.reports import Report, check_condition, check_slo, check_status, check_wake
 from warmline.tools.doctor.series import SERIES_CHECKS, SeriesChecks, check_gateway, series_by_report
 from warmline.tools.doctor.source import Source, check_prometheus, with_labels_of
 from warmline.tools.doctor.workload import Target, check_autoscalers, check_owner, check_target, read_target
@@ -59,6 +59,8 @@ class Doctor:
             raise InputError(f"cannot read the policies: {error}; {error.fix('list them')}") from None
 
     def _examine(self, every: list[Policy], name: str | None) -> list[Check]:
+        if self._namespace and not every:
+            require_namespace(self._cluster.transport, self._namespace)
         likely = ["warmline", "warmline-system", *filter(None, [self._namespace])]
         operators, saw_all = find_operators(self._cluster.transport, likely)
         relevant = [each for each in operators if self._namespace is None or each.serves(self._namespace)]
@@ -146,7 +148,7 @@ class Doctor:
             yield from series_by_report(subject, report)
         else:
             yield from self._examine_series(subject, found.source, spec, target, report)
-        yield check_condition(subject, "slo", report.condition(ConditionType.SLO_ATTAINABLE))
+        yield check_slo(subject, report)
         following = []
         if spec.mode is Mode.PUBLISH:
             yield from (following := check_following(subject, spec, report, found.source, *incumbents()))

@@ -25,7 +25,7 @@ EXPECTED = {
     "series": "each series that the decision needs",
     "interval": "a scrape every 60s or sooner",
     "gpus": "GPU activity that joins to the pods, if there is any",
-    "slo": "an SLO that a replica is fast enough for",
+    "slo": "an SLO that is met, and that a replica is fast enough for",
     "gauge": "the published count in Prometheus",
     "follower": "one HPA or ScaledObject, set to follow the published count exactly",
     "followed": "a count that follows the published one",
@@ -89,7 +89,12 @@ def answer_of(checks: Sequence[Check], namespace: str | None, kubectl_flags: Seq
         scope = f"namespace {namespace}" if namespace else "the cluster"
         sections.append(Section("", [f"There is no policy in {scope}, so no workload was checked."]))
     verdict = verdict_line(checks, (check.name for check in checks if check.verdict is Verdict.FAULT))
-    return Answer("", sections, conclusion(checks, {}).figures, [verdict])
+    figures = conclusion(checks, {}).figures
+    passed = {check.name for check in checks if check.verdict is Verdict.OK}
+    if figures["verdict"] is Verdict.OK and not passed & {"operator", "status"}:
+        verdict = "Verdict: unknown, as nothing shows that the operator is running"
+        figures = {**figures, "verdict": Verdict.UNKNOWN}
+    return Answer("", sections, figures, [verdict])
 
 
 def _as_shown(check: Check) -> Check:

@@ -17,7 +17,6 @@ from warmline.kube.installation import VERSION_LABEL, Operator, Right, failing_p
 from warmline.kube.reading import get_if_there
 from warmline.kube.transport import Body, KubeError, Transport
 from warmline.tools.doctor.findings import Subject, waits_for
-from warmline.tools.doctor.reports import Report
 from warmline.tools.validate.check import Check, Verdict
 from warmline.wording import listed
 
@@ -156,9 +155,10 @@ def check_absence(
     if not saw_all:
         why = f"no operator of {place} is among the Deployments that you may list{others}"
         return subject.unknown("operator", why)
-    # One that runs from a kubeconfig has no Deployment.
-    if not operators and any(Report(policy, time.time()).is_current for policy in policies):
-        return subject.unknown("operator", "the chart's Deployment was not found, but a policy has a recent status")
+    # A status stays recent for minutes after the operator has gone, so it proves nothing.
+    if not operators and policies:
+        seen = f"no operator serves {place}: the cluster has policies, but not the operator's Deployment"
+        return subject.fault("operator", seen, f"{fix}, unless you run the operator yourself with `warmline run`")
     return subject.fault("operator", f"no operator serves {place}{others}", fix)
 
 

@@ -99,6 +99,18 @@ def check_condition(subject: Subject, name: str, said: Condition | None, earlier
     return (subject.ok if said.status == "True" else subject.unknown)(name, said.message)
 
 
+def check_slo(subject: Subject, report: Report) -> Check:
+    """An SLO that no replica is fast enough for is missed too, and that condition says more."""
+    met, attainable = report.condition(ConditionType.SLO_MET), report.condition(ConditionType.SLO_ATTAINABLE)
+    if met is None or met.reason == "NoRequests" or (attainable and attainable.status == "False"):
+        return check_condition(subject, "slo", attainable)
+    if met.status == "False":
+        # Its figures and its likely cause come first, and its last sentence says what to do.
+        seen, _, fix = met.message.rpartition(". ")
+        return subject.fault("slo", f"the SLO is missed ({met.reason}): {seen or fix}", fix)
+    return check_condition(subject, "slo", met)
+
+
 def check_wake(subject: Subject, report: Report, prometheus: Check | None, follower: Check | None) -> Check:
     """`prometheus` and `follower` are the faults in those checks."""
     said = report.condition(ConditionType.ABLE_TO_WAKE)

@@ -5,6 +5,7 @@ from typing import Any
 
 from warmline.api.duration import format_duration
 from warmline.api.spec import Mode
+from warmline.controller.report.glance import describe_savings
 from warmline.controller.report.status import age_s, status_age_s
 from warmline.tools.explain.explanation import Explanation, Problem, seconds_of
 from warmline.tools.explain.learned import Row, cold_start_rows, learned_rows
@@ -20,7 +21,7 @@ _DURATIONS |= {"node", "image", "model_load", "follower_delay", "mean_wait", "lo
 
 
 def answer_of(told: Explanation) -> Answer:
-    (headline, lines), start = _lead(told), told.status.cold_start
+    (headline, lines), start, savings = _lead(told), told.status.cold_start, told.savings
     sections = [
         Section("", lines),
         Section("Needs attention", facts=[row for each in told.problems for row in _problem_rows(each, told.now_s)]),
@@ -31,6 +32,7 @@ def answer_of(told: Explanation) -> Answer:
         ),
         Section("Learned", facts=learned_rows(told)),
         Section("Cold start", facts=cold_start_rows(told, start) if start else []),
+        Section("GPU-hours", [describe_savings(savings)] if savings and savings.baseline_gpu_hours else []),
         Section(
             "Recent changes", facts=[(_ago(each.time, told.now_s), each.message) for each in reversed(told.recent)]
         ),
@@ -128,6 +130,7 @@ def _figures(told: Explanation) -> dict[str, Any]:
         "decision": status["last_decision"],
         "steps": list(map(asdict, told.steps)),
         **{key: status[key] for key in _FROM_STATUS},
+        "savings": told.savings and told.savings.model_dump(mode="json", by_alias=False),
         "problems": list(map(asdict, told.problems)),
         "recent": list(map(asdict, told.recent)),
     }

@@ -7,9 +7,10 @@ from typing import Literal
 from warmline.api.duration import format_duration, parse_duration_s
 from warmline.api.reasons import ConditionType
 from warmline.api.spec import Spec
-from warmline.api.status import LONGEST_REFRESH_S, REFRESH_TICKS, Status
+from warmline.api.status import LONGEST_REFRESH_S, REFRESH_TICKS, Condition, Status
 from warmline.controller.policy import Policy
 from warmline.controller.report.conditions import is_warning
+from warmline.controller.report.savings import advance
 from warmline.controller.report.status import age_s
 from warmline.kube.cluster import spell
 from warmline.kube.transport import Body
@@ -50,6 +51,8 @@ _REPEATS = {
     "GPUBudget": ConditionType.WITHIN_BUDGET,
     "NoWakeSignal": ConditionType.ABLE_TO_WAKE,
 }
+# A missed SLO with this cause has already said it.
+_SAME_CAUSE = {"TooManyReplicas": "AtMaximum"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,46 +108,31 @@ def _longest_silence_s(status: Status) -> float:
     return float(round(min(LONGEST_REFRESH_S, REFRESH_TICKS * tick_s) + (tick_s if tick_s > _SLACK_S / 2 else 0.0)))
 
 
+def _needs_attention(each: Condition) -> bool:
+    is_uncertain = (each.type, each.reason) == (ConditionType.SLO_MET, "Uncertain")
+    return is_uncertain or is_warning(each.type, each.status, each.reason)
+
+
 def unhealthy(policy: Policy, target: str) -> list[Problem]:
     conditions = [each for each in policy.status.conditions if each.type != ConditionType.READY]
-    warnings = {each.type: each for each in conditions if is_warning(each.type, each.status, each.reason)}
+    conditions.sort(key=lambda each: each.type != ConditionType.SLO_MET)
+    warnings = {each.type: each for each in conditions if _needs_attention(each)}
     # Another writer is expected then, and to delete it as the condition says would leave the target with none.
     if isinstance(policy.spec, Spec) and not policy.spec.mode.sets_count:
         warnings.pop(ConditionType.SOLE_WRITER, None)
+    # An SLO that is out of reach is missed of course.
+    if ConditionType.SLO_ATTAINABLE in warnings:
+        warnings.pop(ConditionType.SLO_MET, None)
     found: dict[str, Problem] = {}
     for each in warnings.values():
-        if _REPEATS.get(each.reason) in warnings:
+        if _REPEATS.get(each.reason) in warnings or _SAME_CAUSE.get(each.reason) in found:
             continue
         fix = _FIXES.get(each.reason, "").format(namespace=policy.ref.namespace, target=target)
-        found.setdefault(
-            each.reason, Problem(each.type, each.reason, each.message, each.last_transition_time, fix or None)
-        )
-    # An SLO that is out of reach is missed of course, and more headroom would not help.
-    return [*found.values(), *([] if ConditionType.SLO_ATTAINABLE in warnings else _missed_slo(policy))]
-
-
-def _missed_slo(policy: Policy) -> list[Problem]:
-    spec, slo = policy.spec, policy.status.slo
-    if not isinstance(spec, Spec) or slo is None or slo.attainment_percent is None:
-        return []
-    least = slo.attainment_percent if slo.low_attainment_percent is None else slo.low_attainment_percent
-    if least >= spec.slo.percentile:
-        return []
-    if slo.attainment_percent >= spec.slo.percentile:
-        message = (
-            f"an estimated {slo.attainment_percent:g}% of requests met the SLO, but it may be as little as {least:g}%, "
-            f"short of {spec.slo.percentile:g}%"
-        )
-        fix = "make the target a bound of the gateway's histogram" if spec.gateway else spec.server.kind.tail_advice
-        return [Problem(None, "SLOUncertain", message, None, fix)]
-    message = (
-        f"{'an estimated ' if slo.estimated else ''}{slo.attainment_percent:g}% of requests met the SLO within the "
-        f"last {format_duration(spec.slo.window_s)}, short of {spec.slo.percentile:g}%; the cause may have passed"
-    )
-    fix = "if demand rises faster than replicas start, set spec.spike or raise spec.minWarmReplicas"
-    if not spec.mode.sets_count:
-        fix = f"Warmline sets no count in {spec.mode.value} mode, so compare the count that runs with the one needed"
-    return [Problem(None, "SLOMissed", message, None, fix)]
+        reason = each.reason
+        if each.type == ConditionType.SLO_MET:
+            reason = "SLOMissed" if each.status == "False" else "SLOUncertain"
+        found.setdefault(each.reason, Problem(each.type, reason, each.message, each.last_transition_time, fix or None))
+    return list(found.values())
 
 
 @dataclass(frozen=True, slots=True)
@@ -162,9 +150,15 @@ class Explanation:
         self.target = spell(self.spec.scale_target_ref) if self.spec else None
         self.freshness, doubt = judge_freshness(policy, now_s)
         self.problems = ([doubt] if doubt else []) + unhealthy(policy, self.target or "the target")
+        # Only a running operator keeps the counts that the totals grow by.
+        savings = self.status.savings
+        self.savings = advance(savings, now_s) if savings and self.freshness == "current" else savings
         self.unit = unit_of(self.spec, self.status)
         self.steps = steps_of(self.status, self.unit)
         self.recent = _recent(self.status, events)
+
+    def condition(self, kind: ConditionType) -> Condition | None:
+        return next((each for each in self.status.conditions if each.type == kind), None)
 
 
 def _recent(status: Status, events: Sequence[Body]) -> list[Happening]:

@@ -10,18 +10,19 @@ import yaml
 from warmline.kube.cluster import spell
 from warmline.servers.types import SERVER_TYPES
 from warmline.tools.init.findings import InCluster
+from warmline.tools.init.fleet import Fleet
 from warmline.tools.init.handover import Step
 from warmline.tools.init.policy import ProposedPolicy
 from warmline.tools.init.proposal import Proposal, spec_of
-from warmline.wording import printable
+from warmline.wording import format_count, printable
 
 _WIDTH = 110
 # A word or a duration, other than what some YAML reader takes for a number, a truth value or nothing.
 _PLAIN = re.compile(r"(?!(?:y|n|yes|no|on|off|true|false|null)$)[a-z][-\w./]*|(?:[0-9.]+[um]?[smh])+", re.I | re.A)
-_PROFILE_HINT = "A replica's speed is learned, and sooner with your config.pbtxt's values in place of these:"
+_PROFILE_HINT = "Optional: Warmline learns a replica's capacity sooner if you give these values from config.pbtxt:"
 
 
-def yaml_of(proposed: ProposedPolicy, steps: Sequence[Step]) -> str:
+def yaml_of(proposed: ProposedPolicy, steps: Sequence[Step] = ()) -> str:
     proposal, following, manifest = proposed.proposal, proposed.following, proposed.manifest
     lines = _comment(_summary(proposed.found))
     for note in proposal.notes:
@@ -31,7 +32,7 @@ def yaml_of(proposed: ProposedPolicy, steps: Sequence[Step]) -> str:
     lines += ["spec:", *_spec_lines(proposal)]
     if following:
         lines += ["---", yaml.safe_dump(following.manifest, sort_keys=False, width=10**6).rstrip()]
-    lines += ["", "# To move over:"]
+    lines += ["", "# Next steps:"] if steps else []
     for number, step in enumerate(steps, 1):
         lines += _comment(step.text, f"# {number}. ")
         lines += (f"#      {printable(command)}" for command in step.commands)
@@ -40,10 +41,38 @@ def yaml_of(proposed: ProposedPolicy, steps: Sequence[Step]) -> str:
 
 def warnings_of(proposal: Proposal) -> list[str]:
     guesses = ", ".join(f"{each.path} {each.value}" for each in proposal.values if each.is_guess)
-    return [*(f"Note: {note}" for note in proposal.notes), *[f"Guessed, for you to check: {guesses}"] * bool(guesses)]
+    return [
+        *(f"Note: {note}" for note in proposal.notes),
+        *[f"Check these values, which are guesses: {guesses}"] * bool(guesses),
+    ]
 
 
-def figures_of(proposed: ProposedPolicy, steps: Sequence[Step]) -> dict[str, Any]:
+def summary_of(fleet: Fleet) -> Iterator[str]:
+    """What was found and what was skipped. It is for standard error, so that the YAML can go to kubectl."""
+    yield from (f"Note: {note}" for note in fleet.notes)
+    for each in fleet.policies:
+        name = f"{spell(each.found.workload.target)} in {each.found.workload.namespace}"
+        yield f"Wrote a Shadow policy for {name}."
+        yield from (f"  {warning}" for warning in warnings_of(each.proposal))
+    yield from (f"Skipped {each.workload} in {each.namespace}: {each.why}." for each in fleet.skipped)
+    if fleet.others:
+        yield f"Skipped {format_count(fleet.others, 'workload')} with no GPU and no known inference server."
+    if fleet.policies:
+        yield "Once the YAML is applied with kubectl, run warmline status. A policy in Shadow mode scales nothing."
+    else:
+        yield "Found no inference workload that needs a policy. To write one anyway, name it, as in deployment/NAME."
+
+
+def fleet_figures_of(fleet: Fleet) -> dict[str, Any]:
+    return {
+        "policies": list(map(figures_of, fleet.policies)),
+        "skipped": [each._asdict() for each in fleet.skipped],
+        "other_workloads": fleet.others,
+        "notes": fleet.notes,
+    }
+
+
+def figures_of(proposed: ProposedPolicy, steps: Sequence[Step] = ()) -> dict[str, Any]:
     found, series, proposal, following = proposed.found, proposed.series, proposed.proposal, proposed.following
     return {
         "policy": proposed.manifest,
@@ -91,7 +120,7 @@ def _spec_lines(proposal: Proposal) -> Iterator[str]:
         else:
             yield f"{indent}{name}: {_inline(each.value)}"
     if proposal.cold_start is None:
-        yield "  # No running pod shows how long a start takes. Until one is measured it counts as 10m, or as this:"
+        yield "  # No running pod shows the cold start. Warmline assumes 10m until it measures one, unless you set this:"
         yield "  # coldStart: {initial: 5m}"
     if SERVER_TYPES[spec_of(proposal.values)["server"]["type"]].tells == "batches":
         yield from _comment(_PROFILE_HINT, "  # ")

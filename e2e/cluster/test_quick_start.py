@@ -1,7 +1,8 @@
-"""docs/first-hour.md, command by command, from a deployment with a past and a cluster with no trace of Warmline."""
+"""docs/quick-start.md, command by command, from a deployment with a past and a cluster with no trace of Warmline."""
 
 import sys
 import time
+from itertools import groupby
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,7 @@ from e2e.testbed.tools import tool
 from tests.docs.transcripts import transcripts
 from warmline import __version__
 
-pytestmark = pytest.mark.wave(Wave.FIRST_HOUR)
+pytestmark = pytest.mark.wave(Wave.QUICK_START)
 POLICY = "/apis/autoscaling.warmline.dev/v1alpha1/namespaces/shop/inferenceautoscalers/detector"
 # With no metrics server it only holds its bounds, so each change of the count is Warmline's.
 HPA = {
@@ -32,11 +33,14 @@ HPA = {
 
 
 class Reader:
-    """Types the page's commands in order, in a folder of its own, with only the image and an address swapped."""
+    """Types the page's commands in order, in a folder of its own, with only the image and an address swapped.
+
+    The testbed has already done the page's first two: it has the `warmline` command, and has built the image.
+    """
 
     def __init__(self, bed):
-        self.cluster, self.left, self.surprises = bed.cluster, transcripts("docs/first-hour.md"), []
-        self.folder, self.log = bed.cluster.directory / "first-hour", artifacts_dir() / "first-hour.log"
+        self.cluster, self.left, self.surprises = bed.cluster, transcripts("docs/quick-start.md"), []
+        self.folder, self.log = bed.cluster.directory / "quick-start", artifacts_dir() / "quick-start.log"
         self.folder.mkdir()
         self.log.write_text("")
         (self.folder / "charts").symlink_to(CHECKOUT / "charts")
@@ -56,14 +60,16 @@ class Reader:
             self._run(command)
 
     def _run(self, command):
-        program, *words = command.words
-        words, file = (words[:-2], words[-1]) if ">" in words else (words, None)
-        words = [self.swaps.get(program, program), *(self.swaps.get(w, w) if "=" in w else w for w in words)]
-        started_s, environment = time.monotonic(), self.cluster.environment()
-        done = run([*self.cluster.enter, *words], check=False, timeout_s=300, env=environment, cwd=self.folder)
+        words, file = (command.words[:-2], command.words[-1]) if ">" in command.words else (command.words, None)
+        started_s, environment, output, piped = time.monotonic(), self.cluster.environment(), "", None
+        for program, *rest in (group for is_pipe, group in groupby(words, "|".__eq__) if not is_pipe):
+            line = [*self.cluster.enter, self.swaps[program], *(self.swaps.get(w, w) if "=" in w else w for w in rest)]
+            done = run(line, stdin=piped, check=False, timeout_s=300, env=environment, cwd=self.folder)
+            output, piped = output + done.stderr, done.stdout
         if file:
-            (self.folder / file).write_text(done.stdout)
-        output = done.stderr + ("" if file else done.stdout)
+            (self.folder / file).write_text(piped)
+        else:
+            output += piped
         with self.log.open("a") as log:
             log.write(f"$ {' '.join(command.words)}  # {time.monotonic() - started_s:.1f} s\n{output}")
         # A run takes minutes, so it goes on to find all that the page has wrong.
@@ -80,7 +86,7 @@ def remove_warmline(bed):
     assert "warmline" not in bed.cluster.kubectl("get", "crds,clusterroles", "--output=name").stdout
 
 
-def test_the_first_hour(scene):
+def test_quick_start(scene):
     cluster, reader, scene.namespace = scene.bed.cluster, Reader(scene.bed), "shop"
     workload, load = scene.deploy(replicas=2)
     cluster.apply(HPA)
@@ -89,21 +95,20 @@ def test_the_first_hour(scene):
     remove_warmline(scene.bed)
     eventually(lambda: len(load.report().requests) >= 1800, "a past")
 
-    reader.types("warmline init", "cat policy.yaml", "warmline backtest")
+    reader.types("helm install", "warmline init", "warmline backtest")
     assert "detector" in (reader.folder / "backtest.html").read_text()
+    assert cluster.api.get(POLICY)["spec"]["mode"] == "Shadow"
     # Two pods keep up with this, but not within the SLO.
     load.hold(60)
-    reader.types("helm install", "kubectl apply")
     eventually(lambda: cluster.api.get(POLICY).get("status", {}).get("desiredReplicas", 0) > 2, "advice to scale up")
-    reader.types("warmline doctor", "warmline explain")
+    reader.types("warmline status", "warmline explain")
     assert writes(workload) == 0
 
     reader.types("kubectl get hpa", "kubectl patch", "kubectl delete hpa")
     eventually(lambda: workload.ready_replicas() > 2, "Warmline to add a pod")
-    eventually(lambda: "Scaled" in str(cluster.api.get(POLICY)["status"]["recentDecisions"]), "the status to say so")
-    reader.types("warmline explain", "kubectl create", "kubectl patch")
+    reader.types("kubectl create", "kubectl delete ias")
     count, pods = workload.replicas(), workload.pod_names()
-    reader.types("kubectl delete", "helm uninstall")
+    reader.types("helm uninstall")
     assert not reader.surprises, "\n".join(reader.surprises)
     assert reader.left == []
     assert all(request.succeeded for request in next_requests(load, 50))
