@@ -151,7 +151,7 @@ def test_it_finds_each_value_changes_nothing_and_its_steps_run(api, prometheus):
     assert yaml.safe_load(result.stdout) == answer["policy"]
     assert "Add --prometheus-url as" in answer["next_steps"][0]["text"]
     assert "A GUESS. Now p99 is about 430ms" in result.stdout
-    assert result.stderr == "Guessed, for you to check: slo.latency 800ms\n"
+    assert result.stderr == "Check these values, which are guesses: slo.latency 800ms\n"
     assert api.kubectl("get", "deploy,hpa,pods,ias", "-n", "plain", "--output=json").stdout == before
 
     strict = found("plain", "--slo=200ms", prometheus=prometheus)

@@ -27,7 +27,7 @@ def status(
         bool, typer.Option("--watch", "-w", help="Show it again every few seconds, until Ctrl-C.")
     ] = False,
     price: Annotated[
-        float | None, option("--price", "AMOUNT", "The price of a GPU-hour. By default, each policy's own.")
+        float | None, option("--price", "PRICE", "The price of a GPU-hour. By default, each policy's own.")
     ] = None,
     as_json: Annotated[bool, option("--json", None, "Print JSON: with --watch, one object a line.")] = False,
     cluster: ClusterFlags,

@@ -184,7 +184,7 @@ def check_health(
     with suppress(KubeError):
         trouble = failing_pod(transport, operator) or trouble
     if trouble is None and operator.lease is None:
-        return subject.ok("operator", f"{pods}, with no Lease"), None
+        return subject.ok("operator", f"{pods}, and leader election is off"), None
     if trouble is None and operator.lease is not None:
         try:
             leader = _live_leader(transport, *operator.lease)

@@ -93,7 +93,7 @@ def check_status(subject: Subject, report: Report, earlier: Check | None, *, is_
 def check_condition(subject: Subject, name: str, said: Condition | None, earlier: Check | None = None) -> Check:
     """For what only the operator can know. `earlier` is a fault that would cause this one."""
     if said is None:
-        return subject.unknown(name, "the policy's status has no recent report on this")
+        return subject.unknown(name, "the operator has not reported on this recently")
     if said.status == "False":
         return subject.unknown(name, waits_for(earlier)) if earlier else subject.told(name, said.message)
     return (subject.ok if said.status == "True" else subject.unknown)(name, said.message)
@@ -105,9 +105,10 @@ def check_slo(subject: Subject, report: Report) -> Check:
     if met is None or met.reason == "NoRequests" or (attainable and attainable.status == "False"):
         return check_condition(subject, "slo", attainable)
     if met.status == "False":
-        # Its figures and its likely cause come first, and its last sentence says what to do.
-        seen, _, fix = met.message.rpartition(". ")
-        return subject.fault("slo", f"the SLO is missed ({met.reason}): {seen or fix}", fix)
+        figures, _, why = met.message.partition("Likely cause: ")
+        cause, _, fix = why.partition(". ")
+        seen = f"the SLO is missed ({met.reason}): {figures}Likely cause: {cause}"
+        return subject.fault("slo", seen, fix or "run `warmline explain`")
     return check_condition(subject, "slo", met)
 
 
@@ -125,4 +126,4 @@ def _silent(subject: Subject, report: Report, earlier: Check | None) -> Check:
     if problem and freshness in ("stale", "no_status"):
         fix = "check that an operator serves this namespace (watchNamespaces), and see its log"
         return subject.fault("status", problem.message, fix)
-    return subject.unknown("status", "the operator has not reported on this spec yet", "try again after its next tick")
+    return subject.unknown("status", "the operator has not reported on the latest edit of this policy yet", "try again in a few seconds")

@@ -65,9 +65,9 @@ class SeriesChecks:
             yield self.subject.told("series", doubt.message)
         else:
             named = f"the pods report {listed([self.server.model, *self.server.steps], 3)}"
-            yield self.subject.ok("model", named if self.server.kind.model_label else "its series name no model")
+            yield self.subject.ok("model", named if self.server.kind.model_label else "this server's metrics name no model")
             notes = self.server.kind.notes(self.server, list(scrapes.values()))
-            yield self.subject.ok("series", "; ".join(["all that are needed are there", *notes]))
+            yield self.subject.ok("series", "; ".join(["Prometheus has every metric that Warmline needs", *notes]))
         yield self._interval(series)
         yield self._gpus(series)
 
@@ -165,5 +165,5 @@ def series_by_report(subject: Subject, report: Report) -> Iterator[Check]:
         known = {name: subject.ok(name, "the operator has a sample of each pod") for name in SERIES_CHECKS[:3]}
     if (gpus := report.condition(ConditionType.BOTTLENECK_OUTSIDE_GPU)) and gpus.status != "Unknown":
         known["gpus"] = subject.ok("gpus", "the operator reads the pods' GPU activity")
-    why = "Prometheus cannot be asked from here", "give --prometheus-url or --prometheus-service"
+    why = "this command cannot reach Prometheus", "give --prometheus-url or --prometheus-service"
     return (known.get(name) or subject.unknown(name, *why) for name in SERIES_CHECKS)

@@ -91,7 +91,7 @@ def check_prometheus(
     if any(report.has_read_prometheus for report in reports):
         starts = (report.policy.status.cold_start for report in reports if report.is_current)
         delay = next((each.store_delay for each in starts if each and each.store_delay), None)
-        late = f"; its samples come up to {delay} late, which is added to the lead time" if delay else ""
+        late = f"; its samples arrive up to {delay} late, and Warmline keeps more headroom for that" if delay else ""
         return subject.ok("prometheus", f"the operator reads {url}{late}"), source
     seen = f"{url} answers through the API server" if source else f"{url} was not tried: {way}"
     why = "no policy's status shows yet that the operator reaches it"

@@ -69,7 +69,7 @@ def check_autoscalers(
         return check_condition(subject, "autoscalers", said, owner)
     rival, _ = split_cause_and_fix(said.message)
     if not spec.mode.sets_count:
-        return subject.ok("autoscalers", f"{rival}, as expected in {spec.mode.value}; remove it before Active")
+        return subject.ok("autoscalers", f"{rival}, which is fine in {spec.mode.value} mode; remove it when you switch to Active")
     is_hpa = said.reason == "HorizontalPodAutoscaler"
     if is_hpa and not owner and (removal := _removal(report.policy.ref.namespace, incumbents())):
         fix = f"{removal}, or set mode: Shadow; to keep it as the writer, see docs/moving-from-keda.md"
@@ -98,10 +98,10 @@ def check_owner(subject: Subject, spec: Spec, found: Ownership) -> Check:
         seen = f"{owner} is scaled through the {target.kind} {target.name}"
         return subject.fault("owner", seen, fix if part.conduct == "leaves" else f"{fix}; and {change}")
     if part.conduct == "leaves":
-        return subject.ok("owner", f"{owner} is set to leave the count alone")
+        return subject.ok("owner", f"{owner} is set not to change the replicas")
     if part.conduct == "autoscales" and spec.mode is Mode.PUBLISH:
-        return subject.ok("owner", f"{owner} runs the follower, so change the follower there")
+        return subject.ok("owner", f"{owner} runs the HPA or ScaledObject, so change that there")
     seen = f"{owner} {'runs its own autoscaler' if part.conduct == 'autoscales' else 'resets the count'}"
     if spec.mode.sets_count:
         return subject.fault("owner", seen, change)
-    return subject.ok("owner", f"{seen}, as expected in {spec.mode.value}; before Active, {part.setting}")
+    return subject.ok("owner", f"{seen}, which is fine in {spec.mode.value} mode; before you switch to Active, {part.setting}")

@@ -65,7 +65,7 @@ def _lead(told: Explanation) -> tuple[str, list[str]]:
     status, last = told.status, told.status.last_decision
     subject = f"Policy {told.namespace}/{told.name}" + (f", {told.spec.mode.value}" if told.spec else "")
     if last is None:
-        wait = "" if told.problems else " The first comes within a tick, 15s by default."
+        wait = "" if told.problems else " The first usually comes within 15s."
         return f"{told.target or told.name} has no decision yet.{wait}", [f"{subject}."]
     stale = "" if told.freshness == "current" else "OUT OF DATE: "
     ready = "" if status.ready_replicas is None else f" {status.ready_replicas} Ready."
@@ -87,7 +87,7 @@ def _verdict(told: Explanation) -> str:
         is_shadow = told.spec and told.spec.mode is Mode.SHADOW and told.freshness != "earlier_spec"
         return f"{'would stay' if is_shadow else 'stays'} at {replicas}"
     if status.published_replicas is not None:
-        return f"has {current}, and its follower is to set {replicas}"
+        return f"has {current}, and the HPA or KEDA should now set {replicas}"
     # By the message, since the spec may have changed after it.
     if last.message.startswith("Scaled"):
         return f"went from {current} to {replicas}"

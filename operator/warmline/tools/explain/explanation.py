@@ -22,7 +22,6 @@ Freshness = Literal["current", "stale", "earlier_spec", "no_status"]
 _SLACK_S = 60.0
 _MOST_EVENTS = 5
 _DOCTOR = "run warmline doctor -n {namespace}"
-_PODS = "look at the pods of {target}: kubectl describe and kubectl logs, in namespace {namespace}"
 # By a condition's reason. The messages of the others say what to do.
 _FIXES = {
     "PrometheusUnavailable": _DOCTOR,
@@ -33,12 +32,7 @@ _FIXES = {
     "HistoryUnavailable": _DOCTOR,
     "FailedGetScale": _DOCTOR,
     "FailedUpdateScale": f"scale {{target}} by hand for now, and {_DOCTOR}",
-    "TargetNotFound": "correct spec.scaleTargetRef, or create {target}",
-    "PodsNotReady": _PODS,
-    "RequestsStalled": _PODS,
-    "RequestsFailing": _PODS,
-    "ComputeCollapsed": _PODS,
-    "TooManyReplicas": "raise spec.maxReplicas if there are GPUs for more",
+    "ComputeCollapsed": "see the events and logs of the pods of {target}",
     "UnexplainedGPUActivity": "find what else runs on these GPUs",
     "InvalidPolicy": "correct the policy, or upgrade the operator",
     "PolicyStuck": "read the operator's log",
@@ -78,7 +72,7 @@ def judge_freshness(policy: Policy, now_s: float) -> tuple[Freshness, Problem | 
     if status.last_decision is None:
         if (age_s(policy.created_at, now_s) or 0.0) < _SLACK_S:
             return "no_status", None
-        message = "no operator has reported on this policy: none runs, or none watches this namespace"
+        message = "no operator has reported on this policy: either none is running, or none watches this namespace"
         return "no_status", Problem(None, "NoOperator", message, policy.created_at, doctor)
     time = status.last_decision.time
     age, refresh_s = age_s(time, now_s) or 0.0, _longest_silence_s(status)
@@ -87,14 +81,15 @@ def judge_freshness(policy: Policy, now_s: float) -> tuple[Freshness, Problem | 
             f"the status is out of date: a running operator writes it at least every {format_duration(refresh_s)}, "
             "so the operator has stopped or cannot write"
         )
-        return "stale", Problem(None, "StaleStatus", message, time, f"{doctor}; meanwhile, scale the target by hand")
+        by_hand = "; meanwhile, scale the target by hand" if policy.claim else ""
+        return "stale", Problem(None, "StaleStatus", message, time, doctor + by_hand)
     if status.observed_generation != policy.generation:
-        message = "the operator has not yet seen the latest change of the spec, so this is about the earlier spec"
+        message = "the operator has not seen the latest edit of this policy yet, so these figures are from before it"
         return "earlier_spec", Problem(
-            None, "SpecNotSeen", message, None, f"wait for the next tick; if this lasts, {doctor}"
+            None, "SpecNotSeen", message, None, f"wait a few seconds; if this lasts, {doctor}"
         )
     if age < -_SLACK_S:
-        message = f"the status is dated {format_duration(-age)} ahead, so a stopped operator would be noticed late"
+        message = f"the operator's clock is {format_duration(-age)} ahead of this machine's, so an old status looks new"
         return "current", Problem(None, "ClocksDiffer", message, None, "set this machine's clock, or the node's")
     return "current", None
 
@@ -153,6 +148,7 @@ class Explanation:
         # Only a running operator keeps the counts that the totals grow by.
         savings = self.status.savings
         self.savings = advance(savings, now_s) if savings and self.freshness == "current" else savings
+        self.policy_age_s = age_s(policy.created_at, now_s) or 0.0
         self.unit = unit_of(self.spec, self.status)
         self.steps = steps_of(self.status, self.unit)
         self.recent = _recent(self.status, events)

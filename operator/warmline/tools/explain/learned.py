@@ -11,15 +11,15 @@ Row = tuple[str, str]
 _CAPACITY_SOURCES = {
     "Learned": "learned from live traffic",
     "Policy": "from spec.profile",
-    "PreviousFit": "from before a rollout, at the speed of the new pods",
+    "PreviousFit": "learned before a rollout, and adjusted to the speed of the new pods",
 }
 _START_SOURCES = {
     "Measured": "measured from {starts}",
     "MeasuredWithNewNode": "measured from {starts} that waited for a new node",
     "WithSpareNode": "with no wait for a node, since the budget has a spare one",
-    "LowerBound": "or longer: a pod was deleted at that age, before it was Ready",
+    "LowerBound": "or longer: a pod was deleted after that time, and was still not Ready",
     "Fixed": "set by spec.coldStart.fixed",
-    "Guess": "guessed by spec.coldStart.initial, until a start is measured",
+    "Guess": "from spec.coldStart.initial, until a start is measured",
     "Default": "assumed, until a start is measured",
 }
 # A range that is wider than this can cost replicas.
@@ -43,10 +43,10 @@ def _capacity_rows(told: Explanation, capacity: CapacityStatus) -> list[Row]:
     if low is not None and high is not None and figure(low) != figure(high):
         text = f"between {figure(low)} and {figure(high)} {told.unit}"
         if high > _WIDE_RANGE * low and capacity.max_batch_size is None:
-            text += ", which is wide: spec.profile.maxBatchSize and instances would narrow it"
+            text += " per replica; set spec.profile.maxBatchSize and instances to narrow this"
         rows.append(("range", text))
     if capacity.alpha and capacity.beta:
-        limit = f"batch limit {capacity.max_batch_size}" if capacity.max_batch_size else "batch limit not yet seen"
+        limit = f"batch limit {capacity.max_batch_size}" if capacity.max_batch_size else "batch limit not reached yet"
         instances = format_count(capacity.instances or 1, "instance")
         rows.append(("speed", f"a batch takes {capacity.beta} plus {capacity.alpha} per item; {limit}; {instances}"))
     if capacity.prefill_tokens_per_second and capacity.decode_tokens_per_second:
@@ -60,7 +60,9 @@ def _slo_rows(told: Explanation) -> list[Row]:
     if slo is None or told.spec is None:
         return []
     aim = told.spec.slo
-    wanted = f"the target is {aim.percentile:g}% over {format_duration(aim.window_s)}"
+    wanted = f"the target is {aim.percentile:g}%"
+    if told.policy_age_s >= aim.window_s:
+        wanted += f" over {format_duration(aim.window_s)}"
     if slo.objectives:
         return [("SLO", wanted), *(("", f"{each.name}: {_attained(each, each.target)}") for each in slo.objectives)]
     return [("SLO", f"{_attained(slo, format_duration(aim.longest_s))}; {wanted}")]
@@ -68,10 +70,10 @@ def _slo_rows(told: Explanation) -> list[Row]:
 
 def _attained(slo: SloStatus | ObjectiveStatus, target: str) -> str:
     if slo.attainment_percent is None:
-        return "no request has been timed"
+        return "no request has been measured yet"
     least, most = slo.low_attainment_percent, slo.high_attainment_percent
-    bounds = f" (between {least:g} and {most:g})" if least is not None and most is not None and least != most else ""
-    return f"{slo.attainment_percent:g}% within {target}, {'estimated' if slo.estimated else 'measured'}{bounds}"
+    bounds = f" (between {least:g}% and {most:g}%)" if least is not None and most is not None and least != most else ""
+    return f"{slo.attainment_percent:g}% of requests within {target}, {'estimated' if slo.estimated else 'measured'}{bounds}"
 
 
 def cold_start_rows(told: Explanation, start: ColdStartStatus) -> list[Row]:
@@ -85,7 +87,7 @@ def cold_start_rows(told: Explanation, start: ColdStartStatus) -> list[Row]:
     longest = max(stages, key=lambda name: seconds_of(stages[name]) or 0.0)
     if not seconds_of(stages[longest]):
         return rows
-    return [*rows, *stages.items(), ("estimate", _saving(told, start, longest))]
+    return [*rows, *stages.items(), ("if faster", _saving(told, start, longest))]
 
 
 def _saving(told: Explanation, start: ColdStartStatus, stage: str) -> str:
@@ -93,7 +95,7 @@ def _saving(told: Explanation, start: ColdStartStatus, stage: str) -> str:
     replicas, gpus = start.halving_saves_replicas, told.status.gpus
     if replicas is None:
         return f"too early to say what {halving} would save"
-    basis = f"a rough guess from the last {start.demand_history} of demand"
+    basis = f"a rough estimate from the last {start.demand_history} of load"
     if replicas == 0:
         at_zero = " besides the wait at each wake" if told.spec and told.spec.min_warm_replicas == 0 else ""
         return f"{halving} would save little or nothing{at_zero}; {basis}"
@@ -108,4 +110,4 @@ def _held_in_words(held: ActivatorStatus) -> str:
     if held.mean_wait and held.longest_wait:
         parts[-1] += f" after a mean wait of {held.mean_wait} (longest {held.longest_wait})"
     parts += [f"{held.refused:,} refused", f"{held.abandoned:,} closed by the client"]
-    return f"{', '.join(parts)}; attainment leaves out these waits"
+    return f"{', '.join(parts)}; these waits do not count against the SLO"

@@ -50,7 +50,7 @@ def follow(
         for seen in reader.follow(body["metadata"]["uid"]):
             was_cut_off, is_cut_off = is_cut_off, isinstance(seen, KubeError)
             if is_cut_off != was_cut_off:
-                say(f"Cut off: {seen}. Trying again." if is_cut_off else "Connected again.")
+                say(f"Lost the connection: {seen}. Trying again." if is_cut_off else "Connected again.")
             if not isinstance(seen, KubeError):
                 now = Explanation(read_policy(seen), (), time.time())
                 if news := as_news(now, shown):

@@ -9,19 +9,19 @@ from warmline.api.status import LastDecision, Status
 from warmline.core.explain import figure
 
 _HEADROOM = {
-    "Level": "recent rises in demand",
-    "Trend": "demand's trend",
-    "DailyShape": "how demand rose at this time on earlier days",
+    "Level": "how fast the load has risen recently",
+    "Trend": "the load's upward trend",
+    "DailyShape": "how the load rose at this time on earlier days",
     "RecentPeak": "the recent peak, which may return",
     "DeclaredSpike": "spec.spike",
-    "ShortHistory": "a cautious guess, as history is short",
+    "ShortHistory": "a cautious guess, because there is little history yet",
 }
 # What stands between the count that is needed and the one that is set, where no condition says it.
 _HELD_BY: dict[str, str] = {
-    Reason.DEMAND: "limited until the next scrape confirms it",
+    Reason.DEMAND: "limited until the next scrape confirms the higher load",
     Reason.QUEUE_PRESSURE: "no scale-down while requests queue",
-    Reason.EXCESS_CAPACITY: "scaling down in steps, to the highest recent need",
-    Reason.STEADY: "no scale-down: one replica fewer would be too close to the need",
+    Reason.EXCESS_CAPACITY: "scaling down in steps, to the most replicas that were needed recently",
+    Reason.STEADY: "no scale-down: one replica fewer would be only just enough",
     Reason.SCALE_DOWN_DELAYED: "no scale-down until fewer replicas have been enough for a while",
     Reason.LEARNING: "unchanged until enough traffic has been measured",
     Reason.LOADING_HISTORY: "unchanged until the history has been read from Prometheus",
@@ -29,7 +29,7 @@ _HELD_BY: dict[str, str] = {
     Reason.UNEVEN_LOAD: "more replicas would not help while clients send nothing to idle pods",
     Reason.FALLBACK: "fallbackReplicas, as the metrics are missing",
     Reason.IDLE: "idle for long enough to scale to zero",
-    Reason.AWAITING_ACTIVATOR: "idle; the last replica goes once the activator is in the Service",
+    Reason.AWAITING_ACTIVATOR: "idle; the last replica is removed once the activator can hold new requests",
     Reason.WOKEN: "a request came while the target was at zero",
 }
 
@@ -56,14 +56,14 @@ def steps_of(status: Status, unit: str) -> list[Step]:
     steps = _load_steps(status, last, last.demand_items_per_second, unit)
     if last.queue_replicas is not None:
         pending = "" if last.pending_requests is None else f", with {last.pending_requests:.0f} requests waiting"
-        steps.append(Step("queue", last.queue_replicas, f"for the queue alone, which puts the SLO at risk{pending}"))
+        steps.append(Step("queue", last.queue_replicas, f"to clear the queue, which puts the SLO at risk{pending}"))
     if last.sick_pods:
-        steps.append(Step("sick pods", last.sick_pods, "one for each pod that is stalled or slow"))
+        steps.append(Step("sick pods", last.sick_pods, "one more for each pod that is stuck or slow"))
     if last.needed_replicas is not None and (last.demand_replicas is not None or last.queue_replicas is not None):
         steps.append(Step("needed", last.needed_replicas, _how_added(last, status.ready_replicas or 0)))
     steps.append(Step("decided", desired, _held_by(status, last, desired)))
     if (published := status.published_replicas) is not None:
-        detour = "for now, since the HPA ignores a step within its tolerance"
+        detour = "higher for a moment, because the HPA ignores a small change"
         steps.append(Step("published", published, "for the HPA or KEDA to follow" if published == desired else detour))
     return steps
 
@@ -76,22 +76,21 @@ def _load_steps(status: Status, last: LastDecision, demand: float, unit: str) ->
         f"{figure(demand if sized is None else sized)} {unit} / {figure(status.capacity.items_per_second)} per replica"
     )
     if sized is not None:
-        detail += f"; the error budget covers a brief {figure(demand)} {unit}"
+        detail += "; brief peaks above this are left to the error budget"
     steps = [Step("demand", round(last.demand_replicas - others, 2), detail)]
     if others:
-        steps.append(Step("other models", others, "their time on the same pods; in a scale-up, half the fleet at most"))
+        steps.append(Step("other models", others, "their load on the same pods; a scale-up counts at most half of the replicas"))
     source = _HEADROOM.get(last.headroom_source or "", last.headroom_source)
-    lead = f"the {status.cold_start.lead_time}" if status.cold_start else "the time"
-    return [*steps, Step("headroom", last.headroom_replicas, f"for {lead} that a new replica takes; based on {source}")]
+    return [*steps, Step("headroom", last.headroom_replicas, f"in case the load rises while a replica starts; based on {source}")]
 
 
 def _how_added(last: LastDecision, ready: int) -> str:
     if last.demand_replicas is None:
-        text = "the queue's count"
+        text = "the replicas that the queue needs"
     else:
         uncounted = max(0.0, (last.other_model_replicas or 0.0) - ready / 2)
         total = last.demand_replicas - uncounted + (last.headroom_replicas or 0.0)
-        text = f"{total:.2f} rounded up" if total >= 1 else f"{total:.2f}, and at least one"
+        text = f"{total:.2f} rounded up" if total >= 1 else f"{total:.2f}, rounded up to one"
         # The status's figures are rounded, and may fall on the other side of a whole number than the real sum.
         whole, for_load = round(total), (last.needed_replicas or 0) - (last.sick_pods or 0)
         if whole and abs(total - whole) < 0.015 and for_load != last.queue_replicas:
@@ -99,7 +98,7 @@ def _how_added(last: LastDecision, ready: int) -> str:
         if uncounted:
             text += f", with other models counted as {ready / 2:g}"
         if last.queue_replicas is not None:
-            text = f"the greater of the queue's count and {text}"
+            text = f"the larger of the queue's replicas and {text}"
     return f"{text}, plus the sick pods" if last.sick_pods else text
 
 

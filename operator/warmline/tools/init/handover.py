@@ -37,11 +37,11 @@ def handover(
             Step("Install Warmline (docs/install.md) with serviceMonitor.enabled=true, so that its gauge is scraped."),
             *free,
             *_retire(found, there, following),
-            Step(f"Apply both, and check the chain. The count follows the policy from then on.{replaces}", apply),
+            Step(f"Apply both, and check the setup. The replicas follow the policy from then on.{replaces}", apply),
         ]
     return [
         backtest,
-        Step("Install Warmline (docs/install.md), apply the policy, and check the chain.", apply),
+        Step("Install Warmline (docs/install.md), apply the policy, and check the setup.", apply),
         Step("Watch it in Shadow through a day's peak.", [f"warmline explain {name} {there}"]),
         *free,
         Step(
@@ -57,7 +57,7 @@ def _free_the_count(found: InCluster, there: str) -> Step:
     if manifest.was_applied_with_replicas and manifest.manager is None:
         return Step(
             "Take `replicas` out of the workload's manifest, or each apply resets the count. Before you apply that "
-            "manifest, make it kubectl's record, or the count drops to 1.",
+            "manifest, run this command, or the workload drops to 1 replica.",
             [f"kubectl apply set-last-applied -f MANIFEST {there}"],
         )
     return Step(
@@ -74,7 +74,7 @@ def _retire(found: InCluster, there: str, following: Following | None) -> Iterat
             return
     also = "Take it out of Git too, and see that a chart does not bring `replicas` back."
     if following is None:
-        also = f"Warmline waits for that. {also} To keep it as the writer instead, run init with --follower {{}}."
+        also = f"Warmline does not scale until it is gone. {also} To keep it instead, run init with --follower {{}}."
     for old in found.incumbents:
         if following and old is following.replaced:
             continue
@@ -84,6 +84,6 @@ def _retire(found: InCluster, there: str, following: Following | None) -> Iterat
         elif old.kind == "ScaledObject":
             it = f"scaledobject {shlex.quote(old.name)} {there}"
             keep = [] if old.restores_count is False else [f"kubectl patch {it} --type merge -p '{_KEEP_COUNT}'"]
-            first = "Keep KEDA from putting back the count that it began with. Then delete" if keep else "Delete"
+            first = "Stop KEDA from restoring the original replica count. Then delete" if keep else "Delete"
             text = f"{first} the ScaledObject, and its HPA goes with it. {also.format('keda')}"
             yield Step(text, [*keep, f"kubectl delete {it}"])

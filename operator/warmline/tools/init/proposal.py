@@ -85,9 +85,9 @@ def propose(found: InCluster, series: InSeries | None, wishes: Wishes, now_s: fl
     olds = sorted(found.incumbents, key=lambda old: wishes.publishes and old.kind != "InferenceAutoscaler")
     bounds, left_behind = _bounds_of(olds[0]) if olds else (_guess_bounds(found), [])
     values = [
-        Value("mode", "Publish", "Decides, and leaves the write to the follower below. Keep their bounds the same.")
+        Value("mode", "Publish", "Warmline decides, and the object below scales. Keep their limits the same.")
         if wishes.publishes
-        else Value("mode", "Shadow", "Decides and reports, but writes no replicas until this is Active."),
+        else Value("mode", "Shadow", "Warmline reports what it would do, and scales nothing until you set Active."),
         Value("scaleTargetRef.apiVersion", target.api_version),
         Value("scaleTargetRef.kind", target.kind),
         Value("scaleTargetRef.name", target.name),
@@ -122,15 +122,15 @@ def _server(found: InCluster, series: InSeries | None, wishes: Wishes) -> Iterat
     manifest = found.manifest
     kind = series.server.kind if series else SERVER_TYPES[manifest.server_type or latency_only_server().type]
     if series and series.gateway:
-        yield Value("server.type", kind.name, "Its pods have no inference server's series.")
-        yield Value("gateway.preset", series.gateway.preset, "From the series that count its requests.")
+        yield Value("server.type", kind.name, "Its pods have no metrics of a known inference server.")
+        yield Value("gateway.preset", series.gateway.preset, "From the metrics that count its requests.")
         yield Value("gateway.service", series.gateway.service)
     elif series:
-        yield Value("server.type", kind.name, "From the pods' series.")
+        yield Value("server.type", kind.name, "From the pods' metrics.")
     elif manifest.server_type:
         yield Value("server.type", kind.name, f"From the container's image and command.{_setup(kind.setup)}")
     else:
-        source = f"The container does not show. It may be {list_names(SERVER_TYPES.keys() - {kind.name})}."
+        source = f"The container does not show which server it runs. It may be {list_names(SERVER_TYPES.keys() - {kind.name})}."
         yield Value("server.type", kind.name, source + _setup(kind.setup), True)
     if kind.has_roles and (role := _role_of(found)):
         yield Value("server.role", role, "From the pods' labels. The other pool needs a policy of its own.")
@@ -140,7 +140,7 @@ def _server(found: InCluster, series: InSeries | None, wishes: Wishes) -> Iterat
 
 def _model(found: InCluster, series: InSeries | None, wishes: Wishes) -> Iterator[Value]:
     manifest, steps = found.manifest, series.server.steps if series else wishes.steps
-    others = f" They also hold: {list_names(series.other_models)}." if series and series.other_models else ""
+    others = f" They also serve: {list_names(series.other_models)}." if series and series.other_models else ""
     if wishes.model:
         yield Value("server.model", wishes.model, f"From --model.{others}")
     elif series and series.is_busiest:
@@ -148,7 +148,7 @@ def _model(found: InCluster, series: InSeries | None, wishes: Wishes) -> Iterato
         source = f"{which}; --model sets the one that the SLO is for.{others}"
         yield Value("server.model", series.server.model, source, True)
     elif series:
-        yield Value("server.model", series.server.model, f"From the pods' series.{others}")
+        yield Value("server.model", series.server.model, f"From the pods' metrics.{others}")
     elif manifest.model:
         yield Value("server.model", manifest.model, "From the container's arguments.")
     else:
@@ -159,7 +159,7 @@ def _model(found: InCluster, series: InSeries | None, wishes: Wishes) -> Iterato
 
 
 def _setup(text: str) -> str:
-    return f" To have its series, {text}." if text else ""
+    return f" To get its metrics, {text}." if text else ""
 
 
 def _role_of(found: InCluster) -> str | None:
@@ -183,13 +183,13 @@ def _objectives(has_tokens: bool, role: str | None, latency: Mapping[str, Latenc
             source = f"{_now(seen)}. Set what your clients need, with {flag}."
             yield Value(f"slo.{name}", format_duration(seen.guess_s), source, True)
         else:
-            yield Value(f"slo.{name}", _BLIND_GUESSES[name], f"No request was timed. Set it with {flag}.", True)
+            yield Value(f"slo.{name}", _BLIND_GUESSES[name], f"No latency was measured. Set it with {flag}.", True)
 
 
 def _now(seen: Latency) -> str:
     mean = f"the mean is {format_duration(seen.mean_s)}"
     if seen.tail_s is None:
-        return f"Now {mean}; the series do not show the percentile"
+        return f"Now {mean}; the metrics do not show the percentile"
     tail = f"about {format_duration(seen.tail_s)}"
     if seen.bucket_s:
         low, high = map(format_duration, seen.bucket_s)
@@ -199,9 +199,9 @@ def _now(seen: Latency) -> str:
 
 def _guess_bounds(found: InCluster) -> list[Value]:
     now = max(1, found.workload.wanted_replicas)
-    least, why = (2, "Two, so that one can fail") if now > 1 else (1, "One")
+    least, why = (2, "Two, so that one is left if the other fails") if now > 1 else (1, "One")
     return [
-        Value("minWarmReplicas", least, f"{why}. It is kept at any load.", True),
+        Value("minWarmReplicas", least, f"{why}. Warmline never goes below this.", True),
         Value("maxReplicas", min(_MOST_REPLICAS, 2 * now), f"Twice the present {now}. Set what your GPUs allow.", True),
     ]
 
@@ -236,7 +236,7 @@ def _notes(found: InCluster, spec: Spec, latency: Mapping[str, Latency], wishes:
         if seen and seen.least_s > parse_duration_s(text):
             yield f"{OBJECTIVE_FLAGS[name]} {text} is missed today, and more replicas help only if requests queue."
     if spec.min_warm_replicas and not found.workload.wanted_replicas:
-        yield "The workload is at zero, which Warmline takes for a pause. Scale it up before the policy is Active."
+        yield "The workload is at zero, which Warmline treats as paused. Scale it up before the policy is Active."
     for old in found.incumbents:
         if old.kind == "InferenceAutoscaler":
             mode = "Publish" if wishes.publishes else "Shadow"
