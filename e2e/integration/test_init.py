@@ -3,6 +3,8 @@
 import json
 import os
 import shlex
+import signal
+import subprocess
 import sys
 from datetime import UTC, datetime
 from itertools import chain
@@ -70,7 +72,8 @@ def prometheus(tmp_path_factory):
         "nv_inference_request_summary_us", plain[0].labels | {"quantile": "0.99"}, plain[0].times_s, 430_000
     )
     several = [*past("several", A, QUEUE), *past("several", A, like(rate=1, model=ODD_NAME))]
-    backfill(directory, chain(plain, [summary], past("plain", B, QUEUE, 1), several, ensemble(), language_models()))
+    others = [*past("plain", B, QUEUE, 1), *past("unnamed", A, QUEUE)]
+    backfill(directory, chain(plain, [summary], others, several, ensemble(), language_models()))
     with Prometheus(directory) as server:
         yield server
 
@@ -272,3 +275,45 @@ def test_the_real_kubectl_runs_and_completes_the_plugin(api):
     wrong = kubectl("warmline", "init")
     assert (wrong.returncode, wrong.stderr.startswith("Usage: kubectl warmline init ")) == (2, True)
     assert kubectl("__complete", "warmline", "validate", "f").stdout.split() == ["fleet", ":0"]
+
+
+def test_every_inference_workload_gets_a_policy_and_status_shows_them(api, prometheus):
+    def warmline(*words):
+        return CliRunner().invoke(app, words, catch_exceptions=False)
+
+    site = deploy(api, "fleet")
+    site.target("kept", pod_spec={"containers": [TRITON]})
+    site.policy("old", target="kept")
+    site.target("chat", kind="StatefulSet", pod_spec={"containers": [{"name": "server", "image": "vllm/vllm-openai"}]})
+    site.target("old", pod_spec={"containers": [TRITON]})
+    site.target("web")
+    gpu = {"name": "job", "image": "own", "resources": {"limits": {"nvidia.com/gpu": 1}}}
+    site.target("trainer", pod_spec={"containers": [gpu]})
+    # Only its metrics show what this one is.
+    deploy(api, "unnamed", {"name": "server", "image": "own"})
+    flags = ("--since=3h", f"--prometheus-url={prometheus.url}")
+
+    result = warmline("init", "-n", "fleet", *flags)
+    for said in ("kept in fleet: it already has the policy old", "trainer in fleet: it has GPUs", "1 workload with no"):
+        assert said in result.stderr
+    assert "old in fleet: the policy old is for deployment/kept" in result.stderr
+    api.kubectl("apply", "--validate=strict", "--filename=-", stdin=result.stdout)
+    shown = json.loads(warmline("status", "-n", "fleet", "--json").stdout)["policies"]
+    assert {each["name"]: each["mode"] for each in shown} == {"chat": "Shadow", "detector": "Shadow", "old": "Active"}
+    assert "fleet/chat " in warmline("status", "-A").stdout
+
+    everywhere = json.loads(warmline("init", "-A", "--json", *flags).stdout)
+    proposed = {each["policy"]["metadata"]["namespace"]: each["policy"]["spec"] for each in everywhere["policies"]}
+    assert ("fleet" in proposed, proposed["unnamed"]["server"]["type"]) == (False, "triton")
+    for command in ("init", "status", "doctor"):
+        mistyped = warmline(command, "-n", "flete")
+        assert (mistyped.exit_code, "has no namespace flete" in mistyped.stderr) == (2, True)
+
+
+def test_ctrl_c_ends_a_watch_of_the_status_cleanly():
+    command = [Path(sys.executable).with_name("warmline"), "status", "-A", "--watch", "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as watch:
+        first = watch.stdout.readline()
+        watch.send_signal(signal.SIGINT)
+        assert (watch.communicate(timeout=30)[1], watch.returncode) == ("", 0)
+    assert "totals" in json.loads(first)

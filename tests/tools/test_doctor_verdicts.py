@@ -17,7 +17,8 @@ from warmline.kube.incumbents import Incumbent
 from warmline.kube.installation import Operator
 from warmline.prometheus.settings import SignalSettings
 from warmline.tools.doctor.findings import Subject, answer_of
-from warmline.tools.doctor.reports import Report, check_status
+from warmline.tools.doctor.installation import check_absence
+from warmline.tools.doctor.reports import Report, check_slo, check_status
 from warmline.tools.doctor.source import Source, check_prometheus, with_labels_of
 from warmline.tools.doctor.workload import check_autoscalers, check_target, read_target
 from warmline.tools.report.text import as_text
@@ -147,3 +148,23 @@ def test_the_stores_delay_is_shown():
     status = told.status | {"coldStart": told.status["coldStart"] | {"storeDelay": "46s"}}
     report = report_of(SimpleNamespace(story=told.story, status=status))
     assert "up to 46s late" in check_prometheus(None, SUBJECT, None, [report])[0].measured
+
+
+def test_a_missed_slo_is_a_fault_with_its_cause_and_fix():
+    told = Told(Story(2, maxReplicas=2))
+    told.story.run(10, 5)
+    assert check_slo(SUBJECT, report_of(told)).verdict == "ok"
+    told.story.run(10, 52, mean_queue_s=3, mean_latency_s=3.8, pending=50)
+    check = check_slo(SUBJECT, report_of(told))
+    assert (check.verdict, check.cause.split()[0]) == ("fault", "Raise")
+    assert "(AtMaximum)" in check.measured
+    assert "maxReplicas is 2" in check.measured
+
+
+def test_an_operator_that_is_gone_does_not_pass_on_its_last_status():
+    told = Told(Story(2))
+    told.story.run(3, 5)
+    assert check_absence("shop", [told.policy()], [], saw_all=True).verdict == "fault"
+    unseen = [SUBJECT.ok("target", "it is there"), check_absence("shop", [], [], saw_all=False)]
+    assert answer_of(unseen, "shop").figures["verdict"] == "unknown"
+    assert answer_of([*unseen, SUBJECT.ok("status", "it is recent")], "shop").figures["verdict"] == "ok"

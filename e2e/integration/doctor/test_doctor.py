@@ -173,7 +173,7 @@ def test_a_competing_hpa_is_a_fault_only_when_active(clinic):
         assert f"kubectl --kubeconfig={clinic.owner} delete hpa -n shop old" in clinic.only_fault("autoscalers")
         clinic.shop.edit("detector", mode="Shadow")
         clinic.await_health()
-        assert "as expected in Shadow" in clinic.checks()["autoscalers"]["measured"]
+        assert "fine in Shadow" in clinic.checks()["autoscalers"]["measured"]
     finally:
         clinic.shop.delete("horizontalpodautoscaler", "old")
         clinic.shop.edit("detector", mode="Active")

@@ -163,7 +163,7 @@ def test_a_quiet_operator_is_never_taken_for_a_stopped_one_and_a_stopped_one_is_
 def test_a_policy_without_a_status_is_new_at_first_and_then_unattended():
     told = Told(Story(1))
     assert (reasons(told, 10), reasons(told, 120)) == ([], ["NoOperator"])
-    assert told.text().startswith("deployment/detector has no decision yet. The first comes within a tick")
+    assert told.text().startswith("deployment/detector has no decision yet. The first usually comes")
 
 
 def test_the_last_five_scales_outlive_their_events_and_cost_no_write():
@@ -188,7 +188,7 @@ def test_a_saving_is_in_whole_replicas_and_is_nothing_on_a_level_load():
     told = told_of(4, 200, 52, told={"gpus_per_replica": 8})
     assert "too early to say what halving the model load time would save" in told.text()
     told.story.run(70, 52)
-    assert "halving the model load time would save little or nothing; a rough guess from the last 1h" in told.text()
+    assert "halving the model load time would save little or nothing; a rough estimate from the last 1h" in told.text()
     for estimate, words in ((0.67, "less than one replica"), (1.72, "about 2 replicas")):
         told.status["coldStart"]["halvingSavesReplicas"] = estimate
         assert f"might save {words} (one costs 192 GPU-hours a day)" in told.text()
@@ -224,8 +224,8 @@ def test_a_published_detour_the_followers_delay_and_a_spare_node_are_told():
     told.status |= {"currentReplicas": 20, "desiredReplicas": 21, "publishedReplicas": 24}
     told.status["coldStart"] |= {"followerDelay": "25s", "source": "WithSpareNode"}
     text = told.text()
-    assert text.startswith("deployment/detector has 20, and its follower is to set 21 replicas")
-    assert told.steps()["published"] == (24, "for now, since the HPA ignores a step within its tolerance")
+    assert text.startswith("deployment/detector has 20, and the HPA or KEDA should now set 21 replicas")
+    assert told.steps()["published"] == (24, "higher for a moment, because the HPA ignores a small change")
     assert "25s more, until the HPA or KEDA follows" in text
     assert "with no wait for a node" in text
     assert told.figures()["cold_start"]["follower_delay_s"] == 25
@@ -234,4 +234,4 @@ def test_a_published_detour_the_followers_delay_and_a_spare_node_are_told():
 def test_the_last_replica_is_said_to_wait_for_the_activator():
     told = told_of(1, 3, 1)
     told.status["lastDecision"]["reason"] = Reason.AWAITING_ACTIVATOR.value
-    assert "once the activator is in the Service" in told.steps()["decided"][1]
+    assert "once the activator can hold new requests" in told.steps()["decided"][1]
