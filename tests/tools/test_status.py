@@ -53,7 +53,7 @@ def words(answer):
 def test_the_worst_comes_first_with_its_cause_and_the_table_fits(fleet):
     shown = answer(fleet)
     states = [(name, each["state"]) for name, each in rows(shown).items()]
-    assert states == [("held", "missed"), ("new", "learning"), ("advised", "ok"), ("calm", "ok")]
+    assert states == [("held", "missed"), ("new", "learning"), ("calm", "ok"), ("advised", "ok")]
     assert rows(shown)["held"]["slo_miss_cause"] == "AtMaximum"
     assert shown.headline == "4 policies in the cluster: 1 missing the SLO, 1 still learning, 2 ok."
     assert re.search(r"Needs attention shop/held SLOMissed: .*maxReplicas is 2", words(shown))
@@ -69,7 +69,9 @@ def test_shadow_and_active_are_totalled_apart_and_a_cost_is_named(fleet):
     assert (active["baseline"], active["policies"], active["saved_gpu_hours"] > 0) == ("FixedAtPeak", 3, True)
     assert (shadow["gpu_hours"], shadow["baseline_gpu_hours"]) == pytest.approx((10 * hours, 4 * hours), rel=0.03)
     assert shadow["saved_money"] == pytest.approx(3 * shadow["saved_gpu_hours"], abs=0.005)
-    assert re.search(r"Active Since .* a fixed fleet.*: a saving of .* Shadow Since .*: a cost of .*: a cost", words(shown))
+    assert re.search(
+        r"Active Since .* a fixed fleet.*: a saving of .* Shadow Since .*: a cost of .*: a cost", words(shown)
+    )
     assert "money" not in words(answer(fleet))
 
 
@@ -83,6 +85,7 @@ def test_stale_figures_are_marked_and_an_old_miss_is_not_news(fleet):
     shown = answer(fleet, 3600)
     assert {each["state"] for each in rows(shown).values()} == {"stale"}
     assert len(re.findall(r"STALE .*? \(6\d min old\)", words(shown))) == 4
+    assert words(shown).count("No operator has updated 4 policies") == 1
     assert "SLOMissed" not in words(shown)
 
 
@@ -103,7 +106,7 @@ def test_a_watch_outlasts_a_lost_connection_but_not_a_lost_right(monkeypatch):
     watch = read.watch_policies(api_with(empty, down, down, empty, KubeError(403, "forbidden")), None, said.append)
     assert [next(watch), next(watch)] == [[], []]
     assert [line.split()[0] for line in said] == ["Lost", "Connected"]
-    with pytest.raises(InputError, match="you need the right to list inferenceautoscalers in all namespaces"):
+    with pytest.raises(InputError, match="you need permission to list inferenceautoscalers in all namespaces"):
         next(watch)
 
 
@@ -112,7 +115,9 @@ def test_a_cluster_without_the_crd_says_so():
         read.read_policies(api_with(KubeError(404, "not found")), "shop")
 
 
-@pytest.mark.parametrize(("flags", "said"), [("--price=nan", "--price"), ("--price=-1", "--price"), ("-Anx", "not both")])
+@pytest.mark.parametrize(
+    ("flags", "said"), [("--price=nan", "--price"), ("--price=-1", "--price"), ("-Anx", "not both")]
+)
 def test_bad_flags(flags, said):
     result = CliRunner().invoke(app, ["status", flags])
     assert (result.exit_code, said in result.stderr) == (2, True)

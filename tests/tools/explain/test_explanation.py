@@ -57,8 +57,11 @@ def test_the_steps_add_up_to_the_decisions_own_count_on_every_tick():
         by_hand = {max(1, steps.get("queue", 0), math.ceil(total + rounding)) for rounding in (-0.011, 0.011)}
         assert steps["needed"] in by_hand
         assert steps["decided"] == decision.desired_replicas
-        sized, capacity = map(float, re.match(r"([\d.]+) req/s / ([\d.]+)", told.steps()["demand"][1]).groups())
-        assert sized / capacity == pytest.approx(steps["demand"], rel=0.02)
+        shown = re.match(r"([\d.]+) req/s / ([\d.]+)", told.steps()["demand"][1])
+        if steps.get("queue") == steps["needed"]:
+            assert shown is None, "the message gives the queue's own figure for the load"
+        else:
+            assert float(shown[1]) / float(shown[2]) == pytest.approx(steps["demand"], rel=0.02)
         seen.add(decision.reason)
     assert seen >= {Reason.DEMAND, Reason.QUEUE_PRESSURE, Reason.EXCESS_CAPACITY, Reason.SCALE_DOWN_DELAYED}
 
@@ -102,7 +105,7 @@ def test_a_budgets_cut_is_one_problem_with_its_fix():
     told = told_of(2, 0, 0, told={"grant": Grant("gpus", 2, Cut.DEMAND)})
     told.findings[ConditionType.WITHIN_BUDGET] = Finding("False", "DemandCut", "the GPUBudget gpus gives 2")
     told.story.run(2, 52)
-    assert reasons(told) == ["DemandCut", "SLOMissed"]
+    assert reasons(told) == ["SLOMissed", "DemandCut"]
     assert "To do: raise the GPUBudget" in told.text()
     assert told.steps()["needed"][0] == 4
     assert told.steps()["decided"][1].startswith("the GPUBudget gpus gives 2 of the 4 replicas wanted")
@@ -181,7 +184,7 @@ def test_a_long_message_is_cut_to_fit_the_status_and_still_told_once():
     told._see = lambda *arguments: replace(see(*arguments), note="x" * 500)
     story.run(1, 52)
     assert [len(line) for line in told.status["recentDecisions"]] == [256]
-    assert len(told.figures()["recent"]) == 1
+    assert sum(each["message"].startswith("Scaled") for each in told.figures()["recent"]) == 1
 
 
 def test_a_saving_is_in_whole_replicas_and_is_nothing_on_a_level_load():

@@ -126,4 +126,6 @@ def _silent(subject: Subject, report: Report, earlier: Check | None) -> Check:
     if problem and freshness in ("stale", "no_status"):
         fix = "check that an operator serves this namespace (watchNamespaces), and see its log"
         return subject.fault("status", problem.message, fix)
-    return subject.unknown("status", "the operator has not reported on the latest edit of this policy yet", "try again in a few seconds")
+    return subject.unknown(
+        "status", "the operator has not reported on the latest edit of this policy yet", "try again in a few seconds"
+    )

@@ -65,7 +65,9 @@ class SeriesChecks:
             yield self.subject.told("series", doubt.message)
         else:
             named = f"the pods report {listed([self.server.model, *self.server.steps], 3)}"
-            yield self.subject.ok("model", named if self.server.kind.model_label else "this server's metrics name no model")
+            yield self.subject.ok(
+                "model", named if self.server.kind.model_label else "this server's metrics name no model"
+            )
             notes = self.server.kind.notes(self.server, list(scrapes.values()))
             yield self.subject.ok("series", "; ".join(["Prometheus has every metric that Warmline needs", *notes]))
         yield self._interval(series)

@@ -69,7 +69,7 @@ def check_autoscalers(
         return check_condition(subject, "autoscalers", said, owner)
     rival, _ = split_cause_and_fix(said.message)
     if not spec.mode.sets_count:
-        return subject.ok("autoscalers", f"{rival}, which is fine in {spec.mode.value} mode; remove it when you switch to Active")
+        return subject.ok("autoscalers", f"{rival}, which is fine in {spec.mode.value} mode; remove it for Active")
     is_hpa = said.reason == "HorizontalPodAutoscaler"
     if is_hpa and not owner and (removal := _removal(report.policy.ref.namespace, incumbents())):
         fix = f"{removal}, or set mode: Shadow; to keep it as the writer, see docs/moving-from-keda.md"
@@ -104,4 +104,4 @@ def check_owner(subject: Subject, spec: Spec, found: Ownership) -> Check:
     seen = f"{owner} {'runs its own autoscaler' if part.conduct == 'autoscales' else 'resets the count'}"
     if spec.mode.sets_count:
         return subject.fault("owner", seen, change)
-    return subject.ok("owner", f"{seen}, which is fine in {spec.mode.value} mode; before you switch to Active, {part.setting}")
+    return subject.ok("owner", f"{seen}, which is fine in {spec.mode.value} mode; before Active, {part.setting}")

@@ -97,7 +97,7 @@ def _verdict(told: Explanation) -> str:
 
 
 def _problem_rows(problem: Problem, now_s: float) -> list[Row]:
-    since = f" (for {_ago(problem.since, now_s).removesuffix(' ago')})" if problem.since else ""
+    since = f". This began {_ago(problem.since, now_s)}." if problem.since else ""
     return [(problem.reason, f"{problem.message}{since}"), *([("", f"To do: {problem.fix}")] if problem.fix else [])]
 
 

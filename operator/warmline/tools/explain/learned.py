@@ -73,7 +73,8 @@ def _attained(slo: SloStatus | ObjectiveStatus, target: str) -> str:
         return "no request has been measured yet"
     least, most = slo.low_attainment_percent, slo.high_attainment_percent
     bounds = f" (between {least:g}% and {most:g}%)" if least is not None and most is not None and least != most else ""
-    return f"{slo.attainment_percent:g}% of requests within {target}, {'estimated' if slo.estimated else 'measured'}{bounds}"
+    how = "estimated" if slo.estimated else "measured"
+    return f"{slo.attainment_percent:g}% of requests within {target}, {how}{bounds}"
 
 
 def cold_start_rows(told: Explanation, start: ColdStartStatus) -> list[Row]:

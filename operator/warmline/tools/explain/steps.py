@@ -77,11 +77,19 @@ def _load_steps(status: Status, last: LastDecision, demand: float, unit: str) ->
     )
     if sized is not None:
         detail += "; brief peaks above this are left to the error budget"
+    # The decision's message then gives the load as the queue shows it, and a second figure would confuse.
+    if last.queue_replicas is not None and last.queue_replicas + (last.sick_pods or 0) == last.needed_replicas:
+        detail = "for the measured load alone; the queue sets the count now"
     steps = [Step("demand", round(last.demand_replicas - others, 2), detail)]
     if others:
-        steps.append(Step("other models", others, "their load on the same pods; a scale-up counts at most half of the replicas"))
+        steps.append(
+            Step("other models", others, "their load on the same pods; a scale-up counts at most half of the replicas")
+        )
     source = _HEADROOM.get(last.headroom_source or "", last.headroom_source)
-    return [*steps, Step("headroom", last.headroom_replicas, f"in case the load rises while a replica starts; based on {source}")]
+    return [
+        *steps,
+        Step("headroom", last.headroom_replicas, f"in case the load rises while a replica starts; based on {source}"),
+    ]
 
 
 def _how_added(last: LastDecision, ready: int) -> str:

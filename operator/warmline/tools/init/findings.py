@@ -77,7 +77,7 @@ def read_cluster(cluster: Cluster, namespace: str, target: ScaleTargetRef, owner
         notes.append(f"Its template could not be read, so neither could its GPUs: {error}.")
     incumbents, unlisted = read_incumbents(cluster.transport, namespace, target)
     if unlisted:
-        notes.append(f"Could not list {' or '.join(f'{kind}s' for kind in unlisted)}: one of them may already scale it.")
+        notes.append(f"Could not list {' or '.join(f'{kind}s' for kind in unlisted)}: one may already scale it.")
     try:
         services = services_selecting(cluster.transport, namespace, manifest.pod_labels)
     except KubeError:

@@ -52,7 +52,7 @@ class _Workload(NamedTuple):
 def propose_policies(
     cluster: Cluster, namespace: str | None, find_prometheus: Callable[[str], Source | str], wishes: Wishes
 ) -> Fleet:
-    """Without a namespace, for the whole cluster. `find_prometheus` is given a namespace whose series it should have."""
+    """Without a namespace, for the whole cluster. `find_prometheus` is given a namespace with servers."""
     fleet = Fleet()
     workloads = sorted(_workloads(cluster.transport, namespace), key=lambda each: (each.namespace, each.target.name))
     if not workloads:

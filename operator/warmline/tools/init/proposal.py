@@ -130,7 +130,7 @@ def _server(found: InCluster, series: InSeries | None, wishes: Wishes) -> Iterat
     elif manifest.server_type:
         yield Value("server.type", kind.name, f"From the container's image and command.{_setup(kind.setup)}")
     else:
-        source = f"The container does not show which server it runs. It may be {list_names(SERVER_TYPES.keys() - {kind.name})}."
+        source = f"The server is not known. It may also be {list_names(SERVER_TYPES.keys() - {kind.name})}."
         yield Value("server.type", kind.name, source + _setup(kind.setup), True)
     if kind.has_roles and (role := _role_of(found)):
         yield Value("server.role", role, "From the pods' labels. The other pool needs a policy of its own.")

@@ -120,7 +120,7 @@ def _spec_lines(proposal: Proposal) -> Iterator[str]:
         else:
             yield f"{indent}{name}: {_inline(each.value)}"
     if proposal.cold_start is None:
-        yield "  # No running pod shows the cold start. Warmline assumes 10m until it measures one, unless you set this:"
+        yield "  # No running pod shows the cold start. Until one is measured, Warmline assumes 10m, or this:"
         yield "  # coldStart: {initial: 5m}"
     if SERVER_TYPES[spec_of(proposal.values)["server"]["type"]].tells == "batches":
         yield from _comment(_PROFILE_HINT, "  # ")

@@ -41,7 +41,7 @@ def answer_of(policies: Sequence[Policy], namespace: str | None, price: float | 
     total = ["TOTAL", "", "", replicas, _shown(totals["gpus"], ",g"), *[""] * 5]
     sections = [
         Section("", table=[_HEADER, *(_cells(*each) for each in named), total], word_columns=(0, 1, 2, 9)),
-        Section("Needs attention", facts=[fact for each in named for fact in _problems(*each)]),
+        Section("Needs attention", facts=list(_problems(named))),
         Section("Learning", facts=[(name, each["waiting_for"]) for name, each in named if each["waiting_for"]]),
         Section("GPU-hours", facts=[_savings(each) for each in totals["savings"]]),
     ]
@@ -164,11 +164,18 @@ def _shown(value: float | None, form: str, unit: str = "") -> str:
     return "-" if value is None else f"{value:{form}}{unit}"
 
 
-def _problems(name: str, row: Figures) -> Iterator[tuple[str, str]]:
-    # Of a stale policy, only that is certain.
-    for place, each in enumerate(row["problems"][: 1 if row["state"] == "stale" else None]):
-        fix = f". To do: {each['fix']}" if each["fix"] else ""
-        yield "" if place else name, f"{each['reason']}: {each['message']}{fix}"
+def _problems(named: Sequence[tuple[str, Figures]]) -> Iterator[tuple[str, str]]:
+    # An operator that stops leaves all of its policies stale, so that is said once.
+    if stale := [row for _, row in named if row["state"] == "stale"]:
+        yield (
+            "STALE",
+            f"No operator has updated {_policies(len(stale))} recently, so the figures may be wrong, and Warmline may "
+            f"not be scaling. Run warmline doctor -n {stale[0]['namespace']}",
+        )
+    for name, row in named:
+        for place, each in enumerate(() if row["state"] == "stale" else row["problems"]):
+            fix = f". To do: {each['fix']}" if each["fix"] else ""
+            yield "" if place else name, f"{each['reason']}: {each['message']}{fix}"
 
 
 def _savings(total: Figures) -> tuple[str, str]:
