@@ -62,7 +62,7 @@ def test_it_follows_an_operator_through_a_scale_and_a_lost_connection_until_the_
 
     with user.watching("app", "--json") as (process, out, notes):
         user.api.go_away()
-        await_text(notes, "Cut off")
+        await_text(notes, "Lost the connection")
         tenant.offer("app", [OVERLOAD])
         tenant.await_status("app", lambda status: status["currentReplicas"] == 2, "the scale")
         user.api.come_back()

@@ -109,7 +109,8 @@ def check_slo(subject: Subject, report: Report) -> Check:
         cause, _, fix = why.partition(". ")
         seen = f"the SLO is missed ({met.reason}): {figures}Likely cause: {cause}"
         return subject.fault("slo", seen, fix or "run `warmline explain`")
-    return check_condition(subject, "slo", met)
+    # By the best estimate it is met, and the message says how to be sure.
+    return subject.ok("slo", met.message) if met.reason == "Uncertain" else check_condition(subject, "slo", met)
 
 
 def check_wake(subject: Subject, report: Report, prometheus: Check | None, follower: Check | None) -> Check:
