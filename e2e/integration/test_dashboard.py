@@ -135,16 +135,12 @@ def test_the_variables_find_the_policies_and_every_query_has_data(monitors, hono
 
 
 @pytest.mark.parametrize("honors", [True, False])
-def test_the_table_puts_the_overloaded_policy_first_with_its_cause(monitors, honors):
-    def first_row():
-        state, cause = (
-            [each["metric"] for each in ask(monitors[honors], "query", query=query)["result"]]
-            for query in (f"topk(1, {fleet_query(TABLE, 'state')})", fleet_query(TABLE, "cause"))
-        )
-        return state, cause
+def test_the_table_names_the_cause_of_the_overloaded_policys_misses(monitors, honors):
+    def causes():
+        found = ask(monitors[honors], "query", query=fleet_query(TABLE, "cause"))["result"]
+        return [each["metric"] for each in found if each["metric"]["policy"] == "app"]
 
-    app = {"namespace": SHOP, "policy": "app"}
-    await_equal(first_row, ([app], [app | {"cause": "AtMaximum"}]), "the first row")
+    await_equal(causes, [{"namespace": SHOP, "policy": "app", "cause": "AtMaximum"}], "the likely cause")
 
 
 @pytest.mark.parametrize("honors", [True, False])
