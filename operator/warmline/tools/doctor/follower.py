@@ -175,7 +175,7 @@ def _number(text: Any) -> float:
 def _check_gauge(subject: Subject, report: Report, source: Source | None, followers: Sequence[Incumbent]) -> Check:
     if source is None:
         fix = "give --prometheus-url or --prometheus-service"
-        return subject.unknown("gauge", "Prometheus cannot be asked from here", fix)
+        return subject.unknown("gauge", "this command cannot reach Prometheus", fix)
     policy, matchers = report.policy.ref, source.settings.prometheus_matchers
     query = gauge_query(policy.namespace, policy.name, matchers)
     # KEDA's own query is the one that has to match. Any other form of it is not run.

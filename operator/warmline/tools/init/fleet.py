@@ -1,6 +1,6 @@
 """Finds the inference workloads of a namespace or of the cluster, and proposes a policy for each that has none."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
@@ -111,15 +111,21 @@ def _propose(
     return proposed
 
 
-def _workloads(transport: Transport, namespace: str | None) -> Iterator[_Workload]:
+def _workloads(transport: Transport, namespace: str | None) -> Iterable[_Workload]:
+    found: dict[tuple[str, str], _Workload] = {}
     for plural, api_version in _COLLECTIONS.items():
         for body in _list(transport, api_version, plural, namespace):
             metadata, manifest = body["metadata"], read_manifest(body)
             # A LeaderWorkerSet makes StatefulSets, which are scaled through it.
-            if plural != "statefulsets" or _GROUP_LABEL not in (metadata.get("labels") or {}):
-                target = parse_workload(f"{plural}/{metadata['name']}")
-                has_gpus = bool(manifest.gpus_per_replica)
-                yield _Workload(metadata["namespace"], target, manifest.server_type is not None, has_gpus)
+            if plural == "statefulsets" and _GROUP_LABEL in (metadata.get("labels") or {}):
+                continue
+            where, target = metadata["namespace"], parse_workload(f"{plural}/{metadata['name']}")
+            own = _Workload(where, target, manifest.server_type is not None, bool(manifest.gpus_per_replica))
+            # A Rollout may take its pod template from a Deployment, which then runs no pods itself.
+            if template := (body.get("spec") or {}).get("workloadRef"):
+                own = found.pop((where, f"deployment/{template.get('name')}"), own)._replace(target=target)
+            found[where, spell(target)] = own
+    return found.values()
 
 
 def _list(transport: Transport, api_version: str, plural: str, namespace: str | None) -> list[Body]:
