@@ -169,7 +169,7 @@ grafanaDashboard:
   labels: {}
   annotations: {}
 
-# A DaemonSet that exports GPU readings, for clusters without dcgm-exporter (docs/agent.md).
+# A DaemonSet that exports GPU readings, for clusters without dcgm-exporter (docs/operating.md#the-gpu-agent).
 agent:
   enabled: false
   # It needs a host mount, so it has a namespace of its own. Empty means the release's full name and -agent.

@@ -98,7 +98,7 @@ def test_a_healthy_install_passes_and_nothing_is_written(clinic):
     clinic.front.requests.clear()
     result = clinic.doctor("-n", "shop")
 
-    transcript_of("docs/doctor.md", "warmline doctor -n shop").check(result.output, result.exit_code)
+    transcript_of("docs/operating.md", "warmline doctor -n shop").check(result.output, result.exit_code)
     assert {each.path.rpartition("/")[2] for each in clinic.front.requests if each.method != "GET"} == {
         "subjectaccessreviews"
     }
@@ -148,7 +148,7 @@ def test_a_misspelt_model(clinic, tenant_user):
         for user in (clinic.owner, tenant_user):
             assert "They report: detector" in clinic.only_fault("model", user=user)
         result = clinic.doctor("detector", "-n", "shop")
-        transcript_of("docs/doctor.md", "warmline doctor detector").check(result.output, result.exit_code)
+        transcript_of("docs/operating.md", "warmline doctor detector").check(result.output, result.exit_code)
     finally:
         clinic.shop.edit("detector", server={"model": "detector"})
 

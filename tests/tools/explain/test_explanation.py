@@ -44,7 +44,7 @@ def test_the_manuals_example_is_what_a_morning_ramp_comes_to():
     for tick in range(280):
         told.story.run(1, 100 * 1.003**tick)
     told.events.clear()
-    transcript_of("docs/explain.md", "warmline explain detector").check(told.text(12, width=100), 0)
+    transcript_of("docs/operating.md", "warmline explain detector").check(told.text(12, width=100), 0)
 
 
 def test_the_steps_add_up_to_the_decisions_own_count_on_every_tick():
