@@ -23,7 +23,9 @@ def _rows(prefix: str, node: yaml.Node, values: dict[str, Any], lines: list[str]
     for key, inner in node.value:
         name, value = f"{prefix}{key.value}", values[key.value]
         meaning = "" if node.flow_style else _comment_above(lines, key.start_mark.line)
-        if value and isinstance(value, dict) and key.value not in _SHOWN_WHOLE:
+        # At the third level there are only references to a Secret or a ConfigMap.
+        is_whole = key.value in _SHOWN_WHOLE or prefix.count(".") == 2
+        if value and isinstance(value, dict) and not is_whole:
             if meaning:
                 yield f"**`{name}`**", "", meaning
             yield from _rows(f"{name}.", inner, value, lines)

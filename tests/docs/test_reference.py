@@ -45,7 +45,7 @@ def test_each_command_has_a_section_with_its_flags():
 def test_a_chart_value_has_its_default_and_its_comment_without_the_example():
     page = pages()["settings.md"]
     assert "| `prometheus.timeout` | `10s` | The longest that one query may take" in page
-    assert "| `prometheus.tls.caSecret.key` | `ca.crt` |  |" in page
+    assert "| `networkPolicy.apiServer.ports` | `[443, 6443]` |  |" in page
     assert "nginx_ingress" not in page
 
 
