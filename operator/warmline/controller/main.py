@@ -165,7 +165,7 @@ async def _check_access(kube: KubeClient, settings: Settings, loop: Loop) -> Non
         except KubeError as error:
             # A leader exits during an API server outage. If its restarts exited too, CrashLoopBackOff would outlast the
             # outage.
-            if not (settings.lease and error.is_passing):
+            if not (settings.lease and error.is_transient):
                 failures += 1
             elif attempt % 30 == 0:
                 _log.warning("waiting for the API server: %s", error)

@@ -51,7 +51,7 @@ class PolicyReader:
                     if event.get("type") == "MODIFIED":
                         yield event["object"]
             except KubeError as error:
-                if not error.is_passing:
+                if not error.is_transient:
                     raise
                 yield error
             time.sleep(_RETRY_S)

@@ -61,7 +61,7 @@ class Owners:
                 owner = owner_of(self._kube.get_replica_set(self._namespace, name)["metadata"])
                 self._replica_sets[name] = owner == Owner(self.workload.kind, self.workload.name)
             except KubeError as error:
-                if error.is_passing:
+                if error.is_transient:
                     raise
                 self._replica_sets[name] = error.status != 404
                 self.refusal = self.refusal if error.status == 404 else str(error)

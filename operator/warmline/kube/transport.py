@@ -21,7 +21,7 @@ class KubeError(Exception):
         self.status = status
 
     @property
-    def is_passing(self) -> bool:
+    def is_transient(self) -> bool:
         """Whether the same call may well succeed later."""
         return self.status is None or self.status == 429 or self.status >= 500
 

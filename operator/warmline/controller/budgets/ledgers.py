@@ -132,7 +132,7 @@ class Budgets:
 
         Raises for a known member whose budget has not been read yet.
         """
-        if self.unread is not None and self.unread.is_passing and was_member:
+        if self.unread is not None and self.unread.is_transient and was_member:
             raise KubeError(self.unread.status, f"its GPUBudget has not been read yet: {self.unread}")
         with self._lock:
             rules, namespace = self.rules, policy.ref.namespace

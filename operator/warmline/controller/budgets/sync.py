@@ -74,7 +74,7 @@ class BudgetSync:
             self._faults.pop(_LIST_NAMESPACES, None)
         except KubeError as error:
             self._note(_LIST_NAMESPACES, error)
-            lists_labels = error.is_passing
+            lists_labels = error.is_transient
         self._budgets.follow(Rules(budgets, labels, lists_labels), self._index, self._patience_s)
         if self._has_listed:
             self._budgets.unread = None
@@ -85,7 +85,7 @@ class BudgetSync:
             self._faults.pop(_LIST_BUDGETS, None)
         except KubeError as error:
             self._note(_LIST_BUDGETS, error)
-            if not error.is_passing:
+            if not error.is_transient:
                 self._list_at_s = self._index.now_s() + _RETRY_REFUSAL_TICKS * self._tick_s
             if error.status != 404:
                 self._budgets.unread = None if self._has_listed else error

@@ -172,7 +172,7 @@ class Reporter:
                 self._kube.post_event(self._policy.ref, **event._asdict(), timestamp=happened)
             except KubeError as error:
                 _log.warning("cannot post an event: %s", error, extra=self._log_fields)
-                if error.is_passing:
+                if error.is_transient:
                     with self._lock:
                         self._unsent.appendleft((event, happened))
                     return

@@ -97,9 +97,9 @@ class OtherWriters:
         try:
             listing = _Listing(now_s, self._kube.list_autoscalers(namespace))
         except KubeError as error:
-            if error.is_passing and afresh:
+            if error.is_transient and afresh:
                 raise
-            if error.is_passing:
+            if error.is_transient:
                 return last or _Listing(now_s, {})
             listing = _Listing(now_s, {}, str(error))
         with self._lock:

@@ -308,7 +308,7 @@ class Scaler:
         try:
             return read_last_write(self._services.kube.get_workload(target.scale))
         except KubeError as error:
-            return None if error.is_passing else LastWrite()
+            return None if error.is_transient else LastWrite()
 
     def _write(self, policy: Policy, spec: Spec, target: Target, decision: Decision) -> bool:
         """False if the policy, the target or the budget changed meanwhile."""

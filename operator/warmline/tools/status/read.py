@@ -34,7 +34,7 @@ def watch_policies(transport: Transport, namespace: str | None, say: Callable[[s
         try:
             policies = _list(transport, namespace)
         except KubeError as error:
-            if not error.is_passing:
+            if not error.is_transient:
                 raise _unread(error, namespace) from None
             if not is_cut_off:
                 say(f"Lost the connection, so the figures above are out of date: {error}. Trying again.")
