@@ -25,8 +25,9 @@ Json = dict[str, Any]
 
 TARGET = 0.99
 FEWEST_REPLICAS = 6
-# How far off a prediction may be: for two fewer than the plan, and for one replica with a queue policy.
-_MOST_ERROR, _MOST_POLICY_ERROR = 0.05, 0.025
+# How far off a prediction may be: for two fewer than the plan, for a queue timeout, and for a queue limit. With a limit,
+# each batch's end that Triton misses by chance costs 500 ms, so runs differ by several points.
+_MOST_ERROR, _MOST_TIMEOUT_ERROR, _MOST_LIMIT_ERROR = 0.05, 0.025, 0.15
 _POOR_MAX_BATCH = 4
 
 
@@ -95,7 +96,8 @@ class Bench:
             # An overload needs few requests to measure.
             with case.servers(settings, 1 if rate_rps == overload_rps else None) as urls:
                 trial = self._serve(title, urls, replicas, rate_rps, predicted)
-            return trial._replace(must_hold=True) if replicas > 1 else trial._replace(most_error=_MOST_POLICY_ERROR)
+            most_error = _MOST_LIMIT_ERROR if settings == limited else _MOST_TIMEOUT_ERROR
+            return trial._replace(must_hold=True) if replicas > 1 else trial._replace(most_error=most_error)
 
         replicas, predicted = advice["predicted"]["replicas"], advice["predicted"]["attainment"]
         title = f"the advice in place of batches of {_POOR_MAX_BATCH}"

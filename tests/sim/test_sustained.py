@@ -74,18 +74,25 @@ def test_an_idle_table_of_steps_is_an_upper_bound_too():
     assert engine_within(ENGINE, None, under_load=True) == (ENGINE, [])
 
 
-def test_with_a_queue_policy_a_free_instance_waits_for_an_arrival_or_for_the_timer():
-    plain = ServerModel(0, 0.1, 4, timeout_s=10)
+def test_with_a_queue_policy_an_instance_waits_after_every_third_batch_for_an_arrival_or_for_the_timer():
+    plain, earlier = ServerModel(0, 0.1, 4, timeout_s=10), [0, 0.05, 0.15, 0.25]
     policed = replace(plain, has_queue_policy=True)
-    assert ends_s(plain, [0, 0.05, 0.13]) == pytest.approx([0.1, 0.2, 0.3])
-    assert ends_s(policed, [0, 0.05, 0.13]) == pytest.approx([0.1, 0.23, 0.23])
-    assert ends_s(policed, [0, 0.05]) == pytest.approx([0.1, 0.6])
-    assert ends_s(replace(policed, max_queue_size=1), [0, 0.05, 0.13]) == pytest.approx([0.1, 0.6, np.inf])
+    assert ends_s(plain, [*earlier, 0.33]) == pytest.approx([0.1, 0.2, 0.3, 0.4, 0.5])
+    assert ends_s(policed, [*earlier, 0.33]) == pytest.approx([0.1, 0.2, 0.3, 0.43, 0.43])
+    assert ends_s(policed, earlier)[3:] == pytest.approx([0.9])
+    assert ends_s(replace(policed, max_queue_size=1), [*earlier, 0.33])[3:] == pytest.approx([0.9, np.inf])
 
 
-def test_the_simulation_gives_what_a_real_triton_with_a_queue_timeout_did():
-    """Triton 2.51 held 98.36% at this rate. Without the batcher's waits, the simulation gives 99.0%."""
-    batching = Batching(max_batch_size=15, queue_timeout_s=0.515)
-    profile = IDLE.model_copy(update={"alpha_s": 0.0156, "beta_s": 0.251, "table": (), "batching": batching})
-    outcome = simulate(Service(server_of(profile), Slo(1.0)), Load(24.94), 1, 300_000)
-    assert outcome.attainment == pytest.approx(0.9836, abs=0.003)
+@pytest.mark.parametrize(
+    ("policy", "rate_rps", "measured", "error"),
+    [
+        ({"timeout_s": 0.247}, 45.9, 0.9819, 0.006),
+        ({"timeout_s": 0.247}, 74.6, 0.7970, 0.006),
+        ({"max_queue_size": 15}, 74.6, 0.4092, 0.1),
+    ],
+)
+def test_the_simulation_gives_what_a_real_triton_with_a_queue_policy_did(policy, rate_rps, measured, error):
+    """Recorded on Triton 2.51. Without the batcher's waits, the simulation gives 99.4%, 80.9% and 80.8%."""
+    server = ServerModel(0.0078125, 0.126, 15, gap_s=0.001, has_queue_policy=True, **policy)
+    outcome = simulate(Service(server, Slo(0.5)), Load(rate_rps), 1, 100_000)
+    assert outcome.attainment == pytest.approx(measured, abs=error)

@@ -42,7 +42,9 @@ Record = Any
 
 # A closed-loop client whose request was refused waits this long, so that time passes while no pod is Ready.
 _RETRY_S = 1.0
-# With nothing to wake it, Triton's batcher looks for a free instance this often.
+# With a queue policy, Triton's batcher misses the end of one batch in so many, and looks again after its timer.
+# On Triton 2.51 it missed 8 of 26. That is a race between two threads, so it differs between machines.
+_BATCHES_PER_MISS = 3
 _BATCHER_TIMER_S = 0.5
 
 
@@ -275,12 +277,12 @@ def _plan(pod: Record, fleet: Record, queues: Array, slot: int) -> None:
 
 @_part
 def _noticed_free_s(pod: Record, last_arrival_s: float) -> Any:
-    """With a queue policy, Triton builds no batch ahead of time, and the end of a batch does not wake the batcher.
+    """With a queue policy, Triton builds no batch ahead of time, so its batcher must notice that an instance is free.
 
-    See WaitForPayloadSlotAvailable in Triton's dynamic_batch_scheduler.cc. A refused request does not wake it either.
+    If it misses that, the next request to join the queue wakes it, or else its timer. A refused request does not.
+    See WaitForPayloadSlotAvailable in Triton's dynamic_batch_scheduler.cc.
     """
-    timer_s = pod.last_dispatch_s + _BATCHER_TIMER_S * np.ceil((pod.free_s - pod.last_dispatch_s) / _BATCHER_TIMER_S)
-    return max(pod.free_s, min(timer_s, last_arrival_s) if last_arrival_s >= pod.free_s else timer_s)
+    return max(pod.free_s, min(pod.wake_s, last_arrival_s) if last_arrival_s >= pod.free_s else pod.wake_s)
 
 
 @_part
@@ -342,7 +344,7 @@ def _scrape(pod: Record, fleet: Record, arrays: Arrays, slot: int) -> None:
 @_part
 def _dispatch(pod: Record, fleet: Record, arrays: Arrays, slot: int) -> None:
     running, queues, sizes, ends_s = arrays.running, arrays.queues, arrays.sizes, arrays.ends_s
-    now_s = pod.last_dispatch_s = pod.dispatch_s
+    now_s = pod.dispatch_s
     stretch = 1.0
     for instance in range(running.shape[1]):
         stretch += fleet.concurrent_slowdown * (running[slot, instance].size > 0)
@@ -390,6 +392,8 @@ def _dispatch(pod: Record, fleet: Record, arrays: Arrays, slot: int) -> None:
     pod.free_s = math.inf
     for instance in range(running.shape[1]):
         pod.free_s = min(pod.free_s, max(now_s, running[slot, instance].free_s))
+    is_missed = pod.free_s > now_s and (pod.batches + 1) % _BATCHES_PER_MISS == 0
+    pod.wake_s = pod.free_s + _BATCHER_TIMER_S * is_missed
     pod.last_end_s = max(pod.last_end_s, now_s + took_s)
 
 

@@ -22,7 +22,7 @@ FLEET = _record(
     "arrived admitted left completed timed_out refused batches misses scored scored_misses longest_queue",
 )
 POD = _record(
-    "next_event_s ready_s dispatch_s last_dispatch_s scrape_s free_s last_end_s queue_s compute_s busy_s "
+    "next_event_s ready_s dispatch_s wake_s scrape_s free_s last_end_s queue_s compute_s busy_s "
     "time_factor new_until_s",
     "head tail offered in_flight requests failures cancellations batches scrape_count summary_period",
 )

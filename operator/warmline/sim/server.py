@@ -41,8 +41,8 @@ class ServerModel:
     gap_share: float = 0.0
     # The most that a real replica served. Whatever the other settings are, gaps grow until it serves no more.
     sustained_rps: float = math.inf
-    # Whether the timeout or the queue's limit is set in Triton's own queue policy. The batcher then does not notice
-    # that an instance has become free until the next request joins the queue, or until its timer fires.
+    # Whether the timeout or the queue's limit is set in Triton's own queue policy. The batcher then often fails to
+    # notice that an instance has become free, until the next request joins the queue or its timer fires.
     has_queue_policy: bool = False
     inputs: Inputs = Inputs()
     # A batch takes this many times as long during a pod's first `new_pod_s` after it is Ready.
