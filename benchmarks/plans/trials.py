@@ -25,7 +25,7 @@ Json = dict[str, Any]
 
 TARGET = 0.99
 FEWEST_REPLICAS = 6
-# How far off a prediction may be: for two fewer than the plan, for a queue timeout, and for a queue limit. With a limit,
+# How far off a prediction may be: for two fewer than the plan, a queue timeout, and a queue limit. With a limit,
 # each batch's end that Triton misses by chance costs 500 ms, so runs differ by several points.
 _MOST_ERROR, _MOST_TIMEOUT_ERROR, _MOST_LIMIT_ERROR = 0.05, 0.025, 0.15
 _POOR_MAX_BATCH = 4
