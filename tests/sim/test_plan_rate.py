@@ -206,7 +206,7 @@ def test_dropping_early_keeps_the_throughput_that_dropping_late_loses():
         dropping[way]["overload_attainment"] for way in ("never", "late", "early", "queue_timeout")
     )
     # No way can serve more than 160 of 200 a second.
-    assert never == 0 < late < 0.5 < 0.72 < timeout < 0.77 < early <= 0.8
+    assert never == 0 < late < 0.5 < 0.74 < timeout < 0.78 < early <= 0.8
     config = text_format.Parse(dropping["config_pbtxt"], ModelConfig())
     policy = config.dynamic_batching.default_queue_policy
     assert (config.max_batch_size, policy.default_timeout_microseconds) == (16, 96_000)
