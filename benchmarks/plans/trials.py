@@ -27,7 +27,7 @@ TARGET = 0.99
 FEWEST_REPLICAS = 6
 # How far off a prediction may be: for two fewer than the plan, a queue timeout, and a queue limit. With a limit,
 # each batch's end that Triton misses by chance costs 500 ms, so runs differ by several points.
-_MOST_ERROR, _MOST_TIMEOUT_ERROR, _MOST_LIMIT_ERROR = 0.05, 0.025, 0.15
+_MOST_ERROR, _MOST_TIMEOUT_ERROR, _MOST_LIMIT_ERROR = 0.05, 0.025, 0.05
 _POOR_MAX_BATCH = 4
 
 
