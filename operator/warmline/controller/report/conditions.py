@@ -50,7 +50,7 @@ _TRUE_IS_GOOD = {
 }
 _SHORTAGES = {
     "PodsUnschedulable": "the others are Pending, since no node has room. Add GPU nodes, or see those pods' events",
-    "PodsNotCreated": "the others have no pod. Look for a ResourceQuota or a webhook in the target's FailedCreate events",
+    "PodsNotCreated": "the others have no pod. The target's FailedCreate events name the ResourceQuota or webhook",
 }
 _OUTLIERS: dict[Trouble, tuple[str, str]] = {
     "stuck": ("PodWedged", "requests reach {}, but none succeeds there. Check the logs, and delete the pod"),
