@@ -272,7 +272,7 @@ def test_the_real_kubectl_runs_and_completes_the_plugin(api):
     deploy(api, "plugin")
     policy = yaml.safe_load(kubectl("warmline", "init", "deploy/detector", "-n", "plugin").stdout)
     assert policy["metadata"] == {"name": "detector", "namespace": "plugin"}
-    wrong = kubectl("warmline", "init")
+    wrong = kubectl("warmline", "init", "--no-such-flag")
     assert (wrong.returncode, wrong.stderr.startswith("Usage: kubectl warmline init ")) == (2, True)
     assert kubectl("__complete", "warmline", "validate", "f").stdout.split() == ["fleet", ":0"]
 

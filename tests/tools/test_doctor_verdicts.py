@@ -119,6 +119,7 @@ def test_with_many_policies_the_passes_are_counted():
     assert as_text(answer_of(checks, "shop")).split("\n\n")[2:] == [
         "policy shop/c: 1 of 1 checks ok",
         "policy shop/d: 1 of 2 checks ok\n  FAULT  model  no such model\n                Fix: check server.model",
+        "Policies with a fault: shop/d",
         "Verdict: fault in model",
     ]
 

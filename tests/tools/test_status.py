@@ -89,6 +89,11 @@ def test_stale_figures_are_marked_and_an_old_miss_is_not_news(fleet):
     assert "SLOMissed" not in words(shown)
 
 
+def test_a_policy_at_its_minimum_with_no_traffic_is_still_learning():
+    row = rows(answer({"calm": run(2, 0, profile=None, mode="Shadow", minWarmReplicas=3)}))["calm"]
+    assert (row["reason"], row["state"], "traffic" in row["waiting_for"]) == ("WarmMinimum", "learning", True)
+
+
 def api_with(*answers):
     left = iter(answers)
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from warmline.kube.transport import KubeError
 from warmline.tools.report.answer import Answer, Section
 from warmline.tools.validate.check import Check, Verdict, by_subject, conclusion, verdict_line
+from warmline.wording import listed
 
 # With more policies than this, their passes are counted and not listed.
 _MOST_IN_FULL = 3
@@ -88,6 +89,9 @@ def answer_of(checks: Sequence[Check], namespace: str | None, kubectl_flags: Seq
     if not policies and len(checks) > 1:
         scope = f"namespace {namespace}" if namespace else "the cluster"
         sections.append(Section("", [f"There is no policy in {scope}, so no workload was checked."]))
+    at_fault = sorted(each.removeprefix("policy ") for each in policies if Verdict.FAULT in verdicts[each])
+    if at_fault and len(policies) > 1:
+        sections.append(Section("", [f"Policies with a fault: {listed(at_fault)}"]))
     verdict = verdict_line(checks, (check.name for check in checks if check.verdict is Verdict.FAULT))
     figures = conclusion(checks, {}).figures
     passed = {check.name for check in checks if check.verdict is Verdict.OK}

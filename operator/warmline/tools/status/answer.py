@@ -93,8 +93,8 @@ def _waiting_for(told: Explanation) -> str | None:
     if last.reason in (Reason.LEARNING, Reason.LOADING_HISTORY):
         return last.message
     # Another reason, such as the minimum, can set the count while the policy still learns.
-    active = told.condition(ConditionType.SCALING_ACTIVE)
-    return active.message if active and active.reason == Reason.LEARNING else None
+    waits = (each.message for each in told.status.conditions if each.reason in (Reason.LEARNING, "CapacityUnknown"))
+    return next(waits, None)
 
 
 def _own_savings(savings: SavingsStatus, price: float | None) -> Figures:
