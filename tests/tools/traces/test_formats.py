@@ -141,3 +141,10 @@ def test_a_semicolon_inside_every_row_is_no_separator(read):
 def test_the_shared_samples(name, requests):
     trace = read_trace(SHARED / name)
     assert trace.requests_before(trace.duration_s) == requests
+
+
+@pytest.mark.parametrize(("key", "value"), [("hits", 3000), ("request_count", 3000), ("rps", 50), ("rpm", 3000)])
+def test_sums_by_interval_with_a_status_and_a_method_are_no_access_log(tmp_path, key, value):
+    rows = ({"timestamp": START_S + 60 * at, "method": "POST", "status": 200, key: value} for at in range(5))
+    (tmp_path / "sums.jsonl").write_text(lines(*rows), encoding="utf-8")
+    assert read_trace(tmp_path / "sums.jsonl").requests_per_s == pytest.approx(50)

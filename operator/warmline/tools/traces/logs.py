@@ -11,7 +11,7 @@ from warmline.errors import InputError, format_lines, quote
 from warmline.sim.trace import Floats
 from warmline.tools.files import Document, Objects
 from warmline.tools.table import Column, Table, TimeUnit, table_of_objects
-from warmline.tools.traces.columns import read_times_s
+from warmline.tools.traces.columns import named_values, read_times_s
 from warmline.tools.traces.options import TraceOptions
 
 # The time in brackets, and then the request in quotes: first as the combined format has it, then as Envoy's does.
@@ -59,8 +59,8 @@ def read_json_log(name: str, head: Sequence[dict[str, Any]], objects: Objects) -
     if head[0].keys() - {"hash_ids"} == {"timestamp", "input_length", "output_length"}:
         return RequestLog(table_of_objects(name, objects), "timestamp", "ms")
     entry = next((each for each in head if each.keys() & _STATUS_KEYS and each.keys() & _REQUEST_KEYS), {})
-    # Sums by interval may be labelled with a status and a method too.
-    if entry.keys() & {"count", "requests", "rate", "value"}:
+    # Sums by interval may be labelled with a status and a method too. Traefik's RequestCount is a serial number.
+    if "StartUTC" not in entry and ("value" in entry or any(map(named_values, entry))):
         return None
     if key := next((key for key in _TIME_KEYS if key in entry), None):
         return RequestLog(table_of_objects(name, _access_entries(name, objects)), key, is_access_log=True)
