@@ -85,3 +85,12 @@ def test_each_rollout_is_marked_at_both_widths_and_named_once():
     page = as_html(Answer("A week.", [Section("Over time", charts=[chart])]))
     assert [svg.count("stroke-dasharray") for svg in re.findall(r"<svg.*?</svg>", page, re.S)] == [3, 3]
     assert page.count("Rollout") == 1
+
+
+@pytest.mark.parametrize("width", [40, 70, 100])
+def test_a_command_in_backticks_is_never_split_between_lines(width):
+    command = "`kubectl describe pods -n shop -l 'app=detector,tier=gpu'`"
+    fix = f"wait if they are starting, which can take some minutes; otherwise see {command}, and then their events"
+    text = as_text(Answer("", [Section("Pods", [fix], [("To do", fix)])]), width)
+    assert text.count(command) == 2
+    assert fix not in text

@@ -94,7 +94,7 @@ def verify(
     ]
     text = _remarks(requests, share, rate_rps, client_kept_up=client_kept_up)
     if not holds and client_kept_up:
-        text.append(f"Plan again from a profile of this server: warmline profile {target.name} --save-profile FILE")
+        text.append(f"Plan again from a profile of this server: `warmline profile {target.name} --save-profile FILE`")
     figures = {
         "holds": holds,
         "rate_rps": significant(rate_rps, 6),

@@ -1,6 +1,7 @@
 """An answer as text. Whatever a name holds, it stays text: it is never read as markup or as a terminal's command."""
 
 import io
+import re
 from collections.abc import Collection, Sequence
 
 from rich.cells import cell_len
@@ -15,6 +16,8 @@ WIDTH = 100
 _GAP = 2
 # A column of sentences is never wrapped narrower than this.
 _NARROWEST = 30
+# Stands for a space at which no line may break. `printable` leaves none in a cell.
+_NO_BREAK = "\ue000"
 _COLOURS = {MISSED: "red", "FAULT": "bold red", "conditional": "yellow", "ok": "green"}
 
 
@@ -51,8 +54,8 @@ def _join(*parts: str) -> str:
 def _lay_out(
     rows: Sequence[Sequence[str]], words: Collection[int], width: int, style: str, is_terminal: bool
 ) -> list[str]:
-    """Only a last column of words wraps. The lines run past `width` rather than cut a figure or a word."""
-    cells = [list(map(printable, row)) for row in rows]
+    """Only a last column of words wraps. The lines run past `width` rather than cut a figure, a word or a command."""
+    cells = [[_with_whole_commands(printable(cell)) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     if widths[-1] and len(widths) - 1 in words:
         longest_word = max((cell_len(word) for row in cells for word in row[-1].split()), default=0)
@@ -65,4 +68,9 @@ def _lay_out(
         table.add_row(*(Text.assemble((cell, _COLOURS.get(cell.strip(), style))) for cell in row))
     out = io.StringIO()
     Console(file=out, width=sum(widths) + _GAP * len(widths), height=25, force_terminal=is_terminal).print(table)
-    return out.getvalue().splitlines()
+    return out.getvalue().replace(_NO_BREAK, " ").splitlines()
+
+
+def _with_whole_commands(text: str) -> str:
+    """A command in backticks stays on one line, so that it can be copied."""
+    return re.sub(r"`[^`]+`", lambda command: command[0].replace(" ", _NO_BREAK), text)
