@@ -3,6 +3,7 @@ import math
 import shlex
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,6 +18,8 @@ from warmline.sim.server import ClusterModel
 from warmline.sim.trace import RateTrace, RequestTrace, Sizes
 from warmline.tools.plan.tokens import UNLIMITED_CACHE, TokenService, plan_at_rate, plan_on_trace
 from warmline.tools.policy_file import read_policy
+from warmline.tools.profile.format import Layout, Step
+from warmline.tools.replay.replica import fit_notes
 
 ROOT = Path(__file__).parents[2]
 SPLITWISE = ROOT.parent / "shared/samples/profiles/splitwise_perf_model.csv"
@@ -179,3 +182,10 @@ def test_each_model_of_the_splitwise_table_gets_its_own_best_layout(tmp_path):
 def test_bad_flags_are_refused(flags, message):
     result = run(flags)
     assert (result.exit_code, message in result.stderr) == (2, True)
+
+
+def test_timings_are_called_extrapolated_only_past_the_most_requests_that_were_measured():
+    steps = (Step(size=1, latency_s=0.01), Step(size=30.6, latency_s=0.02))
+    layout, flags = Layout(name="", prefill=steps, decode=steps), SimpleNamespace(profile_timings="table")
+    assert fit_notes(flags, layout, 31) == []
+    assert fit_notes(flags, layout, 40) == ["The timings are extrapolated from 31 running requests to 40."]

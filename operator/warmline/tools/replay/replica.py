@@ -125,8 +125,8 @@ def fit_notes(flags: SharedFlags, layout: Layout, most_running: int = 0) -> list
             f"The fitted {timings} are off the profile by {prefill.errors(prefill.line()).mean():.1%} for prefill and "
             f"{decode.errors(decode.line()).mean():.1%} for decode. --profile-timings table follows it exactly."
         )
-    if most_running > (largest := decode.sizes.max()):
-        notes.append(f"The {timings} are extrapolated from {largest:,.0f} running requests to {most_running:,}.")
+    if most_running > (largest := round(decode.sizes.max())):
+        notes.append(f"The {timings} are extrapolated from {largest:,} running requests to {most_running:,}.")
     return notes
 
 
