@@ -144,7 +144,8 @@ def test_flags_override_the_config_and_that_overrides_the_profile():
 def test_a_plan_says_how_far_its_policys_line_is_from_the_table():
     plan = figures("plan --profile bent.csv --slo 1s --percentile 50 --rate 1 --save-policy p.yaml")
     line = read_policy(Path("p.yaml")).spec.profile
-    assert f"It is {1 - (8 * line.alpha_s + line.beta_s) / 0.4:.0%} off at worst." in " ".join(plan["notes"])
+    # The policy's line also has the idle time that leaves 85% of a table's throughput.
+    assert f"It is {1 - 0.85 * (8 * line.alpha_s + line.beta_s) / 0.4:.0%} off at worst." in " ".join(plan["notes"])
 
 
 def test_a_page_says_under_its_headline_that_an_idle_table_is_an_upper_bound():

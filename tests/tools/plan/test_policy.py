@@ -102,3 +102,10 @@ def test_no_policy_is_said_to_hold_if_none_did():
 
 def test_a_longer_trace_gets_fewer_replays():
     assert [replays_for(days * 5760, 1e6) for days in (1, 3, 31)] == [12, 6, 4]
+
+
+@pytest.mark.parametrize("limit", [{"gap_s": 0.004}, {"gap_share": 0.2}, {"gap_s": 0.004, "sustained_rps": 150}])
+def test_a_policys_replica_serves_no_more_than_the_planned_one(limit):
+    server = ServerModel(0.002, 0.04, 16, **limit)
+    profile = policy_for("detector", slo_of(99, 1), min_warm_replicas=1, max_replicas=2, server=server).spec.profile
+    assert 16 / (16 * profile.alpha_s + profile.beta_s) == pytest.approx(server.max_requests_per_s)

@@ -100,7 +100,8 @@ def _profile_of(server: ServerModel) -> dict[str, str | int]:
     )
     # The operator knows of no slowdown, so it is given the times with every instance busy.
     alpha_s, beta_s = server.alpha_s * server.busy_stretch, server.beta_s * server.busy_stretch
-    return policy_profile(BatchProfile(source="plan", alpha_s=alpha_s, beta_s=beta_s, batching=batching))
+    line = BatchProfile(source="plan", alpha_s=alpha_s, beta_s=beta_s, batching=batching)
+    return policy_profile(line.model_copy(update={"gap_s": server.gap_s, "gap_share": server.whole_gap_share}))
 
 
 def _fields_of(model: BaseModel) -> dict[str, Any]:
