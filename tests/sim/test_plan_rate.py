@@ -211,3 +211,10 @@ def test_dropping_early_keeps_the_throughput_that_dropping_late_loses():
     policy = config.dynamic_batching.default_queue_policy
     assert (config.max_batch_size, policy.default_timeout_microseconds) == (16, 96_000)
     assert policy.timeout_action == ModelQueuePolicy.REJECT
+
+
+def test_a_queue_timeout_that_would_break_the_plan_is_not_offered_without_a_warning():
+    assert "would miss the SLO at the planned load" in words(f"{EXAMPLE} --advise-batching")
+    roomy = words(f"{MODEL} --slo 5s --rate 100 --advise-batching")
+    assert "default_timeout_microseconds" in roomy
+    assert "would miss the SLO" not in roomy

@@ -22,7 +22,7 @@ from warmline.tools.plan.text import outcome_cells, rate_text, time_text
 from warmline.tools.profile.fit import batch_times_s
 from warmline.tools.profile.format import BatchProfile
 from warmline.tools.report.answer import Answer, Section, table_of
-from warmline.wording import format_count, format_rate, significant
+from warmline.wording import format_count, format_rate, format_share, significant
 
 # An assumption: two batches at once on one GPU each take 1.8 times as long, which gains 11%.
 DEFAULT_SLOWDOWN = 0.8
@@ -265,7 +265,20 @@ def _dropping(service: Service, load: Load, replicas: int) -> Answer:
         f"which leaves time for a batch of {size}, and {NETWORK_SHARE:.0%} of the SLO for the network."
     )
     title = f"Dropping late requests, on one replica with batches of up to {size}"
-    return Answer("", [Section(title, [text], table=table, code=config)], {"dropping": figures})
+    texts = [text, *_timeout_warning(service.with_server(nearest), load, replicas)]
+    return Answer("", [Section(title, texts, table=table, code=config)], {"dropping": figures})
+
+
+def _timeout_warning(service: Service, load: Load, replicas: int) -> Iterator[str]:
+    """Nothing if the planned fleet also holds the SLO with the timeout."""
+    outcome = simulate_until_clear(service, load, replicas, service.short_run)
+    if not outcome.holds:
+        yield (
+            f"With that timeout, {format_count(replicas, 'replica')} would miss the SLO at the planned load: "
+            f"{format_share(outcome.attainment)} of requests would be in time. Triton then often leaves a free "
+            "instance idle until the next request arrives, so waiting requests time out, even at a low rate. "
+            "Before you set it, put it in config.pbtxt and plan again with --model-config."
+        )
 
 
 def _config_lines(server: ServerModel) -> str:
