@@ -23,7 +23,7 @@ def test_a_cut_overrides_the_tenants_pace_and_warm_minimum():
     story = under(Grant("shared", 2, Cut.WARM_MINIMUM), 8, minWarmReplicas=8, scaleDown={"delay": "24h", "maxStep": 1})
     [decision] = story.run(1, 60)
     assert (decision.desired_replicas, decision.reason) == (2, Reason.GPU_BUDGET)
-    assert "The GPUBudget shared gives 2 of the 8 replicas wanted" in decision.explain()
+    assert "The GPUBudget 'shared' gives 2 of the 8 replicas wanted" in decision.explain()
     assert len(decision.removal_order) == 8
 
 

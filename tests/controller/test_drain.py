@@ -56,7 +56,7 @@ def test_a_pod_that_would_fail_requests_as_it_comes_or_goes_is_named(spec, laten
         ({"command": ["vllm", "serve", "--shutdown-timeout=30"]}, 10, "--shutdown-timeout to 40"),
         ({"command": ["vllm", "serve"], "args": ["--shutdown_timeout", "40"]}, 10, None),
         ({"command": ["sh", "-c", "exec vllm serve m --shutdown-timeout '60'"]}, 10, None),
-        ({"command": ["vllm", "serve", "m"]}, 44, "no such flag, raise the pause to 45s"),
+        ({"command": ["vllm", "serve", "m"]}, 44, "no such flag, raise its lifecycle.preStop sleep to 45s"),
         ({"command": ["vllm", "serve", "m"]}, 45, None),
         ({"command": ["sh", "-c", 'exec vllm serve m "${FLAGS}"']}, 10, None),
         ({"command": ["vllm", "serve", "--shutdown-timeout=$(WAIT)"]}, 10, None),

@@ -29,7 +29,10 @@ def test_it_scales_down_after_one_lead_time_and_in_steps():
     assert steps(decisions)[:4] == [(12, 10), (9, 4), (7, 4), (6, 4)]
     assert decisions[-1].desired_replicas == 1
     assert decisions[4].reason is Reason.SCALE_DOWN_DELAYED
-    assert "1 replica would be enough; the next scale-down will be in 1m30s" in decisions[4].explain()
+    assert (
+        "1 replica would be enough, and the count falls toward that in steps; the next scale-down will be in 1m30s"
+        in decisions[4].explain()
+    )
 
 
 def test_the_policy_can_set_the_pace_down():

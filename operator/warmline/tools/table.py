@@ -317,7 +317,7 @@ def read_dates_s(column: Column, order: DateOrder | None = None) -> NDArray[np.f
             # A row in UTC fits beside rows with an offset, and beside rows with no zone.
             zones |= {"offset" if moment.utcoffset() else moment.tzname() or "none"} - {"UTC", "GMT"}
             if len(zones) > 1:
-                cause = "has no time zone, or another than the rows above; give every row an offset, such as +02:00"
+                cause = "does not give its time zone as the rows above do; give every row an offset, such as +02:00"
                 raise column.fault(row, cause)
     return np.array([times_s[cell] for cell in column.cells])
 

@@ -108,7 +108,7 @@ def test_a_budgets_cut_is_one_problem_with_its_fix():
     assert reasons(told) == ["SLOMissed", "DemandCut"]
     assert "To do: raise the GPUBudget" in told.text()
     assert told.steps()["needed"][0] == 4
-    assert told.steps()["decided"][1].startswith("the GPUBudget gpus gives 2 of the 4 replicas wanted")
+    assert told.steps()["decided"][1].startswith("the GPUBudget 'gpus' gives 2 of the 4 replicas wanted")
 
 
 def test_an_slo_out_of_reach_is_one_problem():

@@ -97,7 +97,7 @@ def test_every_spelling_gives_the_same_line(profile, text, flags):
         ("precision," + TOKENS + "fp8,m,1,10,1,5,5\nfp16,m,1,10,2,9,9", "", "--where precision=fp8"),
         ("gpu,batch,ms\nT4,1,9", "--where gpu=L4", "no row has 'L4' in column 'gpu'; choose among 'T4'"),
         ("batch,ms\n1,9", "--client-batch-size 2", "t.csv is a plain table; leave it out"),
-        ("batch,ms\n" + "1,9\n" * 100_001, "", "over the limit of 100,000 lines"),
+        ("batch,ms\n" + "1,9\n" * 100_001, "", "may have at most 100,000 lines"),
         (NEXUS.replace("3000,", "soon,"), "", "line 10: 'soon'"),
         (NEXUS + NEXUS, "", "line 16: a second Forward latency"),
         ("prompt_size,batch_size,prompt_time\n1,1,1", "", "needs the column token_time"),

@@ -133,7 +133,11 @@ class Budgets:
         Raises for a known member whose budget has not been read yet.
         """
         if self.unread is not None and self.unread.is_transient and was_member:
-            raise KubeError(self.unread.status, f"its GPUBudget has not been read yet: {self.unread}")
+            message = (
+                "no replica is added until this policy's GPUBudget has been read from the API server. "
+                f"Warmline keeps trying; the last error was: {self.unread}"
+            )
+            raise KubeError(self.unread.status, message)
         with self._lock:
             rules, namespace = self.rules, policy.ref.namespace
             return not rules.selecting(namespace) and (namespace in rules.labels or not rules.lists_labels)

@@ -147,7 +147,7 @@ class BudgetSync:
                 "False", "CannotListNamespaces", f"changes to namespace labels are not noticed: {fault}"[:900]
             )
         lost = [
-            f"{namespace} ({rules.selecting(namespace)[0][0].name})"
+            f"the namespace '{namespace}' is under the older GPUBudget '{rules.selecting(namespace)[0][0].name}'"
             for namespace in sorted({policy.ref.namespace for policy in self._index.policies()})
             if any(each is budget for each, _ in rules.selecting(namespace)[1:])
         ]
@@ -155,7 +155,6 @@ class BudgetSync:
             return Finding(
                 "False",
                 "Overlap",
-                f"an older budget already applies to {listed(lost, 3)}, so this one does not. Select each "
-                "namespace in one budget only",
+                f"{listed(lost, 3)}, so this budget does not apply there. Select each namespace in one budget only",
             )
         return Finding("True", "InForce", "the budget applies to every policy in the namespaces that it selects")

@@ -236,8 +236,8 @@ def _describe(loaded: LoadedHistory) -> Finding:
     read = f"{format_duration(60 * past.seen_minutes)} of demand and {format_count(len(past.starts), 'cold start')}"
     if loaded.error is not None:
         message = (
-            f"the workload's history could not be read in full: {loaded.error}. Warmline continues with {read}, "
-            "and tries again every hour"
+            f"the workload's history could not be read in full: {loaded.error}. It has {read} so far. "
+            "Scaling by the present load goes on, but forecasts are weaker. Warmline tries again every hour"
         )
         return Finding("False", "HistoryUnavailable", message)
     if not past.seen_minutes and not past.starts:

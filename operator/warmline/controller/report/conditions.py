@@ -177,8 +177,8 @@ def _slo_attainable(decision: Decision) -> Finding:
     if not capacity.is_attainable and capacity.least_latency_s:
         message = (
             f"a request takes {format_duration(capacity.least_latency_s)} on an idle replica, so even a lightly "
-            "loaded replica misses the SLO, and more replicas cannot fix that. Warmline sizes each replica for half "
-            "of its maximum throughput. Raise slo.latency, or make the model faster"
+            "loaded replica misses the SLO, and more replicas cannot fix that. Raise slo.latency, or make the model "
+            "faster. Until then, Warmline runs enough replicas to keep each one about half busy"
         )
         return Finding("False", "ModelTooSlow", message)
     if decision.slowed_by is not None:
@@ -230,8 +230,8 @@ def _signals_complete(decision: Decision) -> Finding:
     if decision.queue_cap is not None:
         message = (
             f"the server's queue is limited to {decision.queue_cap:.0f} requests per pod, and no metric counts the "
-            "requests that it rejects. So demand is an estimate, and SLO attainment may be lower than shown. Raise "
-            "max_queue_size, or use a queue timeout instead"
+            "requests that it rejects. The queue has been full, so more requests may have failed than Warmline shows. "
+            "In the model's config.pbtxt, raise max_queue_size or replace it with default_timeout_microseconds"
         )
         return Finding("False", "QueueCapped", message)
     if decision.tokens is not None and (finding := unmeasured_objectives(decision.tokens)):

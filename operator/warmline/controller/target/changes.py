@@ -95,8 +95,8 @@ class OutsideChanges:
         left = format_duration(60 * math.ceil((self._floor_until_s - now_s) / 60))
         return ManualFloor(
             self._floor,
-            f"{who} set {format_count(self._floor, 'replica')} by hand; Warmline does not go below that for "
-            f"another {left}",
+            f"{who} set {format_count(self._floor, 'replica')} by hand; Warmline keeps that many, or "
+            f"maxReplicas if that is fewer, for another {left}",
         )
 
     def warning(self, now_s: float) -> str | None:

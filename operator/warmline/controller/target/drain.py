@@ -61,10 +61,10 @@ def check_drain(pods: Sequence[PodRecord], latency_s: float, limit: str = "") ->
         if allowed_s < finishing_s:
             pause_s = math.ceil(_UNROUTING_S + finishing_s - drain.shutdown.timeout_s)
             message = (
-                f"the container {drain.container} aborts running requests {format_duration(drain.shutdown.timeout_s)} "
-                f"after its preStop pause, but a request may take {format_duration(finishing_s)}. Set the server's "
-                f"{drain.shutdown.flag} to {math.ceil(finishing_s)} or more. If its version has no such flag, raise "
-                f"the pause to {pause_s}s"
+                f"a scale-down can cut off requests: the container {drain.container} gives running requests "
+                f"{format_duration(drain.shutdown.timeout_s)} to finish when it stops, but one may take "
+                f"{format_duration(finishing_s)}. Set the server's {drain.shutdown.flag} to {math.ceil(finishing_s)} "
+                f"or more. If its version has no such flag, raise its lifecycle.preStop sleep to {pause_s}s"
             )
             return Finding("False", "ShutdownTimeoutTooShort", message)
     return Finding("True", "PodsDrain", f"{_DRAINS} single requests. {limit}" if limit else _DRAINS)

@@ -141,8 +141,9 @@ class Workers:
         except Exception as error:
             _log.exception("the tick failed", extra=policy.ref.log_fields)
             message = (
-                f"the operator failed while processing this policy ({type(error).__name__}). This is a bug: "
-                "please report it, with the operator's log"
+                f"the operator failed while processing this policy ({type(error).__name__}), so the replicas stay "
+                "as they are. It tries again on each tick. This is a bug in Warmline: please report it to the project, "
+                "with the operator's log"
             )
             self._report_stuck(worker, policy, message)
 

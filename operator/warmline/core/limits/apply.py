@@ -22,7 +22,7 @@ def apply_limits(state: LimitState, inputs: LimitInputs) -> tuple[Recommendation
     if inputs.policy.mode is Mode.PAUSED:
         state = keep_count(state, inputs, current, inputs.signal_hold_s)
         return Recommendation(
-            current, Reason.PAUSED, "the policy is paused; change spec.mode to resume autoscaling"
+            current, Reason.PAUSED, "the policy is paused; set spec.mode to Active to resume autoscaling"
         ), state
     if inputs.policy.mode.sets_count and inputs.other_writer is not None:
         state = keep_count(state, inputs, current, inputs.signal_hold_s)
@@ -58,7 +58,7 @@ def _scale_up(state: LimitState, inputs: LimitInputs, need: Need) -> tuple[Recom
     current, scale_up_request = inputs.current, state.scale_up_request
     if inputs.new_pods_stay_idle:
         note = (
-            "no replica is added, because the pods that were added before get almost no requests; "
+            "no replica is added, because the newest pods get almost no requests while older ones are overloaded; "
             "check the load balancing (long-lived gRPC or HTTP/2 connections stay on the old pods)"
         )
         return Recommendation(current, Reason.UNEVEN_LOAD, note), replace(state, scale_up_request=None)
@@ -98,7 +98,7 @@ def _within_supply(recommendation: Recommendation, inputs: LimitInputs) -> Recom
     replicas = min(recommendation.replicas, most)
     note = (
         f"the cluster has placed only {format_count(shortage.placed, 'replica')} on nodes, so the count is limited to "
-        f"{replicas} until it places more; the condition ReplicaShortage says what to fix"
+        f"{replicas} until it places more; add GPU nodes, or see the condition ReplicaShortage of this policy"
     )
     return Recommendation(replicas, Reason.REPLICA_SHORTAGE, note)
 

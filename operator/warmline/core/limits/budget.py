@@ -28,7 +28,10 @@ _CAUSES = {
         "the GPUs of one replica cannot be counted, so no replica is added; request a number of devices of a known "
         "kind in the pod template, and allow the operator to get the target and its ResourceClaims"
     ),
-    Cut.AWAITING_CLAIMS: "no policy in the budget scales up until all of them have reported what they need",
+    Cut.AWAITING_CLAIMS: (
+        "scale-ups wait until the operator has read every policy in the budget, which takes a few ticks after it "
+        "starts; if this lasts, run warmline doctor -A"
+    ),
 }
 
 
@@ -41,7 +44,7 @@ def within_grant(recommendation: Recommendation, claim: Claim, grant: Grant | No
 
 
 def explain_grant(grant: Grant, wanted_replicas: int) -> str:
-    head = f"the GPUBudget {grant.budget}"
+    head = f"the GPUBudget '{grant.budget}'"
     if grant.cut is Cut.OVERDRAWN:
         return f"under {head}, {_CAUSES[grant.cut]}"
     if grant.replicas < wanted_replicas:

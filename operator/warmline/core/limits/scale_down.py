@@ -70,7 +70,7 @@ def _step_down(state: LimitState, inputs: LimitInputs, need: Need) -> Recommenda
         note = (
             f"{format_count(need.enough, 'replica')} would be enough, but the cluster has placed only "
             f"{shortage.placed} on nodes, and a scale-down might remove a running pod; "
-            "the condition ReplicaShortage says what to fix"
+            "add GPU nodes, or see the condition ReplicaShortage of this policy"
         )
         return Recommendation(current, Reason.REPLICA_SHORTAGE, note)
     held_until_s = max((end_s for end_s, count in state.wanted if count >= current), default=-math.inf)
@@ -79,7 +79,7 @@ def _step_down(state: LimitState, inputs: LimitInputs, need: Need) -> Recommenda
     enough = max(need.enough, inputs.floor.replicas)
     if wait_s > 0:
         note = (
-            f"{format_count(enough, 'replica')} would be enough; "
+            f"{format_count(enough, 'replica')} would be enough, and the count falls toward that in steps; "
             f"the next scale-down {inputs.will} be in {format_duration(math.ceil(wait_s))} if the load stays low"
         )
         return Recommendation(current, Reason.SCALE_DOWN_DELAYED, note)

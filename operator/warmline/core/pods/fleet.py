@@ -147,7 +147,7 @@ def _find_signal_problem(
     if not ready:
         return SignalProblem(
             Reason.PODS_NOT_READY,
-            "no pod of the target is Ready; if they are not just starting, check their events and logs",
+            "no pod of the target is Ready; if this lasts longer than a start, check the pods' events and logs",
         )
     if lapsed >= len(ready):
         message = f"{lapsed} of {lapsed + len(ready)} pods were Ready and no longer are; check their events and logs"

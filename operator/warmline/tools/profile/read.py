@@ -88,7 +88,8 @@ def _read(document: Document, steps: Sequence[Document], source: str, options: R
             "give it as --model-config, beside a profile"
         )
     if document.text.count("\n") > MAX_ROWS:
-        raise InputError(f"{document.name}: over the limit of {MAX_ROWS:,} lines for a profile's table")
+        fix = "keep the rows of one run, or one row for each batch size"
+        raise InputError(f"{document.name}: a file of batch times may have at most {MAX_ROWS:,} lines; {fix}")
     if plain.is_nexus(document):
         _refuse_unused(options, document, "plain table")
         return plain.read_nexus(document, options)

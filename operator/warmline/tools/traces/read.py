@@ -127,7 +127,7 @@ def _to_rate_trace(name: str, series: list[Samples], options: TraceOptions) -> R
     edges_s = _from_start_s(total.edges_s)
     lasts = np.diff(edges_s) > 0
     if not total.requests_per_s[lasts].any():
-        raise InputError(f"{name}: the load is 0 throughout; is it the right column, or the right query?")
+        raise InputError(f"{name}: every value of the load is 0. Check the export, or choose another --value-column")
     epoch_s = _as_epoch_s(float(total.edges_s[0]))
     return RateTrace(np.append(edges_s[:-1][lasts], edges_s[-1]), total.requests_per_s[lasts], epoch_s=epoch_s)
 
