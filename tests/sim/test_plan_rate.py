@@ -218,3 +218,9 @@ def test_a_queue_timeout_that_would_break_the_plan_is_not_offered_without_a_warn
     roomy = words(f"{MODEL} --slo 5s --rate 100 --advise-batching")
     assert "default_timeout_microseconds" in roomy
     assert "would miss the SLO" not in roomy
+
+
+def test_a_plan_names_the_queue_policy_that_may_have_raised_its_count():
+    light = f"{MODEL} --slo 1s --rate 40"
+    assert "leaves a free instance idle" in words(f"{light} --max-queue-size 1000")
+    assert "leaves a free instance idle" not in words(light)

@@ -17,6 +17,11 @@ from warmline.tools.profile.replica import engine_within, server_of, throughput_
 from warmline.tools.replay.flags import RATE_TRACE_FLAGS, TOKEN_TRACE_FLAGS, EngineFlags, SharedFlags, TritonFlags
 
 LINEAR_TIMINGS = ("--step-time", "--prefill-token-time", "--decode-token-time")
+_QUEUE_POLICY = (
+    "With a queue timeout or a queue limit, Triton often leaves a free instance idle until the next request arrives. "
+    "That makes requests late even at a low load, so it can raise the count a lot, and more replicas can do worse. "
+    "To see what it costs, run this again without that setting."
+)
 
 
 class Replica(NamedTuple):
@@ -64,6 +69,7 @@ def triton_replica(flags: SharedFlags, why: str, profile: Profile | None = None)
     if flags.alpha_s is None or flags.beta_s is None:
         notes = [*described.notes, *notes, *filter(None, [extrapolation_note(described, server.max_batch)])]
     notes += throughput_notes(profile, server) if profile else []
+    notes += [_QUEUE_POLICY] * server.has_queue_policy
     return Replica(server, profile, list(dict.fromkeys(notes)))
 
 
