@@ -105,6 +105,7 @@ class Bench:
         timeout = {"timeout_s": dropping["queue_timeout_s"], "has_queue_policy": True}
         for title, settings, rate_rps, policy in (
             ("the advised queue timeout", dropping["config_pbtxt"], dropping["never"]["capacity_rps"], timeout),
+            ("the advised queue timeout, lightly loaded", dropping["config_pbtxt"], overload_rps / 6, timeout),
             ("the advised queue timeout, overloaded", dropping["config_pbtxt"], overload_rps, timeout),
             (f"a queue of {size} at most, overloaded", limited, overload_rps, {"max_queue_size": size}),
         ):
