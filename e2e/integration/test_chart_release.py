@@ -103,7 +103,7 @@ def assert_granted(server, namespace, expected):
 
 def test_the_commands_in_the_notes_have_these_flags(server):
     commands = re.findall(r"^ +warmline (\w+) (.*)", install(server), re.M)
-    assert [name for name, _ in commands] == ["init", "doctor", "explain"]
+    assert [name for name, _ in commands] == ["init", "doctor", "status", "explain"]
     for name, arguments in commands:
         flags = {flag for each in get_command(app).commands[name].params for flag in each.opts}
         assert set(re.findall(r"--[\w-]+", arguments)) <= flags

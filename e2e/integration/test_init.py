@@ -311,7 +311,9 @@ def test_every_inference_workload_gets_a_policy_and_status_shows_them(api, prome
 
 
 def test_ctrl_c_ends_a_watch_of_the_status_cleanly():
-    command = [Path(sys.executable).with_name("warmline"), "status", "-A", "--watch", "--json"]
+    # A test run in the background has SIGINT ignored, which a child would inherit.
+    program = ("env", "--default-signal=INT", Path(sys.executable).with_name("warmline"))
+    command = [*program, "status", "-A", "--watch", "--json"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as watch:
         first = watch.stdout.readline()
         watch.send_signal(signal.SIGINT)

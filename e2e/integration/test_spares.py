@@ -125,7 +125,7 @@ def test_placeholders_have_a_replicas_shape_and_nothing_else_of_it_and_stay_with
         ({"preemptionPolicy": "Never"}, "cannot preempt"),
         ({"priority": -10}, "cannot preempt"),
         ({"volumes": [{"persistentVolumeClaim": {}}]}, "persistent volume"),
-        ({"containers": [SERVER]}, "no GPU"),
+        ({"containers": [SERVER]}, "do not request a GPU"),
     ],
 )
 def test_pods_that_could_not_take_a_spare_get_none(api, fields, words):
