@@ -1,19 +1,19 @@
 import pytest
 
-from warmline.prometheus.window.spans import MOST_SCRAPES, slices, whole
+from warmline.prometheus.window.steps import MOST_SCRAPES, slices, whole
 
 DAY_S = 86_400
 
 
 def steps_of(spans, step_s):
-    return [at_s for span in spans for at_s in range(span.start_s, span.end_s + 1, step_s)]
+    return [at_s for first_s, last_s in spans for at_s in range(first_s, last_s + 1, step_s)]
 
 
 @pytest.mark.parametrize(("length_s", "step_s", "width"), [(600, 5, 3), (601, 7, 5000), (4 * DAY_S, 30, 1), (1, 1, 1)])
 def test_the_whole_has_each_step_once_and_ends_with_the_window(length_s, step_s, width):
     spans = whole(0, length_s, step_s, width)
     assert steps_of(spans, step_s) == list(range(length_s % step_s, length_s + 1, step_s))
-    assert max((span.end_s - span.start_s) / step_s for span in spans) < 11_000
+    assert max((last_s - first_s) / step_s for first_s, last_s in spans) < 11_000
 
 
 @pytest.mark.parametrize("width", [3, 50, 1000])

@@ -9,13 +9,12 @@ import pytest
 
 from warmline.errors import InputError
 from warmline.prometheus.window.misses import late_in_summary
-from warmline.prometheus.window.record import Life, record_of
-from warmline.prometheus.window.tokens import TokenRecord
+from warmline.prometheus.window.record import Life, TokenRecord, record_of
 from warmline.sim.server import ServerModel
 from warmline.tools.backtest import play
 from warmline.tools.backtest.answer import spell_saving
 from warmline.tools.backtest.backtest import Setup, paid_replicas, run_backtest
-from warmline.tools.backtest.lengths import lengths_of
+from warmline.tools.backtest.engine import lengths_of
 from warmline.tools.backtest.replica import End, Replicas
 from warmline.tools.backtest.templates import Rollout, Templates
 from warmline.tools.backtest.trust import judge

@@ -7,10 +7,9 @@ from warmline.core.token_load import Histogram, TokenLoad
 from warmline.kube.cluster import RunningWorkload
 from warmline.kube.incumbents import Incumbent
 from warmline.kube.manifest import Manifest, read_manifest
-from warmline.tools.init.findings import InCluster
-from warmline.tools.init.keda import schedule_of
+from warmline.tools.init.findings import InCluster, Wishes
 from warmline.tools.init.latency import Latency, present_latency
-from warmline.tools.init.proposal import Wishes, propose, spec_of
+from warmline.tools.init.proposal import propose, schedule_of, spec_of
 from warmline.tools.init.text import _inline
 
 CRON = {"timezone": "Europe/Berlin", "start": "0 8 * * 1-5", "end": "30 18 * * 1-5", "desiredReplicas": "5"}

@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 
 from warmline.kube.cluster import spell
-from warmline.tools.init.fleet import _workloads
+from warmline.tools.init.policy import _workloads
 
 TEMPLATE = {"spec": {"containers": [{"name": "server", "image": "vllm/vllm-openai"}]}}
 

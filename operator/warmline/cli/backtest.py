@@ -40,8 +40,7 @@ def backtest(
 
     from warmline.tools.backtest.answer import answer_of
     from warmline.tools.backtest.backtest import run_backtest
-    from warmline.tools.backtest.history import prepare
-    from warmline.tools.backtest.subject import find_subject
+    from warmline.tools.backtest.history import find_subject, prepare
     from warmline.tools.policy_file import read_policy
 
     given = read_policy(flags.policy, flags.policy_name) if flags.policy else None

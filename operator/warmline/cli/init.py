@@ -17,7 +17,7 @@ from warmline.cli.settings import to_settings
 from warmline.errors import InputError
 
 if TYPE_CHECKING:
-    from warmline.tools.init.proposal import Wishes
+    from warmline.tools.init.findings import Wishes
 
 _LONGEST_S = 7 * 86_400
 
@@ -62,7 +62,7 @@ def init(
     warmline init deployment/detector -n shop --slo 200ms > policy.yaml
     warmline init -A > policies.yaml
     """
-    from warmline.tools.init.proposal import OBJECTIVE_FLAGS, Wishes
+    from warmline.tools.init.findings import OBJECTIVE_FLAGS, Wishes
     from warmline.tools.window import length_of
 
     given = zip(OBJECTIVE_FLAGS, (flags.slo, flags.ttft, flags.tpot), strict=True)
@@ -80,7 +80,7 @@ def init(
 def _init_all(
     namespace: str | None, wishes: "Wishes", flags: InitFlags, cluster: ClusterFlags, prometheus: PrometheusFlags
 ) -> None:
-    from warmline.tools.init.fleet import propose_policies
+    from warmline.tools.init.policy import propose_policies
     from warmline.tools.init.text import fleet_figures_of, summary_of, yaml_of
 
     if wishes.model or wishes.steps or wishes.follower:
@@ -99,8 +99,7 @@ def _init_one(
 ) -> None:
     from warmline.kube.managed import parse_owner_or_workload
     from warmline.prometheus.settings import SignalSettings
-    from warmline.tools.init.follower import USUAL_ADDRESS
-    from warmline.tools.init.handover import handover
+    from warmline.tools.init.handover import USUAL_ADDRESS, handover
     from warmline.tools.init.policy import propose_policy
     from warmline.tools.init.text import figures_of, warnings_of, yaml_of
 

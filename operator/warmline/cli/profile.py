@@ -193,7 +193,7 @@ def _from_history(
     workload: str, flags: HistoryFlags, settings: "Settings", cluster: ClusterFlags, prometheus: PrometheusFlags
 ) -> "Profile":
     from warmline.prometheus.history.names import generated_names
-    from warmline.tools.profile.history.read import profile_from_history
+    from warmline.tools.profile.history.build import profile_from_history
     from warmline.tools.window import length_of
 
     target, length_s = target_of(workload), length_of("--since", flags.since or "", _LONGEST_HISTORY_S)

@@ -9,7 +9,7 @@ from warmline.prometheus.client import Prometheus, Series, by_step
 from warmline.prometheus.gpus import GpuSignals
 from warmline.prometheus.scope import Scope
 from warmline.prometheus.settings import SignalSettings
-from warmline.prometheus.window import spans
+from warmline.prometheus.window.steps import MOST_SCRAPES, whole
 
 _MOST_STEPS, _FEWEST_STEPS = 120, 20
 _SHORTEST_STEP_S = 5
@@ -31,11 +31,11 @@ def read_gpu_window(
 ) -> GpuWindow:
     scope, pairs = Scope.of(namespace, settings), dcgm.labellings(settings)
     width = _GPUS_A_POD * max(1, len(pods))
-    steps = max(_FEWEST_STEPS, min(_MOST_STEPS, spans.MOST_SCRAPES // width))
+    steps = max(_FEWEST_STEPS, min(_MOST_STEPS, MOST_SCRAPES // width))
     step_s = max(_SHORTEST_STEP_S, math.ceil((end_s - start_s) / steps))
     own = (
         each
-        for span in spans.whole(start_s, end_s, step_s, width)
+        for span in whole(start_s, end_s, step_s, width)
         for each in prometheus.query_range(gpus.query(scope, pairs), *span, step_s)
         if any(value in pods for value in each.labels.values())
     )

@@ -88,7 +88,7 @@ def read_summaries(
             places = [(each.labels.get(pod_label, ""), step) for step in each.steps.tolist()]
             if each.part == "rates":
                 counts.update(zip(places, (each.values * SUMMARY_S).tolist(), strict=True))
-            elif quantile := _quantile(each.labels.get("quantile", "")):
+            elif 0 < (quantile := float(each.labels.get("quantile", 0))) < 1:
                 for place, time_s in zip(places, each.values.tolist(), strict=True):
                     summaries[place][quantile] = time_s
         for place, summary in summaries.items():
@@ -114,11 +114,3 @@ def late_in_summary(summary: dict[float, float], requests: float, target_s: floa
     if requests < FEWEST_SUMMARISED:
         return shares, [1 - share for share in shares]
     return shares, [(1 - levels[-1]) * (each_s >= times_s[-1]) for each_s in targets_s]
-
-
-def _quantile(label: str) -> float:
-    """0 for a label that is no quantile."""
-    try:
-        return float(label) if 0 < float(label) < 1 else 0.0
-    except ValueError:
-        return 0.0

@@ -1,8 +1,9 @@
 """A fleet's whole record over a window, step by step: its demand, its latency and its pods."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from statistics import median
 from typing import NamedTuple
@@ -21,12 +22,27 @@ from warmline.prometheus.window.misses import SUMMARY_S, Late, read_histogram, r
 from warmline.prometheus.window.read import Fronted, Window
 from warmline.prometheus.window.steps import Floats, Steps
 from warmline.prometheus.window.survey import WindowError
-from warmline.prometheus.window.tokens import TokenRecord, length_range_s, read_lengths, token_record
 from warmline.servers.reading.http import http_record_queries
-from warmline.servers.reading.server import RecordQueries
+from warmline.servers.reading.server import RecordQueries, Timed
 
+_LENGTH_READINGS, _LONGEST_READING_S = 168, 600
 _MOST_STEPS = 20_160
 _SHORTEST_RECORD_S = 30
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class TokenRecord:
+    """Each array has a value for each step of the record."""
+
+    # Without those that a cache made free.
+    prompt_tokens_per_s: Floats
+    output_tokens_per_s: Floats
+    mean_first_token_s: Floats
+    # The most requests that ran at once on a pod, and on a pod where others waited.
+    most_running: Floats
+    most_running_with_queue: Floats
+    # Of prompts and of answers: how many were at most each length. Empty if Prometheus does not have them.
+    lengths: tuple[Mapping[float, float], ...]
 
 
 class Life(NamedTuple):
@@ -112,10 +128,15 @@ def read_record(
     steps = steps._replace(start_s=record.start_s, length=len(record.is_known))
     if window.server.generates_tokens:
         kept = {part: np.where(record.is_known, rows[part][first:][: steps.length], np.nan) for part in queries._fields}
-        lengths = _queries(scope, window, length_range_s(window, range_s)).lengths
-        record = replace(
-            record, tokens=token_record(kept, [read_lengths(prometheus, window, each) for each in lengths])
+        # Lengths come from short readings that are spread over the window.
+        reading_s = max(range_s, min(length_s // _LENGTH_READINGS, _LONGEST_READING_S))
+        lengths = tuple(_read_lengths(prometheus, window, each) for each in _queries(scope, window, reading_s).lengths)
+        every, output, running, with_queue = (
+            np.nan_to_num(kept[part]) for part in ("tokens", "output_tokens", "running", "running_with_queue")
         )
+        prompt = np.maximum(0, every - output)
+        tokens = TokenRecord(prompt, output, kept["first_token_s"], running, with_queue, lengths or ({}, {}))
+        record = replace(record, tokens=tokens)
     late = _read_histograms(steps, queries, slo, record)
     if slo.latency_s and queries.quantile_s and "latency" not in late:
         rates = _queries(scope, window, max(SUMMARY_S, math.ceil(2.1 * scrape_s))).serving
@@ -166,6 +187,18 @@ def _read_rows(
         runs = np.split(own, np.flatnonzero(np.diff(own) > 1) + 1)
         lives += [Life(pod, int(run[0]), int(run[-1]) + 1) for run in runs if len(run)]
     return rows, lives
+
+
+def _read_lengths(prometheus: Prometheus, window: Window, histogram: Timed) -> dict[float, float]:
+    step_s = max(histogram.rates.range_s, (window.end_s - window.start_s) // _LENGTH_READINGS)
+    query = histogram.rates.total(f"{histogram.metric}_bucket", "le")
+    first_s = window.end_s - (window.end_s - window.start_s) // step_s * step_s
+    counts: Counter[float] = Counter()
+    for labels, _, rates in prometheus.query_range(query, first_s, window.end_s, step_s):
+        with suppress(ValueError):
+            if (bound := float(labels.get("le", ""))) >= 1:
+                counts.update({bound: float(rates[np.isfinite(rates)].sum())})
+    return dict(sorted(counts.items())) if counts[math.inf] > 0 and len(counts) > 1 else {}
 
 
 def _read_histograms(steps: Steps, queries: RecordQueries, slo: Slo, record: Record) -> dict[ObjectiveName, Late]:

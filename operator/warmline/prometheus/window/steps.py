@@ -1,5 +1,6 @@
-"""Asks Prometheus for a value at each of many even steps, in queries that stay small."""
+"""Cuts a window into range queries, so that each stays small however long it is and however many pods it had."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
@@ -15,6 +16,13 @@ Floats = NDArray[np.float64]
 # Prometheus gives at most 11,000 points a series. Fewer keep each query well within its timeout.
 _LONGEST_CHUNK, _SHORTEST_CHUNK = 1440, 45
 _PART = "warmline_part"
+# A scrape here is one model's series on one pod, some twelve samples.
+MOST_SCRAPES = 60_000
+_MOST_SCRAPES_A_QUERY = 8000
+# Prometheus refuses more than 11,000, and in older releases `timestamp()` takes time by the square of the steps.
+_MOST_STEPS_A_QUERY = 250
+_MOST_SLICES, _FEWEST_STEPS_A_SLICE = 48, 12
+_GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 class Points(NamedTuple):
@@ -69,3 +77,24 @@ class Steps(NamedTuple):
             for each in answer:
                 rows[each.part][each.steps] = each.values
         return rows
+
+
+def whole(start_s: int, end_s: int, step_s: int, width: int) -> list[tuple[int, int]]:
+    """Spans whose steps together are every step back from `end_s`. `width` is the scrapes at one step."""
+    length_s = step_s * max(1, min(_MOST_STEPS_A_QUERY, _MOST_SCRAPES_A_QUERY // width))
+    first_s = end_s - (end_s - start_s) // step_s * step_s
+    return [(at_s, min(end_s, at_s + length_s - step_s)) for at_s in range(first_s, end_s + 1, length_s)]
+
+
+def slices(
+    start_s: int, end_s: int, step_s: int, width: int, most_scrapes: int = MOST_SCRAPES
+) -> list[tuple[int, int]]:
+    """The whole window if it is small enough, or else samples of it. A longer step would average out the loads."""
+    steps = max(_FEWEST_STEPS_A_SLICE, most_scrapes // width)
+    if (end_s - start_s) // step_s <= steps:
+        return whole(start_s, end_s, step_s, width)
+    count = min(_MOST_SLICES, steps // _FEWEST_STEPS_A_SLICE)
+    length_s, room_s = (steps // count - 1) * step_s, (end_s - start_s) // count
+    # Evenly spaced, they could all fall at one time of day. The last one ends with the window.
+    ends_s = (end_s - n * room_s - int(n * _GOLDEN % 1 * max(0, room_s - length_s - step_s)) for n in range(count))
+    return [span for at_s in sorted(ends_s) for span in whole(at_s - length_s, at_s, step_s, width)]

@@ -1,11 +1,12 @@
 """One pod's scrapes as the work that it did for one model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
 from warmline.api.spec import Server
+from warmline.core.means import Means, added
 from warmline.core.observation import PodLoad
 from warmline.servers.reading.scrapes import pairs_of
 from warmline.servers.reading.server import Scrape
@@ -34,9 +35,9 @@ class ModelPast:
 
 
 def read_past(server: Server, scrapes: Sequence[Scrape], ready_s: float | None = None) -> ModelPast:
-    """`scrapes` are in order. What came before `ready_s` may be another pod's, of the same name."""
+    """`scrapes` have the model, and are in order. What came before `ready_s` may be another pod's, of the same name."""
     kind, model, work = server.kind, server.model, []
-    scrapes = [each for each in scrapes if model in each.models and (ready_s is None or each.at_s >= ready_s)]
+    scrapes = [each for each in scrapes if ready_s is None or each.at_s >= ready_s]
     finished = [kind.count_finished(each.models[model]) for each in scrapes]
     for before, after in pairs_of(scrapes):
         load = kind.load_between(server, before, after)
@@ -51,3 +52,13 @@ def read_past(server: Server, scrapes: Sequence[Scrape], ready_s: float | None =
 
 def _has(scrape: Scrape, model: str, metrics: tuple[str, ...]) -> bool:
     return any(metric in metrics for metric, _ in scrape.models[model])
+
+
+def total_of(loads: Iterable[PodLoad]) -> Means:
+    """Only the counts and the requests' times. Unlike `means_of`, it keeps the samples in which no batch ended."""
+
+    def sums(load: PodLoad) -> Means:
+        times_s = load.mean_queue_s, load.mean_compute_s, load.mean_latency_s - load.mean_queue_s - load.mean_compute_s
+        return Means(load.duration_s, load.requests, load.items, load.batches, *(load.requests * s for s in times_s))
+
+    return added(map(sums, loads))

@@ -6,16 +6,16 @@ import numpy as np
 
 from warmline.api.duration import format_duration
 from warmline.api.spec import Slo
-from warmline.core.latency import WORDING, targets_s
+from warmline.core.latency import targets_s
 from warmline.kube.cluster import spell
 from warmline.tools.backtest.backtest import Backtest, Outcome, Setup
 from warmline.tools.backtest.charts import Charts
 from warmline.tools.backtest.history import Basis
-from warmline.tools.backtest.notes import notes_on, spell_span
 from warmline.tools.backtest.templates import Rollout
-from warmline.tools.backtest.trust import GOOD_ERROR, Trust, judge
+from warmline.tools.backtest.trust import Trust, judge
 from warmline.tools.replay.cost import HOURS_A_MONTH, money
 from warmline.tools.report.answer import Answer, Section
+from warmline.tools.window import spell_length
 from warmline.wording import format_count, format_minute, format_number, format_rate, format_share, format_time
 
 _ADVICE = {
@@ -30,16 +30,13 @@ _SOURCES = {
     "means": "mean latencies, which hide the slowest requests",
     "nothing": "no series, so it is unknown",
 }
-_MEANINGS = {
-    "in doubt": "It is in doubt where only a part of the range meets it.",
-    "unknown": "It is unknown for Warmline, since the trust is poor.",
-}
+_TO_NARROW = {"batches": "--model-config or --profile", "tokens": "--max-num-seqs", "latency": "A busier period"}
 _WEEK_S = 7 * 86_400
 
 
 def answer_of(backtest: Backtest, basis: Basis) -> Answer:
     trust = judge(backtest, is_cold_start_guessed=basis.cold_start.source in ("Guess", "Default"))
-    charts, notes, subject = Charts(backtest), notes_on(backtest, basis), basis.subject
+    charts, notes, subject = Charts(backtest), _notes(backtest, basis), basis.subject
     sections = [
         _comparison(backtest, trust, charts),
         *_rollouts(backtest.setup),
@@ -92,7 +89,7 @@ def _hours(outcomes: Sequence[Outcome]) -> list[float]:
 
 
 def _headline(backtest: Backtest, trust: Trust) -> str:
-    slo, span = backtest.setup.spec.slo, spell_span(backtest.setup.record.length_s)
+    slo, span = backtest.setup.spec.slo, _spell_span(backtest.setup.record.length_s)
     saving = spell_saving(backtest.savings)
     used = f"used {saving} GPU-hours {'as' if saving.startswith('about') else 'than'} really ran"
     if "too_short" in trust.caveats:
@@ -128,7 +125,7 @@ def _cost(backtest: Backtest, price: float | None, trust: Trust) -> str:
 
 
 def _comparison(backtest: Backtest, trust: Trust, charts: Charts) -> Section:
-    setup = backtest.setup
+    setup, (least, most) = backtest.setup, backtest.recorded.attainment_range
     hours_a_replica = setup.record.is_known.sum() * setup.record.step_s / 3600 * setup.gpus_per_replica
 
     def row(name: str, outcomes: Sequence[Outcome], is_trusted: bool) -> list[str]:
@@ -146,48 +143,17 @@ def _comparison(backtest: Backtest, trust: Trust, charts: Charts) -> Section:
         row("What ran", [backtest.recorded], True),
         row("Warmline, simulated", backtest.warmline, trust.verdict != "poor"),
     ]
-    sources = backtest.sources
-    text = [f"What ran is read from {_SOURCES[source]}." for source in set(sources.values())]
-    if len(text) > 1:
-        text = [f"For what ran, {WORDING[name]} is read from {_SOURCES[each]}." for name, each in sources.items()]
-    text += ["Each row shows the objective that it misses most."] * (len(sources) > 1)
-    if _is_estimate(backtest):
-        text.append(f"Its attainment is most likely {format_share(backtest.recorded.attainment)}.")
-        text.append(f"To narrow the range, {_tail_advice(backtest)}.")
-    reasons = []
+    sources = " and ".join(_SOURCES[source] for source in dict.fromkeys(backtest.sources.values()))
+    worst = " Each row shows the objective that it misses most." * (len(backtest.sources) > 1)
+    text = [f"The SLO is {_spell_slo(setup.spec.slo)}.", f"What ran is read from {sources}.{worst}"]
+    if most - least > 1e-6 and {"means", "histogram"}.issuperset(backtest.sources.values()):
+        text.append(f"To narrow the range of its attainment, {setup.spec.server.kind.tail_advice}.")
     if (runs := len(backtest.warmline_runs[0])) > 1:
-        reasons.append(f"Warmline's figures cover {runs} replays with different random arrivals.")
+        text.append(f"Warmline's figures cover {runs} replays with different random arrivals.")
     if len(backtest.warmline) > 1:
-        reasons.append(f"A replica's capacity is known only as a range. {_how_to_narrow(setup)}")
-    meanings = [_MEANINGS[verdict] for verdict in dict.fromkeys(row[-1] for row in rows[1:]) if verdict in _MEANINGS]
-    text = [
-        " ".join(each) for each in ([f"The SLO is {_spell_slo(setup.spec.slo)}.", *meanings], text, reasons) if each
-    ]
+        advice = _TO_NARROW[setup.spec.server.kind.tells]
+        text.append(f"The history shows a replica's capacity only as a range. {advice} narrows it.")
     return Section("GPU-hours and attainment", text, table=rows, charts=[charts.replicas()])
-
-
-def _is_estimate(backtest: Backtest) -> bool:
-    least, most = backtest.recorded.attainment_range
-    return most - least > 1e-6 or not {"gateway", "histogram"}.issuperset(backtest.sources.values())
-
-
-def _tail_advice(backtest: Backtest) -> str:
-    if {"summaries", "gateway", "nothing"}.intersection(backtest.sources.values()):
-        return "name a gateway in the policy, and give its histogram a bucket that ends at the SLO"
-    return backtest.setup.spec.server.kind.tail_advice
-
-
-def _how_to_narrow(setup: Setup) -> str:
-    replicas = setup.replicas
-    if replicas.lengths:
-        return "The history does not show how many requests a replica can run at once: --max-num-seqs sets that."
-    if setup.spec.server.kind.tells == "latency":
-        return "The load was never high enough to show how many requests a replica can run at once."
-    if not replicas.is_learned:
-        return "The profile does not give the largest batch: --model-config does."
-    if len({end.batch_limit for end in replicas.ends}) == 1:
-        return "The load varied too little to show how long a larger batch takes: --profile narrows it."
-    return "The load was never high enough to show the batch limit: --model-config or --profile narrows it."
 
 
 def _time_ratio(setup: Setup, rollout: Rollout) -> float | None:
@@ -198,43 +164,24 @@ def _time_ratio(setup: Setup, rollout: Rollout) -> float | None:
 
 
 def _rollouts(setup: Setup) -> Iterator[Section]:
-    rows = [
-        [
-            format_minute(setup.record.start_s + each.at_s),
-            each.previous,
-            each.template,
-            f"{ratio:.2f} times as long" if (ratio := _time_ratio(setup, each)) else "too little work to tell",
-        ]
-        for each in setup.templates.rollouts()
-    ]
-    text = "Each pod template is simulated at its own speed, and Warmline goes through the same rollouts."
-    if not setup.templates.are_named:
-        text += " The pods' names give no template, so a rollout shows only where new pods have another speed."
+    rows = []
+    for each in setup.templates.rollouts():
+        takes = f"{ratio:.2f} times as long" if (ratio := _time_ratio(setup, each)) else "too little work to tell"
+        rows.append([format_minute(setup.record.start_s + each.at_s), each.previous, each.template, takes])
     if rows:
+        text = "Each pod template is simulated at its own speed, and Warmline goes through the same rollouts."
         header = ["Time (UTC)", "From template", "To template", "The same work takes"]
         yield Section("Rollouts", [text], table=[header, *rows], word_columns=range(4))
 
 
 def _trust(backtest: Backtest, trust: Trust, charts: Charts) -> Section:
     fidelity = trust.fidelity
-    side = f", where it is too {'slow' if fidelity.is_slow else 'fast'}" * (fidelity.busiest_error > GOOD_ERROR)
     shares = spell_range((share for each in backtest.as_ran for share in each.attainment_range), format_share)
-    caveats = {
-        "too_short": "Replays of this history differ too much by chance: give a longer --since.",
-        "short_history": "Less than a day of history shows no daily peak.",
-        "many_gaps": "Over a fifth of the time has no series.",
-        "guessed_cold_start": "The cold start is a guess: give --cold-start.",
-        "unseen_load": f"Warmline would run a replica at up to {format_rate(trust.replayed_load)}, and the history "
-        f"shows one only up to {format_rate(trust.recorded_load)}. Past that its speed is extrapolated.",
-        "unexplained_misses": "More requests really missed the SLO than the simulation of the same pods explains, so "
-        "Warmline's attainment is probably too high.",
-        "guessed_lengths": "Prometheus lacks the histograms of the requests' lengths, so their spread is a guess.",
-    }
     text = [
         f"As a check, the pods that really ran were simulated too. Their attainment is then {shares}. Their mean "
         f"{fidelity.name} is typically {fidelity.error:.1%} off the recorded one, and {fidelity.busiest_error:.1%} at "
-        f"the highest loads{side}.",
-        " ".join([*(caveats[caveat] for caveat in trust.caveats), _ADVICE[trust.verdict]]),
+        f"the highest loads.",
+        " ".join([*trust.caveats.values(), _ADVICE[trust.verdict]]),
     ]
     return Section(f"Trust: {trust.verdict}", text, charts=[charts.fidelity(fidelity)])
 
@@ -244,46 +191,30 @@ def _basis(setup: Setup, basis: Basis) -> Section:
     policy = f"{subject.policy.name}, as if Active" if subject.policy else "the default"
     capacity = spell_range((end.capacity_requests_per_s for end in replicas.ends), format_number)
     limit = spell_range((end.batch_limit for end in replicas.ends), "{:,}".format)
-    newest = (
-        f" of template {[*replicas.time_factors][-1]}"
-        if len(setup.templates.lives()) > 1 < len(replicas.time_factors)
-        else ""
-    )
-    origins = {
-        "Fixed": "as the policy fixes it",
-        "Guess": "the policy's guess",
-        "Default": "a guess: no start was seen",
-    }
+    origins = {"Fixed": "as given", "Guess": "the policy's guess", "Default": "a guess: no start was seen"}
     origin = origins.get(basis.cold_start.source, f"from {format_count(basis.cold_start.samples, 'start')}")
-    lengths = zip(("Uncached prompts", "Answers"), replicas.lengths.sizes if replicas.lengths else (), strict=False)
+    gpus = f"{setup.gpus_per_replica:.3g} a replica" + ", assumed: see --gpus-per-replica" * (not basis.knows_gpus)
     model = f", model {spec.server.model}" * bool(spec.server.model)
     facts = [
         ("Workload", f"{spell(subject.target)} in {subject.namespace}{model}"),
         ("Window", f"{format_minute(record.start_s)} to {format_minute(record.start_s + record.length_s)} UTC"),
         ("Demand", f"{record.requests.sum():,.0f} requests, at up to {format_rate(record.requests_per_s.max())}"),
-        *((name, f"{n.mean():,.0f} tokens on average, and 1% over {np.quantile(n, 0.99):,.0f}") for name, n in lengths),
         ("Policy", f"{policy}, with {spec.min_warm_replicas:,} to {spec.max_replicas:,} replicas"),
         ("Speed", "learned from the history" if replicas.is_learned else f"from {basis.flags.profile}"),
-        ("Capacity", f"{capacity} req/s a replica{newest} within the SLO, with a batch limit of {limit}"),
-        *[("Gateway", f"adds {format_duration(record.gateway_s or 0)} to a request")] * (record.gateway_s is not None),
-        ("Cold start", f"{format_duration(setup.cold_start_s)}, {'as given' if basis.flags.cold_start_s else origin}"),
-        (
-            "GPUs",
-            f"{setup.gpus_per_replica:.3g} a replica" + ", assumed: see --gpus-per-replica" * (not basis.knows_gpus),
-        ),
+        ("Capacity", f"{capacity} req/s for a new replica within the SLO, with a batch limit of {limit}"),
+        ("Cold start", f"{format_duration(setup.cold_start_s)}, {origin}"),
+        ("GPUs", gpus),
     ]
-    text = (
-        "The replayed policy is not told the speed, and never sees the future. It starts with the count that ran and "
-        "no history, and learns as the operator does."
-    )
-    return Section("What it rests on", [text], facts)
+    return Section("What it rests on", ["The replayed policy is not told the speed, and never sees the future."], facts)
 
 
 def _figures(backtest: Backtest, trust: Trust, basis: Basis) -> dict[str, object]:
     setup, price = backtest.setup, basis.flags.price
-    record, slo = setup.record, setup.spec.slo
+    record, slo, (least, most) = setup.record, setup.spec.slo, backtest.recorded.attainment_range
+    is_counted = {"gateway", "histogram"}.issuperset(backtest.sources.values())
 
     def of(outcome: Outcome) -> dict[str, object]:
+        is_trusted = outcome is backtest.recorded or trust.verdict != "poor"
         return {
             "gpu_hours": outcome.gpu_hours,
             "gpu_hours_range": outcome.gpu_hours_range,
@@ -291,8 +222,7 @@ def _figures(backtest: Backtest, trust: Trust, basis: Basis) -> dict[str, object
             "mean_replicas": float(np.nanmean(outcome.replicas)),
             "attainment": outcome.attainment,
             "attainment_range": outcome.attainment_range,
-            "meets_slo": _verdict([outcome], slo) == "met"
-            and (outcome is backtest.recorded or trust.verdict != "poor"),
+            "meets_slo": is_trusted and _verdict([outcome], slo) == "met",
         }
 
     return {
@@ -322,7 +252,7 @@ def _figures(backtest: Backtest, trust: Trust, basis: Basis) -> dict[str, object
             }
             for each in setup.templates.rollouts()
         ],
-        "recorded": of(backtest.recorded) | {"attainment_is_estimate": _is_estimate(backtest)},
+        "recorded": of(backtest.recorded) | {"attainment_is_estimate": most - least > 1e-6 or not is_counted},
         "runs": len(backtest.warmline_runs[0]),
         "replays": [
             of(outcome)
@@ -341,3 +271,46 @@ def _figures(backtest: Backtest, trust: Trust, basis: Basis) -> dict[str, object
             "caveats": list(trust.caveats),
         },
     }
+
+
+def _spell_span(length_s: float) -> str:
+    for unit, unit_s in (("days", 86_400), ("hours", 3600), ("minutes", 60)):
+        if length_s >= 2 * unit_s:
+            return f"{float(f'{length_s / unit_s:.2g}'):g} {unit}"
+    return f"{length_s:.0f} seconds"
+
+
+def _notes(backtest: Backtest, basis: Basis) -> list[str]:
+    record, spec = backtest.setup.record, backtest.setup.spec
+    notes, is_uncounted = [], bool(np.isnan(record.replicas).all())
+    if record.length_s + 4 * record.step_s < 0.98 * basis.flags.since_s:
+        asked = spell_length(basis.flags.since_s)
+        notes.append(f"The pods' series cover {_spell_span(record.length_s)} of the {asked} asked for.")
+    if gaps := int((np.diff(record.is_known.astype(int)) < 0).sum()):
+        length = format_duration((~record.is_known).sum() * record.step_s)
+        doubt = " If the workload was at zero replicas then, the saving is too high." * is_uncounted
+        notes.append(f"Neither side counts {format_count(gaps, 'gap')} with no series, of {length} in all.{doubt}")
+    if record.restarts:
+        notes.append(f"Counters began again {format_count(record.restarts, 'time')}, which is allowed for.")
+    if is_uncounted and any(life.first for life in record.lives):
+        notes.append("Without kube-state-metrics, a pod that ran is paid for from one cold start before it served.")
+    unserving = float(np.nansum(np.maximum(0, record.replicas - backtest.recorded.replicas)))
+    if unserving > 0.02 * np.nansum(backtest.recorded.replicas):
+        notes.append(
+            f"kube-state-metrics counts {format_number(unserving * record.step_s / 3600)} more hours of pods that had "
+            "no series: pending, crashing or not scraped. They are left out, with any requests that they served."
+        )
+    failed = float((record.failures_per_s * record.is_known).sum() * record.step_s / record.requests.sum())
+    if failed > 0.1 * spec.slo.miss_budget:
+        notes.append(
+            f"{failed:.2%} of the real requests failed, and count as misses. In the replay, only waiting fails a "
+            "request, so Warmline's attainment is too high if they had another cause."
+        )
+    at_most = max(float(np.mean(each.replicas >= spec.max_replicas - 0.01)) for each in backtest.warmline)
+    if at_most > 0.01 and spec.max_replicas > spec.min_warm_replicas:
+        notes.append(f"Warmline was at maxReplicas, {spec.max_replicas:,}, for {at_most:.0%} of the time.")
+    if backtest.setup.replicas.ends[-1].capacity_requests_per_s == 0:
+        notes.append("Even an idle replica misses the SLO, so no count of replicas can hold it.")
+    if spec.uses_activator and not spec.min_warm_replicas:
+        notes.append("The replay has no activator, so it wakes more slowly, and requests at zero count as misses.")
+    return [*notes, *backtest.setup.replicas.notes, *basis.notes]

@@ -4,14 +4,16 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from warmline.api.spec import Mode, Spec
 from warmline.api.wake import Wake
+from warmline.core.attainment import late_in_queue
 from warmline.core.latency import ObjectiveName
 from warmline.kube.follower import FOLLOWER_DELAY_S
+from warmline.prometheus.window.misses import Late
 from warmline.prometheus.window.record import Record
 from warmline.sim.gateway import SHOWN_PRESET
 from warmline.sim.llm.drifting import DriftingScenario
@@ -19,7 +21,6 @@ from warmline.sim.llm.model import Objectives
 from warmline.sim.replay import AnyScenario, Scenario
 from warmline.sim.server import Balancer, ClusterModel, ServerModel, SpeedChange
 from warmline.sim.trace import Floats, RateTrace
-from warmline.tools.backtest.attainment import Misses, count_misses, estimate_from_means, limits_around
 from warmline.tools.backtest.play import Job, Played, play_all
 from warmline.tools.backtest.replica import End, Replicas, in_requests, without_overhead
 from warmline.tools.backtest.templates import Templates
@@ -29,6 +30,14 @@ _MOST_COLD_STARTS, _LEAST_WAIT_S = 3, 900
 _SHED_SHARE, _FEWEST_SHEDDING_STEPS = 0.2, 2
 # A short history is replayed several times, as long as that takes no more work than these in all.
 _MOST_RUNS, _TICKS_FOR_RUNS, _REQUESTS_FOR_RUNS = 12, 5760, 5_000_000
+# A tail that is estimated from means may be off in time by this share, and by this much of the spread of batch times.
+_TIME_ERROR, _ERROR_BY_SPREAD = 0.08, 0.15
+# Bursts, and a batcher that waits to fill its batches, are told only roughly from counters.
+_ERROR_IF_BUNCHED = 0.15
+# Simulated steps whose mean latencies are within the first ratio are pooled. One beyond the second is like none.
+_SAME_MEAN, _BEYOND = 1.04, 1.15
+# With evidence for this share of the requests, the rest are taken to be like them.
+_NEARLY_ALL = 0.95
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +102,17 @@ class Backtest:
         return sorted(1 - hours / self.recorded.gpu_hours for each in self.warmline for hours in each.gpu_hours_range)
 
 
+class Misses(NamedTuple):
+    """Of one objective. Failures are misses."""
+
+    # The likely count in each step.
+    by_step: Floats
+    least: float
+    most: float
+    # What they are read from: "gateway", "histogram", "summaries" or "means"; or "nothing".
+    source: str
+
+
 def run_backtest(setup: Setup, on_progress: Callable[[float], object]) -> Backtest:
     ends, record = setup.replicas.ends, setup.record
     affordable = min(_TICKS_FOR_RUNS * setup.tick_s / record.length_s, _REQUESTS_FOR_RUNS / record.requests.sum())
@@ -146,19 +166,19 @@ def _recorded_misses(
 ) -> dict[ObjectiveName, Misses]:
     record, runs = setup.record, [run for each in as_ran for run in each]
     if not record.tokens:
-        estimate = estimate_from_means(record, runs, setup.templates.main(), limits_s, setup.replicas.overhead_s)
+        estimate = _estimate_from_means(record, runs, setup.templates.main(), limits_s, setup.replicas.overhead_s)
         late = record.late.get("latency")
         is_counted = (
             late is not None and late.source != "summaries" and not np.isnan(late.shares[:, record.served > 0]).any()
         )
-        return {"latency": count_misses(record, late, estimate, has_means=not is_counted)}
+        return {"latency": _count_misses(record, late, estimate, has_means=not is_counted)}
     found = {}
     requests = np.maximum(1, sum(run.requests for run in runs))
     for name, place in Objectives.of(setup.spec.slo).named.items():
         # Where nothing timed it, any share may have missed.
         simulated = np.clip(sum(run.misses[place] for run in runs) / requests, 0, 1)
         estimate = np.array([np.zeros_like(simulated), simulated, np.ones_like(simulated)])
-        found[name] = count_misses(record, record.late.get(name), estimate, has_means=False)
+        found[name] = _count_misses(record, record.late.get(name), estimate, has_means=False)
     return found
 
 
@@ -212,7 +232,10 @@ def _as_ran(setup: Setup, end: End) -> Job:
     if servers := [each.server for each in setup.replicas.ends if isinstance(each.server, ServerModel)]:
         is_bunched = setup.replicas.burst > 1 or servers[0].max_queue_delay_s > 0
         target_s = without_overhead(setup.spec.slo, setup.overhead_s).longest_s
-        limits_s = limits_around(target_s, max(each.service_spread for each in servers), is_bunched=is_bunched)
+        spread = min(1.0, max(each.service_spread for each in servers))
+        ratio = 1 + _TIME_ERROR + _ERROR_BY_SPREAD * spread + _ERROR_IF_BUNCHED * is_bunched
+        # For the least, the likely and the most misses.
+        limits_s = [target_s * ratio, target_s, target_s / ratio]
     return Job(scenario, counts, float(record.step_s), limits_s=limits_s)
 
 
@@ -237,3 +260,49 @@ def _under_warmline(setup: Setup, end: End) -> Job:
     if spec.spike and spec.spike.items_per_second:
         fields["spike"] = spec.spike.model_copy(update={"items_per_second": spec.spike.items_per_second / items})
     return Job(scenario, spec.model_copy(update=fields), setup.tick_s, setup.record.start_s)
+
+
+def _estimate_from_means(
+    record: Record, played: Sequence[Played], templates: Sequence[str], limits_s: Sequence[float], overhead_s: float
+) -> Floats:
+    """Shares by limit and step. A real step misses as often as simulated ones of its template with its mean latency.
+
+    So the simulation gives only the shape of the tail. When and how long the queues were is as recorded.
+    """
+    means_s, waits_s = np.nan_to_num(record.mean_latency_s - overhead_s), np.nan_to_num(record.mean_queue_s)
+    steps = list(zip(means_s.tolist(), waits_s.tolist(), strict=True))
+    shares = np.array([[late_in_queue(*step, limit_s) for step in steps] for limit_s in limits_s])
+    for is_own in (np.array(templates) == name for name in set(templates)):
+        timed = np.hstack([each.timed[:, is_own & (each.timed[0] > 0)] for each in played])
+        if not timed.size:
+            continue
+        pools = np.unique(np.round(np.log(timed[1] / timed[0]) / np.log(_SAME_MEAN)), return_inverse=True)[1]
+        requests, total_s, *late = (np.bincount(pools, row) for row in timed)
+        simulated_s = total_s / requests
+        for row, own in zip(shares, late, strict=True):
+            # Well past the longest mean that was simulated, the operator's rule for a backlog takes over.
+            like = np.interp(means_s, simulated_s, own / requests)
+            row[is_own] = np.where(means_s > _BEYOND * simulated_s[-1], np.maximum(like, row), like)[is_own]
+    return shares
+
+
+def _count_misses(record: Record, late: Late | None, estimate: Floats, *, has_means: bool) -> Misses:
+    """`estimate` has the least, likely and most share by step. It fills in what `late` does not show."""
+    served, failed = record.served, record.requests - record.served
+    if late is None:
+        late = Late(estimate * np.nan, estimate * np.nan, "means" if has_means else "nothing")
+    is_timed = ~np.isnan(late.shares + late.unseen).any(axis=0)
+    timed, untimed = served * is_timed, served * ~is_timed
+    seen, unseen = (np.nan_to_num(each) @ timed for each in (late.shares, late.unseen))
+    # Pods' summaries each cover a minute, so they are held against the estimate in all, and not step by step.
+    guessed = np.clip(estimate @ timed - seen, 0, unseen)
+    if timed.sum() >= _NEARLY_ALL * served.sum() and not has_means:
+        estimate = np.outer(seen / max(1e-9, timed.sum()), np.ones(len(served)))
+    least, likely, most = seen + guessed + estimate @ untimed
+    if has_means:
+        # Estimated misses are a mean, and the real ones are a count.
+        chance = 2 * np.sqrt(likely)
+        least, most = max(0.0, min(least, likely) - chance), min(served.sum(), max(most, likely) + chance)
+    shape = np.where(is_timed & (seen[1] >= guessed[1]), np.nan_to_num(late.shares[1]), estimate[1]) * served
+    by_step = failed + shape * likely / max(1e-9, shape.sum())
+    return Misses(by_step, float(failed.sum() + least), float(failed.sum() + most), late.source)

@@ -1,8 +1,8 @@
-"""The language model's replica to simulate, with its speed fitted as the operator fits it."""
+"""The language model's replica to simulate, with its speed fitted as the operator fits it, and its requests."""
 
 import math
 from collections.abc import Mapping, Sequence
-from statistics import median
+from statistics import NormalDist, median
 
 import numpy as np
 
@@ -12,12 +12,10 @@ from warmline.core.observation import Pod, PodLoad, PodStart
 from warmline.core.pods.fleet import Sample
 from warmline.core.shape import Shape
 from warmline.errors import InputError
-from warmline.prometheus.window.record import Record
-from warmline.prometheus.window.tokens import TokenRecord
+from warmline.prometheus.window.record import Record, TokenRecord
 from warmline.sim.llm.model import EngineModel, Objectives, Timings
-from warmline.sim.trace import Sizes
-from warmline.tools.backtest.lengths import lengths_of
-from warmline.tools.backtest.replica import End, Replicas, distinct, without_overhead
+from warmline.sim.trace import Floats, Sizes
+from warmline.tools.backtest.replica import End, Lengths, Replicas, distinct, without_overhead
 from warmline.tools.plan.tokens import UNLIMITED_CACHE, TokenService, replica_rps
 from warmline.tools.profile.history.shape import Loads
 
@@ -26,6 +24,11 @@ _FEWEST_REQUESTS = 100
 _USUAL_RUNNING, _MOST_RUNNING = 256, 4096
 _FEWEST_STEPS_AT_LIMIT = 3
 _USUAL_STEP_TOKENS = 2048
+_DRAWS = 2048
+# Fewer would add their own chance to that of the draws.
+_REQUESTS_A_MEAN = 200
+_RAREST_SHARE = 1e-5
+_LEAST_OWN_VARIANCE = 0.25
 
 
 def learn_engines(
@@ -109,3 +112,45 @@ def _limits(tokens: TokenRecord) -> list[int]:
     if at_most >= _FEWEST_STEPS_AT_LIMIT and (most == 1 or at_most > 2 * just_under):
         return [most]
     return [most, min(_MOST_RUNNING, max(_USUAL_RUNNING, 2 * most))]
+
+
+def lengths_of(record: Record) -> Lengths:
+    """Prometheus has only their means over time, and a coarse histogram."""
+    assert record.tokens
+    served = record.served
+    rates = (record.tokens.prompt_tokens_per_s, record.tokens.output_tokens_per_s)
+    drawn, stretches = [], []
+    for seed, (rate, within) in enumerate(zip(rates, record.tokens.lengths, strict=True)):
+        tokens = rate * record.step_s * record.is_known
+        means = np.maximum(1, _recent_means(tokens, served))
+        logs = np.random.default_rng(seed).permutation(_log_quantiles(within))
+        if within:
+            # The histogram's spread has the drift of the mean in it, which the stretches add again.
+            drift = float(np.cov(np.log(means), aweights=served + 1e-9, ddof=0))
+            logs *= math.sqrt(max(_LEAST_OWN_VARIANCE, 1 - drift / max(1e-9, logs.var())))
+        shape = np.exp(logs) / np.exp(logs).mean()
+        drawn.append(np.maximum(1, np.round(shape * tokens.sum() / max(1, served.sum()))).astype(np.int64))
+        stretches.append(means / drawn[-1].mean())
+    return Lengths(Sizes(*drawn), np.transpose(stretches), not all(record.tokens.lengths))
+
+
+def _log_quantiles(within: Mapping[float, float]) -> Floats:
+    """Between two bounds, lengths follow the log-normal curve that goes through both."""
+    deviations: Floats = np.array([NormalDist().inv_cdf((rank + 0.5) / _DRAWS) for rank in range(_DRAWS)])
+    if not within:
+        # A guess, which puts the p99 at six times the mean.
+        return deviations
+    bounds = np.array(list(within))
+    bounds[-1] = 2 * bounds[-2]
+    shares = np.maximum.accumulate(np.array(list(within.values())) / within[math.inf])
+    at_bounds = [NormalDist().inv_cdf(share) for share in np.clip(shares, _RAREST_SHARE, 1 - _RAREST_SHARE)]
+    return np.asarray(np.interp(deviations, at_bounds, np.log(bounds)))
+
+
+def _recent_means(tokens: Floats, requests: Floats) -> Floats:
+    """Of each step's requests, and if they are few of those before it. Later ones would give notice of a change."""
+    tokens, requests = (np.append(0, each.cumsum()) for each in (tokens, requests))
+    # The first steps have too few before them, and share the mean of the first that are enough.
+    ends = np.maximum(np.arange(1, len(requests)), min(len(requests) - 1, int(requests.searchsorted(_REQUESTS_A_MEAN))))
+    firsts = np.maximum(0, requests.searchsorted(requests[ends] - _REQUESTS_A_MEAN, side="right") - 1)
+    return (tokens[ends] - tokens[firsts]) / np.maximum(1, requests[ends] - requests[firsts])

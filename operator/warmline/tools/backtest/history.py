@@ -1,24 +1,25 @@
-"""Reads a workload's past, and learns from it all that a replay needs."""
+"""Finds a workload's policy, reads its past, and learns from that all that a replay needs."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NoReturn
 
-from warmline.api.spec import Spec
+from warmline.api.spec import ScaleTargetRef, Server, Slo, Spec
+from warmline.controller.policy import read_policy as read_installed
 from warmline.core.cold_start import ColdStart, StartLog, estimate_cold_start, record_starts
 from warmline.core.observation import Pod
 from warmline.errors import InputError
-from warmline.kube.cluster import Cluster, RunningWorkload, spell
-from warmline.kube.subject import gpus_per_replica
+from warmline.kube.client import Workload
+from warmline.kube.cluster import Cluster, RunningWorkload, parse_workload, spell
+from warmline.kube.subject import gpus_per_replica, list_policies
 from warmline.kube.transport import KubeError
 from warmline.prometheus.client import Prometheus, PrometheusError
 from warmline.prometheus.gateway import GatewayPast
 from warmline.prometheus.history import kube_state
 from warmline.prometheus.scope import Scope
 from warmline.prometheus.source import Source
-from warmline.prometheus.window.fronted import read_fronted_window
-from warmline.prometheus.window.read import Fronted, Question, Window, read_window
+from warmline.prometheus.window.read import Fronted, Question, Window, read_fronted_window, read_window
 from warmline.prometheus.window.record import Record, read_record
 from warmline.prometheus.window.survey import WindowError, survey
 from warmline.servers.reading.server import list_names
@@ -26,17 +27,120 @@ from warmline.tools.backtest.backtest import Setup
 from warmline.tools.backtest.engine import learn_engines
 from warmline.tools.backtest.flags import BacktestFlags
 from warmline.tools.backtest.replica import learn_batches, learn_workers, without_overhead
-from warmline.tools.backtest.subject import Subject, read_replica
 from warmline.tools.backtest.templates import Templates
+from warmline.tools.plan.policy import MOST_REPLICAS, slo_of
+from warmline.tools.policy_file import Policy
+from warmline.tools.profile.configured import configured
+from warmline.tools.profile.format import Batching, BatchProfile
 from warmline.tools.profile.history.build import busiest_model
+from warmline.tools.profile.read import ReadOptions, read_profile
 from warmline.tools.replay.traffic import MAX_REQUESTS, MAX_REQUESTS_PER_S, MAX_TICKS
 from warmline.tools.window import now_of, reading_from, refuse_for_no_series, scope_of, spell_length
 from warmline.wording import format_time
 
+_POLICY_KINDS = ("ias", "inferenceautoscaler", "inferenceautoscalers")
+_GIVE_A_POLICY = "give --slo, as in --slo 200ms, or --policy with the file that `warmline init` prints"
+_FEWEST_ALLOWED, _ALLOWED_RATIO = 10, 4
 # Fewer than `warmline profile` reads, to leave the time to the replays. One with histograms has many more series.
 _MOST_SCRAPES = {"batches": 20_000, "tokens": 4000, "latency": 4000}
 # A template with fewer samples than this is read by itself. At most so many are.
 _FEWEST_SAMPLES, _MOST_READ_AGAIN = 40, 20
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    namespace: str
+    target: ScaleTargetRef
+    # None where the flags stand for one.
+    policy: Policy | None
+    slo: Slo
+
+    def spec(self, server: Server, most_replicas: int) -> Spec:
+        """The policy's, or else the default one, with room above the most replicas that ran."""
+        if self.policy:
+            return self.policy.spec.model_copy(update={"slo": self.slo, "server": server})
+        allowed = min(MOST_REPLICAS, max(_FEWEST_ALLOWED, _ALLOWED_RATIO * most_replicas))
+        return Spec.model_construct(scale_target_ref=self.target, server=server, slo=self.slo, max_replicas=allowed)
+
+
+def find_subject(
+    name: str, flags: BacktestFlags, namespace: str, policy: Policy | None, connect: Callable[[str], Cluster]
+) -> Subject:
+    """`policy` is the file's. `connect` is called only for an installed one, with advice in case it fails."""
+    if name.endswith((".yaml", ".yml")):
+        raise InputError(f"NAME is a workload or a policy; for a file, write deployment/NAME --policy {name}")
+    kind = name.rpartition("/")[0]
+    names_policy = kind.lower().partition(".")[0] in _POLICY_KINDS
+    if policy:
+        if not _is_called(name, names_policy, policy):
+            raise InputError(
+                f"{flags.policy} is a policy for {spell(policy.spec.scale_target_ref)}, and not for {name[:100]}"
+            )
+    elif flags.times_s and not names_policy:
+        return Subject(
+            namespace, _target_of(name), None, slo_of(flags.percentile or 99, flags.slo_s, flags.ttft_s, flags.tpot_s)
+        )
+    else:
+        policy = _installed(name, names_policy, connect(_GIVE_A_POLICY), namespace)
+    spec = policy.spec
+    flags.check_server(spec.server.kind)
+    if flags.model or flags.step:
+        raise InputError(f"{'--model' if flags.model else '--step'}: the policy names the models; leave it out")
+    slo = spec.slo.model_copy(update=flags.times_s | {"percentile": flags.percentile or spec.slo.percentile})
+    return Subject(namespace, spec.scale_target_ref, policy, slo)
+
+
+def _is_called(name: str, names_policy: bool, policy: Policy) -> bool:
+    target = policy.spec.scale_target_ref
+    if names_policy or "/" not in name:
+        plain = name.rpartition("/")[2]
+        return plain == policy.name or (plain == target.name and not names_policy)
+    return Workload.of(_target_of(name)) == Workload.of(target)
+
+
+def _installed(name: str, names_policy: bool, cluster: Cluster, namespace: str) -> Policy:
+    try:
+        bodies = list_policies(cluster.transport, namespace)
+    except KubeError as error:
+        raise InputError(f"cannot list the policies in namespace {namespace}: {error}; or {_GIVE_A_POLICY}") from None
+    found = []
+    for each in map(read_installed, bodies):
+        if not isinstance(each.spec, str):
+            found.append(Policy(each.ref.name, each.spec))
+        elif each.ref.name == name.rpartition("/")[2]:
+            raise InputError(f"the policy {each.ref.name} is not valid: {each.spec}")
+    found = [each for each in found if _is_called(name, names_policy, each)]
+    found = [each for each in found if each.name == name] or found
+    if len(found) > 1:
+        raise InputError(f"several policies are for {name}; name one of: {', '.join(each.name for each in found)}")
+    if not found:
+        raise InputError(f"no policy for {name[:100]} is installed in namespace {namespace}; {_GIVE_A_POLICY}")
+    return found[0]
+
+
+def _read_replica(flags: BacktestFlags, policy: Policy | None) -> tuple[Batching, BatchProfile | None, list[str]]:
+    """The batching settings that are known, the profile if one is given, and notes. A config.pbtxt comes first."""
+    batching, notes = configured(flags.model_config)
+    profile, known = None, {}
+    if declared := policy and policy.spec.profile:
+        known = declared.model_dump(include={"max_batch_size", "instances"}, by_alias=False)
+        known["max_queue_delay_s"] = declared.max_queue_delay_s
+    if flags.profile:
+        found = read_profile(
+            flags.profile, ReadOptions(kind="batch", instances=batching.instances if batching else None)
+        )
+        if not isinstance(found, BatchProfile):
+            raise InputError(f"{flags.profile}: this profile is for a language model, and these pods run batches")
+        profile = found
+        known |= profile.batching.model_dump(exclude_defaults=True)
+    return batching or Batching(**known), profile, notes
+
+
+def _target_of(name: str) -> ScaleTargetRef:
+    try:
+        return parse_workload(name)
+    except ValueError as error:
+        raise InputError(str(error)) from None
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,8 +149,6 @@ class Basis:
 
     subject: Subject
     flags: BacktestFlags
-    # Of the window that was asked for.
-    end_s: int
     cold_start: ColdStart
     knows_gpus: bool
     notes: Sequence[str]
@@ -70,7 +172,7 @@ def prepare(
             raise InputError(f"--until: that is in the future; Prometheus's clock says {format_time(now_s)}")
         question = Question(scope, end_s - flags.since_s, end_s)
         window = _read_window(subject, flags, source, question, gateway, live)
-        batching, profile, notes = read_replica(flags, subject.policy)
+        batching, profile, notes = _read_replica(flags, subject.policy)
         if isinstance(window.source, Fronted):
             gateway = None
         record = read_record(
@@ -109,7 +211,7 @@ def prepare(
         gpus = gpus or (gpus_per_replica(cluster.transport, subject.namespace, target) if cluster else None)
     templates, start_s = templates.confirmed_by(replicas.time_factors), max(1.0, cold_start.duration_s)
     setup = Setup(spec, templates, replicas, start_s, gpus or 1.0, flags.tick_s, flags.seed, flags.runs)
-    return setup, Basis(subject, flags, end_s, cold_start, bool(gpus), notes)
+    return setup, Basis(subject, flags, cold_start, bool(gpus), notes)
 
 
 def _gateway(subject: Subject, source: Source) -> GatewayPast | None:

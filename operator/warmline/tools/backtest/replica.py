@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,16 +13,16 @@ from warmline.core.models.batch_timings import pooled
 from warmline.core.models.workers import fit_workers
 from warmline.errors import InputError
 from warmline.prometheus.window.read import Window
-from warmline.prometheus.window.totals import total_of
+from warmline.prometheus.window.work import total_of
 from warmline.sim.fleet import serve_on_one_replica
 from warmline.sim.llm.model import EngineModel
 from warmline.sim.server import ServerModel
+from warmline.sim.trace import Floats, Sizes
 from warmline.tools.backtest.batches import BatchFit, hidden_limit, keeping_bursts
-from warmline.tools.backtest.lengths import Lengths
 from warmline.tools.profile.fit import extrapolation_note
 from warmline.tools.profile.format import MAX_BATCH, Batching, BatchProfile
-from warmline.tools.profile.history.choice import at_usual_speed
-from warmline.tools.profile.history.shape import Levels, Loads, read_levels, read_shape
+from warmline.tools.profile.history.pace import at_usual_speed
+from warmline.tools.profile.history.shape import Levels, Loads, read_levels
 from warmline.tools.profile.replica import server_of, settings_of
 
 # Ends whose capacities are closer than this are one.
@@ -47,6 +47,14 @@ class End:
     @property
     def batch_limit(self) -> int:
         return self.server.max_batch if isinstance(self.server, ServerModel) else self.server.max_running
+
+
+class Lengths(NamedTuple):
+    # With the whole window's means.
+    sizes: Sizes
+    # By step: the mean prompt and the mean output, over those of `sizes`.
+    stretches: Floats
+    is_spread_guessed: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,11 +90,14 @@ def learn_batches(
     items, overhead_s = 1.0, 0.0
     if called.requests and working.requests and working.items:
         items = working.items / called.requests
-        overhead_s = max(0.0, called.total_latency_s / called.requests - working.mean_queue_s - working.mean_compute_s)
+        latency_s = (called.queue_s + called.compute_s + called.overhead_s) / called.requests
+        overhead_s = max(0.0, latency_s - working.mean_queue_s - working.mean_compute_s)
     sample_s = window.sample_s
-    chosen = {name: at_usual_speed(own, read_shape(own, sample_s, batching)) for name, own in samples.items()}
-    notes = [note for each in chosen.values() for note in each.notes]
-    by_template = {name: read_levels(each.loads, sample_s) for name, each in chosen.items()}
+    chosen, notes = {}, []
+    for name, loads in samples.items():
+        chosen[name], left_out = at_usual_speed(loads, sample_s, batching)
+        notes += left_out
+    by_template = {name: read_levels(each, sample_s) for name, each in chosen.items()}
     factors = _time_factors({name: [*each.steady, each.backlog] for name, each in by_template.items()})
     levels = Levels(
         _at_one_speed({name: each.steady for name, each in by_template.items()}, factors),
@@ -108,7 +119,7 @@ def learn_batches(
         settings: dict[str, Any] = settings_of(batching) | ({"max_batch": shape.max_batch} if shape.max_batch else {})
         guessed = ServerModel(fitted.alpha_s, fitted.beta_s, 1, shape.instances)
         known = _counted_in_requests(replace(guessed, **settings), items)
-        timed = [(load, factors[name]) for name in factors for own in chosen[name].loads.values() for load in own]
+        timed = [(load, factors[name]) for name in factors for own in chosen[name].values() for load in own]
         fit = BatchFit(timed, items, burst, levels.burstiness if is_even else 1.0)
         servers = fit.ends(known, settings.keys())
     if window.server.steps:

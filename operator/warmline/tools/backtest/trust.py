@@ -11,8 +11,9 @@ from warmline.prometheus.window.record import Record
 from warmline.sim.trace import Floats
 from warmline.tools.backtest.backtest import Backtest
 from warmline.tools.backtest.play import Played
+from warmline.wording import format_rate
 
-GOOD_ERROR, FAIR_ERROR = 0.1, 0.25
+_GOOD_ERROR, _FAIR_ERROR = 0.1, 0.25
 # A period has enough requests for chance to move its mean by little.
 _REQUESTS_A_PERIOD, _MOST_PERIODS = 2000, 336
 _BUSIEST_SHARE = 0.1
@@ -22,15 +23,6 @@ _MOST_GAPS = 0.2
 # The history is too short if chance alone moves Warmline's GPU-hours by this share: their deviation over their mean.
 _MOST_CHANCE = 0.1
 
-Caveat = Literal[
-    "too_short",
-    "short_history",
-    "many_gaps",
-    "guessed_cold_start",
-    "unseen_load",
-    "unexplained_misses",
-    "guessed_lengths",
-]
 Verdict = Literal["good", "fair", "poor"]
 TimeName = Literal["latency", "time to first token"]
 
@@ -45,8 +37,6 @@ class Fidelity:
     # The median of the periods' errors, as a share: of all, and of the tenth with the most load on a replica.
     error: float
     busiest_error: float
-    # Whether the simulator reads slower than the record in those.
-    is_slow: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,10 +44,8 @@ class Trust:
     verdict: Verdict
     # Of the time, and the end of the range, that is furthest off.
     fidelity: Fidelity
-    caveats: tuple[Caveat, ...]
-    # A replica's requests a second that 1% of the steps exceed.
-    recorded_load: float
-    replayed_load: float
+    # By key: what to tell the reader.
+    caveats: dict[str, str]
 
 
 def judge(backtest: Backtest, *, is_cold_start_guessed: bool) -> Trust:
@@ -71,25 +59,30 @@ def judge(backtest: Backtest, *, is_cold_start_guessed: bool) -> Trust:
     )
     hours = np.array([[run.replicas[record.is_known].sum() for run in each] for each in backtest.warmline_runs])
     # Real misses past twice the simulated ones, in error budgets.
-    simulated_misses = 1 - min(each.attainment for each in backtest.as_ran)
-    unexplained = (
-        1 - backtest.recorded.attainment_range[1] - 2 * simulated_misses
-    ) / backtest.setup.spec.slo.miss_budget
-    found: dict[Caveat, bool] = {
-        "too_short": bool((hours.std(axis=1) > _MOST_CHANCE * hours.mean(axis=1)).any()),
-        "short_history": record.is_known.sum() * record.step_s < 0.95 * _DAY_S,
-        "many_gaps": record.is_known.mean() < 1 - _MOST_GAPS,
-        "guessed_cold_start": is_cold_start_guessed,
-        "unseen_load": replicas.is_learned and replayed_load > _UNSEEN_LOAD * recorded_load,
-        "unexplained_misses": unexplained > 0.5,
-        "guessed_lengths": bool(replicas.lengths and replicas.lengths.is_spread_guessed),
-    }
-    caveats = tuple(caveat for caveat, holds in found.items() if holds)
+    real, simulated = 1 - backtest.recorded.attainment_range[1], 1 - min(each.attainment for each in backtest.as_ran)
+    unexplained, caveats = (real - 2 * simulated) / backtest.setup.spec.slo.miss_budget, {}
+    if (hours.std(axis=1) > _MOST_CHANCE * hours.mean(axis=1)).any():
+        caveats["too_short"] = "Replays of this history differ too much by chance: give a longer --since."
+    if record.is_known.sum() * record.step_s < 0.95 * _DAY_S:
+        caveats["short_history"] = "Less than a day of history shows no daily peak."
+    if record.is_known.mean() < 1 - _MOST_GAPS:
+        caveats["many_gaps"] = "Over a fifth of the time has no series."
+    if is_cold_start_guessed:
+        caveats["guessed_cold_start"] = "The cold start is a guess: give --cold-start."
+    if replicas.is_learned and replayed_load > _UNSEEN_LOAD * recorded_load:
+        caveats["unseen_load"] = (
+            f"Warmline would run a replica at up to {format_rate(replayed_load)}, and the history shows one only up "
+            f"to {format_rate(recorded_load)}. Past that its speed is extrapolated."
+        )
+    if unexplained > 0.5:
+        caveats["unexplained_misses"] = "The simulation explains too few of the real misses, so it is optimistic."
+    if replicas.lengths and replicas.lengths.is_spread_guessed:
+        caveats["guessed_lengths"] = "Prometheus has no histogram of the requests' lengths, so their spread is a guess."
     error = max(fidelity.error, fidelity.busiest_error)
-    verdict: Verdict = "good" if error <= GOOD_ERROR and not caveats else "fair"
-    if error > FAIR_ERROR or unexplained > 1 or found["too_short"]:
+    verdict: Verdict = "good" if error <= _GOOD_ERROR and not caveats else "fair"
+    if error > _FAIR_ERROR or unexplained > 1 or "too_short" in caveats:
         verdict = "poor"
-    return Trust(verdict, fidelity, caveats, recorded_load, replayed_load)
+    return Trust(verdict, fidelity, caveats)
 
 
 def compare(name: TimeName, record: Record, runs: Sequence[Played], overhead_s: float) -> Fidelity:
@@ -114,8 +107,9 @@ def compare(name: TimeName, record: Record, runs: Sequence[Played], overhead_s: 
     busiest = by_load[-math.ceil(_BUSIEST_SHARE * len(by_load)) :]
     error, busiest_error = (float(np.median(np.abs(each))) for each in (by_load, busiest))
     times_s = (firsts + len(served) / count / 2) * record.step_s
-    return Fidelity(name, times_s, recorded_s, simulated_s, error, busiest_error, bool(np.median(busiest) > 0))
+    return Fidelity(name, times_s, recorded_s, simulated_s, error, busiest_error)
 
 
 def _high_load(record: Record, serving: Floats) -> float:
+    """A replica's requests a second that 1% of the steps exceed."""
     return float(np.quantile((record.requests_per_s / np.maximum(1, serving))[record.is_known], 0.99))

@@ -1,26 +1,63 @@
-"""What the cluster and Prometheus say of a workload. Whatever cannot be read costs only its own part."""
+"""What the user, the cluster and Prometheus say of a workload. Whatever cannot be read costs only its own part."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
-from warmline.api.spec import ScaleTargetRef, Server
+from pydantic import ValidationError
+
+from warmline.api.spec import ScaleTargetRef, Server, Slo
 from warmline.api.wake import GatewayRef
+from warmline.errors import InputError
 from warmline.kube.client import KubeClient
-from warmline.kube.cluster import Cluster, RunningWorkload
+from warmline.kube.cluster import Cluster, RunningWorkload, why_unread
 from warmline.kube.incumbents import Incumbent, read_incumbents
-from warmline.kube.managed import Ownership, Part, as_argument
+from warmline.kube.managed import Ownership, Part, as_argument, is_owner, read_ownership
 from warmline.kube.manifest import Manifest, has_template, read_manifest
 from warmline.kube.services import services_selecting
 from warmline.kube.transport import Body, KubeError
-from warmline.prometheus.client import Prometheus
+from warmline.prometheus.client import Prometheus, PrometheusError
 from warmline.prometheus.gateway import GatewayPast, find_gateway
-from warmline.prometheus.settings import SignalSettings
-from warmline.prometheus.window.fronted import read_fronted_window
-from warmline.prometheus.window.read import Question, read_window
+from warmline.prometheus.history.names import generated_names
+from warmline.prometheus.source import Source
+from warmline.prometheus.window.read import Question, read_fronted_window, read_window
 from warmline.prometheus.window.survey import WindowError, busiest_model, survey
 from warmline.servers.types import names_of
 from warmline.tools.init.latency import Latency, present_latency
+from warmline.tools.window import now_of, scope_of, spell_length
+
+OBJECTIVE_FLAGS = {"latency": "--slo", "timeToFirstToken": "--ttft", "timePerOutputToken": "--tpot"}
+
+
+@dataclass(frozen=True, slots=True)
+class Wishes:
+    """What the user said."""
+
+    objectives: Mapping[str, str] = field(default_factory=dict)
+    percentile: float = 99
+    model: str | None = None
+    steps: tuple[str, ...] = ()
+    # What is to write the count, for a Publish policy.
+    follower: Literal["keda", "hpa"] | None = None
+    since_s: int = 3600
+    # For a follower's query, where there is no Prometheus to take them from.
+    matchers: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        try:
+            Slo.model_validate({"latency": "1s", "percentile": self.percentile, **self.objectives})
+        except ValidationError as error:
+            raise fault_in_wishes(error) from None
+        if self.model == "":
+            raise InputError("--model: give a name")
+
+
+def fault_in_wishes(error: ValidationError) -> InputError:
+    flags = OBJECTIVE_FLAGS | {"percentile": "--percentile", "model": "--model", "steps": "--step"}
+    fault = error.errors()[0]
+    flag = next((f"{flags[part]}: " for part in map(str, fault["loc"]) if part in flags), "")
+    return InputError(flag + fault["msg"].removeprefix("Value error, ").replace("Input should be", "must be"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,10 +91,18 @@ def policy_name(found: InCluster) -> str:
     return next(own, found.workload.target.name)
 
 
-def read_cluster(cluster: Cluster, namespace: str, target: ScaleTargetRef, ownership: Ownership | None) -> InCluster:
-    """Raises KubeError if the workload itself cannot be found."""
-    kube, notes = KubeClient(cluster.transport), list(_owner_notes(ownership) if ownership else ())
-    scale = kube.get_scale(namespace, target)
+def read_cluster(cluster: Cluster, namespace: str, target: ScaleTargetRef) -> InCluster:
+    """`target` may be the workload's owner. Raises InputError if the workload itself cannot be found."""
+    kube, ownership = KubeClient(cluster.transport), _read_owner(cluster, namespace, target)
+    part, notes = ownership.part if ownership else None, list(_owner_notes(ownership) if ownership else ())
+    target = part.target if part else target
+    try:
+        scale = kube.get_scale(namespace, target)
+    except KubeError as error:
+        why = why_unread(error, namespace, target)
+        if error.status == 404 and ownership and part and part.conduct == "resets":
+            why = f"{ownership.owner} has no {target.kind} {target.name} to scale; first {part.setting}"
+        raise InputError(why) from None
     try:
         workload = cluster.read_workload(namespace, target)
     except KubeError as error:
@@ -85,6 +130,19 @@ def read_cluster(cluster: Cluster, namespace: str, target: ScaleTargetRef, owner
     return InCluster(workload, manifest, incumbents, notes, services, ownership)
 
 
+def _read_owner(cluster: Cluster, namespace: str, target: ScaleTargetRef) -> Ownership | None:
+    try:
+        ownership = read_ownership(cluster.transport, namespace, target)
+    except KubeError as error:
+        # One who may read only a workload's /scale still gets a policy.
+        if error.status == 403 and not is_owner(target):
+            return None
+        raise InputError(why_unread(error, namespace, target)) from None
+    if ownership and not ownership.part and is_owner(target):
+        raise InputError(f"{ownership.owner} has no workload that Warmline can scale")
+    return ownership
+
+
 def _manifest_by_pod(cluster: Cluster, workload: RunningWorkload, body: Body) -> Manifest:
     if not workload.replicas:
         return read_manifest(body)
@@ -104,8 +162,34 @@ def _owner_notes(found: Ownership) -> Iterator[str]:
         yield f"To scale its {other.role} too, run init on {as_argument(other.target)}."
 
 
-def read_series(prometheus: Prometheus, question: Question, percentile: float) -> InSeries | None:
-    """None if the pods have no series."""
+def read_series(source: Source, found: InCluster, wishes: Wishes) -> InSeries | str:
+    """Or why they could not be read."""
+    workload, prometheus, settings = found.workload, source.prometheus, source.settings
+    if not workload.replicas and not generated_names(workload.target):
+        return "it has no pods, and past ones cannot be told by their names"
+    scope = scope_of(source, workload.namespace, workload.target, workload)
+    try:
+        end_s = now_of(source)
+        question = Question(scope, end_s - wishes.since_s, end_s, wishes.model, wishes.steps)
+        series = _read_pods_series(prometheus, question, wishes.percentile)
+        # A server of a known type that is not scraped needs a scrape job, and not a gateway in its place.
+        if series.server.kind.tells == "latency" if series else found.manifest.server_type is None:
+            named = find_gateway(prometheus, settings, workload.namespace, found.services, wishes.since_s)
+            if past := GatewayPast.of(named, workload.namespace, settings):
+                # Only the times are wanted, so any count will do.
+                server, question = latency_only_server(), replace(question, ready_s={"": question.start_s})
+                window = read_fronted_window(prometheus, question, server, past)
+                loads = window.pods[""].models[""].loads if window else []
+                series = InSeries(server, (), False, present_latency(loads, wishes.percentile), named)
+    except PrometheusError as error:
+        return str(error)
+    return series or (
+        f"{source.place} has no series of a known server, web framework or gateway for its pods in the last "
+        f"{spell_length(wishes.since_s)}; see that they are scraped, with the labels namespace and pod"
+    )
+
+
+def _read_pods_series(prometheus: Prometheus, question: Question, percentile: float) -> InSeries | None:
     if (seen := survey(prometheus, question.scope, question.start_s, question.end_s)) is None:
         return None
     past, is_busiest = None, question.model is None and len(seen.models) > 1
@@ -123,21 +207,6 @@ def read_series(prometheus: Prometheus, question: Question, percentile: float) -
     loads = [load for pod in past.pods.values() for load in pod.models[server.model].loads]
     others = sorted(seen.models.keys() - {server.model, *server.steps})
     return InSeries(server, others, is_busiest, present_latency(loads, percentile))
-
-
-def read_gateway_series(
-    prometheus: Prometheus, settings: SignalSettings, question: Question, found: InCluster, percentile: float
-) -> InSeries | None:
-    """For pods that tell no more than a gateway does. None if no gateway has counted for their Services."""
-    namespace = found.workload.namespace
-    named = find_gateway(prometheus, settings, namespace, found.services, question.end_s - question.start_s)
-    if (past := GatewayPast.of(named, namespace, settings)) is None:
-        return None
-    server = latency_only_server()
-    # Only the times are wanted, so any count will do.
-    window = read_fronted_window(prometheus, replace(question, ready_s={"": question.start_s}), server, past)
-    loads = window.pods[""].models[""].loads if window else []
-    return InSeries(server, (), False, present_latency(loads, percentile), named)
 
 
 def latency_only_server() -> Server:

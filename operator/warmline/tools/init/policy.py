@@ -1,32 +1,42 @@
-"""Proposes a policy for one workload. `propose_policy` reads, prints nothing, and returns all that it found."""
+"""Proposes a policy for one workload, or for each inference workload that has none. It only reads."""
 
 import time
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from warmline.api.base import GROUP, KIND, VERSION
+from warmline.api.base import GROUP, KIND, PLURAL, VERSION
 from warmline.api.spec import ScaleTargetRef, Spec
 from warmline.errors import InputError
-from warmline.kube.cluster import Cluster, why_unread
-from warmline.kube.managed import is_owner, read_ownership
-from warmline.kube.transport import KubeError
+from warmline.kube.cluster import Cluster, parse_workload, spell
+from warmline.kube.manifest import read_manifest
+from warmline.kube.reading import get_if_there, list_all, require_namespace
+from warmline.kube.transport import Body, KubeError, Transport
 from warmline.prometheus.client import PrometheusError
-from warmline.prometheus.history.names import generated_names
+from warmline.prometheus.diagnosis import has_servers
 from warmline.prometheus.source import Source
-from warmline.prometheus.window.read import Question
 from warmline.tools.init.findings import (
     InCluster,
     InSeries,
+    Wishes,
+    fault_in_wishes,
     policy_name,
     read_cluster,
-    read_gateway_series,
     read_series,
 )
-from warmline.tools.init.follower import Following, Store, propose_follower
-from warmline.tools.init.proposal import Proposal, Wishes, fault_in_wishes, propose, spec_of
-from warmline.tools.window import now_of, scope_of, spell_length
+from warmline.tools.init.handover import Following, propose_follower
+from warmline.tools.init.proposal import Proposal, propose, spec_of
+
+_COLLECTIONS = {
+    "deployments": "apps/v1",
+    "statefulsets": "apps/v1",
+    "leaderworkersets": "leaderworkerset.x-k8s.io/v1",
+    "rollouts": "argoproj.io/v1alpha1",
+}
+_GROUP_LABEL = "leaderworkerset.sigs.k8s.io/name"
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,8 +58,8 @@ def propose_policy(
     cluster: Cluster, source: Source | str, namespace: str, target: ScaleTargetRef, wishes: Wishes
 ) -> ProposedPolicy:
     """`source` may be why there is no Prometheus, and `target` the workload's owner. Raises InputError."""
-    found = _read_cluster(cluster, namespace, target)
-    read = source if isinstance(source, str) else _read_series(found, wishes, source)
+    found = read_cluster(cluster, namespace, target)
+    read = source if isinstance(source, str) else read_series(source, found, wishes)
     if isinstance(read, str):
         found = replace(found, notes=(*found.notes, f"Its models and latency could not be read: {read}."))
     series = None if isinstance(read, str) else read
@@ -60,51 +70,126 @@ def propose_policy(
     if wishes.follower is None:
         return ProposedPolicy(found, series, proposal)
     spec = Spec.model_validate(spec_of(proposal.values))
-    store = Store(None, wishes.matchers) if isinstance(source, str) else Store.of(source)
     try:
-        following = propose_follower(cluster.transport, found, spec, wishes.follower, store)
+        following = propose_follower(cluster.transport, found, spec, wishes, source)
     except ValueError as error:
         raise InputError(f"--follower {wishes.follower}: {error}; use --follower keda") from None
     return ProposedPolicy(found, series, replace(proposal, notes=(*proposal.notes, *following.notes)), following)
 
 
-def _read_cluster(cluster: Cluster, namespace: str, target: ScaleTargetRef) -> InCluster:
-    ownership = None
-    try:
-        ownership = read_ownership(cluster.transport, namespace, target)
-    except KubeError as error:
-        # One who may read only a workload's /scale still gets a policy.
-        if error.status != 403 or is_owner(target):
-            raise InputError(why_unread(error, namespace, target)) from None
-    part = ownership.part if ownership else None
-    if ownership and not part and is_owner(target):
-        raise InputError(f"{ownership.owner} has no workload that Warmline can scale")
-    target = part.target if part else target
-    try:
-        return read_cluster(cluster, namespace, target, ownership)
-    except KubeError as error:
-        why = why_unread(error, namespace, target)
-        if error.status == 404 and ownership and part and part.conduct == "resets":
-            why = f"{ownership.owner} has no {target.kind} {target.name} to scale; first {part.setting}"
-        raise InputError(why) from None
+class Skipped(NamedTuple):
+    namespace: str
+    workload: str
+    why: str
 
 
-def _read_series(found: InCluster, wishes: Wishes, source: Source) -> InSeries | str:
-    """Or why they could not be read."""
-    workload, percentile = found.workload, wishes.percentile
-    if not workload.replicas and not generated_names(workload.target):
-        return "it has no pods, and past ones cannot be told by their names"
-    scope = scope_of(source, workload.namespace, workload.target, workload)
+@dataclass(slots=True)
+class Fleet:
+    policies: list[ProposedPolicy] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    # Workloads with no sign of inference: no GPU, no known server and none of its metrics.
+    others: int = 0
+    notes: list[str] = field(default_factory=list)
+
+
+class _Workload(NamedTuple):
+    namespace: str
+    target: ScaleTargetRef
+    has_known_server: bool
+    has_gpus: bool
+
+
+def propose_policies(
+    cluster: Cluster, namespace: str | None, find_prometheus: Callable[[str], Source | str], wishes: Wishes
+) -> Fleet:
+    """Without a namespace, for the whole cluster. `find_prometheus` is given a namespace with servers."""
+    fleet = Fleet()
+    workloads = sorted(_workloads(cluster.transport, namespace), key=lambda each: (each.namespace, each.target.name))
+    if not workloads:
+        if namespace:
+            require_namespace(cluster.transport, namespace)
+        return fleet
+    source = find_prometheus(max(workloads, key=lambda each: (each.has_known_server, each.has_gpus)).namespace)
+    if isinstance(source, str):
+        fleet.notes.append(f"Without Prometheus, a server is found only by its image and command: {source}.")
+    # By namespace and name: the kind and name of each policy's target. A policy of the same name would replace it.
+    taken = {
+        (each["metadata"]["namespace"], each["metadata"]["name"]): _target_of(each)
+        for each in _list(cluster.transport, f"{GROUP}/{VERSION}", PLURAL, namespace)
+    }
+
+    @cache
+    def has_metrics(where: str) -> bool:
+        try:
+            return not isinstance(source, str) and has_servers(source.prometheus, source.settings, where)
+        except PrometheusError as error:
+            fleet.notes.append(f"In namespace {where}, a server is found only by its image and command: {error}.")
+            return False
+
+    for each in workloads:
+        is_likely = each.has_known_server or each.has_gpus or has_metrics(each.namespace)
+        found = _propose(cluster, source, each, wishes, taken) if is_likely else None
+        if found is None:
+            fleet.others += 1
+        elif isinstance(found, str):
+            fleet.skipped.append(Skipped(each.namespace, spell(each.target), found))
+        else:
+            fleet.policies.append(found)
+            taken[each.namespace, found.manifest["metadata"]["name"]] = _target_of(found.manifest)
+    return fleet
+
+
+def _propose(
+    cluster: Cluster, source: Source | str, workload: _Workload, wishes: Wishes, taken: dict[tuple[str, str], str]
+) -> ProposedPolicy | str | None:
+    """Or why it is skipped; or None if it has no sign of inference."""
+    namespace = workload.namespace
     try:
-        end_s = now_of(source)
-        question = Question(scope, end_s - wishes.since_s, end_s, wishes.model, wishes.steps)
-        series = read_series(source.prometheus, question, percentile)
-        # A server of a known type that is not scraped needs a scrape job, and not a gateway in its place.
-        if series.server.kind.tells == "latency" if series else found.manifest.server_type is None:
-            series = read_gateway_series(source.prometheus, source.settings, question, found, percentile) or series
-    except PrometheusError as error:
+        proposed = propose_policy(cluster, source, namespace, workload.target, wishes)
+    except InputError as error:
         return str(error)
-    return series or (
-        f"{source.place} has no series of a known server, web framework or gateway for its pods in the last "
-        f"{spell_length(wishes.since_s)}; see that they are scraped, with the labels namespace and pod"
-    )
+    # An owner may be scaled through another object than the one that was listed.
+    target, name, series = _target_of(proposed.manifest), proposed.manifest["metadata"]["name"], proposed.series
+    if own := [policy for (where, policy), each in taken.items() if (where, each) == (namespace, target)]:
+        return f"it already has the policy {own[0]}, which is left as it is"
+    # Any web service has request metrics, so those count only beside a GPU.
+    if not workload.has_known_server and not (series and (workload.has_gpus or series.server.kind.tells != "latency")):
+        why = "it has GPUs, but no known server and no request metrics; if it serves a model, run init with its name"
+        return why if workload.has_gpus else None
+    if other := taken.get((namespace, name)):
+        return f"the policy {name} is for {other}; run init with this workload's name, and rename the policy"
+    return proposed
+
+
+def _workloads(transport: Transport, namespace: str | None) -> Iterable[_Workload]:
+    found: dict[tuple[str, str], _Workload] = {}
+    for plural, api_version in _COLLECTIONS.items():
+        for body in _list(transport, api_version, plural, namespace):
+            metadata, manifest = body["metadata"], read_manifest(body)
+            # A LeaderWorkerSet makes StatefulSets, which are scaled through it.
+            if plural == "statefulsets" and _GROUP_LABEL in (metadata.get("labels") or {}):
+                continue
+            where, target = metadata["namespace"], parse_workload(f"{plural}/{metadata['name']}")
+            own = _Workload(where, target, manifest.server_type is not None, bool(manifest.gpus_per_replica))
+            # A Rollout may take its pod template from a Deployment, which then runs no pods itself.
+            if template := (body.get("spec") or {}).get("workloadRef"):
+                own = found.pop((where, f"deployment/{template.get('name')}"), own)._replace(target=target)
+            found[where, spell(target)] = own
+    return found.values()
+
+
+def _list(transport: Transport, api_version: str, plural: str, namespace: str | None) -> list[Body]:
+    scope, where = (f"/namespaces/{namespace}", f"namespace {namespace}") if namespace else ("", "all namespaces")
+    try:
+        # Listing a kind that is not installed is refused as if it were there.
+        if get_if_there(transport, f"/apis/{api_version}") is None:
+            return []
+        return list(list_all(transport, f"/apis/{api_version}{scope}/{plural}"))
+    except KubeError as error:
+        fix = f"{error.fix(f'list {plural} in {where}')}; or name one workload, as in deployment/NAME"
+        raise InputError(f"cannot list the {plural} in {where}: {error}; {fix}") from None
+
+
+def _target_of(policy: Body) -> str:
+    target = policy["spec"]["scaleTargetRef"]
+    return f"{target['kind'].lower()}/{target['name']}"

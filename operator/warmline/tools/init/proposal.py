@@ -1,29 +1,30 @@
 """A policy's values, each with where it came from."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import islice
+from typing import Any, NamedTuple
 
-from pydantic import ValidationError
+from cronsim import CronSim, CronSimError
 
 from warmline.api.duration import format_duration, parse_duration_s
-from warmline.api.spec import Slo, Spec
+from warmline.api.schedule import Schedule
+from warmline.api.spec import Spec
 from warmline.core.cold_start import ColdStart, StartLog, estimate_cold_start, record_starts
-from warmline.errors import InputError
 from warmline.kube.incumbents import KEDA_DEFAULT_MAX, Incumbent
 from warmline.servers.reading.server import list_names
 from warmline.servers.types import SERVER_TYPES
-from warmline.tools.init.findings import InCluster, InSeries, latency_only_server
-from warmline.tools.init.keda import schedule_of
+from warmline.tools.init.findings import OBJECTIVE_FLAGS, InCluster, InSeries, Wishes, latency_only_server
 from warmline.tools.init.latency import Latency
 
-Tool = Literal["keda", "hpa"]
-
-OBJECTIVE_FLAGS = {"latency": "--slo", "timeToFirstToken": "--ttft", "timePerOutputToken": "--tpot"}
 _BLIND_GUESSES = {"latency": "1s", "timeToFirstToken": "2.5s", "timePerOutputToken": "100ms"}
 _ROLE_LABELS = ("/role", "role-name", "sub-component-type")
 _ROLES_OBJECTIVE = {"prefill": "timeToFirstToken", "decode": "timePerOutputToken"}
 _MOST_REPLICAS, _MOST_SCHEDULES = 10_000, 16
+# Over a year of daily starts.
+_STARTS_COMPARED = 400
+_LONG_AGO = datetime(2024, 1, 1, tzinfo=UTC)
 
 
 class Value(NamedTuple):
@@ -32,42 +33,6 @@ class Value(NamedTuple):
     value: str | int | float | list[str] | list[dict[str, str | int]]
     source: str = ""
     is_guess: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class Wishes:
-    """What the user said."""
-
-    objectives: Mapping[str, str] = field(default_factory=dict)
-    percentile: float = 99
-    model: str | None = None
-    steps: tuple[str, ...] = ()
-    # What is to write the count, for a Publish policy.
-    follower: Tool | None = None
-    since_s: int = 3600
-    # For a follower's query, where there is no Prometheus to take them from.
-    matchers: Mapping[str, str] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        try:
-            Slo.model_validate({"latency": "1s", "percentile": self.percentile, **self.objectives})
-        except ValidationError as error:
-            raise fault_in_wishes(error) from None
-        if self.model == "":
-            raise InputError("--model: give a name")
-
-    @property
-    def publishes(self) -> bool:
-        return self.follower is not None
-
-
-def fault_in_wishes(error: ValidationError) -> InputError:
-    flags, fault = (
-        OBJECTIVE_FLAGS | {"percentile": "--percentile", "model": "--model", "steps": "--step"},
-        error.errors()[0],
-    )
-    flag = next((f"{flags[part]}: " for part in map(str, fault["loc"]) if part in flags), "")
-    return InputError(flag + fault["msg"].removeprefix("Value error, ").replace("Input should be", "must be"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,11 +47,11 @@ def propose(found: InCluster, series: InSeries | None, wishes: Wishes, now_s: fl
     target, latency = found.workload.target, series.latency if series else {}
     server = list(_server(found, series, wishes))
     # A follower must match the policy that is there, whatever bounds an older autoscaler has.
-    olds = sorted(found.incumbents, key=lambda old: wishes.publishes and old.kind != "InferenceAutoscaler")
+    olds = sorted(found.incumbents, key=lambda old: bool(wishes.follower) and old.kind != "InferenceAutoscaler")
     bounds, left_behind = _bounds_of(olds[0]) if olds else (_guess_bounds(found), [])
     values = [
         Value("mode", "Publish", "Warmline decides, and the object below scales. Keep their limits the same.")
-        if wishes.publishes
+        if wishes.follower
         else Value("mode", "Shadow", "Warmline reports what it would do, and scales nothing until you set Active."),
         Value("scaleTargetRef.apiVersion", target.api_version),
         Value("scaleTargetRef.kind", target.kind),
@@ -239,5 +204,30 @@ def _notes(found: InCluster, spec: Spec, latency: Mapping[str, Latency], wishes:
         yield "The workload is at zero, which Warmline treats as paused. Scale it up before the policy is Active."
     for old in found.incumbents:
         if old.kind == "InferenceAutoscaler":
-            mode = "Publish" if wishes.publishes else "Shadow"
+            mode = "Publish" if wishes.follower else "Shadow"
             yield f"It already has the policy {old.name}. Applying this would put that in {mode}, with these values."
+
+
+def schedule_of(metadata: Mapping[str, Any], most_replicas: int) -> dict[str, str | int] | None:
+    """For a cron trigger, whose count KEDA holds from each `start` to the next `end`. None if no schedule does so."""
+    try:
+        start, end = (metadata[name].replace("?", "*") for name in ("start", "end"))
+        schedule: dict[str, str | int] = {
+            "cron": start,
+            "timeZone": metadata["timezone"],
+            "duration": format_duration(_length_s(start, end)),
+            "minWarmReplicas": min(most_replicas, int(metadata["desiredReplicas"])),
+        }
+        Schedule.model_validate(schedule)
+    except (KeyError, ValueError, CronSimError):
+        return None
+    return schedule
+
+
+def _length_s(start: str, end: str) -> float:
+    """By the clock's face. Raises ValueError unless every window has the same."""
+    starts = list(islice(CronSim(start, _LONG_AGO), _STARTS_COMPARED))
+    (length,) = {next(CronSim(end, each), each) - each for each in starts}
+    if (starts[-1] - starts[0]).days <= 366 and start.split()[2:] != end.split()[2:]:
+        raise ValueError("a later window may differ")
+    return length.total_seconds()

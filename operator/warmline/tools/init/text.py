@@ -10,9 +10,8 @@ import yaml
 from warmline.kube.cluster import spell
 from warmline.servers.types import SERVER_TYPES
 from warmline.tools.init.findings import InCluster
-from warmline.tools.init.fleet import Fleet
 from warmline.tools.init.handover import Step
-from warmline.tools.init.policy import ProposedPolicy
+from warmline.tools.init.policy import Fleet, ProposedPolicy
 from warmline.tools.init.proposal import Proposal, spec_of
 from warmline.wording import format_count, printable
 

@@ -1,6 +1,7 @@
-"""How long a pod takes over its batches, and how that compares with another pod that runs batches of another size."""
+"""How fast a pod runs its batches, compared with other pods and other times that had batches of another size."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean, median_high
@@ -10,7 +11,10 @@ import numpy as np
 
 from warmline.core.models.model import Floats
 from warmline.core.observation import PodLoad
-from warmline.tools.profile.history.shape import Shape, has_served
+from warmline.servers.reading.server import list_names
+from warmline.tools.profile.format import Batching
+from warmline.tools.profile.history.shape import Loads, Shape, has_served, read_shape
+from warmline.wording import format_minute
 
 FEWEST_SAMPLES, FEWEST_BATCHES = 4, 20
 # Slower than this, a pod is not counted as one of its kind.
@@ -21,6 +25,8 @@ _JITTER_ALLOWANCE = 1.3
 _MOST_SIBLINGS = 15
 _LIKE_LOAD = 1.15
 _FEWEST_POINTS = 8
+_MOST_PERIODS, _FEWEST_SAMPLES_A_PERIOD = 24, 20
+_SPEED_CHANGE = 1.12
 
 
 class Slowdown(NamedTuple):
@@ -126,3 +132,59 @@ def against_siblings(paces: Mapping[str, Pace]) -> dict[str, Slowdown]:
         if each := [compare(pace, paces[other]) for other in siblings if other != name]:
             found[name] = Slowdown(*map(median_high, zip(*each, strict=True)))
     return found
+
+
+def at_usual_speed(loads: Loads, sample_s: float, batching: Batching) -> tuple[Loads, list[str]]:
+    """Without the samples of a slow pod or a slow spell, and with a note on each that was left out."""
+    periods, shape, sick = _periods(loads), read_shape(loads, sample_s, batching), set[str]()
+    for period in periods:
+        paces = {pod: pace for pod, own in period.items() if (pace := measure_pace(own, shape))}
+        sick |= {pod for pod, slowdown in against_siblings(paces).items() if slowdown.least > MAX_SLOWDOWN}
+    # A pod is left out for good, since it falls ill and recovers within periods. But all may have had their turn.
+    if len(sick) == len(loads):
+        sick.clear()
+    periods = [{pod: own for pod, own in period.items() if pod not in sick} for period in periods]
+    notes = [f"Left out as slower than their siblings: {list_names(sick)}."] if sick else []
+    odd = _odd_periods([measure_pace([load for own in period.values() for load in own], shape) for period in periods])
+    if odd_ends_s := [own[-1].end_s for index in odd for own in periods[index].values()]:
+        when = f"{format_minute(max(odd_ends_s))} UTC"
+        notes.append(
+            f"Left out {len(odd) / len(periods):.0%} of the time, up to {when}, "
+            "when the whole fleet ran at another speed than it does at the end."
+        )
+    kept: defaultdict[str, list[PodLoad]] = defaultdict(list)
+    for index, period in enumerate(periods):
+        for pod, own in period.items():
+            kept[pod] += own if index not in odd else ()
+    return kept, notes
+
+
+def _periods(loads: Loads) -> list[dict[str, list[PodLoad]]]:
+    """In order, each with as many samples."""
+    samples = sorted(((load, pod) for pod, own in loads.items() for load in own), key=lambda each: each[0].end_s)
+    longest = max(map(len, loads.values()), default=0)
+    count = max(1, min(_MOST_PERIODS, longest // _FEWEST_SAMPLES_A_PERIOD))
+    periods: list[dict[str, list[PodLoad]]] = [{} for _ in range(count)]
+    for index, (load, pod) in enumerate(samples):
+        periods[index * count // len(samples)].setdefault(pod, []).append(load)
+    return periods
+
+
+def _odd_periods(paces: list[Pace | None]) -> set[int]:
+    """Goes back in time, holding each period against the later one whose batches are most like its own."""
+    usual: list[Pace] = []
+    odd: set[int] = set()
+    is_odd = False
+    for index, pace in reversed(list(enumerate(paces))):
+        if pace is not None and usual:
+            batch = pace.line.batch
+            slowdown = compare(pace, min(usual, key=lambda other: abs(math.log(other.line.batch / batch))))
+            is_like = slowdown.least > 1 / _SPEED_CHANGE and slowdown.most < _SPEED_CHANGE
+            # One that cannot be told goes with the period after it.
+            is_odd = slowdown.least > _SPEED_CHANGE or slowdown.most < 1 / _SPEED_CHANGE or (is_odd and not is_like)
+        if is_odd:
+            odd.add(index)
+        elif pace is not None:
+            usual.append(pace)
+    # The change itself fell within a neighbour. The last period stays, as all were judged by it.
+    return odd | {near for index in odd for near in (index - 1, index + 1) if 0 <= near < len(paces) - 1}

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
+from warmline.core.means import Means
 from warmline.core.observation import Pod, PodLoad, PodStart
 from warmline.kube.cluster import RunningWorkload
 from warmline.prometheus.window.read import PodPast, Window
-from warmline.prometheus.window.totals import Totals, total_of
+from warmline.prometheus.window.work import total_of
 from warmline.tools.profile.format import Batching, BatchProfile, Stages
-from warmline.tools.profile.history.build import busiest_model
+from warmline.tools.profile.history.build import busiest_model, ensemble_stages, mean_stages
 from warmline.tools.profile.history.pace import FEWEST_SAMPLES, Pace, measure_pace
 from warmline.tools.profile.history.shape import Shape, read_shape
-from warmline.tools.profile.history.stages import ensemble_stages, mean_stages
 from warmline.tools.validate.check import Check, Verdict
 from warmline.wording import listed
 
@@ -36,7 +36,7 @@ class Member:
     # None if it is not Ready or not scraped.
     past: PodPast | None
     # By model. A pace is missing where the model did too little work.
-    totals: Mapping[str, Totals]
+    totals: Mapping[str, Means]
     paces: Mapping[str, Pace]
     stages: Stages
     step_stages: Mapping[str, Stages]
@@ -48,8 +48,8 @@ class Member:
     def loads(self, model: str) -> list[PodLoad]:
         return self.past.models[model].loads if self.past else []
 
-    def total(self, model: str) -> Totals:
-        return self.totals.get(model, Totals())
+    def total(self, model: str) -> Means:
+        return self.totals.get(model, Means())
 
 
 @dataclass(frozen=True, slots=True)

@@ -58,8 +58,8 @@ def measure_speeds(evidence: Evidence) -> Speeds:
 
 def _matters(evidence: Evidence, member: Member, step: str, slowdown: Slowdown) -> bool:
     """A step that takes next to no time can be many times slower, and hold nothing up."""
-    lost_s = member.total(step).total_compute_s * (1 - 1 / slowdown.likely)
-    return lost_s > 0.05 * member.total(evidence.window.server.model).total_compute_s
+    lost_s = member.total(step).compute_s * (1 - 1 / slowdown.likely)
+    return lost_s > 0.05 * member.total(evidence.window.server.model).compute_s
 
 
 def _against_profile(evidence: Evidence, member: Member, profile: BatchProfile) -> Slowdown:

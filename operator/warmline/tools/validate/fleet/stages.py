@@ -42,7 +42,7 @@ def _queueing(evidence: Evidence, member: Member, model: str) -> Finding:
     verdict, cause = Verdict.OK, None
     if total.mean_queue_s > most_s:
         busy_wait_s = sum(load.requests * load.mean_queue_s for load in member.loads(model) if load.is_backlogged)
-        if busy_wait_s > total.total_queue_s / 2:
+        if busy_wait_s > total.queue_s / 2:
             verdict, cause = Verdict.FAULT, _OVERLOADED
         else:
             verdict = Verdict.CONDITIONAL
@@ -78,11 +78,12 @@ def _batch(evidence: Evidence, member: Member, largest: float) -> Finding:
     """A batcher takes all that wait, up to its limit. By Little's law, the queue's time gives how many those are."""
     model = evidence.model
     total, given = member.total(model), evidence.profile.batching.max_batch_size if evidence.profile else None
-    waiting, limit = total.total_queue_s / total.duration_s * total.items_per_request, given or largest
+    items_per_request = max(1.0, total.items / total.requests)
+    waiting, limit = total.queue_s / total.duration_s * items_per_request, given or largest
     measured = f"a mean batch of {total.items_per_batch:.1f} with {waiting:.1f} waiting{evidence.of_step(model)}"
     # With this much waiting, a batcher would have put two requests together now and then.
-    never_batches = total.requests_per_batch < 1.005 and waiting > 0.5 * total.items_per_request
-    if never_batches and limit >= 2 * total.items_per_request:
+    never_batches = total.requests < 1.005 * total.batches and waiting > 0.5 * items_per_request
+    if never_batches and limit >= 2 * items_per_request:
         cause = "It never batches. Add dynamic_batching to its config.pbtxt."
         return Finding(Check("batch", member.name, measured, f"batches of up to {limit:.0f}", Verdict.FAULT, cause))
     # Sample by sample, since a spell of overload leaves a long mean queue beside small batches.
