@@ -34,8 +34,9 @@ def test_a_patch_sets_the_profile_exactly_and_leaves_the_rest(api_server, tmp_pa
     assert "unknown field" not in result.stderr
     after = json.loads(result.stdout)["spec"]
     assert after["profile"] == {
-        "alpha": "3.125ms",
-        "beta": "50ms",
+        # 3.125ms and 50ms, at 85% of the table's throughput.
+        "alpha": "3.676471ms",
+        "beta": "58.823529ms",
         "fixed": True,
         "maxBatchSize": 16,
         "instances": 1,

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from warmline.cli.options import given_in
 from warmline.errors import InputError
 
 if TYPE_CHECKING:
@@ -36,7 +35,7 @@ class ClusterFlags:
 
     def given(self) -> list[str]:
         """The flags that were set, for a command to refuse where they would do nothing."""
-        return given_in(vars(self), ClusterFlags)
+        return [f"--{name}" for name, value in vars(self).items() if value is not None]
 
     def again(self) -> list[str]:
         """For a command that is printed, so that it acts on this cluster and not on the current one."""

@@ -8,8 +8,9 @@ import typer
 from warmline.cli.flag_groups import flag_groups
 from warmline.cli.output import FAULT, check_outputs, files_of, say, show, write_output
 from warmline.cli.replay import simulating
-from warmline.cli.servers import VerifyFlags, verify_target
+from warmline.cli.servers import verify_target
 from warmline.tools.plan.flags import PlanFlags
+from warmline.tools.serving.flags import VerifyFlags
 from warmline.tools.values import require_extra
 
 

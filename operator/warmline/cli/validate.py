@@ -12,8 +12,9 @@ from warmline.cli.flag_groups import flag_groups
 from warmline.cli.options import JsonFlag, StepFlag, UntilFlag, option
 from warmline.cli.output import BAD_INPUT, check_outputs, conclude, files_of, progress_line, say, write_output
 from warmline.cli.prometheus import PrometheusFlags, open_prometheus
-from warmline.cli.servers import TritonFlags, find_servers, shapes_of, version_of
+from warmline.cli.servers import find_servers
 from warmline.errors import InputError
+from warmline.tools.serving.flags import ServerFlags
 from warmline.tools.values import duration_s, parse_share, require_extra
 
 _LONGEST_WINDOW_S = 6 * 3600
@@ -95,7 +96,7 @@ def answers(
     ] = None,
     *,
     flags: AnswerFlags,
-    triton: TritonFlags,
+    triton: ServerFlags,
     cluster: ClusterFlags,
 ) -> None:
     """Name the replicas that answer known inputs wrongly.
@@ -124,7 +125,7 @@ def answers(
 
     from warmline.tools.validate.answers.run import Run, recording
 
-    shapes, version, targets = shapes_of(triton), version_of(triton), replicas or []
+    shapes, version, targets = triton.shapes(), triton.model_version, replicas or []
     found = find_servers([*targets, *([] if flags.reference is None else [flags.reference])], triton, cluster)
     servers = list({each.name: each for own in found[: len(targets)] for each in own}.values())
     with progress_line() as progress:

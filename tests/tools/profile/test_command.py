@@ -17,9 +17,12 @@ def test_the_stored_file_is_what_json_prints_and_reads_back_the_same(profile):
 
 def test_flags_come_before_the_config_and_a_patch_is_alone_on_stdout(profile):
     result = profile.run("t.csv", "c.pbtxt", "--instances", 2, "--patch", t_csv=TABLE, c_pbtxt=CONFIG)
+    # 3.125ms and 50ms, at 85% of the table's throughput.
+    line = {"alpha": "3.676471ms", "beta": "58.823529ms"}
     settings = {"maxBatchSize": 64, "instances": 2, "maxQueueDelay": "1.234ms"}
-    assert json.loads(result.stdout) == {"spec": {"profile": {"alpha": "3.125ms", "beta": "50ms", **settings}}}
+    assert json.loads(result.stdout) == {"spec": {"profile": line | settings}}
     assert "extrapolated" in result.stderr
+    assert "leaves out the time between batches" in result.stderr
 
 
 def test_a_models_folder_alone_gives_a_patch_without_timings(profile):

@@ -4,7 +4,8 @@ import pytest
 from warmline.errors import InputError
 from warmline.tools.profile.fit import batch_times_s, extrapolation_note, fit_line, fit_profile
 from warmline.tools.profile.format import Batching, Point
-from warmline.tools.profile.policy import as_line, exact_duration, policy_profile
+from warmline.tools.profile.policy import exact_duration
+from warmline.tools.profile.replica import patch_of
 
 
 def fitted(*pairs, **fields):
@@ -18,7 +19,7 @@ def times_ms(profile, most):
 def test_points_on_a_line_give_it_exactly():
     profile = fitted((16, 100), (1, 53.125), (4, 62.5))
     assert (profile.alpha_s, profile.beta_s, profile.fit_error, profile.uses_table) == (0.003125, 0.05, 0, False)
-    assert policy_profile(profile) == {"alpha": "3.125ms", "beta": "50ms"}
+    assert patch_of(profile)[0] == {"alpha": "3.676471ms", "beta": "58.823529ms"}
     assert times_ms(profile, 2) == [53.125, 56.25]
 
 
@@ -67,13 +68,13 @@ def test_repeats_give_the_mean_and_the_spread():
 
 
 def test_a_policys_line_is_fitted_to_the_batches_that_can_form():
-    profile = as_line(fitted((1, 11), (2, 12), (4, 14), (8, 90), batching=Batching(max_batch_size=4)))
-    assert policy_profile(profile) == {"alpha": "1ms", "beta": "10ms", "maxBatchSize": 4}
+    profile = fitted((1, 11), (2, 12), (4, 14), (8, 90), batching=Batching(max_batch_size=4), under_load=True)
+    assert patch_of(profile)[0] == {"alpha": "1ms", "beta": "10ms", "maxBatchSize": 4}
 
 
 def test_what_a_policy_cannot_hold_is_refused():
     with pytest.raises(InputError, match=r"spec\.profile\.alpha"):
-        policy_profile(fitted((1, 4e6)))
+        patch_of(fitted((1, 4e6)))
 
 
 @pytest.mark.parametrize(("seconds", "text"), [(0, "0s"), (1e-9, "0.000001ms"), (0.1, "100ms"), (100.25, "100.25s")])

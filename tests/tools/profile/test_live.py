@@ -6,10 +6,10 @@ from itertools import islice
 import pytest
 from tritonclient.grpc import service_pb2
 
+from tests.tools.profile.live_flags import live_flags
 from tests.tools.serving.served import served
 from warmline.tools.profile.live import sweep as live_sweep
 from warmline.tools.profile.live.batches import measure_batches
-from warmline.tools.profile.live.ramp import LiveOptions
 from warmline.tools.serving.client import Reply
 from warmline.tools.serving.endpoint import Access, Endpoint, ServingError
 from warmline.tools.serving.server import Server, Target
@@ -58,7 +58,7 @@ def _one_server(monkeypatch):
 
 def measure(server, **options):
     target = Target(Server("stand-in", Endpoint("http", "stand-in.invalid:80"), Access()))
-    return measure_batches(server, MODEL, target, LiveOptions(**{"is_idle": True} | options))
+    return measure_batches(server, MODEL, target, live_flags(**{"idle": True} | options))
 
 
 def notes_with(profile, words):
@@ -75,7 +75,7 @@ def test_neither_the_queue_nor_the_network_is_taken_for_the_model(monkeypatch):
 
 
 def test_with_too_little_time_no_load_is_sent_and_the_profile_stays_an_idle_one(monkeypatch):
-    profile = measure(StandIn(monkeypatch), is_idle=False, max_duration_s=8)
+    profile = measure(StandIn(monkeypatch), idle=False, max_duration_s=8)
     assert (profile.under_load, profile.sustained) == (False, None)
     assert notes_with(profile, "No load was sent, because there was too little time")
 

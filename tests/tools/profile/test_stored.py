@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from warmline.api.duration import parse_duration_s
 from warmline.errors import InputError
 from warmline.tools.profile.engine import read_engine_profile
 from warmline.tools.profile.fit import batch_times_s
@@ -79,4 +80,9 @@ def test_what_a_load_measured_is_stored_and_shown_and_a_patch_includes_the_gaps(
     assert text.startswith("One replica sustained 80 req/s, and may sustain more.")
     assert "4ms + 50.0% of a batch's time between batches Offered req/s Served req/s 80 79.5" in text
     assert profile.text("again.json") == text
-    assert json.loads(profile.text("p.json", "--patch"))["spec"]["profile"] == {"alpha": "3ms", "beta": "19ms"}
+    # 3ms and 19ms, at 97% of the measured speed.
+    patch = json.loads(profile.text("p.json", "--patch"))
+    assert patch["spec"]["profile"] == {"alpha": "3.092784ms", "beta": "19.587629ms"}
+    # No more than 97% of 80 req/s, as in a plan.
+    line = json.loads(profile.text("p.json", "--patch", "--max-batch", 8))["spec"]["profile"]
+    assert 8 / (8 * parse_duration_s(line["alpha"]) + parse_duration_s(line["beta"])) == pytest.approx(77.6)

@@ -5,9 +5,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from tests.tools.profile.live_flags import live_flags
 from warmline.tools.profile.format import Batching, Point
 from warmline.tools.profile.live import loaded
-from warmline.tools.profile.live.ramp import LiveOptions, Ramp, Window
+from warmline.tools.profile.live.ramp import Ramp, Window
 from warmline.tools.profile.live.tokens import _Streams
 from warmline.tools.serving.load import Request
 from warmline.tools.serving.statistics import Counters
@@ -72,7 +73,7 @@ def test_decoding_is_told_from_the_prefill_of_other_prompts():
 def ramp_on(capacity_rps, *, client_rps=1e9, **options):
     """On a clock that jumps, for a server that is expected to serve 100 req/s."""
     said = []
-    ramp = Ramp(None, LiveOptions(say=said.append, **options), max_in_flight=100, usual_backlog=4)
+    ramp = Ramp(None, live_flags(say=said.append, **options), max_in_flight=100, usual_backlog=4)
 
     def send(arrivals_s, *_):
         assert said
@@ -100,7 +101,7 @@ def test_the_rate_rises_until_the_server_falls_behind_whatever_was_expected(capa
 
 
 def test_a_limit_on_the_rate_is_kept_and_is_not_taken_for_the_server_s():
-    ramp, _ = ramp_on(100, max_rate_rps=30)
+    ramp, _ = ramp_on(100, max_rate=30)
     *lower, last = ramp.windows
     assert max(each.offered_rps for each in lower) < last.offered_rps == 30
     assert last.to_s - last.from_s > 30

@@ -17,7 +17,7 @@ from warmline.core.observation import PodLoad
 from warmline.sim.fleet import serve_on_one_replica
 from warmline.sim.server import ServerModel
 from warmline.sim.trace import Floats
-from warmline.tools.profile.format import MAX_BATCH
+from warmline.tools.profile.flags import MAX_BATCH
 
 # Bounds the work: the batches that are simulated in all, and for one sample. Samples are taken so many in a row.
 _MOST_BATCHES, _MOST_BATCHES_A_SAMPLE, _SAMPLES_IN_A_ROW = 15_000, 100, 8

@@ -30,7 +30,7 @@ from warmline.tools.backtest.replica import learn_batches, learn_workers, withou
 from warmline.tools.backtest.templates import Templates
 from warmline.tools.plan.policy import MOST_REPLICAS, slo_of
 from warmline.tools.policy_file import Policy
-from warmline.tools.profile.configured import configured
+from warmline.tools.profile.batching import configured
 from warmline.tools.profile.format import Batching, BatchProfile
 from warmline.tools.profile.history.build import busiest_model
 from warmline.tools.profile.read import ReadOptions, read_profile

@@ -20,7 +20,8 @@ from warmline.sim.server import ServerModel
 from warmline.sim.trace import Floats, Sizes
 from warmline.tools.backtest.batches import BatchFit, hidden_limit, keeping_bursts
 from warmline.tools.profile.fit import extrapolation_note
-from warmline.tools.profile.format import MAX_BATCH, Batching, BatchProfile
+from warmline.tools.profile.flags import MAX_BATCH
+from warmline.tools.profile.format import Batching, BatchProfile
 from warmline.tools.profile.history.pace import at_usual_speed
 from warmline.tools.profile.history.shape import Levels, Loads, read_levels
 from warmline.tools.profile.replica import server_of, settings_of

@@ -12,7 +12,7 @@ from warmline.api.spec import Slo, Spec
 from warmline.sim.server import ServerModel
 from warmline.tools.plan.flags import PlanFlags
 from warmline.tools.policy_file import Policy
-from warmline.tools.profile.format import Batching, BatchProfile
+from warmline.tools.profile.format import Batching
 from warmline.tools.profile.policy import exact_duration, policy_profile
 from warmline.tools.replay.replica import Replica
 
@@ -98,10 +98,7 @@ def _profile_of(server: ServerModel) -> dict[str, str | int]:
     batching = Batching(
         max_batch_size=server.max_batch, instances=server.instances, max_queue_delay_s=server.max_queue_delay_s
     )
-    # The operator knows of no slowdown, so it is given the times with every instance busy.
-    alpha_s, beta_s = server.alpha_s * server.busy_stretch, server.beta_s * server.busy_stretch
-    line = BatchProfile(source="plan", alpha_s=alpha_s, beta_s=beta_s, batching=batching)
-    return policy_profile(line.model_copy(update={"gap_s": server.gap_s, "gap_share": server.whole_gap_share}))
+    return policy_profile(batching, server)
 
 
 def _fields_of(model: BaseModel) -> dict[str, Any]:

@@ -14,7 +14,8 @@ from warmline.sim.trace import Sizes
 from warmline.tools.plan.steady import Load
 from warmline.tools.report.answer import MISSED, Answer, Section
 from warmline.tools.serving.endpoint import RefusedError, ServingError
-from warmline.tools.serving.load import MAX_RATE_RPS, LoadRun, Request, Sender, at_percentile, random_arrivals_s
+from warmline.tools.serving.flags import MAX_RATE_RPS
+from warmline.tools.serving.load import LoadRun, Request, Sender, at_percentile, random_arrivals_s
 from warmline.tools.serving.openai import find_language_model
 from warmline.tools.serving.server import Target
 from warmline.tools.values import require_extra
@@ -32,7 +33,7 @@ _TITLES = ("Time to first token", "Time per output token", "Latency")
 @dataclass(frozen=True, slots=True)
 class Verification:
     target: Target
-    duration_s: float = 60.0
+    duration_s: float
     # States the load before it starts.
     say: Callable[[str], None] = lambda _: None
 

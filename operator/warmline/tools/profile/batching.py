@@ -1,15 +1,45 @@
 """A Triton model's configuration, as the settings that decide its capacity."""
 
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from warmline.errors import InputError
 from warmline.tools.profile.format import Batching
+from warmline.tools.values import require_extra
 
 ONE_GPU_NOTE = "Triton starts its instances on each GPU that it sees. One is assumed; with more, give --instances."
 # These start two instances for a group on the CPU that gives no count.
 _TWO_ON_CPU = ("onnxruntime", "tensorflow")
+
+
+def read_configured(path: Path, *, has_instances: bool = False) -> tuple[Batching | None, list[str], str | None]:
+    """The settings, notes and the model's name. An ensemble has no settings, of which the last note tells.
+
+    `has_instances` is whether the user gave their count, so that none is assumed.
+    """
+    require_extra("triton", "a config.pbtxt")
+    from warmline.tools.serving.model_config import read_model_config
+
+    config, notes = read_model_config(path)
+    try:
+        batching = None if config.HasField("ensemble_scheduling") else batching_of(config)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    notes += [note for note in batching_notes(config) if not (has_instances and note == ONE_GPU_NOTE)]
+    # A template's name may still be a placeholder.
+    return batching, notes, config.name if config.name and "${" not in config.name else None
+
+
+def configured(path: Path | None, *, has_instances: bool = False) -> tuple[Batching | None, list[str]]:
+    """For a command that simulates one model, and so can do nothing with an ensemble."""
+    if path is None:
+        return None, []
+    batching, notes, _ = read_configured(path, has_instances=has_instances)
+    if batching is None:
+        raise InputError(f"{path}: {notes[-1]}")
+    return batching, notes
 
 
 def batching_of(config: Any) -> Batching:

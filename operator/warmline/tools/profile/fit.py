@@ -101,3 +101,8 @@ def _merge_repeats(points: Iterable[Point]) -> tuple[Point, ...]:
 def _tidy(seconds: float) -> float:
     """Without the arithmetic's noise, so that 3.125ms stays 3.125ms."""
     return round(float(f"{seconds:.7g}"), 12)
+
+
+def notes_of(profile: BatchProfile) -> list[str]:
+    beyond = extrapolation_note(profile, profile.batching.max_batch_size)
+    return list(dict.fromkeys(filter(None, [*profile.notes, beyond])))

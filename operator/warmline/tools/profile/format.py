@@ -5,8 +5,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from warmline.tools.profile.flags import MAX_BATCH
+
 FORMAT_VERSION = 1
-MAX_BATCH = 65_536
 MAX_SECONDS = 86_400
 
 Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS)]

@@ -4,6 +4,7 @@ from pydantic import ValidationError
 
 from warmline.api import spec
 from warmline.errors import InputError
+from warmline.sim.server import ServerModel
 from warmline.tools.profile.fit import fit_profile
 from warmline.tools.profile.format import Batching, BatchProfile
 
@@ -34,15 +35,14 @@ def as_line(profile: BatchProfile) -> BatchProfile:
     return profile.model_copy(update=fields)
 
 
-def policy_profile(profile: BatchProfile | Batching) -> dict[str, str | int]:
-    """As it is written in the resource. What is not known is left out."""
-    batching = profile if isinstance(profile, Batching) else profile.batching
+def policy_profile(batching: Batching, server: ServerModel | None = None) -> dict[str, str | int]:
+    """As it is written in the resource, with the times of `server`. What is not known is left out."""
     fields: dict[str, str | int] = {}
-    if isinstance(profile, BatchProfile):
-        # A policy has no time between batches, so that goes into the line.
-        stretch = 1 + (profile.gap_share or 0)
-        beta_s = profile.beta_s * stretch + (profile.gap_s or 0)
-        fields |= {"alpha": exact_duration(profile.alpha_s * stretch), "beta": exact_duration(beta_s)}
+    if server:
+        # A policy has no slowdown and no time between batches. Both go into the line, with every instance busy.
+        stretch = server.busy_stretch * (1 + server.whole_gap_share)
+        alpha_s, beta_s = server.alpha_s * stretch, server.beta_s * stretch + server.gap_s
+        fields |= {"alpha": exact_duration(alpha_s), "beta": exact_duration(beta_s)}
     if batching.max_batch_size is not None:
         fields["maxBatchSize"] = batching.max_batch_size
     if batching.instances is not None:

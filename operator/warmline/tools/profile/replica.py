@@ -10,9 +10,9 @@ from warmline.errors import InputError
 from warmline.sim.inputs import Inputs
 from warmline.sim.llm.model import Curve, EngineModel, Timings
 from warmline.sim.server import ServerModel
-from warmline.tools.profile.fit import Floats, batch_times_s
+from warmline.tools.profile.fit import Floats, batch_times_s, notes_of
 from warmline.tools.profile.format import Batching, BatchProfile, SustainedTokens
-from warmline.tools.profile.policy import as_line
+from warmline.tools.profile.policy import as_line, policy_profile
 from warmline.wording import format_rate
 
 # The share of an idle table's throughput that is counted on. An H100 whose table gave 990 req/s sustained 850.
@@ -20,9 +20,11 @@ IDLE_TABLE_SHARE = 0.85
 # The share of a measured speed that is counted on. Two minutes of load measure it to within a few percent.
 MEASURED_SHARE = 0.97
 _UPPER_BOUND = (
-    "This profile was not taken under load, so its throughput is an upper bound, and only {} is counted on. "
+    "{}, so its throughput is an upper bound, and only {} is counted on. "
     "To measure the real throughput, run warmline profile on a live server."
 )
+_NO_GAPS = "A table of batch times leaves out the time between batches"
+_NO_LOAD = "This profile was not taken under load"
 _SUSTAINED = (
     "The profile's server sustained {}. No replica is taken to serve more, and "
     f"{MEASURED_SHARE:.0%} of the measured speed is counted on."
@@ -69,7 +71,7 @@ def _is_idle_table(profile: BatchProfile) -> bool:
 def throughput_notes(profile: BatchProfile, server: ServerModel) -> list[str]:
     """What to tell the user of the limits that `server_of` has set."""
     if server.gap_share and _is_idle_table(profile):
-        return [_UPPER_BOUND.format(f"{IDLE_TABLE_SHARE:.0%} of it")]
+        return [_UPPER_BOUND.format(_NO_GAPS, f"{IDLE_TABLE_SHARE:.0%} of it")]
     if not profile.sustained or server.sustained_rps == math.inf:
         return []
     note = _SUSTAINED.format(format_rate(profile.sustained.requests_per_s))
@@ -79,6 +81,14 @@ def throughput_notes(profile: BatchProfile, server: ServerModel) -> list[str]:
     return [note]
 
 
+def patch_of(profile: BatchProfile) -> tuple[dict[str, str | int], list[str]]:
+    """The `spec.profile` that a plan from this profile would write, and what to tell the user of it."""
+    # A plan needs the largest batch. A policy does not, so the largest that was measured stands in for it.
+    measured = math.ceil(profile.table[-1].batch_size) if profile.table else 1
+    server = server_of(profile, max_batch=profile.batching.max_batch_size or measured)
+    return policy_profile(profile.batching, server), notes_of(as_line(profile)) + throughput_notes(profile, server)
+
+
 def engine_within(
     engine: EngineModel, sustained: SustainedTokens | None, *, under_load: bool
 ) -> tuple[EngineModel, list[str]]:
@@ -86,9 +96,8 @@ def engine_within(
     if sustained is None:
         if under_load:
             return engine, []
-        return _at_share(engine, IDLE_TABLE_SHARE), [
-            _UPPER_BOUND.format(f"{IDLE_TABLE_SHARE:.0%} of its speed for each token")
-        ]
+        note = _UPPER_BOUND.format(_NO_LOAD, f"{IDLE_TABLE_SHARE:.0%} of its speed for each token")
+        return _at_share(engine, IDLE_TABLE_SHARE), [note]
     # A real engine is limited by how many requests it runs at once. Such a limit leaves lighter loads as measured.
     rates = _steady_rates(engine, sustained)
     if (too_fast := np.flatnonzero(rates > sustained.requests_per_s)).size:

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Literal
 
 from warmline.errors import InputError, quote
-from warmline.tools.profile.configured import read_configured
-from warmline.tools.profile.format import MAX_BATCH, Batching, Profile, TokenProfile
-from warmline.tools.values import duration_s
+from warmline.tools.flags import flags_in
+from warmline.tools.profile.batching import read_configured
+from warmline.tools.profile.flags import FileFlags, SettingFlags
+from warmline.tools.profile.format import Batching, Profile, TokenProfile
 from warmline.wording import listed
 
 _ADDRESS = re.compile(r"\w+://")
@@ -42,23 +43,25 @@ class Settings:
         return profile.model_copy(update=fields | {"notes": tuple(dict.fromkeys(notes))})
 
 
-def read_settings(
-    config: Path | None,
-    model: str | None,
-    hardware: str | None,
-    max_batch: int | None,
-    instances: int | None,
-    max_queue_delay: str | None,
-) -> Settings:
-    given: dict[str, float | None] = {
-        "max_batch_size": within("--max-batch", max_batch, MAX_BATCH),
-        "instances": within("--instances", instances, 64),
-    }
-    if max_queue_delay is not None:
-        given["max_queue_delay_s"] = round(duration_s("--max-queue-delay", max_queue_delay, "0s", "1h"), 12)
-    found, notes, name = read_configured(config, has_instances=bool(instances)) if config else (None, [], None)
+def read_settings(config: Path | None, flags: SettingFlags) -> Settings:
+    delay_s = flags.max_queue_delay_s and round(flags.max_queue_delay_s, 12)
+    given = {"max_batch_size": flags.max_batch, "instances": flags.instances, "max_queue_delay_s": delay_s}
+    found, notes, name = read_configured(config, has_instances=bool(flags.instances)) if config else (None, [], None)
     fields = (found.model_dump() if found else {}) | {key: value for key, value in given.items() if value is not None}
-    return Settings(config, Batching.model_validate(fields), notes, model, hardware, name)
+    return Settings(config, Batching.model_validate(fields), notes, flags.model, flags.hardware, name)
+
+
+def from_files(sources: list[str], flags: FileFlags, settings: Settings) -> Profile:
+    from warmline.tools.profile.read import ReadOptions, read_profiles
+
+    pairs = [condition.partition("=") for condition in flags.where or ()]
+    if wrong := [name for name, sign, _ in pairs if not name or not sign]:
+        raise InputError(f"--where: {quote(wrong[0])} is not COLUMN=VALUE")
+    # Each of these flags has an option of its name.
+    given = {name: getattr(flags, name) for name in flags_in(FileFlags)}
+    given["where"] = tuple((name.strip(), value.strip()) for name, _, value in pairs)
+    options = ReadOptions(model=settings.model, instances=settings.batching.instances, **given)
+    return read_profiles([Path(source) for source in sources], options)
 
 
 def split_config(sources: list[str], config: Path | None) -> tuple[list[str], Path | None]:
@@ -80,12 +83,6 @@ def kind_of(sources: list[str], *, is_history: bool) -> Literal["config", "files
     if len(sources) > 1:
         raise InputError(f"{remote[0]}: give a server or a workload as the only source")
     return "history" if is_history else "live"
-
-
-def within(flag: str, count: int | None, most: int, least: int = 1) -> int | None:
-    if count is not None and not least <= count <= most:
-        raise InputError(f"{flag}: must be from {least} to {most:,}")
-    return count
 
 
 def _of_model(profile: TokenProfile, model: str) -> TokenProfile:

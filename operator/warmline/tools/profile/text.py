@@ -6,7 +6,7 @@ import numpy as np
 
 from warmline.api.duration import format_duration
 from warmline.tools.profile.engine import EngineProfile
-from warmline.tools.profile.fit import extrapolation_note
+from warmline.tools.profile.fit import notes_of
 from warmline.tools.profile.format import (
     Batching,
     BatchProfile,
@@ -90,11 +90,6 @@ def _gap(profile: BatchProfile) -> str | None:
     parts = [] if profile.gap_s is None else [_time(profile.gap_s)]
     parts += [f"{profile.gap_share:.1%} of a batch's time"] if profile.gap_share else []
     return f"{' + '.join(parts)} between batches" if parts else None
-
-
-def notes_of(profile: BatchProfile) -> list[str]:
-    beyond = extrapolation_note(profile, profile.batching.max_batch_size)
-    return list(dict.fromkeys(filter(None, [*profile.notes, beyond])))
 
 
 def _inputs(inputs: InputSizes) -> str:

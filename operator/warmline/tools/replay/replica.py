@@ -8,7 +8,7 @@ from warmline.errors import InputError
 from warmline.sim.llm.model import EngineModel, Timings
 from warmline.sim.server import ServerModel
 from warmline.sim.trace import Floats, Sizes
-from warmline.tools.profile.configured import configured
+from warmline.tools.profile.batching import configured
 from warmline.tools.profile.engine import EngineProfile, Measured, choose_layout
 from warmline.tools.profile.fit import extrapolation_note
 from warmline.tools.profile.format import Batching, BatchProfile, Layout, Profile, TokenProfile

@@ -15,8 +15,6 @@ import numpy as np
 
 from warmline.tools.serving.endpoint import ServingError
 
-# One Python process cannot send more than this, even over a fast network.
-MAX_RATE_RPS = 5000.0
 MAX_IN_FLIGHT = 4096
 _WATCH_S = 0.25
 # The load stops once this many requests in a row have failed, over at least this long.

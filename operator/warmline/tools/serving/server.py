@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from warmline.errors import InputError
+from warmline.tools.flags import refuse_flags
 from warmline.tools.serving.endpoint import Access, Endpoint, ServingError
 
 if TYPE_CHECKING:
@@ -89,8 +90,7 @@ class Target:
 
     def refuse_tritons_flags(self) -> None:
         given = {"--model-version": self.version, "--inputs": self.inputs, "--shape": self.shapes}
-        if flag := next((flag for flag, value in given.items() if value), None):
-            raise InputError(f"{flag}: this is for Triton, and not for a language model; leave it out")
+        refuse_flags(filter(given.get, given), "for Triton, and not for a language model")
 
 
 def _explain(failure: "KubeError", port: int) -> str:

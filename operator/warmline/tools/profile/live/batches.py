@@ -9,10 +9,11 @@ from warmline.api.duration import format_duration
 from warmline.errors import InputError
 from warmline.tools.profile.batching import batching_notes, batching_of
 from warmline.tools.profile.fit import batch_times_s, fit_profile
+from warmline.tools.profile.flags import LiveFlags
 from warmline.tools.profile.format import Batching, BatchProfile, Sustained
 from warmline.tools.profile.live import loaded
 from warmline.tools.profile.live import sweep as sweeps
-from warmline.tools.profile.live.ramp import LiveOptions, Ramp, Window, hold_s, sustained_in
+from warmline.tools.profile.live.ramp import Ramp, Window, hold_s, sustained_in
 from warmline.tools.profile.live.sweep import Sample, Sweep, Sweeper
 from warmline.tools.serving import inputs
 from warmline.tools.serving.client import Triton
@@ -32,17 +33,17 @@ _BATCHES_A_STEP, _SHORTEST_STEP_S = 4, 1.0
 _BATCHES_IN_FLIGHT, _NETWORK_S = 4, 0.25
 
 
-def measure_batches(triton: Triton, model: ServedModel, target: Target, options: LiveOptions) -> BatchProfile:
-    end_s = time.monotonic() + options.max_duration_s
+def measure_batches(triton: Triton, model: ServedModel, target: Target, flags: LiveFlags) -> BatchProfile:
+    end_s = time.monotonic() + flags.max_duration_s
     feed = Feed(model, target.inputs, target.shapes)
-    idle, fails_batches = _measure_idle(triton, model, target, feed, options)
-    if options.is_idle:
+    idle, fails_batches = _measure_idle(triton, model, target, feed, flags)
+    if flags.idle:
         return idle
     if model.is_cached and target.inputs:
         return _noted(idle, "No load was sent, because the response cache would answer it. Turn the cache off.")
     if fails_batches:
         return _noted(idle, "No load was sent, because the server fails the batches that it would form.")
-    return _measure_loaded(triton, model, target, feed, options, idle, end_s - time.monotonic())
+    return _measure_loaded(triton, model, target, feed, flags, idle, end_s - time.monotonic())
 
 
 def _noted(profile: BatchProfile, note: str) -> BatchProfile:
@@ -50,21 +51,21 @@ def _noted(profile: BatchProfile, note: str) -> BatchProfile:
 
 
 def _measure_idle(
-    triton: Triton, model: ServedModel, target: Target, feed: Feed, options: LiveOptions
+    triton: Triton, model: ServedModel, target: Target, feed: Feed, flags: LiveFlags
 ) -> tuple[BatchProfile, bool]:
     """With whether the server failed a size."""
     settings = {each.name: batching_of(each.config) for each in model.steps or (model,)}
-    sizes, notes = _choose_sizes(model, options, feed.largest_batch)
-    limit = format_duration(options.max_duration_s)
-    options.say(
+    sizes, notes = _choose_sizes(model, flags, feed.largest_batch)
+    limit = format_duration(flags.max_duration_s)
+    flags.say(
         f"Sending {target.name} one batch at a time, of up to {sizes[-1]:,} items. "
-        f"{'It' if options.is_idle else 'Load follows, and it all'} ends within {limit}."
+        f"{'It' if flags.idle else 'Load follows, and it all'} ends within {limit}."
     )
     batches_before = batches_by_model(triton)
-    enough_s = options.max_duration_s * (1 if options.is_idle else _SWEEP_SHARE)
+    enough_s = flags.max_duration_s * (1 if flags.idle else _SWEEP_SHARE)
     try:
-        sweeper = Sweeper(triton, model, feed.request_of, options.progress)
-        sweep = sweeper.run(sizes, options.repeats, enough_s, options.max_duration_s)
+        sweeper = Sweeper(triton, model, feed.request_of, flags.progress)
+        sweep = sweeper.run(sizes, flags.repeats, enough_s, flags.max_duration_s)
     except RefusedError as error:
         fix = "" if target.inputs else "; if it cannot take made-up inputs, give real ones in --inputs"
         raise ServingError(f"the model failed a request: {error}{fix}") from error
@@ -78,7 +79,7 @@ def _measure_idle(
 
     batching, batching_remarks = _batching(model, settings, samples)
     others = batches_by_model(triton) - batches_before
-    notes += [*feed.notes(), *_disturbances(model, sweep, options, others), *batching_remarks]
+    notes += [*feed.notes(), *_disturbances(model, sweep, flags, others), *batching_remarks]
     if target.server.is_direct and leads_to_several(triton, model):
         notes.append("This address leads to several servers, and the profile is of one of them.")
     profile = fit_profile(
@@ -90,7 +91,7 @@ def _measure_idle(
         breakdowns=sweeps.breakdowns_of(samples, with_network=target.server.is_direct),
     )
     # The fit asks for more sizes, which such a model does not have, or which the load will give.
-    if model.max_batch_size == 1 or not options.is_idle:
+    if model.max_batch_size == 1 or not flags.idle:
         profile = profile.model_copy(update={"notes": tuple(notes)})
     return profile, sweep.refusal is not None
 
@@ -100,7 +101,7 @@ def _measure_loaded(
     model: ServedModel,
     target: Target,
     feed: Feed,
-    options: LiveOptions,
+    flags: LiveFlags,
     idle: BatchProfile,
     duration_s: float,
 ) -> BatchProfile:
@@ -114,7 +115,7 @@ def _measure_loaded(
     expected_rps = at_once / full_s
     in_flight = min(round(max(_BATCHES_IN_FLIGHT * at_once + 8, _NETWORK_S * expected_rps)), MAX_IN_FLIGHT)
     sender = triton.sender(model.name, model.version, feed.single_request)
-    ramp = Ramp(sender, options, max_in_flight=in_flight, usual_backlog=at_once)
+    ramp = Ramp(sender, flags, max_in_flight=in_flight, usual_backlog=at_once)
     readings: list[loaded.Reading] = []
 
     def read() -> None:
@@ -150,16 +151,16 @@ def _measure_loaded(
     return idle.model_copy(update=fields | {"notes": tuple(notes)})
 
 
-def _choose_sizes(model: ServedModel, options: LiveOptions, largest: int) -> tuple[list[int], list[str]]:
+def _choose_sizes(model: ServedModel, flags: LiveFlags, largest: int) -> tuple[list[int], list[str]]:
     limit = f"a request may hold {inputs.MAX_REQUEST_BYTES // 2**20} MiB"
-    if not options.batch_sizes:
+    if not flags.batch_sizes:
         preferred = {size for size in model.config.dynamic_batching.preferred_batch_size[:16] if 0 < size <= largest}
         notes = [f"Batches stop at {largest}, since {limit}."] if largest < model.max_batch_size else []
         return sorted({*inputs.doubling_sizes(largest), *preferred}), notes
-    if max(options.batch_sizes) > largest:
+    if max(flags.batch_sizes) > largest:
         cause = limit if largest < model.max_batch_size else f"its max_batch_size is {model.config.max_batch_size}"
         raise InputError(f"--batch-sizes: {largest} is the most for {model.name}, since {cause}")
-    return sorted(set(options.batch_sizes)), []
+    return flags.batch_sizes, []
 
 
 def _batching(
@@ -178,14 +179,14 @@ def _batching(
     return batching, notes + batching_notes(model.config, is_served=True)
 
 
-def _disturbances(model: ServedModel, sweep: Sweep, options: LiveOptions, batches: Counter[str]) -> list[str]:
+def _disturbances(model: ServedModel, sweep: Sweep, flags: LiveFlags, batches: Counter[str]) -> list[str]:
     notes = []
     if sweep.refusal:
         notes.append(
             f"Batches of {sweep.refusal[0]} and more are left out, since the server failed one: {sweep.refusal[1]}."
         )
-    if sweep.rounds < options.repeats and options.is_idle:
-        notes.append(f"Time ran out after {sweep.rounds} of {options.repeats} rounds; --max-duration gives more.")
+    if sweep.rounds < flags.repeats and flags.idle:
+        notes.append(f"Time ran out after {sweep.rounds} of {flags.repeats} rounds; --max-duration gives more.")
     if foreign := sum(each.gained.requests - 1 for each in sweep.samples):
         notes.append(
             f"Other clients sent this model {foreign} requests meanwhile, which may have slowed these or shared their "

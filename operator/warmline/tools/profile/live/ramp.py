@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from warmline.api.duration import format_duration
+from warmline.tools.profile.flags import LiveFlags
 from warmline.tools.profile.format import LoadStep
 from warmline.tools.serving.endpoint import ServingError
-from warmline.tools.serving.load import MAX_RATE_RPS, LoadRun, Sender, at_percentile, random_arrivals_s
+from warmline.tools.serving.load import LoadRun, Sender, at_percentile, random_arrivals_s
 from warmline.wording import format_rate, significant
 
 # As shares of the expected throughput. Most steps are at loads that a plan would choose.
@@ -22,22 +22,6 @@ _OVERLOAD = 1.5
 _KEEPING_UP = 0.93
 # Of the load's time, this share is left for the last answers.
 _DRAIN_SHARE = 0.04
-
-
-@dataclass(frozen=True, slots=True)
-class LiveOptions:
-    max_duration_s: float = 120.0
-    max_rate_rps: float = MAX_RATE_RPS
-    # For Triton. By default the sizes double up to the model's limit. An idle profile has no load.
-    batch_sizes: Sequence[int] = ()
-    repeats: int = 20
-    is_idle: bool = False
-    # For a language model.
-    prompt_tokens: int = 512
-    output_tokens: int = 128
-    # `say` states a load before it starts, and `progress` shows how far it is.
-    say: Callable[[str], None] = lambda _: None
-    progress: Callable[[str], None] = lambda _: None
 
 
 class Window(NamedTuple):
@@ -59,27 +43,27 @@ def sustained_in(step: LoadStep) -> float:
 
 
 class Ramp:
-    def __init__(self, sender: Sender, options: LiveOptions, *, max_in_flight: int, usual_backlog: int) -> None:
+    def __init__(self, sender: Sender, flags: LiveFlags, *, max_in_flight: int, usual_backlog: int) -> None:
         """The count of waiting requests can change by `usual_backlog` in a server that keeps up."""
         self.run = LoadRun(sender, max_in_flight)
         # One for each rate that was held.
         self.windows: list[Window] = []
-        self._options, self._max_in_flight, self._usual_backlog = options, max_in_flight, usual_backlog
+        self._flags, self._max_in_flight, self._usual_backlog = flags, max_in_flight, usual_backlog
         self._client_kept_up = True
         self._rate_rps = 0.0
 
     def send(self, name: str, expected_rps: float, duration_s: float, watch: Callable[[], None] = lambda: None) -> None:
-        most_rps = self._options.max_rate_rps
+        most_rps = self._flags.max_rate
         rates = [min(share * min(expected_rps, most_rps / _LAST_ORDINARY), most_rps) for share in _SHARES]
-        self._options.progress("")
-        self._options.say(
+        self._flags.progress("")
+        self._flags.say(
             f"Sending load to {name} for {format_duration(duration_s)}: single requests, from {format_rate(rates[0])} "
             f"until it falls behind, and at most {format_rate(rates[-1])} with {self._max_in_flight:,} in flight. "
             "Ctrl-C stops it."
         )
 
         def show() -> None:
-            self._options.progress(f"{format_rate(self._rate_rps)}, {self.run.now_s():.0f}s of {duration_s:.0f}s")
+            self._flags.progress(f"{format_rate(self._rate_rps)}, {self.run.now_s():.0f}s of {duration_s:.0f}s")
             watch()
 
         self.run.send(self._arrivals_s(rates, hold_s(duration_s)), _DRAIN_SHARE * duration_s, show)

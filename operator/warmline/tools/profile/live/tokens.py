@@ -10,8 +10,9 @@ import numpy as np
 
 from warmline.api.duration import format_duration
 from warmline.tools.profile.fit import fit_line
+from warmline.tools.profile.flags import OUTPUT_TOKENS, PROMPT_TOKENS, LiveFlags
 from warmline.tools.profile.format import Layout, Step, SustainedTokens, TokenProfile
-from warmline.tools.profile.live.ramp import LiveOptions, Ramp, Window, hold_s, sustained_in
+from warmline.tools.profile.live.ramp import Ramp, Window, hold_s, sustained_in
 from warmline.tools.serving.endpoint import ServingError
 from warmline.tools.serving.load import Request
 from warmline.tools.serving.openai import LanguageModel
@@ -28,23 +29,23 @@ _BIN_RATIO, _FEWEST_IN_BIN = 1.4, 3
 _LONGER = "raise --max-duration, or lower --output-tokens"
 
 
-def measure_tokens(model: LanguageModel, options: LiveOptions, name: str) -> TokenProfile:
+def measure_tokens(model: LanguageModel, flags: LiveFlags, name: str) -> TokenProfile:
     started_s = time.monotonic()
-    prompt, output = options.prompt_tokens, options.output_tokens
-    options.say(
+    prompt, output = flags.prompt_tokens or PROMPT_TOKENS, flags.output_tokens or OUTPUT_TOKENS
+    flags.say(
         f"Sending {name} up to {len(_PROMPT_SHARES) * _ROUNDS + 1} short requests one at a time, and {_GROUP} at once. "
         f"Load follows, of {prompt:,} prompt and {output:,} output tokens a request. "
-        f"It all ends within {format_duration(options.max_duration_s)}."
+        f"It all ends within {format_duration(flags.max_duration_s)}."
     )
-    first_tokens = _time_prompts(model, max(prompt, _SHORTEST_PROMPT), started_s + options.max_duration_s / 6)
+    first_tokens = _time_prompts(model, max(prompt, _SHORTEST_PROMPT), started_s + flags.max_duration_s / 6)
     prompt_token_s, overhead_s = _line(first_tokens)
     alone_s, together_s = (_token_s(model.ask(8, 16, count)) for count in (1, _GROUP))
     output_token_s = max(0.0, together_s - alone_s) / (_GROUP - 1) + alone_s / _USUAL_RUNNING
 
-    left_s = started_s + options.max_duration_s - time.monotonic()
+    left_s = started_s + flags.max_duration_s - time.monotonic()
     if hold_s(left_s) < output * alone_s / 2:
         raise ServingError(f"one answer takes {format_duration(output * alone_s)}, too long for the load; {_LONGER}")
-    ramp = Ramp(model.sender(repeat((prompt, output))), options, max_in_flight=_MAX_IN_FLIGHT, usual_backlog=4)
+    ramp = Ramp(model.sender(repeat((prompt, output))), flags, max_in_flight=_MAX_IN_FLIGHT, usual_backlog=4)
     ramp.send(name, 1 / (prompt * prompt_token_s + output * output_token_s), left_s)
 
     streams = _Streams(ramp.run.requests)

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from warmline.api.duration import format_duration
 from warmline.errors import format_lines
-from warmline.tools.profile.format import MAX_BATCH, MAX_SECONDS, Point
+from warmline.tools.profile.flags import MAX_BATCH
+from warmline.tools.profile.format import MAX_SECONDS, Point
 from warmline.tools.profile.readers.common import (
     MODEL,
     Reading,

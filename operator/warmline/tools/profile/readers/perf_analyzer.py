@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from statistics import median
 
 from warmline.errors import InputError
-from warmline.tools.profile.format import MAX_BATCH, MAX_SECONDS, Breakdown, Point, Stages
+from warmline.tools.profile.flags import MAX_BATCH
+from warmline.tools.profile.format import MAX_SECONDS, Breakdown, Point, Stages
 from warmline.tools.profile.readers.common import (
     BATCH,
     HARDWARE,

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from warmline.errors import InputError, format_lines
 from warmline.tools.files import Document
-from warmline.tools.profile.format import MAX_BATCH, MAX_SECONDS, Point
+from warmline.tools.profile.flags import MAX_BATCH
+from warmline.tools.profile.format import MAX_SECONDS, Point
 from warmline.tools.profile.readers.common import (
     BATCH,
     HARDWARE,

@@ -8,7 +8,8 @@ import numpy as np
 
 from warmline.api.duration import format_duration
 from warmline.tools.profile.fit import batch_times_s
-from warmline.tools.profile.format import MAX_BATCH, BatchProfile
+from warmline.tools.profile.flags import MAX_BATCH
+from warmline.tools.profile.format import BatchProfile
 from warmline.tools.profile.history.pace import Slowdown, against_siblings, compare
 from warmline.tools.profile.history.shape import Shape, has_served
 from warmline.tools.validate.check import Check, Verdict
