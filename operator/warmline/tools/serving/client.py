@@ -16,8 +16,15 @@ from tritonclient.grpc import aio as grpc_aio
 from tritonclient.http import aio as http_aio
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
-from warmline.tools.serving.endpoint import Access, Endpoint, ServingError, tls_context
-from warmline.tools.serving.failures import explain_connection, explain_status, not_triton
+from warmline.tools.serving.endpoint import (
+    Access,
+    Endpoint,
+    ServingError,
+    explain_connection,
+    explain_status,
+    not_triton,
+    tls_context,
+)
 from warmline.tools.serving.load import Send, Sender
 
 Tensors = Mapping[str, NDArray[Any]]

@@ -8,7 +8,7 @@ from warmline.errors import InputError
 from warmline.tools.flags import Flags, duration, flag
 
 # One Python process cannot send more than this, even over a fast network.
-MAX_RATE_RPS = 5000.0
+MAX_RATE_RPS = 5000
 
 
 def _read_version(text: str) -> str:

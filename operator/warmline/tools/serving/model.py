@@ -11,8 +11,7 @@ from tritonclient.utils import triton_to_np_dtype
 
 from warmline.errors import quote
 from warmline.tools.serving.client import Triton
-from warmline.tools.serving.endpoint import RefusedError, ServingError
-from warmline.tools.serving.failures import not_triton
+from warmline.tools.serving.endpoint import RefusedError, ServingError, not_triton
 from warmline.wording import listed
 
 _MAX_STEPS = 64

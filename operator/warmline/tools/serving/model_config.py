@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from google.protobuf import text_format
 from tritonclient.grpc import model_config_pb2
@@ -19,18 +19,12 @@ _STAND_INS = {"data_type": "TYPE_FP32", "dims": "1", "shape": "1"}
 _UNKNOWN_FIELD = re.compile(r'has no field named "(\w+)"')
 
 
-class ConfigFile(NamedTuple):
-    # Triton's ModelConfig.
-    config: Any
-    notes: list[str]
-
-
-def read_model_config(path: Path) -> ConfigFile:
-    """`path` is the file, or the model's folder. Raises InputError, with a message for the user."""
+def read_model_config(path: Path) -> tuple[Any, list[str]]:
+    """Triton's ModelConfig, and notes. `path` is the file, or the model's folder."""
     return parse_model_config(read_document(path / "config.pbtxt" if path.is_dir() else path, MAX_BYTES))
 
 
-def parse_model_config(document: Document) -> ConfigFile:
+def parse_model_config(document: Document) -> tuple[Any, list[str]]:
     text, notes = _fill_placeholders(document), []
     try:
         config = _parse(document.name, text, skip_unknown=False)
@@ -49,7 +43,7 @@ def parse_model_config(document: Document) -> ConfigFile:
         raise InputError(f"{document.name}: there are no settings in it")
     if config.max_batch_size < 0:
         raise InputError(f"{document.name}: max_batch_size is {config.max_batch_size}; it must be 0 or more")
-    return ConfigFile(config, notes)
+    return config, notes
 
 
 def _parse(name: str, text: str, *, skip_unknown: bool) -> Any:

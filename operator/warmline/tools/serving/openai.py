@@ -13,8 +13,16 @@ from typing import Any
 import aiohttp
 
 from warmline.errors import quote
-from warmline.tools.serving.endpoint import Access, Endpoint, RefusedError, ServingError, tls_context
-from warmline.tools.serving.failures import DENIED, explain_connection, timed_out
+from warmline.tools.serving.endpoint import (
+    DENIED,
+    Access,
+    Endpoint,
+    RefusedError,
+    ServingError,
+    explain_connection,
+    timed_out,
+    tls_context,
+)
 from warmline.tools.serving.load import LoadRun, Request, Send, Sender
 from warmline.wording import listed
 

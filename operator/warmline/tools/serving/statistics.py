@@ -1,6 +1,7 @@
 """Triton's own counters for a model, and what they tell about who answers."""
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -66,7 +67,8 @@ def batches_by_model(triton: Triton) -> Counter[str]:
 
 def leads_to_several(triton: Triton, model: ServedModel) -> bool:
     """Whether new connections reach other servers. Call it after a request, so that no other has the same counters."""
-    try:
+    # Statistics can be closed to clients.
+    with suppress(ServingError):
         counters = read_counters(triton, model)
         for _ in range(_FRESH_CONNECTIONS):
             with Triton(triton.endpoint, triton.access) as fresh:
@@ -75,9 +77,6 @@ def leads_to_several(triton: Triton, model: ServedModel) -> bool:
             times_ns = [each.stage_ns["success"] for each in readings]
             if times_ns != sorted(times_ns):
                 return True
-    # Statistics can be closed to clients.
-    except ServingError:
-        return False
     return False
 
 

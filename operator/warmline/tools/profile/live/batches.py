@@ -14,7 +14,7 @@ from warmline.tools.profile.format import Batching, BatchProfile, Sustained
 from warmline.tools.profile.live import loaded
 from warmline.tools.profile.live import sweep as sweeps
 from warmline.tools.profile.live.ramp import Ramp, Window, hold_s, sustained_in
-from warmline.tools.profile.live.sweep import Sample, Sweep, Sweeper
+from warmline.tools.profile.live.sweep import Sample, Sweep
 from warmline.tools.serving import inputs
 from warmline.tools.serving.client import Triton
 from warmline.tools.serving.endpoint import RefusedError, ServingError
@@ -64,8 +64,8 @@ def _measure_idle(
     batches_before = batches_by_model(triton)
     enough_s = flags.max_duration_s * (1 if flags.idle else _SWEEP_SHARE)
     try:
-        sweeper = Sweeper(triton, model, feed.request_of, flags.progress)
-        sweep = sweeper.run(sizes, flags.repeats, enough_s, flags.max_duration_s)
+        sweep = Sweep(triton, model, feed, flags, sizes)
+        sweep.run(enough_s)
     except RefusedError as error:
         fix = "" if target.inputs else "; if it cannot take made-up inputs, give real ones in --inputs"
         raise ServingError(f"the model failed a request: {error}{fix}") from error

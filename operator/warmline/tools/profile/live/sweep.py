@@ -3,13 +3,15 @@
 import random
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from statistics import fmean, median
 
+from warmline.tools.profile.flags import LiveFlags
 from warmline.tools.profile.format import Breakdown, Point, Stages
-from warmline.tools.serving.client import Tensors, Triton
+from warmline.tools.serving.client import Triton
 from warmline.tools.serving.endpoint import RefusedError, ServingError
+from warmline.tools.serving.feed import Feed
 from warmline.tools.serving.model import ServedModel
 from warmline.tools.serving.statistics import STAGES, Counters, SeveralServersError, read_counters
 
@@ -27,7 +29,6 @@ _MIN_FOREIGN = 10
 
 @dataclass(frozen=True, slots=True)
 class Sample:
-    round: int
     batch_size: int
     client_s: float
     # What the counters gained, from other clients too.
@@ -43,15 +44,6 @@ class Sample:
         return any(each.cache_hits for each in (self.gained, *self.steps.values()))
 
 
-@dataclass
-class Sweep:
-    sizes: list[int]
-    samples: list[Sample] = field(default_factory=list)
-    rounds: int = 0
-    # The least size that the server would not take, and its words.
-    refusal: tuple[int, str] | None = None
-
-
 def rounds_of(sizes: Sequence[int]) -> Iterator[list[int]]:
     """Shuffled, so that no size always follows another; and then in reverse, so that drift falls on all alike."""
     shuffler = random.Random(0)
@@ -61,63 +53,59 @@ def rounds_of(sizes: Sequence[int]) -> Iterator[list[int]]:
         yield order[::-1]
 
 
-class Sweeper:
-    def __init__(
-        self,
-        triton: Triton,
-        model: ServedModel,
-        request_of: Callable[[int], Tensors],
-        progress: Callable[[str], None],
-    ) -> None:
-        self._triton, self._model, self._request_of, self._progress = triton, model, request_of, progress
+class Sweep:
+    def __init__(self, triton: Triton, model: ServedModel, feed: Feed, flags: LiveFlags, sizes: list[int]) -> None:
+        self._triton, self._model, self._feed, self._flags, self._sizes = triton, model, feed, flags, sizes
+        self.samples: list[Sample] = []
+        self.rounds = 0
+        # The least size that the server would not take, and its words.
+        self.refusal: tuple[int, str] | None = None
         self._latest = self._read()
 
-    def run(self, sizes: Sequence[int], repeats: int, enough_s: float, max_duration_s: float) -> Sweep:
-        """It ends after `enough_s`, but the first round may take until `max_duration_s`."""
-        started_s = time.monotonic()
-        sweep = Sweep(sorted(sizes))
-        self._warm_up(sweep, started_s + enough_s * _WARM_UP_SHARE, started_s + max_duration_s)
-        for number, order in zip(range(repeats), rounds_of(sweep.sizes), strict=False):
-            self._progress(f"Round {number + 1} of {repeats}")
+    def run(self, enough_s: float) -> None:
+        """It ends after `enough_s`, but the first round may take until --max-duration."""
+        started_s, flags = time.monotonic(), self._flags
+        self._warm_up(started_s + enough_s * _WARM_UP_SHARE, started_s + flags.max_duration_s)
+        for number, order in zip(range(flags.repeats), rounds_of(self._sizes), strict=False):
+            flags.progress(f"Round {number + 1} of {flags.repeats}")
             for size in order:
-                if time.monotonic() > started_s + (enough_s if number else max_duration_s):
+                if time.monotonic() > started_s + (enough_s if number else flags.max_duration_s):
                     # Whole rounds only, or some sizes would have met conditions that others did not.
-                    del sweep.samples[number * len(order) :]
-                    return sweep
-                sweep.samples.append(self._measure(number, size))
-            sweep.rounds += 1
-        return sweep
+                    del self.samples[number * len(order) :]
+                    return
+                self.samples.append(self._measure(size))
+            self.rounds += 1
 
-    def _warm_up(self, sweep: Sweep, enough_s: float, deadline_s: float) -> None:
+    def _warm_up(self, enough_s: float, deadline_s: float) -> None:
         """A new size is slow at first, on each instance: kernels are chosen, and memory is taken."""
         models = self._model.steps or (self._model,)
         instances = max(sum(g.count * max(len(g.gpus), 1) for g in each.config.instance_group) for each in models)
         earlier_ns = None
         for number in range(_MAX_WARM_UP_ROUNDS):
-            self._progress("Warming up")
+            self._flags.progress("Warming up")
             busy_ns = 0
-            for size in tuple(sweep.sizes):
+            for size in tuple(self._sizes):
                 for _ in range(min(max(instances, 1), 8)):
                     if time.monotonic() > (enough_s if number else deadline_s):
                         return
-                    if size in sweep.sizes:
-                        busy_ns += self._try(sweep, size)
+                    if size in self._sizes:
+                        busy_ns += self._try(size)
             if earlier_ns is not None and busy_ns >= _STILL_WARMING * earlier_ns:
                 return
             earlier_ns = busy_ns
 
-    def _try(self, sweep: Sweep, size: int) -> int:
+    def _try(self, size: int) -> int:
         try:
-            return self._measure(-1, size).gained.batch_ns.total()
+            return self._measure(size).gained.batch_ns.total()
         except RefusedError as error:
-            if size == sweep.sizes[0]:
+            if size == self._sizes[0]:
                 raise
             # Too large for the GPU's memory, or for a limit on a request.
-            sweep.sizes, sweep.refusal = [each for each in sweep.sizes if each < size], (size, str(error))
+            self._sizes, self.refusal = [each for each in self._sizes if each < size], (size, str(error))
             return 0
 
-    def _measure(self, number: int, size: int) -> Sample:
-        request, before = self._request_of(size), self._latest
+    def _measure(self, size: int) -> Sample:
+        request, before = self._feed.request_of(size), self._latest
         client_s = self._triton.infer(self._model.name, self._model.version, request).latency_s
         for wait_s in _COUNTING_WAITS_S:
             time.sleep(wait_s)
@@ -125,7 +113,7 @@ class Sweeper:
             gained, *steps = (now.since(then) for now, then in zip(self._latest, before, strict=True))
             if gained.requests and (gained.batches or gained.cache_hits):
                 names = (step.name for step in self._model.steps)
-                return Sample(number, size, client_s, gained, dict(zip(names, steps, strict=True)))
+                return Sample(size, client_s, gained, dict(zip(names, steps, strict=True)))
         if self._latest[0].requests and not self._latest[0].batches:
             raise ServingError("the model's backend reports no batches in its statistics; use perf_analyzer")
         raise SeveralServersError
