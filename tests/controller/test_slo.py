@@ -128,3 +128,11 @@ def test_the_event_is_the_conditions_message_as_a_sentence():
     watched.tick({ConditionType.SOLE_WRITER: Finding("False", "OtherPolicy", "the policy a scales it")})
     watched.tick({ConditionType.SOLE_WRITER: Finding("False", "ReplicasReset", "kustomize-controller resets it")})
     assert [each["message"] for each in watched.events] == ["The policy a scales it", "kustomize-controller resets it"]
+
+
+def test_a_known_cause_of_a_third_of_the_misses_is_named():
+    watched = Watched(requests=10_000, maxReplicas=4)
+    watched.serve(4, 1)
+    watched.serve(2, 1, needed=7)
+    watched.serve(60, 0)
+    assert watched.condition("SLOMet") == ("False", "AtMaximum")

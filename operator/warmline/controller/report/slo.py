@@ -25,6 +25,8 @@ _MOST_BUDGET = 0.1
 _FEWEST_MISSES = 5.0
 # The reported cause changes only when another has this many times its misses.
 _LEAD_TO_REPLACE = 1.5
+# A known cause of a good part of the misses helps more than "not known" for the rest.
+_UNKNOWN_WEIGHT = 0.25
 
 
 class Cause(StrEnum):
@@ -68,6 +70,8 @@ class _Misses:
 
     def main_cause(self, named: Cause | None) -> Cause:
         weights = {cause: count * (_LEAD_TO_REPLACE if cause is named else 1) for cause, count in self.by_cause.items()}
+        if Cause.UNKNOWN in weights:
+            weights[Cause.UNKNOWN] *= _UNKNOWN_WEIGHT
         return max(weights, key=weights.__getitem__, default=named or Cause.UNKNOWN)
 
 
