@@ -98,12 +98,13 @@ class Proxy:
         request = Request(handler.command, path, query, dict(handler.headers), body, time.monotonic())
         self.requests.append(request)
         if answer := self.tamper(request):
-            _reply(handler, answer[0], [json.dumps(answer[1]).encode()])
+            _reply(handler, answer[0], json.dumps(answer[1]).encode())
             return
         with self._send(request) as stream:
             self._streams.add(stream)
             try:
-                _reply(handler, stream.status_code, stream.iter_content(None))
+                is_watch = "watch=" in query
+                _reply(handler, stream.status_code, stream.iter_content(None) if is_watch else stream.content)
             finally:
                 self._streams.discard(stream)
 
@@ -113,9 +114,12 @@ class Proxy:
         return self._session.request(request.method, url, headers=headers, data=request.body, stream=True)
 
 
-def _reply(handler, status, chunks):
+def _reply(handler, status, body):
+    """A whole body goes with its length. Otherwise one that is cut off would pass for a complete, malformed answer."""
     handler.send_response(status)
     handler.send_header("Content-Type", "application/json")
+    if isinstance(body, bytes):
+        handler.send_header("Content-Length", str(len(body)))
     handler.end_headers()
-    for chunk in chunks:
+    for chunk in [body] if isinstance(body, bytes) else body:
         handler.wfile.write(chunk)
