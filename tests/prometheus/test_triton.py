@@ -144,6 +144,21 @@ def test_the_ensemble_that_calls_a_model_is_not_its_neighbour():
     assert load_of(models).other_busy_share == 0
 
 
+def test_a_pause_of_one_thread_does_not_make_an_ensemble_a_neighbour():
+    def pipeline(requests, at_steps_s):
+        paused = counters(requests, batches=requests, compute_s=0.04)
+        return paused | {
+            (triton.QUEUE_US, "1"): 4000,
+            (triton.REQUEST_US, "1"): 4000 + requests * (0.04 + at_steps_s) * 1e6,
+        }
+
+    assert load_of({"detector": real(100, 0.03), "pipeline": pipeline(130, 2.0)}).other_busy_share == 0
+    before = Scrape(0, {"detector": real(100, 0.03), "pipeline": counters(990, batches=990, compute_s=0.04)})
+    after = Scrape(10, {"detector": real(200, 0.03), "pipeline": pipeline(1000, 0.0)})
+    assert triton.SERVER.load_between(DETECTOR, before, after).other_busy_share == 0
+    assert load_of({"detector": real(100, 0.03), "idle": real(130, 0.04, queue_s=30e-6)}).other_busy_share > 0.5
+
+
 def real(requests, compute_s, **more):
     return counters(requests, compute_s=compute_s, **({"batches": requests, "queue_s": 0.001} | more))
 

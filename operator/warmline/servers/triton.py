@@ -91,7 +91,11 @@ class _Work(NamedTuple):
 
     @property
     def never_waits(self) -> bool:
-        return self.growth[QUEUE_US] <= 1e6 * _LEAST_REAL_QUEUE_S * self.growth[SUCCESS]
+        """An ensemble has no queue, but a thread that is preempted can add milliseconds to its queue time."""
+        queued_us = self.growth[QUEUE_US]
+        # The time that it waited at its steps. Any other model's requests are either queued or computed.
+        elsewhere_us = max(0.0, self.growth[REQUEST_US] - queued_us - 1e6 * self.compute_s)
+        return queued_us <= 1e6 * _LEAST_REAL_QUEUE_S * self.growth[SUCCESS] + 0.01 * elsewhere_us
 
     @property
     def is_ensemble(self) -> bool:
@@ -267,7 +271,10 @@ def _with_others(load: PodLoad, server: Server, entry: _Work, work: Mapping[str,
     counts = [each.pending / calls for each, calls in queues if each.pending is not None]
     other_busy_s = 0.0
     for model, done in work.items():
-        if model not in names and done.busy_s and not done.is_ensemble:
+        if model in names or not done.busy_s or done.is_ensemble:
+            continue
+        # One window may have too few requests to show an ensemble.
+        if not (lives.get(model) or lifetime(after.models[model])).is_ensemble:
             gpus = _gpus(after.models[model])
             shared = gpus and gpus.union(*(_gpus(after.models[name]) for name in (server.model, *names)))
             other_busy_s += done.busy_s / max(1, len(shared))
