@@ -50,8 +50,8 @@ KEDA_CRD = {
 }
 
 
-def past(namespace, name, pod, seed=0):
-    return list(counters(namespace, name, pod, origin_s=END_S - 1800, length_s=1800, seed=seed))
+def past(namespace, name, pod, seed=0, end_s=END_S):
+    return list(counters(namespace, name, pod, origin_s=end_s - 1800, length_s=1800, seed=seed))
 
 
 def ensemble():
@@ -72,7 +72,7 @@ def prometheus(tmp_path_factory):
         "nv_inference_request_summary_us", plain[0].labels | {"quantile": "0.99"}, plain[0].times_s, 430_000
     )
     several = [*past("several", A, QUEUE), *past("several", A, like(rate=1, model=ODD_NAME))]
-    others = [*past("plain", B, QUEUE, 1), *past("unnamed", A, QUEUE)]
+    others = [*past("plain", B, QUEUE, 1), *past("unnamed", A, QUEUE, end_s=END_S - 3600)]
     backfill(directory, chain(plain, [summary], others, several, ensemble(), language_models()))
     with Prometheus(directory) as server:
         yield server
@@ -289,7 +289,7 @@ def test_every_inference_workload_gets_a_policy_and_status_shows_them(api, prome
     site.target("web")
     gpu = {"name": "job", "image": "own", "resources": {"limits": {"nvidia.com/gpu": 1}}}
     site.target("trainer", pod_spec={"containers": [gpu]})
-    # Only its metrics show what this one is.
+    # Only its metrics show what this one is, and they ended an hour ago.
     deploy(api, "unnamed", {"name": "server", "image": "own"})
     flags = ("--since=3h", f"--prometheus-url={prometheus.url}")
 

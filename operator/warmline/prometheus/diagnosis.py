@@ -18,7 +18,8 @@ _USUAL_POD_LABELS = ("pod", "exported_pod", "kubernetes_pod_name", "pod_name", "
 _MOST_PODS, _MOST_SERIES = 5, 50
 
 
-def has_servers(prometheus: Prometheus, settings: SignalSettings, namespace: str) -> bool:
+def has_servers(prometheus: Prometheus, settings: SignalSettings, namespace: str, since_s: int = 0) -> bool:
+    """Now, or at any time in the last `since_s`."""
     scope = Scope.of(namespace, settings)
     counts = (f"count({scope.select(metric)})" for each in SERVER_TYPES.values() for metric in each.heartbeats)
     in_front = (
@@ -26,7 +27,9 @@ def has_servers(prometheus: Prometheus, settings: SignalSettings, namespace: str
         for gateway in settings.gateways.values()
         for own in scopes_of(gateway, settings.prometheus_matchers, [namespace])
     )
-    return bool(prometheus.query(" or ".join((*counts, *in_front))))
+    now = " or ".join((*counts, *in_front))
+    past = f"max_over_time(({now})[{since_s}s:{max(60, since_s // 300)}s])"
+    return bool(prometheus.query(now) or (since_s and prometheus.query(past)))
 
 
 @dataclass(frozen=True, slots=True)

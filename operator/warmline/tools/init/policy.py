@@ -120,8 +120,10 @@ def propose_policies(
 
     @cache
     def has_metrics(where: str) -> bool:
+        if isinstance(source, str):
+            return False
         try:
-            return not isinstance(source, str) and has_servers(source.prometheus, source.settings, where)
+            return has_servers(source.prometheus, source.settings, where, wishes.since_s)
         except PrometheusError as error:
             fleet.notes.append(f"In namespace {where}, a server is found only by its image and command: {error}.")
             return False
