@@ -2,6 +2,7 @@ import itertools
 import json
 import math
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from typer.testing import CliRunner
 from tests.sim.plain_pipeline import play
 from warmline.cli.main import app
 from warmline.sim.server import ServerModel
+from warmline.tools.plan.floor import nexus_floor
 from warmline.tools.plan.pipeline.file import read_pipeline
 from warmline.tools.plan.pipeline.model import Pipeline, Stage
 from warmline.tools.plan.pipeline.plan import plan_pipeline
@@ -63,12 +65,25 @@ def run(flags):
 def test_the_plan_holds_in_an_independent_simulation(stages, requests_per_s, slo_s):
     plan = plan_pipeline(question_of(stages, requests_per_s, slo_s))
     latencies_s, by_stage = play(stages, counts_of(plan), requests_per_s, 60_000)
-    assert plan.predicted.attainment >= 0.99
+    assert plan.predicted.attainment - plan.predicted.attainment_error >= 0.99
+    assert np.mean(latencies_s <= slo_s) >= 0.99
     # The plain simulation's run is as noisy as the planner's.
     assert np.mean(latencies_s <= slo_s) == pytest.approx(plan.predicted.attainment, abs=0.005)
     percentile = plan.question.pipeline.stage_percentile(99)
     for planned, calls_s in zip(plan.best, by_stage, strict=True):
-        assert np.percentile(calls_s, percentile) == pytest.approx(planned.latency_s, rel=0.15)
+        assert np.percentile(calls_s, percentile) == pytest.approx(planned.latency_s, rel=0.12)
+    floors = [
+        nexus_floor(stage.server, planned.budget_s, plan.question.calls_per_s(index)).replicas
+        for index, (stage, planned) in enumerate(zip(stages, plan.best, strict=True))
+    ]
+    assert np.mean(play(stages, floors, requests_per_s, 10_000)[0] <= slo_s) < 0.99
+
+
+def test_no_lucky_run_gives_a_fleet_that_just_misses():
+    stages = [Stage("a", server(1, 10, 32)), Stage("b", server(2, 10, 16), 0, 6), Stage("c", server(0.5, 2, 8), 1)]
+    question = question_of(stages, 300, 0.1455)
+    assert 0.985 < Simulation(replace(question, seed=99), 1_000_000).end_to_end((1, 6, 2)).attainment < 0.99
+    assert all(counts_of(plan_pipeline(replace(question, seed=seed))) != (1, 6, 2) for seed in range(4))
 
 
 def test_a_parents_batches_reach_a_stage_as_clumps():
@@ -114,7 +129,7 @@ def test_an_exhaustive_search_finds_no_fleet_with_fewer_gpus(stages, requests_pe
         range(least, least + int(spare / stage.server.gpus) + 1) for least, stage in zip(busy, stages, strict=True)
     ]
     fleets = [fleet for fleet in itertools.product(*ranges) if gpus_of(fleet) <= gpus_of(counts_of(plan))]
-    holding = [fleet for fleet in fleets if run.misses(fleet) <= run.allowed_misses]
+    holding = [fleet for fleet in fleets if run.holds(fleet)]
     assert len(fleets) > 5
     assert plan.is_proven
     assert counts_of(plan) in holding

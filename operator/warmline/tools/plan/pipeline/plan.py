@@ -20,8 +20,6 @@ _IDLE = 1e-6
 _MOST_RIVALS = 200
 # Otherwise these shares of a stage's GPUs are moved to another stage, for as long as that saves some.
 _EXCHANGES = (0.08, 0.02, 0.005)
-# As a share of the requests that may be late.
-_MOST_ERROR = 0.4
 
 
 class StagePlan(NamedTuple):
@@ -50,7 +48,7 @@ def plan_pipeline(question: Question) -> PipelinePlan:
     plan = _plan(question, question.run_requests)
     attainment, error, _ = plan.predicted or (1, 0, 0)
     # Rare long queues make a run noisy, and the search would then choose a fleet that was lucky.
-    if attainment - error < question.slo.share and error > _MOST_ERROR * (1 - question.slo.share):
+    if attainment - error < question.slo.share:
         return _plan(question, 4 * question.run_requests)
     return plan
 
@@ -128,7 +126,7 @@ class _FleetSearch:
 
     def _holds(self, counts: Counts) -> bool:
         # The short run only rules out fleets that miss by far more than chance explains.
-        return self._may_hold(counts, margin=3) and self.run.misses(counts) <= self.run.allowed_misses
+        return self._may_hold(counts, margin=3) and self.run.holds(counts)
 
     def _gpus(self, counts: Counts) -> float:
         return self._question.pipeline.gpus(counts)

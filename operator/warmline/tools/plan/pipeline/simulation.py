@@ -94,6 +94,12 @@ class Simulation:
     def misses(self, counts: Counts) -> int:
         return int(np.count_nonzero(~self._is_within(counts)))
 
+    def holds(self, counts: Counts) -> bool:
+        """With room for the run's error. That room is bounded, or a short run could never show that p99.99 holds."""
+        attainment, error = attainment_with_error(self._is_within(counts))
+        share = self._question.slo.share
+        return attainment - min(error, (1 - share) / 2) >= share
+
     def end_to_end(self, counts: Counts) -> EndToEnd:
         latencies_s = np.zeros(len(self._sent_s))
         for index, calls in enumerate(self._calls):
