@@ -99,8 +99,10 @@ def test_a_profile_gives_the_timings_and_the_gpus():
     profile = "--profile profile.csv --profile-layout m/h/4 --kv-cache-tokens 100000"
     from_profile = figures(profile)
     assert from_profile["gpu_hours"] == pytest.approx(4 * figures(f"{profile} --gpus-per-replica 1")["gpu_hours"])
-    # The table has the flags' timings, but was not taken under load, so 85% of its speed is counted on.
-    assert 1 < from_profile["gpu_hours"] / (4 * figures(ENGINE)["gpu_hours"]) < 1 / 0.85
+    # The table has the flags' timings, but was not taken under load, so each token counts at 85% of its speed.
+    slower = "--step-time 25ms --prefill-token-time 117.6us --decode-token-time 352.9us"
+    from_flags = figures(f"{slower} --kv-cache-tokens 100000")
+    assert from_profile["gpu_hours"] == pytest.approx(4 * from_flags["gpu_hours"], rel=0.01)
     assert from_profile["gpus_per_replica"] == 4
 
 
