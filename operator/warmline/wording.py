@@ -42,6 +42,15 @@ def format_time(at_s: float) -> str:
     return datetime.fromtimestamp(at_s, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
+def age_s(time: str | None, now_s: float) -> float | None:
+    """How long ago a time in a status was. None if it is missing, or is not a time."""
+    try:
+        then = datetime.fromisoformat(time or "")
+    except ValueError:
+        return None
+    return now_s - then.replace(tzinfo=then.tzinfo or UTC).timestamp()
+
+
 def format_minute(at_s: float) -> str:
     """For a sentence, which must say that it is UTC."""
     return datetime.fromtimestamp(at_s, UTC).strftime("%Y-%m-%d %H:%M")

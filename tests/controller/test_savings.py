@@ -58,6 +58,16 @@ def test_a_shadow_that_would_run_more_shows_a_cost():
     assert "would have used 20.00 GPU-hours, against 16.00 for what really ran: 4.00 more" in str(reported.status)
 
 
+def test_another_workload_is_not_compared_with_the_first_ones_peak():
+    reported = Reported()
+    hold(reported, 1, 10)
+    spec = reported.policy.spec
+    other = spec.model_copy(update={"scale_target_ref": spec.scale_target_ref.model_copy(update={"name": "small"})})
+    reported.policy = replace(reported.policy, spec=other)
+    hold(reported, 1, 2)
+    assert totals(reported) == (4, 4, 0)
+
+
 def test_replicas_that_never_became_ready_and_spare_nodes_are_costs():
     reported = Reported()
     hold(reported, 1, 10, ready=2)

@@ -70,7 +70,7 @@ def test_shadow_and_active_are_totalled_apart_and_a_cost_is_named(fleet):
     assert (shadow["gpu_hours"], shadow["baseline_gpu_hours"]) == pytest.approx((10 * hours, 4 * hours), rel=0.03)
     assert shadow["saved_money"] == pytest.approx(3 * shadow["saved_gpu_hours"], abs=0.005)
     assert re.search(
-        r"Active Since .* a fixed fleet.*: a saving of .* Shadow Since .*: a cost of .*: a cost", words(shown)
+        r"Active Since .* a fixed fleet.* fewer\. .*: a saving of .* Shadow Since .* more\. .*: a cost", words(shown)
     )
     assert "money" not in words(answer(fleet))
 

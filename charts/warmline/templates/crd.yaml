@@ -881,8 +881,13 @@ spec:
                     enum:
                     - FixedAtPeak
                     - WhatRan
+                  workload:
+                    description: The kind and name of the workload that is counted.
+                    type: string
+                    default: ''
+                    maxLength: 317
                   since:
-                    description: When counting began. It starts again on a change to or from `Shadow`.
+                    description: When counting began. It starts again on a change of workload, or to or from `Shadow`.
                     type: string
                     format: date-time
                     maxLength: 64

@@ -202,8 +202,10 @@ class ManualScaleStatus(ApiModel):
 class SavingsStatus(ApiModel):
     baseline: Literal["FixedAtPeak", "WhatRan"]
     """In `Shadow`, what really ran. Otherwise a fixed fleet, as large as the most Ready replicas of each week."""
+    workload: str = Field(default="", max_length=317)
+    """The kind and name of the workload that is counted."""
     since: Word = Field(json_schema_extra={"format": "date-time"})
-    """When counting began. It starts again on a change to or from `Shadow`."""
+    """When counting began. It starts again on a change of workload, or to or from `Shadow`."""
     until: Word = Field(json_schema_extra={"format": "date-time"})
     """The time of these totals."""
     gpu_hours: float = 0.0

@@ -28,17 +28,22 @@ def with_glance(status: Status) -> Status:
 
 
 def describe_savings(savings: SavingsStatus) -> str:
-    """Subtracts the rounded figures, so that the sentence adds up as printed."""
+    text, saved, digits = compare_gpu_hours("Warmline", savings)
+    price = savings.gpu_price
+    return text if price is None else f"{text}, worth {abs(saved) * price:,.{digits}f} at {price:g} per GPU-hour"
+
+
+def compare_gpu_hours(who: str, savings: SavingsStatus) -> tuple[str, float, int]:
+    """With the GPU-hours saved, and their decimals. It subtracts rounded figures, so that it adds up as printed."""
     digits = 2 if max(savings.gpu_hours, savings.baseline_gpu_hours) < 100 else 0
     used, baseline = round(savings.gpu_hours, digits), round(savings.baseline_gpu_hours, digits)
     verb = "would have used" if savings.baseline == "WhatRan" else "used"
-    price = savings.gpu_price
-    money = "" if price is None else f", worth {abs(baseline - used) * price:,.{digits}f} at {price:g} per GPU-hour"
-    return (
-        f"Since {savings.since[:16].replace('T', ' ')} UTC, Warmline {verb} {used:,.{digits}f} GPU-hours, against "
+    text = (
+        f"Since {savings.since[:16].replace('T', ' ')} UTC, {who} {verb} {used:,.{digits}f} GPU-hours, against "
         f"{baseline:,.{digits}f} for {BASELINES[savings.baseline]}: "
-        f"{abs(baseline - used):,.{digits}f} {'more' if used > baseline else 'fewer'}{money}"
+        f"{abs(baseline - used):,.{digits}f} {'more' if used > baseline else 'fewer'}"
     )
+    return text, baseline - used, digits
 
 
 def _verdict(slo: Condition) -> str:

@@ -4,13 +4,11 @@ The status holds both totals and both present GPU counts. It is rebuilt whenever
 and a restarted operator continues from them.
 """
 
-from datetime import datetime
-
 from warmline.api.reasons import Reason
 from warmline.api.spec import Mode, Spec
 from warmline.api.status import SavingsStatus
 from warmline.controller.outcome import Decided, Fault, Outcome
-from warmline.wording import format_time
+from warmline.wording import age_s, format_time
 
 # The baseline's peak is reset this often. Otherwise one busy hour would count as a saving forever.
 _PEAK_PERIOD_S = 7 * 86_400
@@ -32,8 +30,10 @@ def count_savings(last: SavingsStatus | None, spec: Spec | str, outcome: Outcome
         return savings and _without_effect(savings, each * decision.current_replicas)
 
     baseline = "WhatRan" if spec.mode is Mode.SHADOW else "FixedAtPeak"
-    if savings is None or savings.baseline != baseline:
-        savings = SavingsStatus(baseline=baseline, since=now, until=now)
+    # Another workload's peak is no baseline for this one.
+    workload = f"{spec.scale_target_ref.kind}/{spec.scale_target_ref.name}"
+    if savings is None or savings.baseline != baseline or savings.workload != workload:
+        savings = SavingsStatus(baseline=baseline, workload=workload, since=now, until=now)
     if spec.mode is Mode.SHADOW:
         gpus = {"gpus": each * decision.desired_replicas, "baseline_gpus": each * decision.current_replicas}
         return _with(savings, gpu_price=outcome.gpu_price, **gpus)
@@ -44,7 +44,7 @@ def count_savings(last: SavingsStatus | None, spec: Spec | str, outcome: Outcome
 def advance(savings: SavingsStatus, now_s: float) -> SavingsStatus:
     """The totals at a later time, if no count has changed."""
     now_s = int(now_s)
-    hours = max(0.0, now_s - _seconds(savings.until, now_s)) / 3600
+    hours = max(0.0, age_s(savings.until, now_s) or 0.0) / 3600
     return _with(
         savings,
         until=format_time(now_s) if hours else savings.until,
@@ -61,11 +61,11 @@ def _replicas_paid(outcome: Decided) -> int:
 
 def _with_peak(savings: SavingsStatus, ready_gpus: float, now_s: float) -> SavingsStatus:
     """A new peak applies to the whole period so far. Only Ready replicas raise it, so Pending ones are a cost."""
-    age_s = now_s - _seconds(savings.peak_since, now_s) if savings.peak_since else _PEAK_PERIOD_S
-    if not 0 <= age_s < _PEAK_PERIOD_S:
+    period_s = age_s(savings.peak_since, now_s)
+    if period_s is None or not 0 <= period_s < _PEAK_PERIOD_S:
         return _with(savings, peak_since=format_time(now_s), baseline_gpus=ready_gpus)
     rise = max(0.0, ready_gpus - savings.baseline_gpus)
-    hours = savings.baseline_gpu_hours + rise * age_s / 3600
+    hours = savings.baseline_gpu_hours + rise * period_s / 3600
     return _with(savings, baseline_gpus=savings.baseline_gpus + rise, baseline_gpu_hours=hours)
 
 
@@ -80,10 +80,3 @@ def _with(savings: SavingsStatus, **fields: float | str | None) -> SavingsStatus
     saved = round(new.baseline_gpu_hours - new.gpu_hours, _DIGITS)
     money = None if new.gpu_price is None else round(saved * new.gpu_price, 2)
     return new.model_copy(update={"saved_gpu_hours": saved, "saved_money": money})
-
-
-def _seconds(time: str, otherwise_s: float) -> float:
-    try:
-        return datetime.fromisoformat(time).timestamp()
-    except ValueError:
-        return otherwise_s

@@ -1,7 +1,6 @@
 """An outcome as a policy's status, and whether a new status is worth a write."""
 
 from collections.abc import Iterable
-from datetime import UTC, datetime
 
 from warmline.api.duration import format_duration
 from warmline.api.spec import Spec
@@ -26,15 +25,7 @@ from warmline.controller.report.glance import with_glance
 from warmline.controller.report.savings import count_savings
 from warmline.controller.report.token_status import objectives, percent
 from warmline.core.decision import Decision
-from warmline.wording import format_time, significant
-
-
-def age_s(time: str, now_s: float) -> float | None:
-    try:
-        then = datetime.fromisoformat(time)
-    except ValueError:
-        return None
-    return now_s - then.replace(tzinfo=then.tzinfo or UTC).timestamp()
+from warmline.wording import age_s, format_time, significant
 
 
 def status_age_s(status: Status, now_s: float) -> float | None:

@@ -6,12 +6,12 @@ from typing import Any
 from warmline.api.duration import format_duration
 from warmline.api.spec import Mode
 from warmline.controller.report.glance import describe_savings
-from warmline.controller.report.status import age_s, status_age_s
+from warmline.controller.report.status import status_age_s
 from warmline.tools.explain.explanation import Explanation, Problem, seconds_of
 from warmline.tools.explain.learned import Row, cold_start_rows, learned_rows
 from warmline.tools.explain.steps import Step
 from warmline.tools.report.answer import Answer, Section
-from warmline.wording import format_count, format_time, printable
+from warmline.wording import age_s, format_count, format_time, printable
 
 _ADDED = ("other models", "headroom", "sick pods")
 _FROM_STATUS = ["current_replicas", "ready_replicas", "desired_replicas", "published_replicas", "gpus"]

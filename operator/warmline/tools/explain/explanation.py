@@ -11,10 +11,10 @@ from warmline.api.status import LONGEST_REFRESH_S, REFRESH_TICKS, Condition, Sta
 from warmline.controller.policy import Policy
 from warmline.controller.report.conditions import is_warning
 from warmline.controller.report.savings import advance
-from warmline.controller.report.status import age_s
 from warmline.kube.cluster import spell
 from warmline.kube.transport import Body
 from warmline.tools.explain.steps import steps_of, unit_of
+from warmline.wording import age_s
 
 Freshness = Literal["current", "stale", "earlier_spec", "no_status"]
 

@@ -7,7 +7,7 @@ from typing import Any
 from warmline.api.reasons import ConditionType, Reason
 from warmline.api.status import SavingsStatus
 from warmline.controller.policy import Policy
-from warmline.controller.report.glance import BASELINES
+from warmline.controller.report.glance import BASELINES, compare_gpu_hours
 from warmline.controller.report.status import status_age_s
 from warmline.core.explain import figure
 from warmline.tools.explain.explanation import Explanation
@@ -180,21 +180,13 @@ def _problems(named: Sequence[tuple[str, Figures]]) -> Iterator[tuple[str, str]]
 
 def _savings(total: Figures) -> tuple[str, str]:
     is_shadow, money = total["baseline"] == "WhatRan", total["saved_money"]
-    used, baseline = round(total["gpu_hours"], 2), round(total["baseline_gpu_hours"], 2)
-    text = (
-        f"Since {total['since'][:16].replace('T', ' ')} UTC, {_policies(total['policies'])} "
-        f"{'would have used' if is_shadow else 'used'} {used:,.2f} GPU-hours, against {baseline:,.2f} for "
-        f"{BASELINES[total['baseline']]}: {_gain(baseline - used)}."
-    )
+    together = SavingsStatus(until=total["since"], **{name: total[name] for name in ("baseline", "since", *_HOURS)})
+    text = compare_gpu_hours(_policies(total["policies"]), together)[0] + "."
     if money is not None:
         priced = total["priced_policies"]
         part = "" if priced == total["policies"] else f", for the {_policies(priced)} with a price"
-        text += f" In money, at your GPU price{part}: {_gain(money)}."
+        text += f" In money, at your GPU price{part}: a {'cost' if money < 0 else 'saving'} of {abs(money):,.2f}."
     return "Shadow" if is_shadow else "Active", text
-
-
-def _gain(saved: float) -> str:
-    return f"a {'cost' if saved < 0 else 'saving'} of {abs(saved):,.2f}"
 
 
 def _policies(count: int) -> str:
