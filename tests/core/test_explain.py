@@ -35,6 +35,12 @@ def test_a_plan_for_less_than_the_demand_still_shows_one_demand():
     assert ARITHMETIC.search(replace(decision, need=need).explain()).groups() == ("62.0", "15.4", "4.0", None, "0.2")
 
 
+def test_a_load_that_has_ended_is_shown_without_tiny_figures():
+    story = Story(4)
+    story.run(20, 50)
+    assert not [text for each in story.run(480, 0) if re.search(r"\.\d{7}", text := each.explain())]
+
+
 def test_a_queue_shows_one_demand_and_one_count():
     decision = Story(4).run(1, 100, mean_queue_s=3.0, mean_latency_s=3.8, pending=60)[0]
     assert decision.reason is Reason.QUEUE_PRESSURE

@@ -91,8 +91,10 @@ def _for_queue(need: Need, pressure: QueuePressure, unit: str) -> str:
 
 def _printed(load: float, rate: float, added: Sequence[float]) -> list[str]:
     """The load, the rate, their quotient and the added replicas, with enough digits for their sum to give the count."""
-    count = whole_replicas(load / rate + sum(added))
-    for digits in range(6):
+    needed = load / rate + sum(added)
+    count = whole_replicas(needed)
+    # A load that has ended fades without reaching zero. What is left of it is shown as none.
+    for digits in range(6 if needed >= 5e-4 else 1):
         shown = figure(load, digits), figure(rate, digits)
         terms = [f"{each:.{1 + digits}f}" for each in (float(shown[0]) / max(float(shown[1]), 1e-9), *added)]
         if whole_replicas(sum(map(float, terms))) == count:
