@@ -72,8 +72,8 @@ class Activators:
         """Also the Service's selector, if it is known. `now_s` is on the wall clock."""
         if self._slices is None:
             message = (
-                "the activator is not installed, so the workload will not go to zero: no request could wake it. Set "
-                "activator.enabled=true in the Helm chart, or name your gateway in the policy's wake.source"
+                "the activator is not installed. To scale to zero, set activator.enabled=true in the Helm chart, or "
+                "name your gateway in the policy's wake.source"
             )
             return WakeReading(fault=WakeFault("ActivatorNotInstalled", message)), None
         held = self.held(policy)

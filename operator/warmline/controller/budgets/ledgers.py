@@ -146,7 +146,7 @@ class Budgets:
         if grant := decision.grant:
             message = explain_grant(grant, decision.claim.wanted_replicas)
             if decision.gpus_per_replica is None:
-                message += "; the GPUs per replica are unknown, so each replica counts as at least one GPU"
+                message += ". Until its GPUs are known, the budget charges at least one GPU for each replica"
             if grant.cut is None:
                 return {ConditionType.WITHIN_BUDGET: Finding("True", GRANTED, message)}
             finding = Finding("Unknown" if grant.cut is Cut.AWAITING_CLAIMS else "False", grant.cut.value, message)

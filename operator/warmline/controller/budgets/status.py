@@ -106,8 +106,8 @@ def _sufficient(members: Sequence[MemberStatus]) -> Finding:
         (Cut.DEMAND, "the budget has too few GPUs for the present demand of {}. Raise gpus"),
         (
             Cut.OVERDRAWN,
-            "the budget gives {} fewer GPUs than are in use, and Warmline cannot scale that down. Raise gpus, or "
-            "see the reason in the policy's status",
+            "these policies use more GPUs than their share, and Warmline cannot scale them down: {}. Run warmline "
+            "explain on each to see why, or raise spec.gpus",
         ),
     ):
         if names := [_label(each) for each in members if each.reason == cut]:

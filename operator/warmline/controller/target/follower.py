@@ -8,6 +8,7 @@ from warmline.api.duration import format_duration
 from warmline.controller.outcome import Finding
 from warmline.kube.client import Hpa
 from warmline.kube.follower import FOLLOWER_DELAY_S
+from warmline.wording import format_count
 
 _KEPT_DELAYS = 8
 _PATIENCE_TICKS, _PATIENCE_DELAYS = 12, 3
@@ -73,22 +74,22 @@ class Follower:
             return Finding("False", "NoFollower", message)
         if self._awaited is not None and not self._is_in_flight:
             message = (
-                f"the HorizontalPodAutoscaler {hpa.name} has left the target at {self._actual} for "
+                f"the HPA '{hpa.name}' has left the target at {format_count(self._actual, 'replica')} for "
                 f"{format_duration(round(now_s - self._still_since_s))}, although Warmline's published replica count "
                 f"is {self.published}. Run warmline doctor"
             )
             return Finding("False", "NotFollowed", message)
         if self._awaited is None and self._wanted != self._actual:
             message = (
-                f"Warmline wants {self._wanted} replicas, but the HorizontalPodAutoscaler {hpa.name} ignores so small "
-                "a change, and maxReplicas or the GPUBudget leaves no room for a larger one. On Kubernetes 1.35 or "
-                'later, set its tolerance to "0"'
+                f"Warmline wants {self._wanted} replicas in place of {self._actual}, but the HPA '{hpa.name}' ignores "
+                "so small a change. Warmline cannot ask for a larger one, because of maxReplicas or the GPUBudget. "
+                'On Kubernetes 1.35 or later, set the HPA\'s tolerance to "0"'
             )
             return Finding("True", "WithinTolerance", message)
         return Finding(
             "True",
             "Followed",
-            f"the HorizontalPodAutoscaler {hpa.name} applies the replica count that Warmline publishes",
+            f"the HPA '{hpa.name}' applies the replica count that Warmline publishes",
         )
 
 

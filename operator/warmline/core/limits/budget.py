@@ -25,12 +25,12 @@ _CAUSES = {
         "scale it down yourself, or raise the budget's spec.gpus"
     ),
     Cut.UNCOUNTED: (
-        "the GPUs of one replica cannot be counted, so no replica is added; request a number of devices of a known "
-        "kind in the pod template, and allow the operator to get the target and its ResourceClaims"
+        "Warmline cannot tell how many GPUs a replica uses, so it adds none; request a fixed number in the pod "
+        "template, as in nvidia.com/gpu: 1, or run warmline doctor to see if the operator may read that template"
     ),
     Cut.AWAITING_CLAIMS: (
-        "scale-ups wait until the operator has read every policy in the budget, which takes a few ticks after it "
-        "starts; if this lasts, run warmline doctor -A"
+        "scale-ups wait until the operator has read every policy in the budget, which usually takes under a minute "
+        "after it starts; if this lasts, run warmline doctor -A"
     ),
 }
 
