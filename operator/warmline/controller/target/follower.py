@@ -74,7 +74,7 @@ class Follower:
             return Finding("False", "NoFollower", message)
         if self._awaited is not None and not self._is_in_flight:
             message = (
-                f"the HPA '{hpa.name}' has left the target at {format_count(self._actual, 'replica')} for "
+                f"the HPA '{hpa.name}' has left the target at {format_count(self._actual or 0, 'replica')} for "
                 f"{format_duration(round(now_s - self._still_since_s))}, although Warmline's published replica count "
                 f"is {self.published}. Run warmline doctor"
             )
