@@ -9,8 +9,8 @@ import pytest
 from tests.controller.rig import Rig
 from warmline.controller.tick.load_monitor import LoadMonitor
 from warmline.prometheus.collector import Signals
-from warmline.servers import triton
 from warmline.servers.reading.server import Scrape
+from warmline.servers.reading.triton_counters import PENDING
 
 
 @pytest.mark.parametrize(("running", "age_s", "waits"), [(2, 0, False), (3, 0, True), (3, 10, False)])
@@ -52,7 +52,7 @@ def test_a_policy_with_a_new_queue_waits_behind_no_other():
     # It would be the last of its namespace.
     policies = sorted(rig.index.policies(), key=lambda policy: policy.ref.name == "surging")
     rig.index.policies = lambda: policies
-    queue = {("ml", "pod"): Scrape(0, {"detector": {(triton.PENDING, "1"): 50}})}
+    queue = {("ml", "pod"): Scrape(0, {"detector": {(PENDING, "1"): 50}})}
     rig.collect, rig.now_s = lambda *_: Signals({"triton": queue}), 15
     try:
         rig.tick(until=lambda: worker.last_done_s == 15)

@@ -4,8 +4,9 @@ from e2e.testbed.llm import names
 from tests.prometheus.scrapes import needs_recorded, recorded, scrape, simulated
 from warmline.api.reasons import Reason
 from warmline.api.spec import Server
-from warmline.servers import tensorrt_llm, triton
+from warmline.servers import tensorrt_llm
 from warmline.servers.reading.server import Scrape
+from warmline.servers.reading.triton_counters import FAILURE, REQUEST_US, SUCCESS
 
 ENSEMBLE, ENGINE = (Server(type="tensorrt-llm", model=model) for model in ("ensemble", "tensorrt_llm"))
 REQUESTS, FIRST_MS = "nv_trt_llm_request_metrics", "nv_inference_first_response_histogram_ms"
@@ -137,7 +138,7 @@ def test_a_wrong_model_and_missing_durations_are_named():
 
 
 def test_the_last_step_of_an_engine_that_is_now_idle_is_no_running_request():
-    idle = {(triton.SUCCESS, ""): 0, (triton.REQUEST_US, ""): 0} | gauges(active=0, scheduled=1)
+    idle = {(SUCCESS, ""): 0, (REQUEST_US, ""): 0} | gauges(active=0, scheduled=1)
     assert load_of(idle).tokens.running == 0
 
 
@@ -158,6 +159,6 @@ def test_an_engine_that_returns_from_execute_at_once_is_refused(engine, is_refus
 
 
 def test_an_ensemble_around_the_engine_counts_a_failure_once():
-    engine = served() | gauges() | {(triton.FAILURE, "BACKEND"): 4, (triton.FAILURE, ""): 6}
-    load = load_of(engine, ENSEMBLE, ensemble=served() | {(triton.FAILURE, ""): 20})
+    engine = served() | gauges() | {(FAILURE, "BACKEND"): 4, (FAILURE, ""): 6}
+    load = load_of(engine, ENSEMBLE, ensemble=served() | {(FAILURE, ""): 20})
     assert (load.failures, load.errors) == (10, 4)

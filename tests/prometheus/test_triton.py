@@ -8,6 +8,7 @@ from warmline.api.spec import Server
 from warmline.servers import triton
 from warmline.servers.reading.scrapes import scrape_of
 from warmline.servers.reading.server import Scrape
+from warmline.servers.reading.triton_counters import FAILURE, QUEUE_US, REQUEST_US
 
 RECORDED = Path(__file__).parents[3] / "shared/samples/metrics/triton_2.51_cpu.prom"
 DETECTOR = Server(type="triton", model="detector")
@@ -82,7 +83,7 @@ def test_an_ensemble_takes_demand_from_its_entry_and_queueing_from_its_steps():
 
 def failed(**by_reason):
     labelled = (({"version": "1", "reason": reason}, count) for reason, count in by_reason.items())
-    return scrape_of(triton.SERVER, 0, [(triton.FAILURE, labels, count) for labels, count in labelled]).models[""]
+    return scrape_of(triton.SERVER, 0, [(FAILURE, labels, count) for labels, count in labelled]).models[""]
 
 
 def test_only_the_models_own_errors_are_left_out_of_demand():
@@ -148,8 +149,8 @@ def test_a_pause_of_one_thread_does_not_make_an_ensemble_a_neighbour():
     def pipeline(requests, at_steps_s):
         paused = counters(requests, batches=requests, compute_s=0.04)
         return paused | {
-            (triton.QUEUE_US, "1"): 4000,
-            (triton.REQUEST_US, "1"): 4000 + requests * (0.04 + at_steps_s) * 1e6,
+            (QUEUE_US, "1"): 4000,
+            (REQUEST_US, "1"): 4000 + requests * (0.04 + at_steps_s) * 1e6,
         }
 
     assert load_of({"detector": real(100, 0.03), "pipeline": pipeline(130, 2.0)}).other_busy_share == 0

@@ -14,7 +14,8 @@ from e2e.testbed.local_triton import LocalTriton
 from e2e.testbed.wait import wait_for
 from warmline.api.spec import Server
 from warmline.servers.reading.scrapes import scrape_of
-from warmline.servers.triton import SERVER, SUCCESS, SUMMARY_US
+from warmline.servers.reading.triton_counters import SUCCESS, SUMMARY_US
+from warmline.servers.triton import SERVER
 
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 

@@ -23,6 +23,18 @@ from warmline.servers.reading.server import (
     list_names,
     missing_metrics_problem,
 )
+from warmline.servers.reading.triton_counters import (
+    ERROR_REASON,
+    FAILURE,
+    PENDING,
+    QUEUE_US,
+    REQUEST_US,
+    SUCCESS,
+    SUMMARY_US,
+    latency_quantiles,
+    lifetime,
+)
+from warmline.servers.reading.triton_steps import counted_once
 
 if TYPE_CHECKING:
     from warmline.api.spec import Server
@@ -36,7 +48,7 @@ _FIRST_RESPONSE_MS = "nv_inference_first_response_histogram_ms"
 # Each of the backend's gauges mixes units, which one of these labels tells apart.
 _PART_LABELS = ("le", "quantile", "request_type", "kv_cache_block_type", "inflight_batcher_specific_metric")
 _COUNTERS = (
-    *(triton.SUCCESS, triton.FAILURE, triton.REQUEST_US, triton.QUEUE_US),
+    *(SUCCESS, FAILURE, REQUEST_US, QUEUE_US),
     *histogram_series(_FIRST_RESPONSE_MS),
     *(series for name in (PROMPT_LENGTH, OUTPUT_LENGTH) for series in histogram_series(name)[:2]),
 )
@@ -49,13 +61,13 @@ class TensorRtLlm(ServerType):
     name = "tensorrt-llm"
     tells = "tokens"
     depth = 2
-    heartbeats = finished = (triton.SUCCESS,)
+    heartbeats = finished = (SUCCESS,)
     signature = REQUESTS
-    metrics = frozenset((*_COUNTERS, triton.PENDING, triton.SUMMARY_US, REQUESTS, _KV_CACHE, _BATCHER))
+    metrics = frozenset((*_COUNTERS, PENDING, SUMMARY_US, REQUESTS, _KV_CACHE, _BATCHER))
     model_label = MODEL_LABEL
     series_labels = tuple(dict.fromkeys((*triton.SERVER.series_labels, *_PART_LABELS)))
-    failures = (triton.FAILURE,)
-    work_metric = triton.REQUEST_US
+    failures = (FAILURE,)
+    work_metric = REQUEST_US
     container_words = "triton.*trtllm|trtllm.*triton"
     shutdown = triton.SERVER.shutdown
 
@@ -64,8 +76,8 @@ class TensorRtLlm(ServerType):
         return ()
 
     def file_under(self, metric: str, labels: Labels) -> tuple[str, tuple[str, str]]:
-        if metric == triton.FAILURE and labels.get("reason") == triton.ERROR_REASON:
-            return labels.get("model", ""), (metric, triton.ERROR_REASON)
+        if metric == FAILURE and labels.get("reason") == ERROR_REASON:
+            return labels.get("model", ""), (metric, ERROR_REASON)
         part = next((labels[label] for label in _PART_LABELS if label in labels), "")
         return labels.get("model", ""), (metric, part)
 
@@ -84,8 +96,8 @@ class TensorRtLlm(ServerType):
                 return SignalProblem(
                     Reason.UNKNOWN_MODEL, f"{server.model!r} may call any of several TensorRT-LLM models; {fix}"
                 )
-            if server.model in scrape.models and (triton.REQUEST_US, "") not in scrape.models[server.model]:
-                return missing_metrics_problem([triton.REQUEST_US], triton.KEEP_COUNTERS)
+            if server.model in scrape.models and (REQUEST_US, "") not in scrape.models[server.model]:
+                return missing_metrics_problem([REQUEST_US], triton.KEEP_COUNTERS)
             if engines and triton.returns_early(scrape.models[engines[0]]):
                 return triton.early_return_problem(engines[0])
         return None
@@ -97,16 +109,16 @@ class TensorRtLlm(ServerType):
             Interval(before.models.get(m, {}), after.models.get(m, {})) for m in (server.model, engines[0])
         )
         for seen in (entry, engine):
-            if not seen.has(triton.SUCCESS, triton.REQUEST_US) or seen.was_reset(_COUNTERS):
+            if not seen.has(SUCCESS, REQUEST_US) or seen.was_reset(_COUNTERS):
                 return None
         if not engine.has(REQUESTS):
             return None
 
         first_response = engine.histogram(_FIRST_RESPONSE_MS, 1e-3)
-        requests = engine.growth(triton.SUCCESS)
+        requests = engine.growth(SUCCESS)
         if first_response is not None:
             # An error is a response too.
-            requests = max(0.0, first_response.requests - engine.growth(triton.FAILURE))
+            requests = max(0.0, first_response.requests - engine.growth(FAILURE))
         prompt, output = _mean_length(engine, PROMPT_LENGTH), _mean_length(engine, OUTPUT_LENGTH)
         if prompt is None or output is None:
             prompt = output = None
@@ -119,14 +131,14 @@ class TensorRtLlm(ServerType):
         # A queue is inside the time to the first response, and makes it differ from that of the requests that ended.
         prefill_s = engine.mean(_FIRST_RESPONSE_MS) if max(waited, pending) <= 1 else None
         prefill_s = prefill_s and prefill_s / 1e3
-        gap_s = _token_gap_s(_mean_s(engine, triton.REQUEST_US), prefill_s, output)
-        failures, errors = entry.growth(triton.FAILURE), entry.growth(triton.FAILURE, triton.ERROR_REASON)
-        if failures and server.model != engines[0] and triton.lifetime(after.models[server.model]).never_waits:
+        gap_s = _token_gap_s(_mean_s(engine, REQUEST_US), prefill_s, output)
+        failures, errors = entry.growth(FAILURE), entry.growth(FAILURE, ERROR_REASON)
+        if failures and server.model != engines[0] and lifetime(after.models[server.model]).never_waits:
             steps = [Interval(before.models.get(m, {}), after.models[m]) for m in after.models if m != server.model]
-            errors += sum(step.growth(triton.FAILURE, triton.ERROR_REASON) for step in steps)
-            failures, errors = triton.counted_once(failures, max(s.growth(triton.FAILURE) for s in steps), errors)
-        finished, latency_s = entry.growth(triton.SUCCESS), _mean_s(entry, triton.REQUEST_US)
-        queue_s = min(latency_s, _mean_s(engine, triton.QUEUE_US))
+            errors += sum(step.growth(FAILURE, ERROR_REASON) for step in steps)
+            failures, errors = counted_once(failures, max(s.growth(FAILURE) for s in steps), errors)
+        finished, latency_s = entry.growth(SUCCESS), _mean_s(entry, REQUEST_US)
+        queue_s = min(latency_s, _mean_s(engine, QUEUE_US))
         return PodLoad(
             start_s=before.at_s,
             end_s=after.at_s,
@@ -139,7 +151,7 @@ class TensorRtLlm(ServerType):
             mean_compute_s=latency_s - queue_s,
             pending=pending,
             pending_growth=queued - waited,
-            latency_quantiles=triton.latency_quantiles(after.models[server.model]),
+            latency_quantiles=latency_quantiles(after.models[server.model]),
             tokens=TokenLoad(
                 prompt_tokens=None if prompt is None else requests * prompt,
                 output_tokens=None if output is None else requests * output,
@@ -158,7 +170,7 @@ class TensorRtLlm(ServerType):
     def demand_query(self, server: Server, rates: Rates, items_per_request: float) -> str:
         """Tokens where the release counts them, and otherwise requests."""
         tokens = f"{_rate(rates, f'{PROMPT_LENGTH}_sum')} + {_rate(rates, f'{OUTPUT_LENGTH}_sum')}"
-        work = _of_engine(server, rates, f"{tokens} or {items_per_request:.3f} * {_rate(rates, triton.SUCCESS)}")
+        work = _of_engine(server, rates, f"{tokens} or {items_per_request:.3f} * {_rate(rates, SUCCESS)}")
         return f"{work} + {triton.refused_query(server, rates, items_per_request)}"
 
     def record_queries(self, server: Server, rates: Rates, scrape: Scrape) -> RecordQueries:
@@ -187,7 +199,7 @@ def _of_engine(server: Server, rates: Rates, query: str) -> str:
     """The model that is called if it holds an engine, and otherwise the engine on the pods that have that model."""
     pod, called = rates.pod_label, rates.among(MODEL_LABEL, server.model)
     own, any_engine = (each.among("request_type", "active").select(REQUESTS) for each in (called, rates))
-    engine = f"({own} or on({pod}) ({any_engine} and on({pod}) {called.select(triton.SUCCESS)}))"
+    engine = f"({own} or on({pod}) ({any_engine} and on({pod}) {called.select(SUCCESS)}))"
     return f"sum(({query}) and on({pod},{MODEL_LABEL}) {engine})"
 
 
@@ -202,7 +214,7 @@ def _engines(server: Server, models: Mapping[str, Values]) -> list[str]:
 
 
 def _mean_s(seen: Interval, metric_us: str) -> float:
-    finished = seen.growth(triton.SUCCESS)
+    finished = seen.growth(SUCCESS)
     return seen.growth(metric_us) / finished / 1e6 if finished else 0.0
 
 
@@ -224,7 +236,7 @@ def _waiting(parts: Parts) -> float:
     requests = parts.get(REQUESTS, {})
     # The backend's own definition, for the releases that leave it to the reader.
     in_engine = requests.get("waiting", requests.get("active", 0.0) - requests.get("scheduled", 0.0))
-    return max(0.0, in_engine) + parts.get(triton.PENDING, {}).get("", 0.0)
+    return max(0.0, in_engine) + parts.get(PENDING, {}).get("", 0.0)
 
 
 def _hidden_backlog(engine: Interval, duration_s: float) -> float:
@@ -232,7 +244,7 @@ def _hidden_backlog(engine: Interval, duration_s: float) -> float:
     requests = engine.after[REQUESTS]
     if not 0 < requests.get("max", 0.0) <= requests.get("active", 0.0):
         return 0.0
-    return engine.growth(triton.REQUEST_US) / 1e6 / duration_s - requests.get("scheduled", 0.0)
+    return engine.growth(REQUEST_US) / 1e6 / duration_s - requests.get("scheduled", 0.0)
 
 
 def _token_gap_s(latency_s: float, prefill_s: float | None, output_tokens: float | None) -> float | None:

@@ -6,9 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from warmline.api.spec import Server
-from warmline.servers import triton
 from warmline.servers.reading.scrapes import RawSample
 from warmline.servers.reading.server import Labels
+from warmline.servers.reading.triton_counters import (
+    BATCHES,
+    COMPUTE_US,
+    FAILURE,
+    ITEMS,
+    PENDING,
+    QUEUE_US,
+    REQUEST_US,
+    SUCCESS,
+    SUMMARY_US,
+)
 from warmline.sim import layout
 from warmline.sim.fleet import Fleet
 from warmline.sim.trace import Floats
@@ -53,7 +63,7 @@ class TritonSeries(Series):
     def __init__(self, server: Server, fleet: Fleet) -> None:
         # Bin -1 is a summary without requests, which Triton gives as NaN.
         self._bin_middles_s = np.append(fleet.bin_middles_s, np.nan)
-        unqueued = (triton.QUEUE_US, triton.PENDING) if server.steps else ()
+        unqueued = (QUEUE_US, PENDING) if server.steps else ()
         super().__init__(
             [
                 column._replace(factor=0.0) if index > 1 or (index == 0 and column.metric in unqueued) else column
@@ -70,18 +80,18 @@ class TritonSeries(Series):
 def _triton_columns(model: str, quantiles: Sequence[float]) -> list[Column]:
     labels = {"model": model, "version": "1"}
     return [
-        Column(triton.SUCCESS, labels, layout.REQUESTS),
-        Column(triton.FAILURE, labels | {"reason": "REJECTED"}, layout.FAILURES),
-        Column(triton.FAILURE, labels | {"reason": "CANCELED"}, layout.CANCELLATIONS),
-        Column(triton.FAILURE, labels | {"reason": "BACKEND"}, layout.INVALID),
-        Column(triton.ITEMS, labels, layout.REQUESTS),
-        Column(triton.BATCHES, labels, layout.BATCHES),
-        Column(triton.REQUEST_US, labels, layout.LATENCY_S, US_PER_S),
-        Column(triton.QUEUE_US, labels, layout.QUEUE_S, US_PER_S),
-        Column(triton.COMPUTE_US[1], labels, layout.COMPUTE_S, US_PER_S),
-        Column(triton.PENDING, labels, layout.PENDING),
+        Column(SUCCESS, labels, layout.REQUESTS),
+        Column(FAILURE, labels | {"reason": "REJECTED"}, layout.FAILURES),
+        Column(FAILURE, labels | {"reason": "CANCELED"}, layout.CANCELLATIONS),
+        Column(FAILURE, labels | {"reason": "BACKEND"}, layout.INVALID),
+        Column(ITEMS, labels, layout.REQUESTS),
+        Column(BATCHES, labels, layout.BATCHES),
+        Column(REQUEST_US, labels, layout.LATENCY_S, US_PER_S),
+        Column(QUEUE_US, labels, layout.QUEUE_S, US_PER_S),
+        Column(COMPUTE_US[1], labels, layout.COMPUTE_S, US_PER_S),
+        Column(PENDING, labels, layout.PENDING),
         *(
-            Column(triton.SUMMARY_US, labels | {"quantile": str(quantile)}, place, US_PER_S)
+            Column(SUMMARY_US, labels | {"quantile": str(quantile)}, place, US_PER_S)
             for place, quantile in enumerate(quantiles, layout.FIRST_QUANTILE)
         ),
     ]

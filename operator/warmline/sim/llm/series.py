@@ -1,8 +1,9 @@
 """The simulated engine's scrapes as the series of vLLM, or of TensorRT-LLM behind Triton."""
 
-from warmline.servers import tensorrt_llm, triton, vllm
+from warmline.servers import tensorrt_llm, vllm
 from warmline.servers.reading.interval import histogram_series
 from warmline.servers.reading.server import Labels
+from warmline.servers.reading.triton_counters import REQUEST_US, SUCCESS
 from warmline.sim.llm import layout
 from warmline.sim.series import US_PER_S, Column, Series
 
@@ -52,8 +53,8 @@ def tensorrt_series(model: str) -> Series:
     first_response = tensorrt_llm._FIRST_RESPONSE_MS
     return Series(
         [
-            Column(triton.SUCCESS, labels, finished),
-            Column(triton.REQUEST_US, labels, _place(layout.END_TO_END, layout.SUM_S), US_PER_S),
+            Column(SUCCESS, labels, finished),
+            Column(REQUEST_US, labels, _place(layout.END_TO_END, layout.SUM_S), US_PER_S),
             *_histogram(first_response, labels, layout.FIRST_TOKEN, _FIRST_RESPONSE_BOUNDS_S, _MS_PER_S),
             *(Column(histogram_series(name)[0], labels, finished) for name in lengths),
             *(Column(histogram_series(name)[1], labels, place) for name, place in lengths.items()),
